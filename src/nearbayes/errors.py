@@ -1,0 +1,23 @@
+"""The errors that a user can mend."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad data, a bad file or a bad setting. The message names the place and the remedy."""
+
+
+class MissingExtraError(ImportError):
+    """A feature needs a library that is not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that one of our extras brings, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module}, which comes with the '{extra}' extra. "
+            f'In the nearbayes folder, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""The vector type, the compile policy and the thread pool."""

@@ -1,0 +1,98 @@
+"""Every compile option, and the cache of compiled kernels."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import config, njit
+from numba.core import caching
+from numba.core.dispatcher import Dispatcher
+
+from nearbayes.progress import announce
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _digest(module: str) -> str:
+    """A hash of a module's source, and of each module whose compiled code it uses."""
+    members = vars(sys.modules[module])
+    used = {
+        value.__module__
+        for value in members.values()
+        if type(value).__module__.startswith("numba.") and value.__module__.startswith("nearbayes.")
+    }
+    digest = hashlib.sha256(Path(members["__file__"]).read_bytes())
+    for other in sorted(used - {module}):
+        digest.update(_digest(other).encode())
+    return digest.hexdigest()
+
+
+class _ReadOnlyLocator(caching.InTreeCacheLocator):
+    """Kernels compiled ahead, beside a package that has since become read-only."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> Any:
+        locator = cls(function, file)
+        return locator if any(Path(locator.get_cache_path()).glob("*.nbi")) else None
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = (
+        caching.UserProvidedCacheLocator,
+        caching.InTreeCacheLocator,
+        _ReadOnlyLocator,
+        caching.UserWideCacheLocator,
+    )
+
+
+class _KernelCache(caching.FunctionCache):
+    """Numba's own key misses changes in the other files that a kernel inlines."""
+
+    _impl_class = _Storage
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        sources = _digest(self._py_func.__module__), _digest(__name__)
+        return super()._index_key(signature, codegen), sources, config.BOUNDSCHECK
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        compiled = super().load_overload(signature, context)
+        if compiled is None:
+            announce("Compiling for this CPU (first run only)")
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a read-only or full disk costs only the cache
+            super().save_overload(signature, compiled)
+
+
+def _cached(dispatcher: Any) -> Callable[..., Any]:
+    if isinstance(dispatcher, Dispatcher):
+        with suppress(RuntimeError):  # no folder can hold a cache
+            dispatcher._cache = _KernelCache(dispatcher.py_func)
+    return dispatcher
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function of arrays and numbers, with IEEE arithmetic in the order written."""
+    return _cached(njit(**_OPTIONS)(function))
+
+
+def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be reordered to fill vector registers. NaN checks still work."""
+    return _cached(njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A piece of a kernel, which LLVM copies into its callers. Python cannot call it.
+
+    It may not allocate or return arrays. In return it pays for no reference counting.
+    """
+    return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
