@@ -1,0 +1,285 @@
+"""Checks of the matrices, labels and weights that estimators receive.
+
+Plain arrays, lists, CSR matrices and numeric frames take a path that costs microseconds. Anything
+unusual, and so nearly every error, goes to scikit-learn, whose messages its users know.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from nearbayes.errors import InputError
+
+FLOATS = (np.float64, np.float32)
+_CSR = (csr_array, csr_matrix)
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """Turn a library's complaint about the data into ours."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def require_fitted(estimator: Any, attribute: str = "classes_") -> None:
+    if attribute not in estimator.__dict__:
+        check_is_fitted(estimator, attribute)
+
+
+def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """A C-ordered view that cannot be written, so that a kernel compiles once for any source."""
+    array = np.ascontiguousarray(array, dtype).view()
+    array.setflags(write=False)
+    return array
+
+
+def check_rows(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    sparse: bool = True,
+    dtypes: Sequence[type] | None = FLOATS,
+    values: Literal["finite", "allow-nan", "unchecked"] = "allow-nan",
+) -> Any:
+    """X as a C-ordered array, or as CSR with sorted and distinct indices. X is never written to.
+
+    `reset` records the width and the column names on the estimator; otherwise they must match.
+    A dtype outside `dtypes` becomes the first of them; None keeps any numeric dtype and layout.
+    "unchecked" saves a pass over the values for a caller whose kernel reads them anyway.
+    """
+    rows = _plain_rows(estimator, X, reset, sparse)
+    if rows is None:
+        with as_input_error():
+            rows = validate_data(
+                estimator,
+                X,
+                reset=reset,
+                accept_sparse="csr" if sparse else False,
+                ensure_all_finite=False,
+            )
+        if rows.dtype.kind not in "biuf":
+            with as_input_error():
+                rows = check_array(rows, accept_sparse="csr", dtype=float, ensure_all_finite=False)
+    dense = isinstance(rows, np.ndarray)
+    if not dense and not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    if dtypes is not None:
+        dtype = rows.dtype if rows.dtype in dtypes else dtypes[0]
+        rows = np.ascontiguousarray(rows, dtype) if dense else rows.astype(dtype, copy=False)
+    if values != "unchecked":
+        check_finite(rows, allow_nan=values == "allow-nan")
+    return rows
+
+
+def _plain_rows(estimator: Any, X: Any, reset: bool, sparse: bool) -> Any:
+    """X as a numeric matrix if nothing about it calls for an error or a warning, else None."""
+    names = None
+    if type(X) is np.ndarray or (sparse and type(X) in _CSR):
+        rows = X
+    elif type(X) is list:
+        try:
+            rows = np.asarray(X)
+        except ValueError:
+            return None
+    elif type(X).__name__ == "DataFrame" and type(X).__module__.startswith(("pandas", "polars")):
+        names = X.columns if isinstance(X.columns, list) else X.columns.tolist()
+        if set(map(type, names)) != {str} or len(set(names)) < len(names):
+            return None
+        rows = X.to_numpy()
+    else:
+        return None
+    if rows.ndim != 2 or 0 in rows.shape or rows.dtype.kind not in "biuf":
+        return None
+    state = estimator.__dict__
+    if reset:
+        state["n_features_in_"] = rows.shape[1]
+        state.pop("feature_names_in_", None)
+        if names is not None:
+            state["feature_names_in_"] = np.array(names, dtype=object)
+        return rows
+    known = state.get("feature_names_in_")
+    same_names = names == (None if known is None else known.tolist())
+    return rows if same_names and rows.shape[1] == state.get("n_features_in_") else None
+
+
+def check_finite(rows: Any, *, allow_nan: bool) -> None:
+    """Refuse infinities, and NaN unless it is allowed, naming the first one's place."""
+    dense = isinstance(rows, np.ndarray)
+    cells = rows if dense else rows.data
+    if cells.dtype.kind != "f":
+        return
+    flat = cells.ravel("K")
+    if np.vdot(flat, flat) < np.inf:  # one pass through BLAS, and no array of flags
+        return
+    bad = np.isinf(cells) if allow_nan else ~np.isfinite(cells)
+    if bad.any():
+        what = "NaN" if np.isnan(cells[bad][0]) else "infinity"
+        remedy = "Write NaN for a missing value" if allow_nan else "Fill it in or drop the row"
+        raise InputError(f"X contains {what} at {first_place(rows, bad)}. {remedy}.")
+
+
+def first_place(rows: Any, flags: np.ndarray) -> str:
+    """Where the first flag is set. A sparse matrix has one flag per stored value."""
+    first = int(flags.argmax())
+    if isinstance(rows, np.ndarray):
+        row, column = divmod(first, rows.shape[1])
+    else:
+        row, column = np.searchsorted(rows.indptr, first, "right") - 1, rows.indices[first]
+    return f"row {row}, column {column}"
+
+
+def check_weights(sample_weight: Any, count: int, *, allow_all_zero: bool = False) -> Any:
+    """One finite, non-negative float64 per row, or None if there are no weights."""
+    if sample_weight is None:
+        return None
+    with as_input_error():
+        weights = np.array(np.asarray(sample_weight), dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(count, weights)
+    if weights.shape != (count,):
+        raise InputError(f"sample_weight has shape {weights.shape}. Give one weight per row.")
+    good = (weights >= 0) & (weights < np.inf)
+    if not good.all():
+        row = good.argmin()
+        raise InputError(f"sample_weight is {weights[row]} at row {row}. Use finite weights >= 0.")
+    if not allow_all_zero and not weights.any():
+        raise InputError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def encode_labels(y: Any, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's place among them as int64. `count` is the rows of X.
+
+    >>> encode_labels(["spam", "ham", "spam"])
+    (array(['ham', 'spam'], dtype='<U4'), array([1, 0, 1]))
+    """
+    if y is None:
+        raise InputError("This classifier requires y to be passed, but the target y is None.")
+    if type(y) is list and y and type(y[0]) is str:
+        classes, codes = _encode_objects(y)
+        classes = classes.astype(str)
+    else:
+        classes, codes = _encode_array(_one_dimensional(y))
+    if count is not None and len(codes) != count:
+        raise InputError(
+            f"Found input variables with inconsistent numbers of samples: [{count}, {len(codes)}]. "
+            "Give one label per row."
+        )
+    if len(classes) > max(len(codes) / 2, 20):
+        warnings.warn(
+            "The number of unique classes is greater than 50% of the number of samples. "
+            "`y` could represent a regression problem, not a classification problem.",
+            stacklevel=3,
+        )
+    return classes, codes
+
+
+def _one_dimensional(y: Any) -> np.ndarray:
+    with as_input_error():
+        labels = np.asarray(y)
+        return labels if labels.ndim == 1 else column_or_1d(y, warn=True)
+
+
+def _encode_array(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kind = labels.dtype.kind
+    if kind in "OUT":
+        classes, codes = _encode_objects(labels.tolist())
+        return classes.astype(labels.dtype), codes
+    if kind == "c":
+        raise InputError("Complex data not supported as labels.")
+    if kind == "f":
+        _check_whole(labels)
+    if kind in "biuf" and len(labels):
+        low, high = int(labels.min()), int(labels.max())
+        if high - low < 4 * len(labels) + 1024 and max(high, -low) < 2**62:
+            codes = np.subtract(labels, low, dtype=np.int64, casting="unsafe")
+            seen = np.zeros(high - low + 1, dtype=bool)
+            seen[codes] = True
+            classes = (seen.nonzero()[0] + low).astype(labels.dtype)
+            return classes, codes if len(classes) == len(seen) else (seen.cumsum() - 1)[codes]
+    return np.unique(labels, return_inverse=True)
+
+
+def _check_whole(labels: np.ndarray) -> None:
+    if not (finite := np.isfinite(labels)).all():
+        what = "NaN" if np.isnan(labels[finite.argmin()]) else "infinity"
+        raise InputError(f"Input y contains {what} at row {finite.argmin()}. Drop or label it.")
+    if (labels != np.rint(labels)).any():
+        raise InputError("Unknown label type: continuous. Labels are strings or whole numbers.")
+
+
+def _encode_objects(labels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        distinct = set(labels)
+    except TypeError as error:
+        raise InputError("Unknown label type: give one string or number per row.") from error
+    if not all(isinstance(label, str) for label in distinct):
+        numeric = (int, float, np.number, np.bool_)
+        odd = [not isinstance(label, numeric) for label in labels]
+        if any(odd):
+            row = next(row for row, label in enumerate(labels) if not isinstance(label, str))
+            raise InputError(
+                f"Unknown label type: y has {labels[row]!r} at row {row}. Labels are all strings "
+                "or all whole numbers, and none is missing."
+            )
+        _check_whole(np.array(list(distinct), dtype=float))
+    places = {label: place for place, label in enumerate(sorted(distinct))}
+    codes = np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
+    return np.array(list(places), dtype=object), codes
+
+
+def grow_classes(known: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sorted union of two sorted sets of classes, and the places of each set in it."""
+    if len(known) and len(new) and isinstance(known[0], str) != isinstance(new[0], str):
+        raise InputError(
+            f"Labels such as {new[0]} cannot join classes such as {known[0]}: one set is strings "
+            "and the other is numbers. Convert one of them."
+        )
+    classes = np.union1d(known, new)
+    if len(classes) == len(known):
+        classes = known
+    return classes, np.searchsorted(classes, known), np.searchsorted(classes, new)
+
+
+def label_codes(classes: np.ndarray, y: Any, count: int | None = None) -> np.ndarray:
+    """Each label's place in `classes`, which must hold them all."""
+    seen, codes = encode_labels(y, count)
+    union, _, places = grow_classes(classes, seen)
+    if len(union) > len(classes):
+        raise InputError(
+            f"The labels {np.setdiff1d(seen, classes)} are not among the fitted classes. "
+            "Pass the rows and labels that the model was fitted on."
+        )
+    return places[codes]
+
+
+def group_codes(groups: Any, count: int) -> Any:
+    """Any group names as int64 codes from 0, or None if there are no groups."""
+    if groups is None:
+        return None
+    names = np.asarray(groups)
+    if names.shape != (count,):
+        raise InputError(f"groups has shape {names.shape}. Give one group per row.")
+    if names.dtype.kind in "OUT":
+        places: dict[Any, int] = {}
+        return np.array([places.setdefault(name, len(places)) for name in names.tolist()])
+    return np.unique(names, return_inverse=True)[1]
+
+
+def row_numbers(rows: Any, count: int) -> np.ndarray:
+    """Row numbers or a mask as int64 row numbers; None means every row."""
+    try:
+        return np.arange(count) if rows is None else np.arange(count)[rows].reshape(-1)
+    except IndexError as error:
+        raise InputError(f"rows must be row numbers below {count}: {error}") from error
