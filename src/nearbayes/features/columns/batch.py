@@ -1,0 +1,97 @@
+"""Rows that a schema has read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from nearbayes.files.stored import Stored, require
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Stored):
+    """The columns of each kind come in the order of the schema's lists."""
+
+    texts: dict[str, list[str]]  # "" if missing
+    numbers: np.ndarray  # float64, (rows, columns), NaN if missing; dates are days since 1970
+    categories: np.ndarray  # int32, (rows, columns), -1 if missing or unseen
+    vectors: dict[str, Any]  # 2-D float32 or float64 arrays, or canonical CSR matrices
+    origins: np.ndarray | None = None  # None: the rows are numbered 1, 2, 3...
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """Each row's number in the data that it came from, counted from 1."""
+        return np.arange(1, len(self) + 1) if self.origins is None else self.origins
+
+    def take(self, rows: Any) -> Batch:
+        """The rows at these positions, in this slice, or where this mask is true."""
+        if isinstance(rows, slice):
+            texts = {name: cells[rows] for name, cells in self.texts.items()}
+            origins = np.arange(*rows.indices(len(self))) + 1
+        else:
+            rows = np.asarray(rows)
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
+            places = rows.tolist() if self.texts else []
+            texts = {name: [cells[row] for row in places] for name, cells in self.texts.items()}
+            origins = rows + 1
+        return Batch(
+            texts,
+            self.numbers[rows],
+            self.categories[rows],
+            {name: matrix[rows] for name, matrix in self.vectors.items()},
+            origins if self.origins is None else self.origins[rows],
+        )
+
+    def recoded(self, places: Sequence[np.ndarray]) -> Batch:
+        """The same rows under the codes of an extended schema."""
+        categories = np.empty_like(self.categories)
+        for column, place in enumerate(places):
+            categories[:, column] = np.append(place, -1)[self.categories[:, column]]
+        return Batch(self.texts, self.numbers, categories, self.vectors, self.origins)
+
+    @staticmethod
+    def join(batches: Sequence[Batch]) -> Batch:
+        """One batch after another. Rows of a later file are numbered on from the earlier ones."""
+        origins: list[np.ndarray] = []
+        for numbers in (batch.row_numbers for batch in batches if len(batch)):
+            last = origins[-1].max() if origins else 0
+            origins.append(numbers if numbers.min() > last else numbers + last)
+        return Batch(
+            {name: list(chain(*(b.texts[name] for b in batches))) for name in batches[0].texts},
+            np.concatenate([batch.numbers for batch in batches]),
+            np.concatenate([batch.categories for batch in batches]),
+            {name: _stack([b.vectors[name] for b in batches]) for name in batches[0].vectors},
+            np.concatenate(origins) if origins else None,
+        )
+
+    def _loaded(self) -> None:
+        rows = len(self)
+        require(self.numbers.ndim == 2 and self.numbers.dtype == np.float64, "stored numbers")
+        require(
+            self.categories.ndim == 2
+            and self.categories.dtype == np.int32
+            and len(self.categories) == rows
+            and self.categories.min(initial=0) >= -1,
+            "stored categories",
+        )
+        for cells in self.texts.values():
+            require(len(cells) == rows and set(map(type, cells)) <= {str}, "stored texts")
+        for matrix in self.vectors.values():
+            floats = matrix.dtype in (np.float32, np.float64)
+            require(floats and matrix.ndim == 2 and matrix.shape[0] == rows, "stored vectors")
+        require(self.row_numbers.shape == (rows,), "row numbers")
+
+
+def _stack(matrices: list[Any]) -> Any:
+    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
+        return np.concatenate(matrices)
+    from scipy import sparse
+
+    return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")

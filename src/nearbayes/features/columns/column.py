@@ -1,0 +1,52 @@
+"""How one column is read."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from nearbayes.files.spelling import MISSING, as_written, key_of
+from nearbayes.files.stored import Stored, require
+
+KINDS = ("number", "category", "text", "vector", "date", "date-dmy", "date-mdy")
+UNUSED = ("ignored", "label")
+SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Column(Stored):
+    name: str
+    kind: str  # one of KINDS or UNUSED
+    detail: str = ""  # for people: what was found, or why the column is left out
+    # A category's values in the order of their codes. For numbers, the stray words that stood
+    # in the training data and count as missing.
+    values: list[str] = field(default_factory=list)
+    width: int = 0  # of a vector
+    sparse: bool = False
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """By key, and by the usual spelling, which spares most cells the work of `key_of`."""
+        codes = {key_of(value): code for code, value in enumerate(self.values)}
+        return codes | {value: code for code, value in enumerate(self.values)}
+
+    def code(self, cell: object) -> int:
+        """-1 for a value that is missing or unseen."""
+        written = as_written(cell)
+        if (code := self.codes.get(written)) is not None:
+            return code
+        key = key_of(written)
+        return self.codes.get(key, self.codes.get("", -1) if key in MISSING else -1)
+
+    def shown(self, number: float) -> float | str | None:
+        """A number of this column as people write it: 37, not 37.0, and dates as dates."""
+        if math.isnan(number):
+            return None
+        if self.kind == "number":
+            return int(number) if number.is_integer() and abs(number) < 2**53 else number
+        return str(np.datetime64(round(number * SECONDS_A_DAY), "s")).removesuffix("T00:00:00")
+
+    def _loaded(self) -> None:
+        require(self.kind in KINDS + UNUSED and isinstance(self.name, str), "a column's kind")
+        require(set(map(type, self.values)) <= {str}, "a column's values")

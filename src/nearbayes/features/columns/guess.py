@@ -1,0 +1,209 @@
+"""What kind a column is, and whether it should be left out."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from nearbayes.features.columns.cells import (
+    as_list,
+    as_strings,
+    count_spellings,
+    read_dates,
+    read_vectors,
+    typed_numbers,
+)
+from nearbayes.features.columns.column import Column
+from nearbayes.features.columns.source import Cells, Source
+from nearbayes.files.spelling import MISSING, commonest_spellings, key_of, listed
+
+ENOUGH_ROWS = 10  # fewer cannot show that a column is constant or counts the rows
+MOST_STRAYS = 10  # distinct words that a column of numbers may hold
+SAMPLE = 2000
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^(row.?(id|no|num|number|names?)?|index|idx|unnamed.*|#|)$)"
+    r"|[a-z]I[dD]$"
+)
+_TIME_NAME = re.compile(r"(?i)time|date|epoch|created|updated|_at$|^ts$")
+_TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|description)s?")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+IDENTIFIER = "an identifier, which says nothing of new rows"
+TIMESTAMP = "a date or time, and new rows will lie beyond it"
+
+
+def guess_column(
+    name: str, cells: Cells, source: Source, kind: str | None, alone: bool, notes: list[str]
+) -> Column:
+    """`kind` is the user's, if any. A column that is `alone` is never left out."""
+    reason = ""
+    if kind is None:
+        kind, reason = _guess_kind(name, cells, source, alone)
+    if reason and not alone:
+        return Column(name, "ignored", reason)
+    if kind == "category":
+        return _category(name, cells, notes)
+    if kind == "vector":
+        matrix = read_vectors(cells, Column(name, kind), source)
+        width, sparse = matrix.shape[1], not isinstance(matrix, np.ndarray)
+        return Column(name, kind, f"{width:,} numbers", width=width, sparse=sparse)
+    if kind.startswith("date"):
+        return read_dates(cells, Column(name, kind, "days since 1970"), source)[1]
+    if kind == "number" and typed_numbers(cells) is None:
+        strays = _parse(cells, source)[1]
+        if 0 < len(strays) <= MOST_STRAYS:
+            notes.append(f"In the numbers of {name!r}, {listed(strays)} counts as missing.")
+            return Column(name, kind, values=sorted(strays))
+    return Column(name, kind)
+
+
+def kept_kind(name: str, cells: Cells, source: Source) -> str:
+    """The kind of a column that the user asks for, whatever speaks against it."""
+    return _guess_kind(name, cells, source, False)[0]
+
+
+def looks_like_embedding(matrix: Any) -> bool:
+    """Columns that are continuous and on one scale, and either very many or of length 1."""
+    if not isinstance(matrix, np.ndarray):
+        return True
+    width = matrix.shape[1]
+    if width < 32 or not len(matrix):
+        return False
+    sample = matrix[:: max(len(matrix) // 256, 1)].astype(np.float64)
+    if not np.isfinite(sample).all():
+        return False
+    if width > 4096 or np.allclose(np.linalg.norm(sample, axis=1), 1, atol=0.01):
+        return True
+    spread = sample.std(axis=0)
+    whole = ((sample == np.rint(sample)).all(axis=0) & (spread > 0)).any()
+    return width >= 256 and not whole and bool(np.quantile(spread, 0.98) <= 5 * np.median(spread))
+
+
+def with_values(column: Column, counts: dict[str, int]) -> tuple[Column, str]:
+    """The category with these spellings among its values, and an example of merged ones."""
+    shown, merged = commonest_spellings(counts)
+    present = {key: value for key, value in shown.items() if key not in MISSING}
+    present |= {key_of(value): value for value in column.values}
+    if shown.get("na") == "NA" and len(present) > 1 and _all_codes(present.values()):
+        present["na"] = "NA"  # among EU and AS, it is North America
+    if not column.values and len(present) == 1 < len(shown):
+        present[""] = ""  # a tick box: being empty is its other value
+    values = [present[key] for key in sorted(present)]
+    return replace(column, values=values, detail=f"{len(values):,} values"), merged
+
+
+def _all_codes(values: Any) -> bool:
+    return all(re.fullmatch("[A-Z]{2,4}", value) for value in values) and not {"NO", "YES"} <= {
+        *values
+    }
+
+
+def _category(name: str, cells: Cells, notes: list[str]) -> Column:
+    column, merged = with_values(Column(name, "category"), count_spellings(cells))
+    if merged:
+        notes.append(f"Values of {name!r} differ only in spaces or case: {merged}.")
+    return column
+
+
+def _guess_kind(name: str, cells: Cells, source: Source, alone: bool) -> tuple[str, str]:
+    """The kind, and the reason to leave the column out, if there is one."""
+    sample = as_list(cells[:: max(len(cells) // SAMPLE, 1)])
+    first = next((cell for cell in sample if cell is not None), None)
+    if isinstance(first, date | np.datetime64):
+        return "date", TIMESTAMP
+    if np.ndim(first) == 1 and np.asarray(first).dtype.kind in "biuf" and len(first):
+        return "vector", ""
+    if isinstance(first, bool | np.bool_) and source.matrix is None:
+        return "category", _constant(len(count_spellings(cells)), len(cells))
+    if (numbers := typed_numbers(cells)) is not None:
+        return _number_kind(name, numbers)
+    if _TEXT_NAME.fullmatch(name) and alone:
+        return "text", ""
+    from nearbayes.files.dates import look_like_dates
+    from nearbayes.files.numbers import is_blank
+
+    strings = as_strings(sample)
+    strings = strings.filter(~is_blank(strings))
+    if len(strings) and look_like_dates(strings).sum() >= 0.9 * len(strings):
+        return "date", TIMESTAMP
+    padded = strings.str.contains(r"^0\d+$").any() and not strings.str.contains("[.,]").any()
+    if not padded and np.isnan(_parse(strings, source)[0]).sum() <= 0.5 * len(strings):
+        numbers, strays = _parse(cells, source)
+        distinct = len(np.unique(numbers)) if strays else 0
+        if not strays or (len(strays) <= MOST_STRAYS and distinct > 20):
+            return _number_kind(name, numbers)
+        if distinct > max(20, 10 * len(strays)):
+            return "number", ""  # reading it names the first cell that is no number
+    return _string_kind(name, cells, strings.to_list(), alone)
+
+
+def _parse(cells: Cells, source: Source) -> tuple[np.ndarray, list[str]]:
+    """The numbers in cells of text, and the distinct cells that are neither numbers nor blank."""
+    from nearbayes.files.numbers import is_blank, parse_numbers
+
+    strings = as_strings(cells)
+    values, _ = parse_numbers(strings, source.decimal)
+    unread = strings.filter(values.is_null()).unique(maintain_order=True)
+    return values.to_numpy(), unread.filter(~is_blank(unread)).to_list()
+
+
+def _constant(distinct: int, rows: int) -> str:
+    return "the same in every row" if distinct == 1 and rows >= ENOUGH_ROWS else ""
+
+
+def _number_kind(name: str, numbers: np.ndarray) -> tuple[str, str]:
+    known = numbers[~np.isnan(numbers)]
+    if not len(known):
+        return "number", "empty"
+    low, high = known.min(), known.max()
+    if low == high:
+        return "number", _constant(1, len(numbers))
+    if _TIME_NAME.search(name) and any(
+        low > first and high < last
+        for first, last in ((5e8, 4e9), (5e11, 4e12), (19_000_000, 21_000_000))
+    ):  # seconds or milliseconds since 1970, or 20241231
+        return "number", TIMESTAMP
+    head = known[:SAMPLE]
+    if not np.isfinite(high - low) or (head != np.rint(head)).any():
+        return "number", ""
+    if _ID_NAME.search(name):
+        return (
+            ("number", IDENTIFIER) if len(np.unique(known)) > 0.3 * len(known) else ("category", "")
+        )
+    if len(known) < 2 * ENOUGH_ROWS or not 0.3 * len(known) < high - low < 100 * len(known):
+        return "number", ""
+    counts = np.unique(known, return_counts=True)[1]
+    once_each = counts.min() == counts.max() <= 3  # or the whole table is there two or three times
+    no_gaps = high - low < (2 if len(counts) >= 50 else 1) * len(counts)
+    rising = len(known) >= 50 and (np.diff(known) > 0).all()
+    return "number", "a row number" if (once_each and no_gaps) or rising else ""
+
+
+def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tuple[str, str]:
+    size = max(len(sample), 1)
+    letters = sum(map(len, sample)) / size
+    starts = [text[:200].strip() for text in sample]
+    words = 1 + sum(text.count(" ") + len(_UNSPACED.findall(text)) / 2 for text in starts) / size
+    varied = len(set(sample)) / size
+    if words >= 4 and (varied > 0.3 or len(set(sample)) > 100):
+        return "text", ""
+    strings = as_strings(cells).str.strip_chars().replace("", None)
+    distinct, present = strings.drop_nulls().n_unique(), strings.count()
+    if reason := _constant(strings.n_unique(), len(strings)):
+        return "category", reason
+    rare = distinct > 0.45 * present  # just under a half, so that doubling the rows changes nothing
+    coded = (
+        words < 1.1 and letters <= 64 and sum(any(map(str.isdigit, s)) for s in starts) > size / 2
+    )
+    if rare and not alone:
+        unique = distinct > 0.9 * present or strings.unique_counts().n_unique() == 1
+        if _ID_NAME.search(name) or (coded and unique and distinct >= 2 * ENOUGH_ROWS):
+            return "category", IDENTIFIER
+    prose = _TEXT_NAME.fullmatch(name) or (alone and words > 1.5)
+    free = rare and (alone or words >= 3 or (distinct > 50 and not coded))
+    return "text" if prose or free else "category", ""
