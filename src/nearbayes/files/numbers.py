@@ -66,11 +66,11 @@ def _both_readings(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         .select(
             (
                 pl.when(bare.str.contains(form)).then(digits).cast(pl.Float64, strict=False) / unit
-            ).alias(form)
-            for form, digits in ((_WITH_POINT, point), (_WITH_COMMA, comma))
+            ).alias(mark)
+            for mark, form, digits in ((".", _WITH_POINT, point), (",", _WITH_COMMA, comma))
         )
     )
-    return readings[_WITH_POINT], readings[_WITH_COMMA]
+    return readings["."], readings[","]
 
 
 def _count_proofs(point: pl.Series, comma: pl.Series) -> tuple[int, int]:

@@ -30,7 +30,7 @@ def as_strings(cells: Cells) -> pl.Series:
     import polars as pl
 
     if isinstance(cells, pl.Series) and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return cells.cast(pl.String)
+        return cells.cast(pl.String).rename("cell")  # Polars takes some names for patterns
     texts = read_texts(cells)
     try:
         return pl.Series(texts, dtype=pl.String)
