@@ -90,6 +90,11 @@ def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return _cached(njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
+def vector_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A summing kernel that allocates nothing, and so pays for no reference counting."""
+    return _cached(njit(fastmath={"reassoc", "contract"}, _nrt=False, **_OPTIONS)(function))
+
+
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """A piece of a kernel, which LLVM copies into its callers. Python cannot call it.
 

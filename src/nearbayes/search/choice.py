@@ -1,0 +1,51 @@
+"""Pick the fastest exact index for dense rows, by trying a few queries."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearbayes.search.cells import Cells, k_means
+from nearbayes.search.distances import MANHATTAN, Points
+from nearbayes.search.flat import Flat
+from nearbayes.search.kd_tree import KDTree
+from nearbayes.search.scan import GROUP
+
+ALWAYS_A_TREE, NEVER_A_TREE = 5, 64  # columns
+FEW_ROWS = 4096  # any index is quick, and a trial would cost more than it saves
+TRIAL_ROWS, TRIAL_QUERIES = 4096, 24
+ROWS_PER_CELL, MOST_CELLS = 1024, 256
+
+
+def tree_is_faster(points: Points, k: int) -> bool:
+    """How many rows a tree measures depends on the data's true dimension, not on its width."""
+    size = len(points.members)
+    if points.width <= ALWAYS_A_TREE or points.width >= NEVER_A_TREE or size < FEW_ROWS:
+        return points.width <= ALWAYS_A_TREE
+    large = min(max(TRIAL_ROWS, size // 32), size)
+    sample = points.sample(large)
+    queries = points.rows[sample[:: large // TRIAL_QUERIES]]
+    k = min(k, large // 16)
+    few, many = (
+        KDTree(replace(points, members=members)).explore(queries, k, 2 * k + 128)[1] / len(queries)
+        for members in (sample[::4].copy(), sample)
+    )
+    # The count grows as a power of the rows, and the power itself falls slowly.
+    power = 0.75 * np.clip(np.log(many / few) / np.log(4), 0, 1)
+    measured = many * (size / large) ** power
+    per_row = 0.05 + points.width / (150 if points.metric == MANHATTAN else 400)
+    return bool(measured * (0.6 + points.width / 10) < size * per_row + 100 * k)
+
+
+def flat_or_cells(points: Points, k: int) -> Flat:
+    """One cell, unless its bound lets so many rows through that measuring them would dominate."""
+    flat = Flat(points)
+    if flat.size < FEW_ROWS:
+        return flat
+    queries = points.rows[points.members[flat.size // (2 * GROUP) :: flat.size // GROUP][:GROUP]]
+    passed = flat.passing(queries, k)
+    if passed > 4 * k + 100 + flat.size / 200:
+        del flat
+        flat = Cells(points, k_means(points, min(len(points.members) // ROWS_PER_CELL, MOST_CELLS)))
+        passed = flat.passing(queries, k)
+    flat.spare = max(flat.spare, int(3 * passed))
+    return flat

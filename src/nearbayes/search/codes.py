@@ -1,0 +1,107 @@
+"""Rows and queries as bytes, with the size of what the rounding lost.
+
+A row x is stored as x', its offset from its cell's centre rounded to bytes. By the triangle
+inequality |q - x| lies within |q - q'| + |x - x'| of |q' - x'|, which integer instructions
+compute. Each encoded row has four float32 facts, and what they hold depends on the metric:
+
+              Euclidean and cosine       Manhattan
+    SCALE     the step of its bytes      unused: all rows share a step of 1
+    NORM      |x'|^2                     how far it reaches beyond the bytes' range
+    ERROR     |x - x'|                   the same, within that range
+    LENGTH    |x|                        |x|
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nearbayes.search.distances import COSINE, MANHATTAN
+from nearbayes.simd.bytewise import STORED_SHIFT
+from nearbayes.simd.compile import inline, vector_kernel
+
+SCALE, NORM, ERROR, LENGTH = range(4)
+DRIFT = 4  # a fifth fact, the same for all rows: the relative error of a LENGTH
+ROUNDING = 2e-6  # covers float32's rounding, 6e-8 a step, throughout a bound
+TINY, HUGE = 1e-15, 1e15  # offsets whose squares stay within float32
+
+
+@vector_kernel
+def encode(offsets: Any, manhattan: bool, levels: int, shift: int, codes: Any, facts: Any) -> int:
+    """Round one row of float32 offsets into `codes`. Returns the sum of the unshifted codes."""
+    width, total = np.uint64(len(offsets)), np.int32(0)
+    kept = lost = length = np.float32(0)
+    if manhattan:
+        scale = np.float32(1)
+        for j in range(width):
+            inside = min(max(offsets[j], np.float32(-127)), np.float32(127))
+            code = np.rint(inside)
+            codes[j] = np.int32(code) + 128
+            kept, lost = kept + abs(offsets[j] - inside), lost + abs(inside - code)
+            length += abs(offsets[j])
+    else:
+        # Sizes of floats order as their bits do, and an integer maximum vectorises.
+        bits = np.int32(0)
+        for j in range(width):
+            bits = max(bits, np.float32(abs(offsets[j])).view(np.int32))
+        peak = max(np.int32(bits).view(np.float32), np.float32(TINY))
+        scale, inverse, squares = peak / np.float32(levels), np.float32(levels) / peak, np.int32(0)
+        for j in range(width):
+            code = np.rint(offsets[j] * inverse)
+            whole = np.int32(code)
+            codes[j] = whole + shift
+            total, squares = np.int32(total + whole), np.int32(squares + whole * whole)
+            lost += (offsets[j] - code * scale) ** 2
+            length += offsets[j] * offsets[j]
+        kept, lost, length = np.float32(squares) * scale * scale, np.sqrt(lost), np.sqrt(length)
+    # The float32 sums above are off by at most one rounding for each column.
+    facts[DRIFT] = drift = 1e-7 * width + ROUNDING
+    facts[ERROR] = lost + (lost + manhattan * kept) * drift + length * ROUNDING + TINY
+    facts[SCALE], facts[NORM], facts[LENGTH] = scale, kept, length
+    if not length < HUGE:  # too far out to bound, so it is always measured
+        facts[SCALE] = facts[NORM] = 0
+        facts[ERROR] = facts[LENGTH] = np.inf
+    return total
+
+
+@inline
+def offset_from(centre: Any, row: Any, factor: float, unit: float, offsets: Any) -> None:
+    for j in range(np.uint64(len(offsets))):
+        offsets[j] = min(max((row[j] * factor - centre[j]) * unit, -HUGE), HUGE)
+
+
+@vector_kernel
+def pack(
+    rows: Any,
+    lengths: Any,
+    metric: int,
+    centres: Any,
+    unit: float,
+    slots: Any,
+    cells: Any,
+    start: int,
+    stop: int,
+    offsets: Any,
+    words: Any,
+    codes: Any,
+    about: Any,
+    panels: Any,
+    facts: Any,
+) -> None:
+    """Encode the rows of some panels. In a panel, the j-th words of all rows lie side by side.
+
+    `words` and `codes` are one scratch row, seen as words and as bytes.
+    """
+    steps, height = panels.shape[1:]
+    levels, shift = np.int64(127), np.int64(STORED_SHIFT)
+    for panel in range(start, stop):
+        for place in range(height):
+            slot = panel * height + place
+            row = slots[slot]
+            if row >= 0:
+                factor = 1 / lengths[row] if metric == COSINE else 1.0
+                offset_from(centres[cells[panel]], rows[row], factor, unit, offsets)
+                encode(offsets, metric == MANHATTAN, levels, shift, codes, about)
+            for fact in range(4):
+                facts[fact, slot] = about[fact] if row >= 0 else np.nan  # padding is never near
+            for j in range(np.uint64(steps)):
+                panels[np.uint64(panel), j, np.uint64(place)] = words[j]

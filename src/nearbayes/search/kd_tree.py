@@ -1,0 +1,168 @@
+"""A KD-tree for few columns, whose leaves are measured a register at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from nearbayes.search.distances import COSINE, MANHATTAN, Points
+from nearbayes.search.index import Index
+from nearbayes.search.kd_build import DEEPEST, STRIDE, build, leaves_of
+from nearbayes.search.shortlist import (
+    FAR,
+    Shortlist,
+    limit_of,
+    make_room,
+    prune,
+    tighten,
+    upper_bounds,
+)
+from nearbayes.simd.compile import inline, vector_kernel
+from nearbayes.simd.lanes import at_most, load, lowest_bit, magnitude, splat, store
+from nearbayes.simd.threads import map_blocks
+
+WIDE = STRIDE // 4  # float64 lanes in a register
+CACHED_BYTES = 1 << 19  # a tree this small stays in cache in any order of queries
+
+
+@inline
+def _measure(columns: Any, at: int, query: Any, manhattan: bool, limit: float, sums: Any) -> int:
+    """Sums of squares or sizes for STRIDE rows, and a mask of those within the limit."""
+    a = b = c = d = splat(0.0)
+    for j in range(np.uint64(len(query))):
+        value = splat(query[j])
+        e, f = load(columns, at) - value, load(columns, at + WIDE) - value
+        g, h = load(columns, at + 2 * WIDE) - value, load(columns, at + 3 * WIDE) - value
+        if manhattan:
+            a, b, c, d = a + magnitude(e), b + magnitude(f), c + magnitude(g), d + magnitude(h)
+        else:
+            a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
+        at += columns.shape[1]
+    tile, mask = (a, b, c, d), 0
+    for t in range(4):
+        store(sums, t * WIDE, tile[t])
+        mask |= at_most(tile[t], splat(limit)) << t * WIDE
+    return mask
+
+
+@vector_kernel
+def _search(
+    columns: Any,
+    numbers: Any,
+    nodes: Any,
+    pivots: Any,
+    metric: int,
+    unit: float,
+    queries: Any,
+    gaps: Any,
+    waiting: Any,
+    bounds: Any,
+    sums: Any,
+    upper: Any,
+    rows: Any,
+    distances: Any,
+    counts: Any,
+) -> int:
+    """Depth first, nearer side first. Returns how many rows it measured.
+
+    `gaps` holds each column's share of the distance to the current box. A waiting entry is a
+    box (node, start, stop) with the one gap that differs there; an empty box only restores it.
+    """
+    found, manhattan, measured = (rows, distances, counts), metric == MANHATTAN, 0
+    size = unit * (1 + 1e-6)  # the limit is kept in float32, in units of `unit`
+    for q in range(len(queries)):
+        query, limit, top = queries[q], np.inf, np.uint64(0)
+        node, start, stop, bound = 0 if len(nodes) else -1, 0, len(numbers), 0.0
+        while True:
+            while node >= 0:
+                at = np.uint64(node)
+                column, middle = np.uint64(nodes[at, 0]), nodes[at, 1]
+                gap = query[column] - pivots[at]
+                right = gap >= 0
+                gap = abs(gap) if manhattan else gap * gap
+                waiting[top, 0], waiting[top, 3] = nodes[at, np.uint64(3 - right)], column
+                waiting[top, 1] = start if right else middle
+                waiting[top, 2] = middle if right else stop
+                bounds[top, 0], bounds[top, 1] = bound + (gap - gaps[column]), gap
+                top += np.uint64(bounds[top, 0] <= limit)
+                node = nodes[at, np.uint64(2 + right)]
+                start, stop = middle if right else start, stop if right else middle
+            measured += stop - start
+            for first in range(start, stop, STRIDE):
+                mask = _measure(columns, first, query, manhattan, limit, sums)
+                mask &= (1 << min(stop - first, STRIDE)) - 1
+                if mask:
+                    fits, count = make_room(found, q, limit, STRIDE), counts[q]
+                    while mask:
+                        bit = np.uint64(lowest_bit(mask))
+                        mask &= mask - 1
+                        place = np.uint64(q), np.uint64(count if fits else 0)
+                        rows[place], distances[place] = first + np.int64(bit), sums[bit]
+                        count += 1
+                        tighten(upper, q, sums[bit] * (1 / unit))
+                    counts[q], limit = count, (limit_of(upper, q) + 1e-36) * size
+                    if metric == COSINE:
+                        limit += 1e-14
+            start = stop
+            while top and start == stop:
+                top -= np.uint64(1)
+                column, bound = np.uint64(waiting[top, 3]), bounds[top, 0]
+                if bound <= limit:
+                    node, start, stop = waiting[top, 0], waiting[top, 1], waiting[top, 2]
+                    gaps[column], bounds[top, 1] = bounds[top, 1], gaps[column]
+                    if start < stop:
+                        waiting[top, 2], bounds[top, 0] = start, -FAR
+                        top += np.uint64(1)
+            if start == stop:
+                break
+        prune(found, q, limit)
+        for i in range(np.uint64(counts[q] if counts[q] <= rows.shape[1] else 0)):
+            place = np.uint64(q), i
+            total, rows[place] = distances[place], numbers[np.uint64(rows[place])]
+            distances[place] = (
+                total if manhattan else total / 2 if metric == COSINE else np.sqrt(total)
+            )
+    return measured
+
+
+class KDTree(Index):
+    block, spare = 1024, 2 * STRIDE + 16
+
+    def __init__(self, points: Points) -> None:
+        self.points, self.size = points, len(points.members)
+        self.columns, self.numbers, self.nodes, self.pivots = build(points)
+        sample = self.columns[:, : self.size : max(self.size // 32, 1)]
+        spread = max(float(np.ptp(sample)), 1e-140)
+        self.unit = spread if points.metric == MANHATTAN else spread**2
+
+    def cost(self, k: int) -> float:
+        width = self.points.width
+        return 30 * k + min(self.size, 10 * k * 1.5 ** min(width, 50)) * (1 + width / 8)
+
+    def visiting_order(self, queries: np.ndarray) -> np.ndarray | None:
+        if self.columns.nbytes < CACHED_BYTES or len(queries) < self.block:
+            return None
+        starts = np.empty(len(queries), np.int64)
+
+        def block(a: int, b: int) -> None:
+            leaves_of(self.nodes, self.pivots, self.points.prepare(queries[a:b]), starts[a:b])
+
+        map_blocks(block, len(queries), 100, 1 << 14)
+        return np.argsort((starts * 65535 // self.size).astype(np.uint16), kind="stable")
+
+    def shortlist(self, queries: np.ndarray, k: int, room: int) -> Shortlist:
+        return self.explore(queries, k, room)[0]
+
+    def explore(self, queries: np.ndarray, k: int, room: int) -> tuple[Shortlist, int]:
+        """The shortlists, and how many rows were measured for them."""
+        found, depth = Shortlist.empty(len(queries), room), 2 * DEEPEST + 2
+        measured = _search(
+            *(self.columns, self.numbers, self.nodes, self.pivots, self.points.metric, self.unit),
+            self.points.prepare(queries),
+            np.zeros(self.points.width),
+            np.empty((depth, 4), np.int64),
+            np.empty((depth, 2)),
+            np.empty(STRIDE),
+            upper_bounds(len(queries), k),
+            *found,
+        )
+        return found, measured

@@ -1,0 +1,121 @@
+"""Measure every row: for missing values, extreme values, and k too large for a shortlist."""
+
+from typing import Any
+
+import numpy as np
+
+from nearbayes.search.distances import COSINE, LARGEST, MANHATTAN, SMALLEST, frozen
+from nearbayes.search.index import Index
+from nearbayes.search.ranking import COSINE_NOISE, TIE
+from nearbayes.search.shortlist import Shortlist
+from nearbayes.simd.compile import inline, vector_kernel
+
+CELLS = 1 << 20  # in any one table that a block of queries builds
+
+
+@inline
+def _peaks(point: Any, query: Any) -> tuple[float, float, float]:
+    """The largest sizes in each row and in their difference, over the columns they share."""
+    in_point = in_query = apart = 5e-324
+    for j in range(len(query)):
+        if point[j] == point[j] and query[j] == query[j]:
+            in_point, in_query = max(in_point, abs(point[j])), max(in_query, abs(query[j]))
+            apart = max(apart, abs(point[j] - query[j]))
+    return in_point, in_query, min(apart, 1e308)
+
+
+@vector_kernel
+def _pairwise(points: Any, members: Any, queries: Any, metric: int, distances: Any) -> None:
+    """Over the columns that both rows have, scaled up to all columns; NaN if there are none."""
+    width = points.shape[1]
+    for place in range(len(members)):
+        point = points[members[place]]
+        for q in range(len(queries)):
+            query, shared, sizes, squares = queries[q], 0.0, 0.0, 0.0
+            for j in range(np.uint64(width)):
+                gap = point[j] - query[j]
+                shared += 1.0 if gap == gap else 0.0
+                gap = gap if gap == gap else 0.0
+                sizes, squares = sizes + abs(gap), squares + gap * gap
+            if metric == MANHATTAN:
+                distance = sizes * (width / shared)
+            elif metric != COSINE and SMALLEST < sizes < LARGEST:
+                distance = np.sqrt(squares * (width / shared))
+            else:
+                distance = _rescaled(point, query, metric == COSINE, width / shared)
+            distances[q, place] = distance if shared else np.nan
+
+
+@inline
+def _rescaled(point: Any, query: Any, cosine: bool, share: float) -> float:
+    """Divides by the largest value first, so that no square overflows or vanishes."""
+    in_point, in_query, apart = _peaks(point, query)
+    squares = product = point2 = query2 = 0.0
+    for j in range(len(query)):
+        if point[j] == point[j] and query[j] == query[j]:
+            a, b = point[j] / in_point, query[j] / in_query
+            product, point2, query2 = product + a * b, point2 + a * a, query2 + b * b
+            squares += ((point[j] - query[j]) / apart) ** 2
+    if cosine:
+        return max(1 - product / np.sqrt(point2 * query2), 0.0) if product else 1.0
+    return apart * np.sqrt(squares * share)
+
+
+def nearest_in_table(distances: np.ndarray, rows: np.ndarray, k: int) -> Shortlist:
+    """Shortlists from a full table of distances, in which NaN is no distance."""
+    k = min(k, distances.shape[1])
+    kth = np.partition(distances, k - 1, axis=1)[:, k - 1 : k]
+    limit = np.where(np.isnan(kth), np.inf, kth * (1 + 2 * TIE) + COSINE_NOISE * (kth < 2))
+    return Shortlist.where(distances <= limit, rows, distances)
+
+
+class PlainScan(Index):
+    def __init__(self, rows: Any, members: np.ndarray, metric: int) -> None:
+        self.rows, self.members, self.metric, self.size = rows, members, metric, len(members)
+        self.block = max(min(CELLS // max(self.size, rows.shape[1]), 64), 1)
+
+    def cost(self, k: int) -> float:
+        return self.size * (5 + self.rows.shape[1] / 3)
+
+    def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
+        parts = []
+        for start in range(0, queries.shape[0], self.block):
+            table = self._distances(queries[start : start + self.block])
+            parts.append(nearest_in_table(table, self.members, k))
+        found = Shortlist.empty(queries.shape[0], max(part.rows.shape[1] for part in parts))
+        found.counts[:] = np.concatenate([part.counts for part in parts])
+        filled = found.filled()
+        found.rows[filled] = np.concatenate([part.rows[part.filled()] for part in parts])
+        found.distances[filled] = np.concatenate([part.distances[part.filled()] for part in parts])
+        return found
+
+    def _distances(self, queries: Any) -> np.ndarray:
+        if isinstance(self.rows, np.ndarray):
+            return self._table(self.rows, self.members, queries)
+        dense, step = queries.toarray(), max(CELLS // self.rows.shape[1], 1)
+        parts = (self.rows[self.members[at : at + step]] for at in range(0, self.size, step))
+        return np.hstack(
+            [self._table(p.toarray(), np.arange(p.shape[0], dtype=np.int32), dense) for p in parts]
+        )
+
+    def _table(self, rows: np.ndarray, members: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        distances = np.empty((len(queries), len(members)))
+        _pairwise(frozen(rows), members, queries.astype(np.float64), self.metric, distances)
+        return distances
+
+
+class Precomputed(Index):
+    """Each query is already its distances to the rows. Gaps in a sparse one are no distance."""
+
+    def __init__(self, members: np.ndarray) -> None:
+        self.members, self.size = members, len(members)
+        self.block = max(CELLS // self.size, 1)
+
+    def cost(self, k: int) -> float:
+        return 5 * self.size
+
+    def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
+        if not isinstance(queries, np.ndarray):
+            known, queries = queries.tocoo(), np.full(queries.shape, np.nan)
+            queries[known.row, known.col] = known.data
+        return nearest_in_table(queries[:, self.members].astype(np.float64), self.members, k)

@@ -1,0 +1,239 @@
+"""The one door to search: checks the input, picks an index, and sets awkward rows aside."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.errors import InputError
+from nearbayes.files.stored import Stored, require
+from nearbayes.search.cells import InvertedFile
+from nearbayes.search.choice import flat_or_cells, tree_is_faster
+from nearbayes.search.distances import COSINE, METRICS, NO_LENGTHS, Points, frozen, lengths_of
+from nearbayes.search.faiss_indexes import Graph, Hashes
+from nearbayes.search.flat import WIDEST
+from nearbayes.search.index import Index, Union
+from nearbayes.search.inverted import LONGEST, InvertedLists, sparse_lengths
+from nearbayes.search.kd_tree import KDTree
+from nearbayes.search.library import BallTree, LibraryIndex
+from nearbayes.search.plain import PlainScan, Precomputed
+from nearbayes.search.ranking import COSINE_NOISE, Neighbours, Ranking
+from nearbayes.search.recall import DEFAULT_RECALL
+
+APPROXIMATE = "ivf", "hnsw", "lsh"
+ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE
+LONGEST_SHORTLIST = 4096  # past this k, keeping bounds in order costs more than a plain scan
+MOST_ROWS = 2**31 - 64
+
+
+class Searcher(Stored):
+    """The nearest of `rows`, or of those among them that are `members`.
+
+    Rows that are incomplete, or so large or small that their squares leave the range of a
+    float, stay out of the index and are measured one by one. So are such queries. `k` is the
+    count of neighbours that the index is chosen and tuned for; any other may be asked for.
+
+    >>> Searcher(np.array([[0.0], [4.0], [2.0]])).search(np.array([[3.0]]), 1).rows
+    array([1, 2])
+    """
+
+    _saved = (
+        *("rows", "members", "metric", "metric_params", "leaf_size", "k"),
+        *("algorithm", "target", "recall", "centres", "probes"),
+    )
+
+    def __init__(
+        self,
+        rows: Any,
+        metric: Any = "euclidean",
+        *,
+        algorithm: str = "auto",
+        recall: float | None = None,
+        members: np.ndarray | None = None,
+        metric_params: dict[str, Any] | None = None,
+        leaf_size: int = 30,
+        k: int = 10,
+    ) -> None:
+        if algorithm not in ALGORITHMS:
+            raise InputError(
+                f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}."
+            )
+        if recall is not None and not (isinstance(recall, Real) and 0 < recall <= 1):
+            raise InputError(f"recall must be above 0 and at most 1, not {recall!r}.")
+        self.rows, self.metric, self.metric_params = _floats(rows), metric, metric_params
+        if not 0 < self.rows.shape[0] <= MOST_ROWS:
+            raise InputError(f"Search takes 1 to {MOST_ROWS:,} rows, not {self.rows.shape[0]:,}.")
+        whole = members is None or len(members) == self.rows.shape[0]
+        self.members = None if whole else np.asarray(members, np.int32)
+        self.algorithm, self.target, self.leaf_size, self.k = algorithm, recall, leaf_size, int(k)
+        self.recall: float | None = None
+        self.centres: np.ndarray | None = None
+        self.probes = 0
+        self._build()
+
+    def search(self, queries: Any, k: int, *, ties: bool = True) -> Neighbours:
+        """The k nearest rows of each query, and with `ties` all that tie with the k-th."""
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"The number of neighbours must be 1 or more, not {k!r}.")
+        queries, cosine = self._like_rows(queries), self.metric == "cosine"
+        k, count = min(int(k), len(self._members)), queries.shape[0]
+        ranking = Ranking(count, k, ties, COSINE_NOISE if cosine else 0.0)
+        rest = np.full(count, np.inf)
+        if self.metric not in METRICS:
+            ranking.ask(self._index, queries)
+            return ranking.neighbours(rest)
+        lengths = _survey(queries, "Query")
+        ordinary = self._ordinary(lengths) & (lengths > 0 if cosine else True)
+        index = self._index if k <= LONGEST_SHORTLIST or self._is_sparse else self._plain
+        if ordinary.all():
+            ranking.ask(index, queries)
+        else:
+            ranking.ask(index, queries, np.flatnonzero(ordinary))
+            blank = (lengths == 0) & cosine
+            ranking.ask(self._plain, queries, np.flatnonzero(~ordinary & ~blank))
+            ordinary |= blank
+        if cosine and (short := ordinary & (ranking.counts < k)).any():
+            if ties:
+                rest[short] = 1.0
+            else:
+                ranking.pad(np.flatnonzero(short), self._members, 1.0)
+        return ranking.neighbours(rest)
+
+    def _like_rows(self, queries: Any) -> Any:
+        queries, precomputed = _floats(queries), self.metric == "precomputed"
+        width = self.rows.shape[0 if precomputed else 1]
+        if queries.shape[1] != width:
+            raise InputError(f"The queries have {queries.shape[1]} columns; {width} are expected.")
+        if precomputed or self._is_sparse != isinstance(queries, np.ndarray):
+            return queries
+        return sparse.csr_array(queries) if self._is_sparse else queries.toarray()
+
+    def _ordinary(self, lengths: np.ndarray) -> np.ndarray:
+        if self._is_sparse and self.metric != "cosine":
+            return lengths < self._usual * LONGEST
+        if self.metric == "cosine" and not self._is_sparse:
+            return lengths > 0
+        return lengths >= 0
+
+    def _build(self) -> None:
+        self._is_sparse = not isinstance(self.rows, np.ndarray)
+        everything = self.members is None
+        self._members = (
+            np.arange(self.rows.shape[0], dtype=np.int32) if everything else self.members
+        )
+        if self.algorithm in APPROXIMATE and (self._is_sparse or self.metric not in METRICS):
+            raise InputError(
+                f"algorithm={self.algorithm!r} needs dense rows and a metric among "
+                f"{', '.join(METRICS)}. Use algorithm='auto'."
+            )
+        if self.metric == "precomputed":
+            self._index, self.algorithm = Precomputed(self._members), "brute"
+        elif self.metric not in METRICS:
+            settings = {"metric_params": self.metric_params, "leaf_size": self.leaf_size}
+            self._index = library = LibraryIndex(
+                self.rows, self._members, self.metric, algorithm=self.algorithm, **settings
+            )
+            self.algorithm = library.peer._fit_method
+        else:
+            self._index = self._own_index()
+        if self.recall is None and (self.target is not None or self.algorithm in APPROXIMATE):
+            self.recall = 1.0 if self._index.recall is None else self._index.recall
+
+    def _own_index(self) -> Index:
+        metric, lengths = METRICS.index(self.metric), _survey(self.rows, "Row")
+        self._plain = PlainScan(self.rows, self._members, metric)
+        if self._is_sparse:
+            self._usual = float(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 1.0
+        ordinary = self._ordinary(lengths if self.members is None else lengths[self.members])
+        members = self._members if ordinary.all() else self._members[ordinary]
+        if not len(members) or (not self._is_sparse and self.rows.shape[1] > WIDEST):
+            self.algorithm = "brute"
+            return self._plain
+        index: Index
+        if self._is_sparse:
+            self.algorithm = "brute"
+            index = InvertedLists(self.rows, members, metric, lengths, self._usual, ordinary.all())
+        else:
+            kept = lengths if metric == COSINE else NO_LENGTHS
+            index = self._dense_index(Points(frozen(self.rows), members, metric, kept))
+        if len(members) == len(self._members):
+            return index
+        return Union(index, PlainScan(self.rows, self._members[~ordinary], metric))
+
+    def _dense_index(self, points: Points) -> Index:
+        k, target = (
+            min(self.k, len(points.members), LONGEST_SHORTLIST),
+            self.target or DEFAULT_RECALL,
+        )
+        if self.algorithm == "auto":
+            scan = "brute" if self.target in (None, 1) else "ivf"
+            self.algorithm = "kd_tree" if tree_is_faster(points, k) else scan
+        match self.algorithm:
+            case "kd_tree":
+                return KDTree(points)
+            case "ball_tree":
+                return BallTree(points, self.metric, self.leaf_size)
+            case "hnsw":
+                return Graph(points, target, k)
+            case "lsh":
+                return Hashes(points, target, k)
+            case "ivf" if self.centres is not None:
+                return InvertedFile(points, self.centres, self.probes, k)
+            case "ivf":
+                index = InvertedFile.tuned(points, target, k)
+                self.centres, self.probes = index.centres, index.probes
+                return index
+        return flat_or_cells(points, k)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Indexes are laid out for one CPU's registers, so a pickle holds only their makings."""
+        return {name: getattr(self, name) for name in self._saved}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._loaded()
+
+    def _loaded(self) -> None:
+        self.rows = _floats(self.rows)
+        count, width = self.rows.shape
+        require(count > 0 and self.algorithm in ALGORITHMS and self.k >= 1, "search settings")
+        if self.members is not None:
+            members = self.members = np.array(self.members, np.int32)
+            require(members.ndim == 1 and len(members) > 0, "searched rows")
+            require(0 <= members[0] <= members[-1] < count, "searched rows")
+            require((members[1:] > members[:-1]).all(), "searched rows")
+        if self.centres is not None:
+            centres = self.centres = np.array(self.centres, np.float64, order="C")
+            require(centres.shape[1:] == (width,) and 1 <= self.probes <= len(centres), "cells")
+            require(len(centres) < 2**15 and (np.abs(centres) < 1e150).all(), "cell centres")
+        self._build()
+
+
+def _floats(matrix: Any) -> Any:
+    """A C-ordered array or a canonical CSR matrix of floats, copied only if need be."""
+    if isinstance(matrix, np.ndarray):
+        if matrix.ndim != 2 or not matrix.shape[1]:
+            raise InputError(
+                f"Search needs rows and columns, not an array of shape {matrix.shape}."
+            )
+        return np.ascontiguousarray(matrix, np.float32 if matrix.dtype == np.float32 else float)
+    matrix = matrix.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix if matrix.dtype.kind == "f" else matrix.astype(float)
+
+
+def _survey(matrix: Any, name: str) -> np.ndarray:
+    """Each row's length, or NaN where it is awkward. Infinite values are refused."""
+    dense = isinstance(matrix, np.ndarray)
+    lengths = lengths_of(matrix) if dense else sparse_lengths(matrix)
+    if np.isnan(lengths).any():
+        values = matrix.ravel() if dense else matrix.data
+        if np.isinf(np.fmax.reduce(values)) or np.isinf(np.fmin.reduce(values)):
+            row = (abs(matrix) == np.inf).nonzero()[0][0]
+            raise InputError(
+                f"{name} {row} contains infinity. Use a finite value, or NaN for none."
+            )
+    return lengths

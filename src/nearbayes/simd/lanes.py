@@ -1,0 +1,168 @@
+"""SIMD registers as ordinary Numba values, so that kernels stay plain Python.
+
+Everything here is portable LLVM vector code. `bytewise.py` names CPU instructions.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# The features that Numba compiles for, which NUMBA_CPU_FEATURES can narrow.
+FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+BITS = 512 if "+avx512vnni" in FEATURES else 256 if "+avx2" in FEATURES else 128
+LANES = BITS // 32
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Lanes(types.Type):
+    """One register full of numbers of one type."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, BITS // dtype.bitwidth
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def shuffle(builder: Any, left: Any, right: Any, places: Iterable[int]) -> Any:
+    picks = list(places)
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(I32, len(picks)), picks))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    view, lanes = context.make_array(kind)(context, builder, array), Lanes(kind.dtype)
+    if config.BOUNDSCHECK:
+        for place in (start, builder.add(start, I64(lanes.count - 1))):
+            cgutils.do_boundscheck(context, builder, place, view.nitems)
+    pointer = context.get_value_type(lanes).as_pointer()
+    return builder.bitcast(builder.gep(view.data, [start]), pointer)
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """A register from `array.ravel()[start:]`. The array must be contiguous."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=1)
+
+    return Lanes(array.dtype)(array, types.intp), build
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=1)
+
+    return types.void(array, types.intp, Lanes(array.dtype)), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Ask for `array.ravel()[place]` ahead of its use. Harmless out of bounds."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    kind = Lanes(value)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(kind), None)
+        first = builder.insert_element(empty, args[0], I32(0))
+        return shuffle(builder, first, first, [0] * kind.count)
+
+    return kind(value), build
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    return vector.dtype(vector, types.intp), lambda c, builder, s, a: builder.extract_element(*a)
+
+
+@intrinsic
+def shift_in(_: Any, before: Any, vector: Any) -> Any:
+    """The vector moved up one lane, with the last lane of `before` in front."""
+    places = range(vector.count - 1, 2 * vector.count - 1)
+    return vector(before, vector), lambda c, builder, s, a: shuffle(builder, a[0], a[1], places)
+
+
+@intrinsic
+def to_float(_: Any, vector: Any) -> Any:
+    kind = Lanes(types.float32)
+    return kind(vector), lambda c, builder, s, a: builder.sitofp(a[0], c.get_value_type(kind))
+
+
+@intrinsic
+def at_most(_: Any, left: Any, right: Any) -> Any:
+    """A bit mask of the lanes where left <= right. NaN is never at most anything."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(left.count))
+        return builder.zext(bits, I64)
+
+    return types.int64(left, left), build
+
+
+@intrinsic
+def lowest_bit(_: Any, mask: Any) -> Any:
+    return mask(mask), lambda c, builder, s, a: builder.cttz(a[0], cgutils.true_bit)
+
+
+def _choice(comparison: str) -> Any:
+    @intrinsic
+    def choose(_: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(comparison, *args), *args)
+
+        return left(left, left), build
+
+    return choose
+
+
+def _unary(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, vector: Any) -> Any:
+        full_name = f"llvm.{name}.v{vector.count}f{vector.dtype.bitwidth}"
+        return vector(vector), lambda c, builder, s, a: call(builder, full_name, a[0].type, *a)
+
+    return apply
+
+
+def _arithmetic(function: Callable[..., Any], instruction: str) -> None:
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Lanes) and left == right else None
+
+    @lower_builtin(function, Lanes, Lanes)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args, flags=["contract"])
+
+
+least, greatest = _choice("<"), _choice(">")  # where either is NaN, both give the second
+magnitude, root = _unary("fabs"), _unary("sqrt")
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")
