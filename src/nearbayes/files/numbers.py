@@ -22,7 +22,7 @@ def parse_numbers(cells: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.
     Only a cell such as 1,234 needs a decimal mark. The rest of its column settles it if it can,
     and otherwise `decimal`, the file's mark.
     """
-    plain = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    plain = cells.str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None)
     if decimal == "." and not cells.filter(plain.is_null()).str.contains(_NO_LETTERS).any():
         return plain, pl.Series(dtype=pl.Boolean)
     point, comma = _both_readings(cells)

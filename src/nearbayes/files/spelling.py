@@ -10,6 +10,8 @@ from typing import Any
 MISSING = frozenset({"", "?", "-", "--", "–", "—", ".", "\\n", "<na>", "nat"}) | frozenset(
     {"na", "n/a", "n.a.", "#n/a", "nan", "null"}
 )
+_UNSEEN = re.compile("[\0\u200b\u200e\u200f\ufeff]")
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")  # 5.0 is how many programs write the label 5
 
 
@@ -28,10 +30,20 @@ def as_written(value: Any) -> str:
 
 def key_of(spelling: str) -> str:
     """What all spellings of one value share. Single letters keep their case: they are codes."""
-    key = " ".join(unicodedata.normalize("NFC", spelling).replace("\ufeff", "").split())
+    key = " ".join(_UNSEEN.sub("", unicodedata.normalize("NFKC", spelling)).split())
     if whole := _WHOLE.fullmatch(key):
         return whole[1]
     return key.casefold() if len(key) > 1 else key
+
+
+def loose_key(name: str) -> str:
+    """The same for bill_length, Bill Length and billLength."""
+    return re.sub(r"[\s_-]+", "", key_of(name).casefold())
+
+
+def visible(text: str, keep: str = "") -> str:
+    """The text with its control characters spelt out, so that no terminal obeys them."""
+    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def commonest_spellings(counts: Mapping[str, int]) -> tuple[dict[str, str], str]:
@@ -50,7 +62,7 @@ def find_name(wanted: str, names: Sequence[str]) -> str | None:
     """The column that `wanted` means: the closest in spelling, if only one is that close."""
     if wanted in names:
         return wanted
-    for loosen in (key_of, lambda name: re.sub(r"[\s_-]+", "", key_of(name).casefold())):
+    for loosen in (key_of, loose_key):
         key = loosen(wanted)
         matches = [name for name in names if loosen(name) == key]
         if len(matches) == 1:

@@ -21,7 +21,8 @@ from nearbayes.features.columns.guess import (
     looks_like_embedding,
     with_values,
 )
-from nearbayes.features.columns.source import MOST_COLUMNS, Cells, Source, as_source
+from nearbayes.features.columns.source import Cells, Source, as_source
+from nearbayes.files.limits import MOST_COLUMNS
 from nearbayes.files.spelling import find_name, listed, no_such_column
 from nearbayes.files.stored import Stored, require
 
@@ -237,7 +238,7 @@ def _check_size(source: Source) -> None:
 def _resolve(wanted: Any, source: Source) -> list[str]:
     names = []
     for name in [wanted] if isinstance(wanted, str) else wanted or ():
-        if source.table is not None and isinstance(name, str):
+        if source.table is not None and source.matrix is None and isinstance(name, str):
             names.append(source.table.column(name))
         elif isinstance(name, int | np.integer) and 0 <= name < len(source.names):
             names.append(source.names[name])
@@ -257,6 +258,7 @@ def _guess_columns(
         fixed = dict(zip(_resolve(kinds, source), (kinds or {}).values(), strict=True))
     asked, unwanted = set(_resolve(use, source)), set(_resolve(ignore, source))
     label = None if source.table is None else source.table.label
+    unwanted.update(() if source.table is None else source.table.aside)
     columns = {
         name: Column(name, "label") if name == label else Column(name, "ignored", "not asked for")
         for name in source.names

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -14,7 +14,6 @@ from nearbayes.errors import InputError
 from nearbayes.files.table import Table
 
 Cells = Any  # a list, a NumPy array of numbers or times, or a Polars series
-MOST_COLUMNS = 100_000
 
 
 @dataclass(slots=True)
@@ -58,8 +57,9 @@ def as_source(X: Any) -> Source:
     if isinstance(X, np.ndarray):
         return _from_array(np.asarray(X.filled(np.nan) if np.ma.isMaskedArray(X) else X))
     if isinstance(X, Table):
-        frame = X.frame
-        return Source(len(X), frame.columns, frame.to_series, X.named, table=X)
+        if (matrix := X.matrix()) is not None:
+            return replace(_from_array(matrix), table=X)
+        return Source(len(X), X.frame.columns, X.frame.to_series, X.named, table=X)
     if isinstance(X, str | bytes):
         raise InputError("X is one bare string. Put it in a list, as in predict([text]).")
     if isinstance(X, Mapping):

@@ -1,0 +1,182 @@
+"""Every format but CSV: each yields its rows as sheets of a bounded size where it can."""
+
+import io
+import json
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearbayes.errors import InputError
+from nearbayes.files.dialect import Dialect
+from nearbayes.files.header import Margins, find_header
+from nearbayes.files.limits import LARGEST_WORKBOOK
+from nearbayes.files.numbers import decimal_mark
+from nearbayes.files.spelling import find_name, listed
+from nearbayes.files.streams import BLOCK, open_bytes, read_blocks
+from nearbayes.files.table import Sheet
+
+Content = Path | bytes  # bytes where there is no file to seek in
+
+
+def read_lines(blocks: Iterable[str], column: str) -> Iterator[Sheet]:
+    for block in blocks:
+        yield Sheet(pl.DataFrame({column: block.split("\n")[:-1]}), named=False)
+
+
+def read_json_lines(blocks: Iterable[str], name: str, dialect: Dialect) -> Iterator[Sheet]:
+    lines = 0
+    seen: dict[str, None] = {}
+    for block in blocks:
+        if block.strip():
+            try:
+                frame = _flat(pl.read_ndjson(block.encode(), infer_schema_length=None))
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                frame = _from_objects(_parse_lines(block, name, lines))
+            seen |= dict.fromkeys(frame.columns)  # an object may leave out what it lacks
+            absent = [key for key in seen if key not in frame.columns]
+            empty = [pl.Series(key, [None] * frame.height) for key in absent]
+            yield Sheet(frame.hstack(empty), dialect.decimal or ".")
+        lines += block.count("\n")
+
+
+def read_json(text: str, name: str, dialect: Dialect) -> Iterator[Sheet]:
+    try:
+        objects = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not JSON ({error}). Mend it there.") from error
+    if not isinstance(objects, list) or not all(isinstance(row, dict) for row in objects):
+        raise InputError(f"{name} is not a list of JSON objects. Give one object for each row.")
+    yield Sheet(_from_objects(objects), dialect.decimal or ".")
+
+
+def _parse_lines(block: str, name: str, before: int) -> list[dict[str, Any]]:
+    objects = []
+    for number, line in enumerate(block.split("\n"), before + 1):
+        try:
+            if line.strip():
+                objects.append({**json.loads(line)})
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(
+                f"{name}, line {number} is not a JSON object: {line[:60]!r}. "
+                "Give one whole object on each line."
+            ) from error
+    return objects
+
+
+def _from_objects(objects: list[dict[str, Any]]) -> pl.DataFrame:
+    return _flat(pl.DataFrame(objects, infer_schema_length=None, strict=False))
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """Nested objects become columns such as user.age."""
+    while nested := [column.name for column in frame if column.dtype == pl.Struct]:
+        frame = frame.unnest(pl.selectors.by_name(nested), separator=".")
+    return frame
+
+
+def read_parquet(content: Content, whole: bool) -> Iterator[Sheet]:
+    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+    if whole:
+        yield Sheet(_flat(scan.collect()))
+        return
+    head = scan.head(100).collect()
+    rows = max(int(4 * BLOCK * head.height / (head.estimated_size() + 1)), 1)
+    for frame in scan.collect_batches(chunk_size=min(rows, 100_000)) if head.height else [head]:
+        yield Sheet(_flat(frame))
+
+
+def read_npy(content: Content, name: str, whole: bool) -> Iterator[Sheet]:
+    try:
+        if isinstance(content, bytes):
+            matrix = np.load(io.BytesIO(content))
+        else:
+            matrix = np.load(content, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{name} is cut short or holds objects. Save numbers again.") from error
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.size:
+        raise InputError(
+            f"{name} holds {matrix.dtype} of shape {matrix.shape}. Give numbers, rows by columns."
+        )
+    dtype = np.float32 if matrix.itemsize <= 2 or matrix.dtype == np.float32 else np.float64
+    step = len(matrix) if whole else max(4 * BLOCK // matrix[0].nbytes, 1)
+    for start in range(0, len(matrix), step):
+        if isinstance(content, Path):  # pages count as ours for as long as one map lives
+            matrix = np.load(content, mmap_mode="r")
+        rows = np.ascontiguousarray(matrix[start : start + step], dtype)
+        yield Sheet(pl.Series("vector", rows).to_frame(), named=False)
+
+
+def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[Sheet]:
+    import fastexcel
+
+    _check_unpacked_size(content, name)
+    try:
+        book = fastexcel.read_excel(content if isinstance(content, bytes) else content.read_bytes())
+        heads = {
+            title: book.load_sheet(title, header_row=None, skip_rows=0, n_rows=100, dtypes="string")
+            for title in _sheet_titles(book.sheet_names, name, dialect)
+        }
+        filled = [title for title, head in heads.items() if head.height] or list(heads)
+        rows = [[cell or "" for cell in row] for row in heads[filled[0]].to_polars().iter_rows()]
+        header = find_header(rows, name, dialect)
+        # Read again below the header, where numbers keep their type and so their every digit.
+        frame = book.load_sheet(
+            filled[0], header_row=None, skip_rows=header.data_start, schema_sample_rows=None
+        ).to_polars()
+    except fastexcel.FastExcelError as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} is no readable workbook ({cause}). Save it as CSV.") from error
+    notes = list(header.notes)
+    if len(filled) > 1:
+        notes.append(f"Read the sheet {filled[0]!r}; --sheet picks one of {listed(filled)}.")
+    if frame.height:
+        frame = Margins(header, frame).clear(frame, " ", notes)
+        texts = frame.select(pl.selectors.string())
+        decimal = dialect.decimal or (decimal_mark(texts, "\t") if texts.width else ".")
+        yield Sheet(frame, decimal, header.named, tuple(notes))
+
+
+def _sheet_titles(titles: list[str], name: str, dialect: Dialect) -> list[str]:
+    if dialect.sheet is None:
+        return titles
+    if title := find_name(dialect.sheet, titles):
+        return [title]
+    raise InputError(f"{name} has no sheet {dialect.sheet!r}. Its sheets are {listed(titles)}.")
+
+
+def _check_unpacked_size(content: Content, name: str) -> None:
+    file = io.BytesIO(content) if isinstance(content, bytes) else content
+    if not zipfile.is_zipfile(file):
+        return
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+    if sum(member.file_size for member in members) > LARGEST_WORKBOOK:
+        raise InputError(f"{name} unpacks to over 2 GB, the limit. Save it as CSV or Parquet.")
+    if not any(re.match(r"xl/|content\.xml", member.filename) for member in members):
+        raise InputError(f"{name} is a zip archive or a model, not a table. Give the data itself.")
+
+
+def read_folder(folder: Path, dialect: Dialect) -> Iterator[Sheet]:
+    """A text for each file. Its label is the name of the top folder that holds it."""
+    paths = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    paths = [path for path in paths if not any(map(_is_litter, path.parts))]
+    columns = dict.fromkeys(("file", "text", "label"), pl.String)
+    rows, size = [], 0
+    for path in paths:
+        with open_bytes(str(folder / path)) as stream:
+            text = "".join(read_blocks(stream, str(folder / path), dialect.encoding)).rstrip("\n")
+        parts = [part.encode(errors="replace").decode() for part in path.parts]
+        rows.append(("/".join(parts), text, parts[0] if len(parts) > 1 else None))
+        size += len(text)
+        if size > BLOCK or path is paths[-1]:
+            yield Sheet(pl.DataFrame(rows, columns, orient="row"), aside=("file",))
+            rows, size = [], 0
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")

@@ -1,0 +1,8 @@
+"""Sizes far above real use. Past them, a file is refused before it fills the memory."""
+
+MOST_COLUMNS = 100_000
+MOST_CLASSES = 20_000
+LONGEST_ROW = 64 * 2**20  # characters
+LARGEST_WORKBOOK = 2 * 2**30  # bytes, unpacked
+# Real data packs 3 to 20 times, and rows that merely repeat a few hundred times.
+LARGEST_GZIP_RATIO = 700
