@@ -1,0 +1,115 @@
+"""The part that each character plays in a token, and which spellings are the same word."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+Split = Literal["words", "punctuation", "spaces"]
+
+UNSEEN = 0  # not looked up yet
+LETTER = 1  # a run is one token
+KATAKANA = 2  # likewise, but apart from other letters: it marks loan words in unspaced text
+MARK = 3  # belongs to the character before it
+SPACE = 4
+SINGLE = 5  # a token by itself
+EMOJI = 6  # likewise, unless a zero-width joiner ties it to the next
+FLAG = 7  # two make a token
+SYLLABLE = 8  # an unspaced alphabet: one letter says little, so overlapping pairs are the tokens
+
+_PAGE = 256
+_UNSPACED = (
+    (0x0E00, 0x0EFF, SYLLABLE),  # Thai, Lao
+    (0x1000, 0x109F, SYLLABLE),  # Myanmar
+    (0x1780, 0x17FF, SYLLABLE),  # Khmer
+    (0x1950, 0x19DF, SYLLABLE),  # Tai Le, New Tai Lue
+    (0x1A20, 0x1AAF, SYLLABLE),  # Tai Tham
+    (0x3005, 0x309F, SINGLE),  # iteration marks, Hiragana
+    (0x30A0, 0x30FF, KATAKANA),
+    (0x3100, 0x312F, SINGLE),  # Bopomofo
+    (0x31F0, 0x31FF, KATAKANA),
+    (0x3400, 0xA48F, SINGLE),  # Han, Yi
+    (0xF900, 0xFAFF, SINGLE),
+    (0x20000, 0x3FFFF, SINGLE),
+)
+_PICTURES = (
+    (0x1F1E6, 0x1F1FF, FLAG),
+    (0x1F3FB, 0x1F3FF, MARK),  # skin tones
+    (0x1F000, 0x1FAFF, EMOJI),  # whole, so that emoji newer than Python's tables are included
+    (0x231A, 0x231B, EMOJI),
+    (0x23E9, 0x23FA, EMOJI),
+    (0x2600, 0x27BF, EMOJI),
+    (0x2B05, 0x2B55, EMOJI),
+)
+# Soft hyphens, direction marks and variation selectors change a word's look, not the word.
+_INVISIBLE = re.compile(
+    "[\u00ad\u061c\u200c\u200e\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
+    "\U000e0100-\U000e01ef]"
+)
+
+
+@cache
+def roles(split: Split) -> np.ndarray:
+    """The role of each code point. It starts UNSEEN, and takes memory only where `learn` writes."""
+    return np.zeros(0x110000, np.uint8)
+
+
+def learn(character: str, split: Split) -> None:
+    """Fill in the roles of a character and its neighbours, which are likely to come next."""
+    first = ord(character) // _PAGE * _PAGE
+    page = [role(chr(code), split) for code in range(first, first + _PAGE)]
+    roles(split)[first : first + _PAGE] = page
+
+
+def role(character: str, split: Split) -> int:
+    if character.isspace():
+        return SPACE
+    if split == "spaces":
+        return LETTER
+    if len(plain := unicodedata.normalize("NFKC", character)) == 1:
+        character = plain  # a half-width or circled form plays the part of the plain one
+    code, category = ord(character), unicodedata.category(character)
+    if code == 0x200B or category in ("Cc", "Cs"):  # the zero-width space separates words
+        return SPACE
+    if category[0] == "M" or category == "Cf":
+        return MARK
+    if category[0] == "L":
+        return _within(_UNSPACED, code, LETTER)
+    if category[0] == "N" or character == "_":
+        return LETTER
+    return _within(_PICTURES, code, SINGLE if split == "punctuation" else SPACE)
+
+
+def _within(ranges: tuple[tuple[int, int, int], ...], code: int, otherwise: int) -> int:
+    return next((found for first, last, found in ranges if first <= code <= last), otherwise)
+
+
+@dataclass(frozen=True)
+class Folding:
+    """From a spelling to its word: compatibility normalisation (NFKC) and full case folding.
+
+    >>> [Folding()(spelling) for spelling in ("STRASSE", "Straße", "ｆｉｎｅ", "Don’t")]
+    ['strasse', 'strasse', 'fine', "don't"]
+    """
+
+    lowercase: bool = True
+    strip_accents: str | None = None
+
+    def __call__(self, spelling: str) -> str:
+        if not spelling.isalpha():
+            spelling = _INVISIBLE.sub("", spelling).replace("’", "'")
+        word = unicodedata.normalize("NFKC", spelling)
+        if self.lowercase and (folded := word.casefold()) != word:
+            # Turkish İ folds to an i with a second dot, which no lower-case text has.
+            word = unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
+        return self._unaccented(word) if self.strip_accents else word
+
+    def _unaccented(self, word: str) -> str:
+        parts = unicodedata.normalize("NFD", word)
+        if self.strip_accents == "ascii":
+            return parts.encode("ascii", "ignore").decode()
+        bare = "".join(part for part in parts if not unicodedata.combining(part))
+        return unicodedata.normalize("NFC", bare)

@@ -1,0 +1,185 @@
+"""Many strings in one array of UTF-8 bytes, so that none costs a Python object."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from nearbayes.simd.compile import inline, kernel
+
+END = 0xFF  # follows each string; UTF-8 never holds this byte
+PADDING = 8  # zeros after the last string, so that eight bytes can be read from anywhere
+_TAIL = b"\xff" + bytes(PADDING)
+_FEW = 64  # strings that Python sorts sooner than one more round of NumPy calls
+_DEEPEST = 256  # bytes of common prefix after which Python's comparison is the faster
+
+
+class Spans(NamedTuple):
+    """Pieces `data[begins[i]:ends[i]]` of a padded array of bytes. They may overlap."""
+
+    data: np.ndarray
+    begins: np.ndarray
+    ends: np.ndarray
+
+
+def pack(strings: Sequence[str]) -> np.ndarray:
+    """The padded bytes of some strings. A lone surrogate, which UTF-8 cannot hold, becomes "?"."""
+    try:
+        return pack_bytes(list(map(str.encode, strings)))
+    except UnicodeEncodeError:
+        return pack_bytes([string.encode(errors="replace") for string in strings])
+
+
+def pack_bytes(strings: Sequence[bytes]) -> np.ndarray:
+    packed = bytearray(b"\xff").join(strings)
+    packed += _TAIL if strings else bytes(PADDING)
+    return np.frombuffer(packed, np.uint8)
+
+
+class Strings:
+    """An unchanging list of strings."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        self.data = data
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> Self:
+        return cls(pack(list(strings)))
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Where each string begins, and where one more would."""
+        ends = (self.data == END).nonzero()[0]
+        offsets = np.zeros(len(ends) + 1, np.int64)
+        np.add(ends, 1, out=offsets[1:])
+        return offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, place: int) -> str:
+        return self._bytes(range(len(self))[place]).decode(errors="replace")
+
+    def _bytes(self, place: int) -> bytes:
+        return self.data[self.offsets[place] : self.offsets[place + 1] - 1].tobytes()
+
+    def encoded(self) -> list[bytes]:
+        return self.data.tobytes().split(b"\xff")[:-1]
+
+    def tolist(self) -> list[str]:
+        return list(map(bytes.decode, self.encoded()))
+
+    def lengths(self) -> np.ndarray:
+        """In bytes."""
+        return self.offsets[1:] - self.offsets[:-1] - 1
+
+    def are_ascii(self) -> np.ndarray:
+        # Adding one turns END to 0, and leaves only ASCII at or below 0x80.
+        return np.maximum.reduceat(self.data + 1, self.offsets)[:-1] <= 0x80
+
+    def lower(self) -> "Strings":
+        """With ASCII letters in lower case. Some may then be equal."""
+        lowered = Strings(np.frombuffer(bytearray(self.data).lower(), np.uint8))
+        lowered.offsets = self.offsets
+        return lowered
+
+    def spans(self) -> Spans:
+        return Spans(self.data, self.offsets[:-1], self.offsets[1:] - 1)
+
+    def take(self, places: np.ndarray) -> Self:
+        data, offsets = self.join(places, END, indent=0)
+        taken = type(self)(data)
+        taken.offsets = offsets
+        return taken
+
+    def join(self, places: np.ndarray, separator: int, indent: int) -> tuple[np.ndarray, ...]:
+        """Padded bytes and offsets of these strings, each followed by the separator.
+
+        `indent` more separators come first.
+        """
+        begins, ends = self.offsets[:-1].take(places), self.offsets[1:].take(places)
+        data = np.empty(indent + int((ends - begins).sum()) + PADDING, np.uint8)
+        offsets = np.empty(len(begins) + 1, np.int64)
+        data[:indent], offsets[0] = separator, indent
+        _join(self.data, begins, ends, separator, data, offsets)
+        return data, offsets
+
+    def order(self) -> np.ndarray:
+        """The places that sort distinct strings by code point, as `sorted` does.
+
+        Each round sorts integers made of a tied string's group and its next few bytes. Adding one
+        to every byte makes END the least. Distinct strings differ at or before an END, so the
+        bytes read beyond it never decide.
+        """
+        chunks = np.ndarray(len(self.data) - 7, ">u8", self.data + 1, strides=(1,))
+        order, tied = np.arange(len(self)), np.arange(len(self))
+        groups, depth = np.zeros(len(self), np.uint64), 0
+        while len(tied) > _FEW and depth < _DEEPEST:
+            width = (64 - int(groups[-1]).bit_length()) // 8
+            places = order[tied]
+            keys = chunks[self.offsets[places] + depth] >> (64 - 8 * width)
+            keys |= groups << (8 * width)
+            by_key = keys.argsort()
+            order[tied], keys = places[by_key], keys[by_key]
+            fresh = np.r_[True, keys[1:] != keys[:-1], True]
+            unsettled = (~(fresh[:-1] & fresh[1:])).nonzero()[0]
+            tied, groups = tied[unsettled], fresh[unsettled].cumsum(dtype=np.uint64)
+            depth += width
+        order[tied] = sorted(order[tied].tolist(), key=self._bytes)
+        return order
+
+
+def _chunk_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(64).as_pointer())
+
+
+@intrinsic
+def load_chunk(_: Any, data: Any, at: Any) -> Any:
+    """The eight bytes from `data[at]` on, as one integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_chunk_pointer(context, builder, signature, arguments), align=1)
+
+    return types.uint64(data, types.int64), generate
+
+
+@intrinsic
+def _store_chunk(_: Any, data: Any, at: Any, chunk: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _chunk_pointer(context, builder, signature, arguments), align=1)
+
+    return types.void(data, types.int64, types.uint64), generate
+
+
+@inline
+def append(
+    source: np.ndarray, begin: int, length: int, target: np.ndarray, at: int, separator: int
+) -> int:
+    """Copy a string and a separator to `target[at]`, spilling into what follows; return the end."""
+    done = 0
+    while done < length:
+        _store_chunk(target, at + done, load_chunk(source, begin + done))
+        done += 8
+    _store_chunk(target, at + length, np.uint64(separator))
+    return at + length + 1
+
+
+@kernel
+def _join(
+    source: np.ndarray,
+    begins: np.ndarray,
+    ends: np.ndarray,
+    separator: int,
+    target: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    at = offsets[0]
+    for i in range(len(begins)):
+        at = append(source, begins[i], ends[i] - begins[i] - 1, target, at, separator)
+        offsets[i + 1] = at
+    _store_chunk(target, at, np.uint64(0))

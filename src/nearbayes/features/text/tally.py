@@ -1,0 +1,93 @@
+"""From rows of term numbers to a sparse matrix of counts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_matrix
+
+from nearbayes.features.text.rows import Rows, running_total
+from nearbayes.simd.compile import kernel
+
+_BLANK = vars(csr_matrix((1, 1)))
+
+
+class Tally(NamedTuple):
+    """Some rows of a matrix of counts."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    counts: np.ndarray
+
+
+def tally(rows: Rows, column_of: np.ndarray, dtype: DTypeLike) -> Tally:
+    """Count each row's items by `column_of[item]`, skipping -1. Small integer types saturate.
+
+    One sort of (row, column) keys orders every row at once, with NumPy's vector instructions.
+    """
+    keys = np.empty(len(rows.items), np.int64)
+    keys = keys[: _keys(*rows, column_of, keys)]
+    keys.sort()
+    starts = np.zeros(len(rows.starts), np.int32)
+    columns, counts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    size = _runs(keys, starts, columns, counts)
+    counts = counts[:size]
+    if (dtype := np.dtype(dtype)).kind in "iu" and dtype.itemsize < 4:
+        counts = np.minimum(counts, np.iinfo(dtype).max)
+    return Tally(starts, columns[:size].copy(), counts.astype(dtype))
+
+
+def stack(tallies: list[Tally], width: int) -> csr_matrix:
+    """One matrix. The list is emptied on the way, so that no row is held twice."""
+    if len(tallies) == 1:
+        return canonical_matrix(*tallies.pop(), width)
+    starts = running_total(np.concatenate([np.diff(part.starts) for part in tallies]))
+    end = int(starts[-1])
+    index_type = np.int32 if end < 2**31 else np.int64
+    columns, counts = np.empty(end, index_type), np.empty(end, tallies[0].counts.dtype)
+    while tallies:
+        part = tallies.pop()
+        begin = end - len(part.columns)
+        columns[begin:end], counts[begin:end], end = part.columns, part.counts, begin
+    return canonical_matrix(starts.astype(index_type), columns, counts, width)
+
+
+def canonical_matrix(starts: np.ndarray, columns: np.ndarray, data: np.ndarray, width: int) -> Any:
+    """A CSR matrix of sorted, distinct columns. SciPy's checks cost more than counting a text."""
+    matrix = object.__new__(csr_matrix)
+    matrix.__dict__ = _BLANK | {
+        "_shape": (len(starts) - 1, width),
+        "indptr": starts,
+        "indices": columns,
+        "data": data,
+        "_has_canonical_format": True,
+        "_has_sorted_indices": True,
+    }
+    return matrix
+
+
+@kernel
+def _keys(starts: np.ndarray, items: np.ndarray, column_of: np.ndarray, keys: np.ndarray) -> int:
+    count = 0
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            column = column_of[np.uint32(items[np.uint64(at)])]
+            keys[np.uint64(count)] = row << 32 | column
+            count += column >= 0
+    return count
+
+
+@kernel
+def _runs(keys: np.ndarray, starts: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> int:
+    """Each run of equal keys becomes one entry. Whether a key repeats is too random to branch on."""
+    size = run = 0
+    previous = -1
+    for key in keys:
+        fresh = key != previous
+        size += fresh
+        run = 1 if fresh else run + 1
+        columns[np.uint64(size - 1)], counts[np.uint64(size - 1)] = key & 0xFFFFFFFF, run
+        starts[np.uint64((key >> 32) + 1)], previous = size, key
+    for row in range(1, len(starts)):
+        starts[row] = max(starts[row], starts[row - 1])
+    return size

@@ -1,0 +1,166 @@
+"""Which terms to count in tokenised texts: words or stems, their n-grams, or their letters'."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nearbayes.features.text.grams import Unit, grams
+from nearbayes.features.text.rows import Rows
+from nearbayes.features.text.scanning import scan
+from nearbayes.features.text.strings import Spans
+from nearbayes.features.text.tally import Tally, stack, tally
+from nearbayes.features.text.tokens import Tokens, follow, tokenise
+from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
+from nearbayes.files.stored import Stored, require
+from nearbayes.simd.threads import map_threads
+
+_BLOCK = 32_000  # terms; a block's spans and keys stay in the second-level cache
+_LETTERS = 5  # in a typical word, to size blocks of character n-grams
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Texts by terms, as canonical CSR matrices."""
+
+    matrix: Any
+    vocabulary: Vocabulary
+    unknown: Any = None  # counts of the terms outside a given vocabulary, in unnamed columns
+
+
+class _Found(NamedTuple):
+    """`expand(block)` lists each text's terms as numbers that `term_of` turns into places."""
+
+    terms: Vocabulary
+    blocks: list[Any]
+    term_of: np.ndarray | None = None
+    expand: Callable[[Rows], Rows] | None = None
+
+
+@dataclass(frozen=True)
+class Terms(Stored):
+    """N-grams of words, of characters ("char"), or of characters within a word ("char_wb").
+
+    Stop words go first, then words become stems if there is a language.
+
+    >>> counts = Terms("word", 1, 2, language="english").count(tokenise(["Cats chase cats"]))
+    >>> counts.vocabulary.tolist(), counts.matrix.toarray().tolist()
+    (['cat', 'cat chase', 'chase', 'chase cat'], [[2.0, 1.0, 1.0, 1.0]])
+    """
+
+    unit: Unit = "word"
+    shortest: int = 1
+    longest: int = 1
+    language: str | None = None
+    stop_words: tuple[str, ...] = ()
+
+    def count(
+        self,
+        tokens: Tokens,
+        vocabulary: Vocabulary | None = None,
+        dtype: DTypeLike = np.float32,
+        *,
+        unknown: bool = True,
+    ) -> Counts:
+        """Count the terms of a vocabulary; or all terms, which then form a sorted vocabulary."""
+        found = self._find(self.words(tokens))
+        if vocabulary is None:
+            vocabulary, columns = found.terms.sorted()
+            (matrix,) = _matrices(found, [(columns, len(vocabulary))], dtype)
+            return Counts(matrix, vocabulary)
+        columns = vocabulary.find(found.terms)
+        layouts = [(columns, len(vocabulary))]
+        if unknown:
+            outside = (columns < 0).nonzero()[0]
+            others = np.full(len(columns), -1, np.int32)
+            others[outside] = np.arange(len(outside), dtype=np.int32)
+            layouts.append((others, len(outside)))
+        matrix, *rest = _matrices(found, layouts, dtype)
+        return Counts(matrix, vocabulary, *rest)
+
+    def words(self, tokens: Tokens) -> Tokens:
+        """The tokens without stop words, and stemmed."""
+        if self.stop_words:
+            tokens = tokens.without(self._stop_list.find(tokens.words) >= 0)
+        return tokens.stemmed(self.language) if self.language else tokens
+
+    def written(self, tokens: Tokens) -> dict[str, str]:
+        """The commonest spelling of each word or stem."""
+        return self.words(tokens).commonest_spellings()
+
+    def locate(
+        self, text: str, vocabulary: Vocabulary, *, punctuation: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each occurrence of a known term: its column, and `text[begin:end]`, its words."""
+        tokens = self.words(tokenise([text], punctuation=punctuation))
+        _, written = scan([text], "punctuation" if punctuation else "words")
+        kept = (tokens.word_of[tokens.rows.items] >= 0).nonzero()[0]
+        rows = tokens.rows.mapped(tokens.word_of)
+        if self.unit == "char_wb":
+            rows = Rows(np.arange(len(kept) + 1), rows.items)
+        _, spans = self._grams(tokens.words, rows)
+        columns = vocabulary.index.find(spans)
+        known = columns >= 0
+        lengths = tokens.words.lengths()[rows.items]
+        word_ends = (lengths + 1).cumsum()
+        first = word_ends.searchsorted(spans.begins[known], "right").clip(max=len(kept) - 1)
+        last = np.maximum((word_ends - lengths).searchsorted(spans.ends[known]) - 1, first)
+        characters = (written.data & 0xC0 != 0x80).cumsum() - 1
+        begins, ends = written.begins[kept[first]], written.ends[kept[last]]
+        return columns[known], characters[begins], characters[ends]
+
+    @cached_property
+    def _stop_list(self) -> Vocabulary:
+        return Vocabulary.of(set(self.stop_words))
+
+    def _grams(self, words: Vocabulary, rows: Rows) -> tuple[np.ndarray, Spans]:
+        return grams(words, rows, self.unit, self.shortest, self.longest)
+
+    def _find(self, tokens: Tokens) -> _Found:
+        words, word_of = tokens.words, tokens.word_of
+        if self.unit == "word" and self.longest == 1:
+            return _Found(words, tokens.rows.blocks(_BLOCK), term_of=word_of)
+        per_word = (self.longest - self.shortest + 1) * (1 if self.unit == "word" else _LETTERS)
+        size = max(_BLOCK // per_word, 1)
+        blocks = tokens.rows.blocks(size)
+        if self.unit != "char_wb":
+            return _Found(*intern_blocks(lambda b: self._grams(words, b.mapped(word_of)), blocks))
+
+        # N-grams within a word are found once per distinct word, and then only copied.
+        alone = Rows(np.arange(len(words) + 1), np.arange(len(words), dtype=np.int32))
+        terms, parts = intern_blocks(lambda block: self._grams(words, block), alone.blocks(size))
+        grams_of_word = Rows.join(parts)
+
+        def expand(block: Rows) -> Rows:
+            block = block.mapped(word_of)
+            listed = grams_of_word.take(block.items)
+            return Rows(listed.starts[block.starts], listed.items)
+
+        return _Found(terms, blocks, expand=expand)
+
+    def _loaded(self) -> None:
+        require(self.unit in get_args(Unit), "the unit of some terms")
+        sizes = self.shortest, self.longest
+        require(all(type(size) is int for size in sizes), "the length of some terms")
+        require(1 <= self.shortest <= self.longest < 2**31, "the length of some terms")
+        require(isinstance(self.language, str | None), "a language")
+        require(all(isinstance(word, str) for word in self.stop_words), "a stop word")
+
+
+def _matrices(found: _Found, layouts: list[tuple[np.ndarray, int]], dtype: DTypeLike) -> list[Any]:
+    """One matrix for each layout: the column of each term or -1, and the width."""
+    column_of = [
+        columns if found.term_of is None else follow(found.term_of, columns)
+        for columns, _ in layouts
+    ]
+
+    def count(place: int) -> list[Tally]:
+        block, found.blocks[place] = found.blocks[place], None  # its memory is needed for counts
+        rows = found.expand(block) if found.expand else block
+        return [tally(rows, columns, dtype) for columns in column_of]
+
+    parts = list(map(list, zip(*map_threads(count, range(len(found.blocks))), strict=True)))
+    return [stack(tallies, width) for tallies, (_, width) in zip(parts, layouts, strict=True)]

@@ -1,0 +1,144 @@
+"""Texts as sequences of words. All work on a word's letters is done once per distinct word."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from nearbayes.errors import InputError
+from nearbayes.features.text.characters import Folding, Split
+from nearbayes.features.text.rows import Rows, cut, running_total
+from nearbayes.features.text.scanning import scan
+from nearbayes.features.text.strings import Spans, Strings, pack_bytes
+from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
+
+_BLOCK = 100_000  # characters; a block's bytes and spans stay in the second-level cache
+_FOLDING = Folding()
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """Each text is a row of spellings, and each spelling stands for a word or is dropped.
+
+    Every word occurs in some text. The order of `spellings` and `words` means nothing.
+    """
+
+    rows: Rows
+    spellings: Vocabulary
+    word_of: np.ndarray  # per spelling; -1 where dropped
+    words: Vocabulary
+
+    @classmethod
+    def of_lists(cls, lists: Sequence[Sequence[str]]) -> Self:
+        """Tokens that someone else has split and folded."""
+        starts = running_total(np.fromiter(map(len, lists), np.int64, len(lists)))
+        words, (items,) = Vocabulary.distinct(Strings.of(chain.from_iterable(lists)))
+        return cls(Rows(starts, items), words, np.arange(len(words), dtype=np.int32), words)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The number of tokens before each text, dropped ones included."""
+        return self.rows.starts
+
+    def take(self, texts: np.ndarray) -> Self:
+        rows = self.rows.take(texts)
+        unused = np.ones(len(self.words) + 1, bool)  # the last is for the dropped
+        unused[self.word_of[rows.items]] = False
+        return replace(self, rows=rows).without(unused[:-1])
+
+    def without(self, dropped: np.ndarray) -> Self:
+        """Drop the words that a mask marks."""
+        if not dropped.any():
+            return self
+        kept = (~dropped).nonzero()[0]
+        places = np.full(len(dropped), -1, np.int32)
+        places[kept] = np.arange(len(kept), dtype=np.int32)
+        return self._renamed(self.words.take(kept), places)
+
+    def stemmed(self, language: str) -> Self:
+        stems = stem(self.words.encoded(), language)
+        words, (places,) = Vocabulary.distinct(Strings(pack_bytes(stems)))
+        return self._renamed(words, places)
+
+    def _renamed(self, words: Vocabulary, places: np.ndarray) -> Self:
+        return type(self)(self.rows, self.spellings, follow(self.word_of, places), words)
+
+    def commonest_spellings(self) -> dict[str, str]:
+        """How each word is most often written. Ties go to the spelling that sorts last."""
+        counts = np.bincount(self.rows.items, minlength=len(self.spellings))
+        by_spelling = self.spellings.order()
+        rising = by_spelling[counts[by_spelling].argsort(kind="stable")]
+        best = np.zeros(len(self.words) + 1, np.int64)
+        np.maximum.at(best, self.word_of[rising], np.arange(len(rising)))
+        written = self.spellings.take(rising[best[:-1]])
+        return dict(zip(self.words.tolist(), written.tolist(), strict=True))
+
+
+def tokenise(
+    texts: Sequence[str],
+    *,
+    punctuation: bool = False,
+    spaces_only: bool = False,
+    folding: Folding = _FOLDING,
+) -> Tokens:
+    """Split texts into words. With `punctuation`, each mark and symbol is a word too.
+
+    >>> sorted(tokenise(["Don't PANIC, 猫!"], punctuation=True).words.tolist())
+    ['!', ',', "don't", 'panic', '猫']
+    """
+    split: Split = "spaces" if spaces_only else "punctuation" if punctuation else "words"
+    if len(texts) <= 1:
+        bounds = [(0, len(texts))]
+    else:
+        bounds = cut(running_total(np.fromiter(map(len, texts), np.int64, len(texts)) + 1), _BLOCK)
+
+    def spans_of(block: tuple[int, int]) -> tuple[np.ndarray, Spans]:
+        return scan(texts[block[0] : block[1]], split)
+
+    spellings, blocks = intern_blocks(spans_of, bounds)
+    words, word_of = _folded(spellings, folding)
+    tokens = Tokens(Rows.join(blocks), spellings, word_of, words)
+    return tokens.without(words.lengths() == 0)  # folding can remove a whole token
+
+
+def _folded(spellings: Vocabulary, folding: Folding) -> tuple[Vocabulary, np.ndarray]:
+    """The words, and the word of each spelling. ASCII spellings cost no Python call each."""
+    foreign = ~spellings.are_ascii()
+    if not foreign.any():
+        words, (word_of,) = Vocabulary.distinct(
+            spellings.lower() if folding.lowercase else spellings
+        )
+        return words, word_of
+    easy, hard = (~foreign).nonzero()[0], foreign.nonzero()[0]
+    plain = spellings.take(easy)
+    folded = Strings.of(map(folding, spellings.take(hard).tolist()))
+    word_of = np.empty(len(spellings), np.int32)
+    words, (word_of[easy], word_of[hard]) = Vocabulary.distinct(
+        plain.lower() if folding.lowercase else plain, folded
+    )
+    return words, word_of
+
+
+def follow(places: np.ndarray, onward: np.ndarray) -> np.ndarray:
+    """`onward[places]`, where -1 stays -1."""
+    return np.concatenate((onward, _NOWHERE)).take(places)
+
+
+_NOWHERE = np.array([-1], np.int32)
+
+
+def stem(words: list, language: str) -> list:
+    """Snowball stems of strings, or of UTF-8 bytes."""
+    import Stemmer
+
+    try:
+        stemmer = Stemmer.Stemmer(language, 0)  # no cache: the words are distinct already
+    except (KeyError, TypeError, AttributeError):
+        known = ", ".join(Stemmer.algorithms())
+        raise InputError(f"There is no stemmer for {language!r}. Choose from: {known}.") from None
+    return stemmer.stemWords(words)
