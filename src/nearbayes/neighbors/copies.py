@@ -1,0 +1,112 @@
+"""Rows that are written more than once. An index holds only the first copy of each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearbayes.files.stored import Stored, require
+from nearbayes.search import Neighbours, group_copies
+from nearbayes.simd.compile import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Copies(Stored):
+    """`heads[row]` is the row's first copy, or -1 if the row takes no part.
+
+    Where every row is its own first copy, `heads` is None and costs no memory.
+    """
+
+    count: int
+    heads: np.ndarray | None = None
+
+    @classmethod
+    def find(cls, rows: Any, weights: np.ndarray | None = None, *, alike: bool = True) -> "Copies":
+        """Group equal rows, if equal rows are `alike`. Those of weight zero take no part."""
+        first, group = group_copies(rows) if alike else (np.arange(rows.shape[0]),) * 2
+        if weights is not None and not weights.all():
+            present = np.flatnonzero(weights)
+            first = np.full(len(first), len(group))
+            np.minimum.at(first, group[present], present)
+            return cls(len(group), np.where(weights > 0, first[group], -1))
+        return cls(len(group), None if len(first) == len(group) else first[group])
+
+    @property
+    def first(self) -> np.ndarray | None:
+        """The rows to index, or None for all of them."""
+        return None if self.heads is None else np.flatnonzero(self.heads == np.arange(self.count))
+
+    @cached_property
+    def present(self) -> int:
+        return self.count if self.heads is None else int(np.count_nonzero(self.heads >= 0))
+
+    def heads_of(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.heads is None else self.heads[rows]
+
+    def nearest(self, found: Neighbours, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The distances and rows of the k nearest, copies included, as queries x k matrices.
+
+        Where fewer rows are at a defined distance, the first of the others follow, at NaN.
+        """
+        shape = len(found.starts) - 1, k
+        if self.heads is None and len(found.rows) == shape[0] * k:
+            return found.distances.reshape(shape), found.rows.reshape(shape)
+        distances, rows = np.full(shape, np.nan), np.full(shape, -1)
+        _list_copies(found.starts, found.rows, found.distances, self._next, distances, rows)
+        if len(short := np.flatnonzero(rows[:, -1] < 0)):
+            spare = np.arange(k) if self.heads is None else np.flatnonzero(self.heads >= 0)[:k]
+            for query in short:
+                empty = rows[query] < 0
+                rows[query, empty] = spare[~np.isin(spare, rows[query])][: empty.sum()]
+        return distances, rows
+
+    @cached_property
+    def _next(self) -> np.ndarray:
+        """Each row's next copy, or -1."""
+        following = np.full(self.count, -1)
+        if self.heads is not None:
+            later = np.flatnonzero((self.heads >= 0) & (self.heads != np.arange(self.count)))
+            later = later[np.argsort(self.heads[later], kind="stable")]
+            heads = self.heads[later]
+            opens = np.diff(heads, prepend=-1) != 0
+            following[np.where(opens, heads, np.roll(later, 1))] = later
+        return following
+
+    def _loaded(self) -> None:
+        require(isinstance(self.count, int) and self.count > 0, "number of rows")
+        if (heads := self.heads) is not None:
+            require(heads.dtype == np.int64 and heads.shape == (self.count,), "copies")
+            require(((heads >= -1) & (heads <= np.arange(self.count))).all(), "copies")
+
+
+@kernel
+def _list_copies(
+    starts: np.ndarray,
+    heads: np.ndarray,
+    head_distances: np.ndarray,
+    following: np.ndarray,
+    distances: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    k = rows.shape[1]
+    for query in range(len(rows)):
+        listed = 0
+        for entry in range(starts[query], starts[query + 1]):
+            row, distance = heads[entry], head_distances[entry]
+            while row >= 0:
+                place = listed  # the copies of tied rows interleave, in order of row number
+                while (
+                    place > 0
+                    and distances[query, place - 1] == distance
+                    and rows[query, place - 1] > row
+                ):
+                    if place < k:
+                        rows[query, place] = rows[query, place - 1]
+                        distances[query, place] = distance
+                    place -= 1
+                if place == k:
+                    break
+                rows[query, place], distances[query, place] = row, distance
+                listed = min(listed + 1, k)
+                row = following[row]

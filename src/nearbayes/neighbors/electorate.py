@@ -1,0 +1,157 @@
+"""Labelled rows behind an index: polls for new rows, and for rows left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.files.stored import Stored, require
+from nearbayes.neighbors.ballots import Ballots, Counts
+from nearbayes.neighbors.copies import Copies
+from nearbayes.neighbors.poll import Poll
+from nearbayes.search import Neighbours, Searcher
+
+_LISTED = 1 << 21  # neighbours held at a time
+_VALUES = 1 << 24  # values of chosen rows copied at a time
+
+
+def search_blocks(
+    searcher: Searcher, queries: Any, k: int, chosen: np.ndarray | None = None
+) -> Iterator[tuple[slice, Neighbours]]:
+    """Search with ties for `queries`, or for `queries[chosen]`, a block at a time.
+
+    A query may tie with every row. So the first block is small enough for that, and later ones
+    grow only as far as the lists so far allow.
+    """
+    count = queries.shape[0] if chosen is None else len(chosen)
+    most = count if chosen is None or sparse.issparse(queries) else _VALUES // queries.shape[1]
+    start, size = 0, max(_LISTED // searcher.rows.shape[0], 16)
+    while start < count or start == 0:
+        block = slice(start, min(start + min(size, most + 1), count))
+        if chosen is not None:
+            found = searcher.search(queries[chosen[block]], k)
+        else:
+            found = searcher.search(queries if size >= count and not start else queries[block], k)
+        yield block, found
+        start = max(block.stop, 1)
+        size = min(64 * size, _LISTED * (block.stop - block.start) // (len(found.rows) + 1) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Electorate(Stored):
+    """An index over `ballots.copies.first`. Several indexes may share one set of ballots."""
+
+    searcher: Searcher
+    ballots: Ballots
+
+    @classmethod
+    def fit(
+        cls,
+        rows: Any,
+        labels: np.ndarray,
+        classes: int,
+        weights: np.ndarray | None = None,
+        metric: str = "euclidean",
+        **search_options: Any,
+    ) -> "Electorate":
+        """Index `rows`, which are kept by reference, under labels from 0 to `classes` - 1."""
+        copies = Copies.find(rows, weights)
+        searcher = Searcher(rows, metric, members=copies.first, **search_options)
+        return cls(searcher, Ballots.count(copies, labels, classes, weights))
+
+    def poll(self, queries: Any, k: int) -> Poll:
+        """A poll deep enough for any vote of up to k."""
+        blocks = search_blocks(self.searcher, queries, k)
+        return Poll.join([self.ballots.poll(found).condensed(k) for _, found in blocks])
+
+    def left_out(
+        self, k: int, rows: np.ndarray | None = None, without: str | np.ndarray = "row"
+    ) -> Poll:
+        """Poll training rows (all, by default), each as if part of the data had never been seen.
+
+        `without` is "row", "copies" (the row and its copies), "seat" (one of the rows that a
+        heavy row stands for), or each training row's group, as integers from 0. A row of weight
+        zero has no copies.
+        """
+        rows = np.arange(self.ballots.copies.count) if rows is None else rows
+        return self._left_out(k, k + 1, rows, _Absence.of(self.ballots, rows, without))
+
+    def _left_out(self, k: int, depth: int, rows: np.ndarray, absence: "_Absence") -> Poll:
+        polls, short = [], []
+        for block, found in search_blocks(self.searcher, self.searcher.rows, depth, rows):
+            poll = absence.remove(self.ballots.listed(found), rows[block])
+            short.append(np.zeros(len(poll), dtype=bool))
+            if absence.spans_rows:
+                filled = np.bincount(poll.queries, poll.seats, len(poll))
+                short[-1] = (filled < k) & (np.diff(found.starts) >= depth)
+            absent = absence.by_class(rows[block])
+            polls.append(self.ballots.with_rest(poll, found.rest, absent).condensed(k))
+        again = np.flatnonzero(np.concatenate(short))
+        if not len(again):
+            return Poll.join(polls)
+        # Their own groups crowded these lists.
+        polls.append(self._left_out(k, 4 * depth, rows[again], absence))
+        order = np.arange(len(rows))
+        order[again] = len(rows) + np.arange(len(again))
+        return Poll.join(polls).take(order)
+
+    def _loaded(self) -> None:
+        require(self.searcher.rows.shape[0] == self.ballots.copies.count, "one label for each row")
+
+
+@dataclass(frozen=True, eq=False)
+class _Absence:
+    """What each group of rows takes with it when it is left out."""
+
+    ballots: Ballots
+    groups: np.ndarray
+    spans_rows: bool  # whether a group may hold more than one distinct row
+    cells: Counts  # groups x (first copy, label)
+    classes: Counts  # groups x classes
+
+    @classmethod
+    def of(cls, ballots: Ballots, rows: np.ndarray, without: str | np.ndarray) -> "_Absence":
+        everyone = np.arange(ballots.copies.count)
+        heads = ballots.copies.heads_of(everyone)
+        if isinstance(without, str):
+            groups = {"row": everyone, "seat": everyone, "copies": heads + 1}[without]
+        else:
+            groups = without
+        wanted = np.zeros(groups.max() + 1, dtype=bool)
+        wanted[groups[rows]] = True
+        members = np.flatnonzero(wanted[groups] & (heads >= 0))
+        owners, labels, width = groups[members], ballots.labels[members], ballots.classes
+        leaving = ballots
+        if isinstance(without, str) and without == "seat" and ballots.weights is not None:
+            leaving = replace(ballots, weights=np.minimum(ballots.weights, 1))
+        cells = owners, heads[members] * width + labels
+        return cls(
+            ballots,
+            groups,
+            not isinstance(without, str),
+            leaving.sum(members, cells, (len(wanted), len(heads) * width)),
+            leaving.sum(members, (owners, labels), (len(wanted), width)),
+        )
+
+    def by_class(self, rows: np.ndarray) -> Counts:
+        groups = self.groups[rows]
+        return Counts(self.classes.seats[groups], self.classes.weights[groups])
+
+    def remove(self, poll: Poll, rows: np.ndarray) -> Poll:
+        """Take out of each query's list what its group put there."""
+        if self.spans_rows:
+            entries = np.arange(len(poll.rows))
+        else:
+            entries = np.flatnonzero(poll.rows == poll.spread(self.ballots.copies.heads_of(rows)))
+        if not len(entries):
+            return poll
+        owners = poll.spread(self.groups[rows])[entries]
+        cells = poll.rows[entries] * self.ballots.classes + poll.labels[entries]
+        seats = weights = poll.seats.copy()
+        seats[entries] -= self.cells.seats[owners, cells]
+        if self.ballots.weights is not None:
+            weights = poll.weights.copy()
+            weights[entries] = np.maximum(weights[entries] - self.cells.weights[owners, cells], 0)
+        return replace(poll, seats=seats, weights=weights).where(seats > 0.5)

@@ -1,0 +1,206 @@
+"""What `NearestNeighbors` and `KNeighborsClassifier` share: the rows, the index, the queries."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MultiOutputMixin
+
+from nearbayes.errors import InputError
+from nearbayes.features.inputs import check_rows, require_fitted, row_numbers
+from nearbayes.features.scaling import Scaling
+from nearbayes.files.stored import Stored, require
+from nearbayes.neighbors.copies import Copies
+from nearbayes.neighbors.parameters import (
+    OWN_METRICS,
+    check_k,
+    check_parameters,
+    effective_metric,
+    index_metric,
+    search_options,
+)
+from nearbayes.neighbors.training import TrainingRows
+from nearbayes.search import Searcher
+from nearbayes.simd.threads import using_threads
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedRows(Stored):
+    """Everything that fitting finds. Without scaling, all parts share the caller's rows."""
+
+    training: TrainingRows
+    scaling: Scaling | None
+    copies: Copies
+    searcher: Searcher
+
+    def _loaded(self) -> None:
+        count, width = self.training.rows.shape
+        require(self.searcher.rows.shape == (count, width), "indexed rows")
+        require(self.copies.count == count, "copies")
+        require(self.scaling is None or len(self.scaling.factor) == width, "scaling")
+
+
+class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
+    _saved = ("_index", "effective_metric_", "effective_metric_params_")
+
+    n_neighbors: Any
+    algorithm: str
+    leaf_size: int
+    metric: Any
+    recall: float | None
+    scale: str | None
+    n_jobs: int | None
+    n_features_in_: int
+
+    # The index, and the batches that `partial_fit` has added since. They are swapped as one, so
+    # that threads which query at the same time each see a whole model.
+    _held: tuple[Any, list[TrainingRows]]
+
+    @property
+    def _index(self) -> Any:
+        require_fitted(self, "_held")
+        index, waiting = self._held
+        if waiting:
+            self._index = index = self._build(TrainingRows.join([index.training, *waiting]))
+        return index
+
+    @_index.setter
+    def _index(self, index: Any) -> None:
+        self._held = index, []
+
+    @property
+    def n_samples_fit_(self) -> int:
+        require_fitted(self, "_held")
+        index, waiting = self._held
+        return len(index.training) + sum(map(len, waiting))
+
+    @property
+    def algorithm_(self) -> str:
+        """The index in use."""
+        return self._index.searcher.algorithm
+
+    @property
+    def recall_(self) -> float:
+        """The share of true neighbours found on sampled rows; 1 for an exact index."""
+        recall = self._index.searcher.recall
+        return 1.0 if recall is None else recall
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances and numbers of each query's nearest rows; tied rows come by row number.
+
+        Without X, each training row is a query, and is not its own neighbour. Rows at no defined
+        distance come last, at distance NaN.
+        """
+        index = self._index
+        k = check_k(self._k(index) if n_neighbors is None else n_neighbors)
+        queries = index.searcher.rows if X is None else self._queries(X, index)
+        depth = k + (X is None)
+        if depth > index.copies.present:
+            raise InputError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {index.copies.present}, "
+                f"n_samples = {queries.shape[0]}"
+            )
+        with using_threads(self.n_jobs):
+            found = index.searcher.search(queries, depth, ties=False)
+        distances, rows = index.copies.nearest(found, depth)
+        if X is None:
+            others = rows != np.arange(len(rows))[:, None]
+            others[others.all(axis=1), -1] = False  # its copies crowded the row itself out
+            distances, rows = distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a queries x rows CSR matrix of ones, or of distances."""
+        if mode not in ("connectivity", "distance"):
+            raise InputError(
+                f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
+                "instead"
+            )
+        distances, rows = self.kneighbors(X, n_neighbors)
+        defined = ~np.isnan(distances)
+        starts = np.append(0, np.cumsum(defined.sum(axis=1)))
+        values = distances[defined] if mode == "distance" else np.ones(starts[-1])
+        as_array = get_config().get("sparse_interface") == "sparray"
+        graph = sparse.csr_array if as_array else sparse.csr_matrix
+        return graph((values, rows[defined], starts), shape=(len(rows), self.n_samples_fit_))
+
+    def remove(self, rows: Any) -> Self:
+        """Forget rows, given by number or as a mask. Later rows move up, as in `np.delete`."""
+        training = self._index.training
+        self._refuse_precomputed("remove")
+        kept = np.ones(len(training), dtype=bool)
+        kept[row_numbers([] if rows is None else rows, len(kept))] = False
+        if not (kept if training.weights is None else training.weights[kept]).any():
+            raise InputError("That would remove every row. Keep one, or fit a new model.")
+        self._index = self._build(training.take(np.flatnonzero(kept)))
+        return self
+
+    def _training_rows(self, X: Any, *, reset: bool) -> Any:
+        if reset:
+            self.__dict__.pop("_held", None)
+            check_parameters(self)
+            self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
+        else:
+            self._refuse_precomputed("partial_fit")
+        # An index refuses infinities itself, but a later batch does not meet one until a query.
+        return self._rows(X, reset=reset, checked=not reset)
+
+    def _rows(self, X: Any, *, reset: bool, checked: bool) -> Any:
+        if index_metric(self.effective_metric_) not in OWN_METRICS:
+            return check_rows(self, X, reset=reset, values="finite")
+        checked = checked or self.scale is not None
+        return check_rows(self, X, reset=reset, values="allow-nan" if checked else "unchecked")
+
+    def _queries(self, X: Any, index: IndexedRows) -> Any:
+        rows = self._rows(X, reset=False, checked=False)
+        if index.scaling is None:
+            return rows
+        return index.scaling.transform(rows, index.searcher.rows.dtype)
+
+    def _add(self, batch: TrainingRows) -> None:
+        if self.__sklearn_is_fitted__():
+            self._held[1].append(batch)
+        else:
+            self._index = self._build(batch)
+
+    def _build(self, training: TrainingRows) -> IndexedRows:
+        rows, scaling = training.rows, None
+        if self.scale is not None:
+            self._refuse_precomputed("scale")
+            scaling = Scaling.fit(rows, self.scale, training.weights)
+            rows = scaling.transform(rows)
+        with using_threads(self.n_jobs):
+            copies = Copies.find(rows, training.weights, alike=self.metric != "precomputed")
+            searcher = Searcher(rows, members=copies.first, **search_options(self))
+        return IndexedRows(training, scaling, copies, searcher)
+
+    def _k(self, index: Any) -> Any:
+        return self.n_neighbors
+
+    def _refuse_precomputed(self, feature: str) -> None:
+        if self.metric == "precomputed":
+            raise InputError(f"{feature} needs the rows themselves, not metric='precomputed'.")
+
+    def _loaded(self) -> None:
+        if self.__sklearn_is_fitted__():
+            require(self._index.training.rows.shape[1] == self.n_features_in_, "number of columns")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_held" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        try:
+            tags.input_tags.allow_nan = index_metric(effective_metric(self)[0]) in OWN_METRICS
+        except (TypeError, ValueError):  # `fit` names the bad parameter
+            tags.input_tags.allow_nan = False
+        return tags

@@ -1,0 +1,95 @@
+"""Choosing k and the kernel width: one search, with rows left out, tries them all."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.neighbors.curves import FLOORS, Curves, kernel_widths, score_rules
+from nearbayes.neighbors.electorate import Electorate
+from nearbayes.neighbors.voting import Decay, Voting
+
+_SAMPLE = 5000  # every k is scored on the same rows, so their differences settle early
+_LEAST_DEPTH = 50
+
+
+def tune(
+    electorate: Electorate, k: int | None, decay: Decay | None, class_weights: np.ndarray | None
+) -> tuple[Voting, Curves]:
+    """Choose k, or the kernel's width, where it is None.
+
+    The error alone is noisy, and the log loss alone buys smoothness with accuracy. So the choice
+    is the least log loss among the rules whose error is within a standard error of the least.
+    """
+    ballots = electorate.ballots
+    ks = _sizes(electorate) if k is None else np.array([k])
+    rows, seats, weights = _sample(electorate)
+    truth = ballots.labels[rows]
+    population = ballots.repeats_are_population
+    poll = electorate.left_out(int(ks[-1]), rows, "seat" if population else "copies")
+    if class_weights is not None:
+        poll, weights = poll.weighted(class_weights), weights * class_weights[truth]
+    # A row whose class vanishes with it is wrong under every rule.
+    weights = weights * (ballots.totals.seats[truth] > (1 if population else seats) + 0.5)
+    floors = np.multiply(FLOORS, ballots.totals.weights.sum() / ballots.totals.seats.sum())
+    decays = kernel_widths(poll) if decay is None else [decay]
+    curves = score_rules(poll, truth, ks, decays, floors, weights)
+    least = min(curves.error.min(), 1.0)
+    slack = math.sqrt(least * (1 - least) / max(seats.sum() if population else len(rows), 1))
+    return curves.best(np.where(curves.error > least + slack + 1e-10, np.inf, 0)[..., None]), curves
+
+
+def _sizes(electorate: Electorate) -> np.ndarray:
+    """Every k through the square root of the rows; odd ones for two classes."""
+    seats, stored = electorate.ballots.totals.seats, electorate.ballots.copies.count
+    rows = min(seats.sum(), max(stored, 1e6))  # huge weights must not ask for a huge k
+    most = min(max(math.ceil(math.sqrt(rows)) + 1, _LEAST_DEPTH), max(int(rows) - 1, 1))
+    return np.arange(1, most + 1, 2 if np.count_nonzero(seats) == 2 else 1)
+
+
+def _sample(electorate: Electorate) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One row for each distinct pair of row and label, with that pair's seats and weight."""
+    ballots = electorate.ballots
+    rows = np.flatnonzero(ballots.weights_of(np.arange(ballots.copies.count)))
+    if ballots.copies.heads is not None:
+        pairs = ballots.copies.heads[rows] * ballots.classes + ballots.labels[rows]
+        rows = rows[np.unique(pairs, return_index=True)[1]]
+    if len(rows) > _SAMPLE:
+        heads = np.unique(ballots.copies.heads_of(rows))
+        prints = np.zeros(ballots.copies.count, np.uint64)
+        prints[heads] = _fingerprints(electorate.searcher.rows, heads)
+        lots = _mix(prints[ballots.copies.heads_of(rows)] + ballots.labels[rows].astype(np.uint64))
+        rows = np.sort(rows[np.argpartition(lots, _SAMPLE)[:_SAMPLE]])
+    counts, cells = ballots.by_head, (ballots.copies.heads_of(rows), ballots.labels[rows])
+    return rows, counts.seats[cells], counts.weights[cells]
+
+
+def _fingerprints(rows: Any, chosen: np.ndarray) -> np.ndarray:
+    """A hash of each chosen row that ignores the order of rows and columns, and their storage.
+
+    A sample drawn by it is the same however the data is laid out. Each column is known by the
+    hashes of its values, and sums of integers do not depend on their order.
+    """
+    step = max((1 << 16) * rows.shape[0] // max(rows.size, 1), 1)
+    blocks = [chosen[start : start + step] for start in range(0, len(chosen), step)]
+    columns = np.zeros(rows.shape[1], np.uint64)
+    for block in blocks:
+        columns += np.ones(len(block), np.uint64) @ _hashed(rows[block])
+    columns = _mix(columns) | np.uint64(1)
+    return np.concatenate([_hashed(rows[block]) @ columns for block in blocks])
+
+
+def _hashed(rows: Any) -> Any:
+    if sparse.issparse(rows):
+        return sparse.csr_array((_hashed(rows.data), rows.indices, rows.indptr), rows.shape)
+    with np.errstate(over="ignore"):  # float32 hides the last bits, which scaling may disturb
+        return _mix((rows.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64))
+
+
+def _mix(bits: np.ndarray) -> np.ndarray:
+    """Scramble in place. Zero stays zero."""
+    for _ in range(2):
+        bits *= np.uint64(0x9E3779B97F4A7C15)
+        bits ^= bits >> np.uint64(32)
+    return bits
