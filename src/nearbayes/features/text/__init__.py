@@ -6,6 +6,7 @@ tokens. `TextVectorizer` is the two steps with scikit-learn's interface.
 
 from nearbayes.features.text.terms import Counts, Terms
 from nearbayes.features.text.tokens import Tokens, tokenise
+from nearbayes.features.text.vectorizer import TextVectorizer
 from nearbayes.features.text.vocabulary import Vocabulary
 
-__all__ = ["Counts", "Terms", "Tokens", "Vocabulary", "tokenise"]
+__all__ = ["Counts", "Terms", "TextVectorizer", "Tokens", "Vocabulary", "tokenise"]

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-Split = Literal["words", "punctuation", "spaces"]
+Split = Literal["words", "punctuation", "spaces", "lines"]
 
 UNSEEN = 0  # not looked up yet
 LETTER = 1  # a run is one token
@@ -65,6 +65,8 @@ def learn(character: str, split: Split) -> None:
 
 
 def role(character: str, split: Split) -> int:
+    if split == "lines":
+        return SPACE if character == "\n" else LETTER
     if character.isspace():
         return SPACE
     if split == "spaces":
@@ -85,6 +87,11 @@ def role(character: str, split: Split) -> int:
 
 def _within(ranges: tuple[tuple[int, int, int], ...], code: int, otherwise: int) -> int:
     return next((found for first, last, found in ranges if first <= code <= last), otherwise)
+
+
+def is_single_letter(word: str) -> bool:
+    """One digit, or one letter of an alphabet. From U+0800 on, a character can be a syllable."""
+    return len(word) == 1 and word < "\u0800" and (word.isalnum() or word == "_")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Interner:
         numbers, keys = np.empty(len(spans.ends), np.int32), np.empty(len(spans.ends), np.uint64)
         done = 0
         while True:
-            done, self._count, self._used = _intern(
+            done, self._count, self._used = intern(
                 *spans, done, keys, numbers, self._slots, self._store, self._count, self._used
             )
             if done == len(numbers):
@@ -45,8 +45,13 @@ class Interner:
     def find(self, spans: Spans) -> np.ndarray:
         """The number of each string, or -1. Many threads may do this at once."""
         numbers, keys = np.empty(len(spans.ends), np.int32), np.empty(len(spans.ends), np.uint64)
-        _intern(*spans, 0, keys, numbers, self._slots, self._store, -1, 0)
+        intern(*spans, 0, keys, numbers, self._slots, self._store, -1, 0)
         return numbers
+
+    @property
+    def tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """The slots and the store, for a kernel that calls `intern` itself."""
+        return self._slots, self._store
 
     def data(self) -> np.ndarray:
         """The padded bytes of the strings so far. It is a view: add no more while it is in use."""
@@ -130,7 +135,7 @@ def _slot(
 
 
 @kernel
-def _intern(
+def intern(
     data: np.ndarray,
     begins: np.ndarray,
     ends: np.ndarray,

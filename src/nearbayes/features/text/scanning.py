@@ -30,9 +30,13 @@ def scan(texts: Sequence[str], split: Split) -> tuple[np.ndarray, Spans]:
     data = pack(texts)
     begins, ends = np.empty(len(data), np.int64), np.empty(len(data), np.int64)
     starts = np.zeros(len(texts) + 1, np.int64)
-    while (count := _scan(data, roles(split), starts, begins, ends)) < 0:
-        learn(data[~count : ~count + 4].tobytes().decode(errors="ignore")[0], split)
+    while (count := find_tokens(data, roles(split), starts, begins, ends)) < 0:
+        learn_at(data, ~count, split)
     return starts, Spans(data, begins[:count], ends[:count])
+
+
+def learn_at(data: np.ndarray, at: int, split: Split) -> None:
+    learn(data[at : at + 4].tobytes().decode(errors="ignore")[0], split)
 
 
 @inline
@@ -98,7 +102,7 @@ def _token_end(data: np.ndarray, end: int, table: np.ndarray, role: int) -> int:
 
 
 @kernel
-def _scan(
+def find_tokens(
     data: np.ndarray, table: np.ndarray, starts: np.ndarray, begins: np.ndarray, ends: np.ndarray
 ) -> int:
     """Return the number of tokens, or ~place of a character whose role is not in the table."""

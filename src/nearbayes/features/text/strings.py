@@ -13,7 +13,7 @@ from nearbayes.simd.compile import inline, kernel
 
 END = 0xFF  # follows each string; UTF-8 never holds this byte
 PADDING = 8  # zeros after the last string, so that eight bytes can be read from anywhere
-_TAIL = b"\xff" + bytes(PADDING)
+TAIL = b"\xff" + bytes(PADDING)
 _FEW = 64  # strings that Python sorts sooner than one more round of NumPy calls
 _DEEPEST = 256  # bytes of common prefix after which Python's comparison is the faster
 
@@ -36,7 +36,7 @@ def pack(strings: Sequence[str]) -> np.ndarray:
 
 def pack_bytes(strings: Sequence[bytes]) -> np.ndarray:
     packed = bytearray(b"\xff").join(strings)
-    packed += _TAIL if strings else bytes(PADDING)
+    packed += TAIL if strings else bytes(PADDING)
     return np.frombuffer(packed, np.uint8)
 
 

@@ -79,7 +79,7 @@ def _keys(starts: np.ndarray, items: np.ndarray, column_of: np.ndarray, keys: np
 
 @kernel
 def _runs(keys: np.ndarray, starts: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> int:
-    """Each run of equal keys becomes one entry. Whether a key repeats is too random to branch on."""
+    """Each run of equal keys becomes one entry. Repeats are too random to branch on."""
     size = run = 0
     previous = -1
     for key in keys:

@@ -91,6 +91,12 @@ class Terms(Stored):
         """The commonest spelling of each word or stem."""
         return self.words(tokens).commonest_spellings()
 
+    def listed(self, tokens: Tokens) -> list[str]:
+        """Each occurrence of a term in one text."""
+        data, begins, ends = self._spans(self.words(tokens))
+        line = data.tobytes()
+        return [line[begin:end].decode() for begin, end in zip(begins, ends, strict=True)]
+
     def locate(
         self, text: str, vocabulary: Vocabulary, *, punctuation: bool = True
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,13 +104,10 @@ class Terms(Stored):
         tokens = self.words(tokenise([text], punctuation=punctuation))
         _, written = scan([text], "punctuation" if punctuation else "words")
         kept = (tokens.word_of[tokens.rows.items] >= 0).nonzero()[0]
-        rows = tokens.rows.mapped(tokens.word_of)
-        if self.unit == "char_wb":
-            rows = Rows(np.arange(len(kept) + 1), rows.items)
-        _, spans = self._grams(tokens.words, rows)
+        spans = self._spans(tokens)
         columns = vocabulary.index.find(spans)
         known = columns >= 0
-        lengths = tokens.words.lengths()[rows.items]
+        lengths = tokens.words.lengths()[tokens.word_of[tokens.rows.items[kept]]]
         word_ends = (lengths + 1).cumsum()
         first = word_ends.searchsorted(spans.begins[known], "right").clip(max=len(kept) - 1)
         last = np.maximum((word_ends - lengths).searchsorted(spans.ends[known]) - 1, first)
@@ -118,6 +121,12 @@ class Terms(Stored):
 
     def _grams(self, words: Vocabulary, rows: Rows) -> tuple[np.ndarray, Spans]:
         return grams(words, rows, self.unit, self.shortest, self.longest)
+
+    def _spans(self, tokens: Tokens) -> Spans:
+        rows = tokens.rows.mapped(tokens.word_of)
+        if self.unit == "char_wb":
+            rows = Rows(np.arange(len(rows.items) + 1), rows.items)
+        return self._grams(tokens.words, rows)[1]
 
     def _find(self, tokens: Tokens) -> _Found:
         words, word_of = tokens.words, tokens.word_of

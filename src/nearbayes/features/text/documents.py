@@ -1,0 +1,55 @@
+"""From whatever holds the texts to a list of strings."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from nearbayes.errors import InputError
+
+
+def as_texts(documents: Any, decode: Callable[[Any], str] | None = None) -> list[str]:
+    """A list, array, series, one-column frame or iterator as strings. A missing text is empty.
+
+    Bytes are given to `decode`, and refused without it.
+    """
+    items = as_items(documents)
+    if set(map(type, items)) <= {str}:
+        return items
+    return [_as_text(item, place, decode) for place, item in enumerate(items)]
+
+
+def as_items(documents: Any) -> list[Any]:
+    if type(documents) is list:
+        return documents
+    if isinstance(documents, str | bytes):
+        raise InputError("Expected a list of texts, but got one string. Put it in a list: [text].")
+    if not isinstance(documents, Iterable) or isinstance(documents, Mapping):
+        raise InputError(f"Expected a list of texts, but got {type(documents).__name__}.")
+    shape = getattr(documents, "shape", ())
+    if len(shape) > 1:  # iterating over a frame would give its column names
+        if shape[1:] != (1,) or hasattr(documents, "nnz"):
+            raise InputError(f"Expected one column of texts, but got shape {shape}. Select one.")
+        documents = (documents.to_numpy() if hasattr(documents, "to_numpy") else documents)[:, 0]
+    for method in ("to_list", "tolist", "to_pylist"):
+        if hasattr(documents, method):
+            return getattr(documents, method)()
+    return list(documents)
+
+
+def _as_text(item: Any, place: int, decode: Callable[[Any], str] | None) -> str:
+    if isinstance(item, str):
+        return item
+    if (
+        item is None
+        or type(item).__name__ == "NAType"
+        or (isinstance(item, float) and item != item)
+    ):
+        return ""
+    if decode and isinstance(item, bytes):
+        try:
+            return decode(item)
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"The text at index {place} is not {error.encoding}: {error.reason} at byte "
+                f"{error.start}. Set encoding, or decode_error='replace'."
+            ) from error
+    raise InputError(f"The item at index {place} is not a text but {item!r:.40}. Pass strings.")

@@ -1,0 +1,215 @@
+"""The compiled tokeniser and counter against plain Python."""
+
+import re
+import sys
+from collections import Counter
+from itertools import count
+
+import numpy as np
+import pytest
+import Stemmer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearbayes.features.text import Terms, Vocabulary, characters, interning, tokenise
+from nearbayes.features.text.characters import Folding, role
+from nearbayes.features.text.strings import Strings, pack_bytes
+from nearbayes.simd.threads import using_threads
+
+PIECES = [
+    *"aAbnNtTs1_'’ .!\n\x00\u00ad\u200b\u200d\u0301\u0323éßİΣςｆ™…´ﬁ",
+    *"猫狗のコーｶﾞหมาี่ำक़ि한ᄀ👍🏽🇫🇷\ufe0f\ud800",
+    *["  ", "the ", "cats ", "Running ", "can't", "internationalisation"],
+]
+texts_in_any_script = st.lists(
+    st.lists(st.sampled_from(PIECES), max_size=25).map("".join), max_size=6
+)
+kinds_of_terms = st.builds(
+    lambda unit, sizes, *rest: Terms(unit, *sorted(sizes), *rest),
+    st.sampled_from(["word", "char", "char_wb"]),
+    st.tuples(st.integers(1, 5), st.integers(1, 5)),
+    st.sampled_from([None, "english"]),
+    st.sampled_from([(), ("the", "a")]),
+)
+
+# Each character is replaced by a letter for its role, and a pattern finds the tokens in those.
+ROLE_LETTERS = {
+    characters.LETTER: "L",
+    characters.KATAKANA: "K",
+    characters.MARK: "m",
+    characters.SPACE: " ",
+    characters.SINGLE: "S",
+    characters.EMOJI: "E",
+    characters.FLAG: "F",
+    characters.SYLLABLE: "Y",
+}
+TOKEN = re.compile(r"L[Lmj]*|K[Kmj]*|S[mj]*|E([mj]*jE)*[mj]*|(F[mj]*){1,2}|(Y[mj]*)+")
+
+
+def naive_spellings(text, split):
+    text = text.encode(errors="replace").decode()
+    roles = "".join("j" if c == "\u200d" else ROLE_LETTERS[role(c, split)] for c in text)
+    at = 0
+    while token := TOKEN.search(roles, at):
+        begin, at = token.span()
+        if roles[begin] == "L" and re.match("[nN]['’][tT](?![a-zA-Z])", text[at - 1 :]):
+            at += 2
+        if roles[begin] == "Y":
+            cuts = [place for place in range(begin, at) if roles[place] == "Y"] + [at]
+            yield from [text[a:b] for a, b in zip(cuts, cuts[2:], strict=False)] or [text[begin:at]]
+        else:
+            yield text[begin:at]
+
+
+def naive_terms(text, terms, split="punctuation"):
+    words = [Folding()(spelling) for spelling in naive_spellings(text, split)]
+    words = [word for word in words if word and word not in terms.stop_words]
+    if terms.language:
+        words = Stemmer.Stemmer(terms.language).stemWords(words)
+
+    def runs(units):
+        sizes = range(terms.shortest, terms.longest + 1)
+        return [units[at : at + size] for size in sizes for at in range(len(units) - size + 1)]
+
+    if terms.unit == "word":
+        return Counter(map(" ".join, runs(words)))
+    if terms.unit == "char":
+        return Counter(runs(" ".join(words)))
+    return Counter(gram for word in words for gram in runs(f" {word} ") or [f" {word} "])
+
+
+def as_counters(counts):
+    names, matrix = counts.vocabulary.tolist(), counts.matrix.copy()
+    matrix.check_format()
+    assert matrix.has_canonical_format  # the copy has forgotten our claim, and looks for itself
+    return [{names[c]: n for c, n in zip(row.indices, row.data, strict=True)} for row in matrix]
+
+
+def made_up_texts(rows, seed):
+    rng = np.random.default_rng(seed)
+    alphabets = ["abcde", "किताब", "абвГД", "猫狗我他"]
+    words = ["".join(rng.choice(list(alphabets[i % 4]), rng.integers(1, 12))) for i in range(9000)]
+    return [
+        " ".join(words[i] for i in rng.integers(0, 9000, rng.integers(30))) for _ in range(rows)
+    ]
+
+
+@given(texts_in_any_script, kinds_of_terms, st.booleans())
+def test_counts_equal_the_naive_ones(texts, terms, punctuation):
+    counts = terms.count(tokenise(texts, punctuation=punctuation))
+    split = "punctuation" if punctuation else "words"
+    expected = [naive_terms(text, terms, split) for text in texts]
+    assert as_counters(counts) == expected
+    assert counts.vocabulary.tolist() == sorted(set().union(*expected))
+
+
+@given(texts_in_any_script, texts_in_any_script, kinds_of_terms)
+def test_terms_outside_a_vocabulary_are_counted_apart(training, texts, terms):
+    vocabulary = terms.count(tokenise(training, punctuation=True)).vocabulary
+    known = set(vocabulary.tolist())
+    counts = terms.count(tokenise(texts, punctuation=True), vocabulary)
+    for text, row, unknown in zip(texts, as_counters(counts), counts.unknown, strict=True):
+        expected = naive_terms(text, terms)
+        assert row == {term: n for term, n in expected.items() if term in known}
+        assert sorted(unknown.data) == sorted(n for t, n in expected.items() if t not in known)
+        columns, begins, ends = terms.locate(text, vocabulary)
+        assert Counter(vocabulary[column] for column in columns) == row
+        assert ((begins >= 0) & (begins < ends) & (ends <= len(text))).all()
+
+
+@pytest.mark.parametrize(
+    "terms", [Terms(), Terms("word", 1, 2), Terms("char", 2, 3), Terms("char_wb", 2, 4)]
+)
+def test_many_blocks_give_one_result_for_any_order_and_threads(terms):
+    texts = made_up_texts(3000, seed=0)
+    order = np.random.default_rng(1).permutation(len(texts))
+    with using_threads(1):
+        alone = terms.count(tokenise(texts))
+    with using_threads(3):
+        shared = terms.count(tokenise([texts[i] for i in order]))
+        again = terms.count(tokenise(texts), alone.vocabulary)
+    names = alone.vocabulary.tolist()
+    assert names == shared.vocabulary.tolist() == sorted(set(names))
+    assert (alone.matrix[order] != shared.matrix).nnz == (alone.matrix != again.matrix).nnz == 0
+    assert as_counters(alone)[::50] == [naive_terms(text, terms) for text in texts[::50]]
+
+
+@given(texts_in_any_script.filter(len), kinds_of_terms, st.data())
+def test_taking_rows_equals_tokenising_them(texts, terms, data):
+    rows = data.draw(st.lists(st.integers(0, len(texts) - 1)))
+    taken = terms.count(tokenise(texts).take(np.array(rows, int)))
+    direct = terms.count(tokenise([texts[row] for row in rows]))
+    assert taken.vocabulary.tolist() == direct.vocabulary.tolist()
+    assert as_counters(taken) == as_counters(direct)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("किताब बहुत अच्छी है", "किताब बहुत अच्छी है"),
+        ("Café cafe\u0301 CAFÉ ｃａｆé", "café café café café"),
+        ("STRASSE Straße ΟΔΟΣ οδος İzmir", "strasse strasse οδοσ οδοσ izmir"),
+        ("hy\u00adphen \u200fשלום a\u200bb", "hyphen שלום a b"),
+        ("I can’t, l'homme, John's n'toto", "i can't l homme john s n toto"),
+        ("我用iPhone15拍照", "我 用 iphone15 拍 照"),
+        ("コーヒーを飲む ｺｰﾋｰ", "コーヒー を 飲 む コーヒー"),
+        ("เกลียด ก", "เก กลี ลีย ยด ก"),
+        ("ok👍🏽❤\ufe0f👨\u200d👩\u200d👧🇫🇷🇩🇪", "ok 👍🏽 ❤ 👨\u200d👩\u200d👧 🇫🇷 🇩🇪"),
+        ("한국 \u1112\u1161\u11ab\u1100\u116e\u11a8", "한국 한국"),
+    ],
+)
+def test_words_in_many_scripts(text, words):
+    assert Terms().listed(tokenise([text])) == words.split()
+
+
+def test_every_code_point_is_read_as_python_reads_it():
+    text = " ".join(map(chr, range(1, sys.maxunicode, 997)))
+    assert as_counters(Terms().count(tokenise([text], punctuation=True))) == [
+        naive_terms(text, Terms())
+    ]
+
+
+def test_terms_lead_back_to_the_words_as_written():
+    text = "Ünd the Cats, RUNNING"
+    terms = Terms("word", 1, 2, "english", ("the",))
+    vocabulary = Vocabulary.of(["run", "ünd cat", "dog"])
+    found = {
+        vocabulary[c]: text[b:e] for c, b, e in zip(*terms.locate(text, vocabulary), strict=True)
+    }
+    assert found == {"run": "RUNNING", "ünd cat": "Ünd the Cats"}
+    _, begins, ends = Terms("char_wb", 2, 5).locate(text, Vocabulary.of([" ca", "ing "]))
+    assert [text[b:e] for b, e in zip(begins, ends, strict=True)] == ["Cats", "RUNNING"]
+
+
+def test_a_stem_is_shown_in_its_commonest_spelling():
+    tokens = tokenise(["movies Movie movies", "the loving loved"])
+    terms = Terms(language="english", stop_words=("the",))
+    assert terms.written(tokens) == {"movi": "movies", "love": "loving"}
+
+
+def test_small_count_types_saturate():
+    assert Terms().count(tokenise(["a " * 300]), dtype=np.uint8).matrix[0, 0] == 255
+
+
+def test_strings_with_one_hash_stay_apart():
+    def mix(value):
+        return (value ^ value >> 32) * int(interning._MIXER) % 2**64
+
+    # Of sixteen bytes, the last eight can cancel what the first eight did to the hash.
+    twins = (n.to_bytes(8, "little") + mix(mix(16) ^ n).to_bytes(8, "little") for n in count())
+    twins = [twin for twin, _ in zip(twins, range(40), strict=False) if b"\xff" not in twin]
+    index = interning.Interner(1, 1)
+    assert index.add(Strings(pack_bytes(twins[1:] * 2)).spans()).tolist() == 2 * [
+        *range(len(twins) - 1)
+    ]
+    assert index.find(Strings(pack_bytes(twins[:2])).spans()).tolist() == [-1, 0]
+    slots = index.tables[0].reshape(-1, 2)
+    assert len(set(slots[slots[:, 1] > 0, 0])) == 1
+
+
+@pytest.mark.parametrize("prefix", ["", "sevenby", "x" * 300])
+def test_sorting_follows_code_points_whatever_the_common_prefix(prefix):
+    rng = np.random.default_rng(0)
+    letters = ["\x00", "a", "é", "\uffff", "👍"]
+    words = {prefix + "".join(letters[i] for i in rng.integers(0, 5, n % 14)) for n in range(4000)}
+    assert Vocabulary.of(words).sorted()[0].tolist() == sorted(words)
