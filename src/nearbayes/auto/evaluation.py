@@ -9,6 +9,7 @@ import numpy as np
 
 from nearbayes.auto.shown import Section, Shown
 from nearbayes.errors import InputError
+from nearbayes.features.inputs import encode_labels
 
 SMALLEST_PROBABILITY = 1e-15  # keeps the log loss of a vetoed or unseen label finite
 _STEPS = 300  # of confidence; the reliability bins and coverage levels fall on these steps
@@ -112,6 +113,19 @@ class Tally:
         self._confusion = np.zeros((len(self.classes) + 1, len(self.classes)))
         self._steps = np.zeros((3, _STEPS))  # weight, confidence and hits, by confidence
         self._mistakes: list[Mistake] = []
+
+    def places(self, y: Any, count: int) -> np.ndarray:
+        """Each label's place in `classes`, or -1 for one that is then counted as unseen."""
+        if not count and not len(y):
+            return np.zeros(0, np.int64)
+        found, codes = encode_labels(y, count)
+        known = {label: place for place, label in enumerate(self.classes)}
+        known |= {str(label): place for label, place in known.items()}  # as a file spells them
+        places = [known.get(label, known.get(str(label), -1)) for label in found.tolist()]
+        for label, place, rows in zip(found, places, np.bincount(codes).tolist(), strict=True):
+            if place < 0:
+                self.unseen[str(label)] += rows
+        return np.array(places)[codes]
 
     def add(
         self,

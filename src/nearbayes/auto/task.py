@@ -91,7 +91,10 @@ def make_task(
     if copies and left_out_by != "row" and cheap and not settings.textbook:
         rows, places = _first_copies(mixed(hashes, labels, keys))
         batch, labels, hashes, keys = batch.take(rows), labels[rows], hashes[rows], keys[rows]
-        weights, examples = np.bincount(places, weights), replace(examples, batch=batch, places=places)
+        weights, examples = (
+            np.bincount(places, weights),
+            replace(examples, batch=batch, places=places),
+        )
 
     units = np.unique(keys, return_inverse=True)[1] if left_out_by != "row" else rows
     # An ordinary row weighs 1, so that writing every row twice changes nothing.

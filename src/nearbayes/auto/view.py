@@ -210,6 +210,9 @@ class View(Stored):
         """For each class, up to `count` words or values that best mark it out, best first."""
         return []
 
+    def check(self, schema: Schema, classes: int, rows: int) -> None:
+        """After loading, `require` that the view fits the model's columns, classes and rows."""
+
     def add(self, lesson: Lesson) -> None:
         """Count more rows, words, categories and classes, and keep the settings. Bayes only."""
         raise NotImplementedError

@@ -1,0 +1,55 @@
+"""Checks of AutoClassifier's parameters."""
+
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any
+
+from nearbayes.auto.view import Settings
+from nearbayes.errors import InputError
+
+CHOICES: dict[str, tuple[str | None, ...]] = {
+    "model": ("auto", "knn", "bayes"),
+    "calibration": ("auto", "temperature", "platt", "isotonic", "none"),
+    "votes": (None, "uniform", "distance", "exponential"),
+    "metric": (None, "euclidean", "manhattan", "cosine"),
+    "scale": (None, "standard", "minmax", "rank", "none"),
+    "variant": (None, "multinomial", "bernoulli", "complement", "gaussian", "categorical"),
+    "term_weights": (None, "counts", "presence", "tfidf", "bm25"),
+}
+_RANGES = {
+    "k": (Integral, lambda k: k >= 1, "a whole number from 1"),
+    "alpha": (Real, lambda alpha: 0 <= alpha < float("inf"), "a number from 0"),
+    "recall": (Real, lambda share: 0 < share <= 1, "a number above 0 and at most 1"),
+    "precision": (Real, lambda share: 0 < share <= 1, "a number above 0 and at most 1"),
+    "min_confidence": (Real, lambda share: 0 <= share <= 1, "a number from 0 to 1"),
+    "n_jobs": (Integral, lambda jobs: jobs != 0, "a whole number other than 0"),
+}
+_ONLY_FOR = {"knn": ("k", "votes", "metric", "recall", "embed"), "bayes": ("variant", "alpha")}
+
+
+def check_number(name: str, value: Any) -> None:
+    kind, allowed, wanted = _RANGES[name]
+    if value is not None and not (isinstance(value, kind) and allowed(value)):
+        raise InputError(f"{name} is {value!r}. Give {wanted}.")
+
+
+def checked_settings(options: dict[str, Any]) -> Settings:
+    for name, choices in CHOICES.items():
+        if options[name] not in choices:
+            listed = ", ".join(filter(None, choices))
+            raise InputError(f"{name} is {options[name]!r}. Choose from {listed}.")
+    for name in _RANGES:
+        check_number(name, options[name])
+    if (options["positive"] is None) != (options["precision"] is None):
+        raise InputError("positive and precision go together: a class, and its least precision.")
+    model = options["model"]
+    for family, names in _ONLY_FOR.items():
+        for name in names:
+            if options[name] is not None and model not in ("auto", family):
+                raise InputError(
+                    f"{name} has no effect on a {model} model. Drop it, or use {family} or auto."
+                )
+    fixed = {field.name: options.get(field.name) for field in fields(Settings)}
+    fixed["embed"] = fixed["embed"] and str(fixed["embed"])
+    fixed["textbook"] = model != "auto" and options["calibration"] == "none"
+    return Settings(**fixed)  # type: ignore[arg-type]

@@ -1,0 +1,139 @@
+"""Gather the candidate views, pool them, and keep those that pay their way."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearbayes.auto.pool import FOLDS, fit_weights
+from nearbayes.auto.pooled import Pool, log_softmax
+from nearbayes.auto.task import Setup
+from nearbayes.auto.twins import Twins
+from nearbayes.auto.view import Candidate, Task
+from nearbayes.errors import InputError
+from nearbayes.progress import announce
+
+# A view of average cost must save this share of the log loss. On most data that is worth less
+# than a twentieth of a point of accuracy.
+_TOLL = 0.003
+_SOLO_CELLS = 50_000  # plenty to fit one temperature
+
+
+@dataclass(frozen=True, eq=False)
+class Solo:
+    """A candidate on its own, at its best temperature."""
+
+    candidate: Candidate
+    weight: float
+    accuracy: float
+    log_loss: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    pool: Pool
+    probabilities: np.ndarray  # left out, on the sample
+    calibration: str
+    solos: list[Solo]
+    weights: np.ndarray  # of the solos, in the pool
+    best: dict[str, Solo]  # by family
+    alone: dict[str, Pool]
+
+
+def gather(task: Task) -> list[Candidate]:
+    candidates: list[Candidate] = []
+    schema = task.schema
+    if schema.texts:
+        from nearbayes.auto import texts
+
+        candidates += texts.candidates(task)
+    elif task.settings.embed:
+        raise InputError("embed needs a text column, and there is none. Drop the option.")
+    if schema.numbers or schema.categories or schema.vectors:
+        from nearbayes.auto import tables
+
+        candidates += tables.candidates(task)
+    if not candidates:
+        raise InputError(
+            f"No {task.settings.model} model suits these columns and settings. "
+            "Check the columns' kinds, or fix fewer settings."
+        )
+    return candidates
+
+
+def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
+    task = setup.task
+    candidates = gather(task)
+    announce("Pooling the views")
+    wary = calibration != "none"
+    evidence = np.empty((len(candidates), len(task.sample), task.classes), np.float32)
+    for slot, candidate in zip(evidence, candidates, strict=True):
+        known = candidate.familiarity if wary else None
+        np.multiply(candidate.evidence, 1 if known is None else known[:, None], out=slot)
+    solos = [_solo(task, *pair, calibrated=wary) for pair in zip(candidates, evidence, strict=True)]
+    best: dict[str, Solo] = {}
+    for solo in sorted(solos, key=lambda solo: (solo.log_loss, -solo.candidate.trust)):
+        best.setdefault(solo.candidate.family, solo)
+
+    weights, bias, scores = _fit_pool(task, candidates, evidence, calibrated=wary)
+    del evidence
+    leaders = [solos.index(solo) for solo in best.values()]
+    kept = sorted({*np.flatnonzero(weights).tolist(), *leaders}, key=lambda i: (-weights[i], i))
+    views = {place: candidates[place].build() for place in kept}
+    class_weights = np.bincount(task.labels, task.weights, task.classes)
+    pool = Pool(list(views.values()), weights[kept], bias, class_weights, wary, balanced)
+    alone = {
+        family: replace(pool, views=[views[place]], weights=np.array([solo.weight]), bias=0 * bias)
+        for (family, solo), place in zip(best.items(), leaders, strict=True)
+    }
+    pool, scores, calibration = _calibrate(task, pool, scores, calibration)
+    probabilities = np.exp(log_softmax(scores))
+    if wary and setup.left_out_by == "copies" and task.settings.wants("knn"):
+        pool = replace(pool, twins=Twins.fit(setup, probabilities))
+    if balanced:
+        probabilities = np.exp(log_softmax(scores - pool.log_prior))
+    return Outcome(pool, probabilities, calibration, solos, weights, best, alone)
+
+
+def _solo(task: Task, candidate: Candidate, evidence: np.ndarray, calibrated: bool) -> Solo:
+    labels, weights = task.labels[task.sample], task.weights[task.sample]
+    log_prior, weight = np.log(task.prior), 1.0
+    if not len(labels):
+        return Solo(candidate, weight, 0.0, 0.0)
+    if calibrated:
+        size = min(max(_SOLO_CELLS // task.classes, 500), 5000, len(labels))
+        few = np.argpartition(task.keys[task.sample], size - 1)[:size]
+        some = evidence[None, few], labels[few], weights[few], log_prior
+        weight = float(fit_weights(*some, bias=False, folds=np.zeros(size)).weights[0])
+    scores = log_softmax(weight * evidence + log_prior.astype(np.float32))
+    accuracy = np.average(scores.argmax(axis=1) == labels, weights=weights)
+    loss = -np.average(scores[np.arange(len(labels)), labels], weights=weights)
+    return Solo(candidate, weight, float(accuracy), float(loss))
+
+
+def _fit_pool(
+    task: Task, candidates: list[Candidate], evidence: np.ndarray, calibrated: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weights, the bias, and the left-out log-scores of the sample."""
+    trust = np.array([candidate.trust for candidate in candidates], float)
+    default = trust / trust.sum() if trust.any() else np.full(len(trust), 1 / len(trust))
+    log_prior = np.log(task.prior)
+    if not calibrated or not len(task.sample):
+        weights = np.ones(len(trust)) if task.settings.textbook else default
+        return weights, np.zeros(task.classes), log_prior + np.tensordot(weights, evidence, 1)
+    costs = np.array([candidate.cost for candidate in candidates]) + 1e-3
+    fit = fit_weights(
+        evidence,
+        task.labels[task.sample],
+        task.weights[task.sample],
+        log_prior,
+        default,
+        folds=task.folds(FOLDS)[task.sample],
+        tolls=_TOLL * (1 + costs / costs.mean()) / 2,
+    )
+    return fit.weights, fit.bias, fit.left_out.astype(np.float64)
+
+
+def _calibrate(
+    task: Task, pool: Pool, scores: np.ndarray, method: str
+) -> tuple[Pool, np.ndarray, str]:
+    return pool, scores, method
