@@ -165,7 +165,7 @@ def read_folder(folder: Path, dialect: Dialect) -> Iterator[Sheet]:
     """A text for each file. Its label is the name of the top folder that holds it."""
     paths = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     paths = [path for path in paths if not any(map(_is_litter, path.parts))]
-    columns = dict.fromkeys(("file", "text", "label"), pl.String)
+    columns = dict.fromkeys(("file", dialect.only_text or "text", "label"), pl.String)
     rows, size = [], 0
     for path in paths:
         with open_bytes(str(folder / path)) as stream:

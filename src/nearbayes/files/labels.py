@@ -37,8 +37,8 @@ def find_label(table: Table) -> str:
     )
 
 
-def read_label_file(path: str, rows: int | None, encoding: str | None) -> pl.Series:
-    """Labels kept apart from their rows: a 1-D .npy, or one on each line, maybe under a header."""
+def _read_label_file(path: str, encoding: str | None) -> pl.Series:
+    """A 1-D .npy, or one label on each line, or a table with a label column."""
     with open_bytes(path) as stream:
         if path != "-" and stream.peek(6).startswith(b"\x93NUMPY"):
             try:
@@ -50,12 +50,12 @@ def read_label_file(path: str, rows: int | None, encoding: str | None) -> pl.Ser
     table = read_table(path, Dialect(encoding, None, expected=LABEL_NAMES, only_text="label"))
     if table.frame.width > 1:
         return table.frame[find_label(table)]
-    labels = table.frame.to_series()
-    return labels[1:] if rows == len(labels) - 1 and (labels == labels[0]).sum() == 1 else labels
+    return table.frame.to_series()
 
 
-def with_labels(tables: Iterable[Table], labels: pl.Series, path: str) -> Iterator[Table]:
-    """The tables, each with its share of `labels` as its label column."""
+def with_label_file(tables: Iterable[Table], path: str, encoding: str | None) -> Iterator[Table]:
+    """The tables, each with its share of the file's labels as its label column."""
+    labels = _read_label_file(path, encoding)
     rows, source = 0, ""
     for table in tables:
         rows, source = rows + len(table), table.source
@@ -65,7 +65,8 @@ def with_labels(tables: Iterable[Table], labels: pl.Series, path: str) -> Iterat
             yield replace(table, frame=table.frame.hstack([column]), label=name)
     if rows != len(labels):
         raise InputError(
-            f"{path} has {len(labels):,} labels, but {source} has {rows:,} rows. Give one each."
+            f"{path} has {len(labels):,} labels, but {source} has {rows:,} rows. Give one for "
+            "each row, with no header or the header 'label'."
         )
 
 

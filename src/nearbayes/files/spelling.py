@@ -79,8 +79,8 @@ def no_such_column(wanted: str, names: Sequence[str]) -> str:
 def listed(values: Iterable[Any], most: int = 12) -> str:
     values = list(values)
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(repr(_clipped(str(value))) for value in values[:most]) + more
+    return ", ".join(repr(clipped(str(value))) for value in values[:most]) + more
 
 
-def _clipped(text: str) -> str:
-    return text if len(text) <= 40 else text[:39] + "…"
+def clipped(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

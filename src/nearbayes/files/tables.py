@@ -26,20 +26,24 @@ _JSON_LIST = re.compile(r'\s*\[\s*\{\s*"')
 _MOST_ROWS = 100_000  # of a batch: short rows can still have many scores each
 
 
-def read_table(path: str | os.PathLike[str], dialect: Dialect | None = None) -> Table:
-    """All rows of a file, a folder, or stdin for "-"."""
-    return Table.join(list(_read(os.fspath(path), dialect or Dialect(), whole=True)))
+def read_table(
+    path: str | os.PathLike[str], dialect: Dialect | None = None, name: str | None = None
+) -> Table:
+    """All rows of a file, a folder, or stdin for "-". Messages call it `name`."""
+    return Table.join(list(_read(os.fspath(path), dialect or Dialect(), name, whole=True)))
 
 
-def read_batches(path: str | os.PathLike[str], dialect: Dialect | None = None) -> Iterator[Table]:
+def read_batches(
+    path: str | os.PathLike[str], dialect: Dialect | None = None, name: str | None = None
+) -> Iterator[Table]:
     """The same rows, a few megabytes at a time."""
-    for table in _read(os.fspath(path), dialect or Dialect(), whole=False):
+    for table in _read(os.fspath(path), dialect or Dialect(), name, whole=False):
         for start in range(0, len(table), _MOST_ROWS):
             yield table.take(slice(start, start + _MOST_ROWS))
 
 
-def _read(path: str, dialect: Dialect, whole: bool) -> Iterator[Table]:
-    name, count = display_name(path), 0
+def _read(path: str, dialect: Dialect, name: str | None, whole: bool) -> Iterator[Table]:
+    name, count = name or display_name(path), 0
     try:
         for sheet in _without_empty_end(_sheets(path, name, dialect, whole)):
             rows = np.arange(count + 1, count + sheet.frame.height + 1)

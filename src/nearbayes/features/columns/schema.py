@@ -163,28 +163,29 @@ class Schema(Stored):
                     f"{source.title} has {no_such_column(missing[0], names)}{others} "
                     "The model needs it, though its cells may be empty."
                 )
-        for layout in self._layouts:
-            if len(layout) == len(names):
-                return {name: place for place, name in enumerate(layout) if name in self.kinds}
+            if len(self.used) == len(self.texts) == 1 and (text := find_name("text", names)):
+                return {self.texts[0].name: places[text]}
+        table = source.table
+        aside = () if table is None else (table.label, *table.aside)
+        features = [place for place, name in enumerate(names) if name not in aside]
+        everything = [column.name for column in self.columns]
+        unlabelled = [name for name in everything if name != self.label]
+        for layout in (unlabelled, list(self.kinds), everything):
+            if len(layout) == len(features):
+                return {
+                    n: place for n, place in zip(layout, features, strict=True) if n in self.kinds
+                }
         raise InputError(
-            f"{source.title} has {len(names)} features, but AutoClassifier is expecting "
-            f"{len(self._layouts[1])} features as input: {listed(self._layouts[1])}."
+            f"{source.title} has {len(features)} features, but AutoClassifier is expecting "
+            f"{len(unlabelled)} features as input: {listed(unlabelled)}."
         )
 
-    @cached_property
-    def _layouts(self) -> list[list[str]]:
-        """What columns without names can be: all, all but the label, or those in use."""
-        features = [column.name for column in self.columns if column.kind != "label"]
-        return [[column.name for column in self.columns], features, list(self.kinds)]
-
-    def label_in(self, names: Sequence[str], named: bool) -> str | None:
-        """Which of a file's columns is the one that held the labels in training."""
-        if self.label is None:
+    def label_at(self, names: Sequence[str]) -> str | None:
+        """In a file with no header and the training file's columns, the label's column."""
+        if len(names) != len(self.columns):
             return None
-        if named:
-            return find_name(self.label, names)
-        return (
-            names[self._layouts[0].index(self.label)] if len(names) == len(self.columns) else None
+        return next(
+            (n for n, c in zip(names, self.columns, strict=True) if c.kind == "label"), None
         )
 
     def extended(self, X: Any) -> tuple[Schema, list[np.ndarray]]:

@@ -1,0 +1,27 @@
+"""The command line: parse, call the library, print."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from nearbayes.errors import InputError, MissingExtraError
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    from nearbayes.cli.commands import app
+    from nearbayes.cli.terminal import say
+
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a label must not stop a run in an ASCII locale
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="nearbayes")
+    except (InputError, MissingExtraError) as error:
+        say(f"Error: {error}")
+    except MemoryError:
+        say("Error: out of memory. Use fewer rows, or train with --model bayes, which streams.")
+    except OSError as error:
+        say(f"Error: {error}")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
+    sys.exit(2)

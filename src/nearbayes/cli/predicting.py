@@ -1,0 +1,138 @@
+"""The commands that use a model: predict, evaluate and explain."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+from nearbayes.cli import results
+from nearbayes.cli.paths import check_outputs, open_model
+from nearbayes.cli.terminal import progress, say, say_notes, show_json
+from nearbayes.errors import InputError
+from nearbayes.files.atomic import replacing
+from nearbayes.files.output import write_rows
+from nearbayes.files.spelling import as_written, listed
+
+if TYPE_CHECKING:
+    from nearbayes.auto import AutoClassifier
+    from nearbayes.cli.inputs import DataFile
+    from nearbayes.files.table import Table
+
+MOST_SCORES = 2_000_000  # rows times classes in memory at once
+
+
+def predict(
+    path: str,
+    data: DataFile | None,
+    texts: list[str],
+    output: str | None,
+    proba: bool,
+    keep: list[str],
+    min_confidence: float | None,
+) -> None:
+    if (data is None) == (not texts):
+        raise InputError("Give one of DATA, - for stdin, or --text.")
+    if keep and data is None:
+        raise InputError("--keep copies a column of DATA. Leave it out with --text.")
+    output = None if output == "-" else output
+    check_outputs([output], [path, *(data.paths if data else [])])
+    model = open_model(path)
+    if min_confidence is not None:
+        model.set_params(min_confidence=min_confidence)
+    names = ["prediction", "confidence"] + [f"p_{label}" for label in model.classes_] * proba
+    batches = _in_pieces(model, data) if data else [_as_rows(model, texts)]
+    with (
+        progress(spinner=output is not None),
+        replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
+    ):
+        for number, rows in enumerate(batches):
+            kept = {name: _cells(rows, name) for name in map(rows.column, keep)} if keep else {}
+            decisions = model.decide(rows)
+            predictions = list(map(str, decisions.predictions.tolist()))
+            for row in decisions.withheld.nonzero()[0].tolist():
+                predictions[row] = ""
+            if not number:  # not before, so that a bad file prints nothing
+                header = [f"input_{name}" if name in names else name for name in kept] + names
+                write_rows(stream, [[name] for name in header])
+            scores = list(decisions.probabilities.T) if proba else []
+            write_rows(stream, [*kept.values(), predictions, decisions.confidence, *scores])
+            stream.flush()
+    say_notes(data.notes if data else [])
+
+
+def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> None:
+    check_outputs([report], [path, *data.paths])
+    model = open_model(path)
+    with progress():
+        batches = list(data.labelled(model, whole=True)) if report else data.labelled(model)
+        evaluation = model.evaluate_batches(batches)
+        if report:
+            from nearbayes.insight import write_report
+
+            write_report(report, model, test=batches[0])
+    if as_json:
+        show_json(evaluation.to_dict())
+    else:
+        results.show_evaluation(evaluation, data.name)
+    say_notes(data.notes, evaluation.notes)
+    if report:
+        say(f"Wrote {report}.")
+
+
+def explain(
+    path: str,
+    data: DataFile | None,
+    row: int | None,
+    text: str | None,
+    top: int,
+    neighbours: int,
+    as_json: bool,
+) -> None:
+    if (data is None) != (row is None) or (data is not None and text is not None):
+        raise InputError("Give DATA with --row N, or --text, or neither for the whole model.")
+    model = open_model(path)
+    result: Any
+    with progress():
+        if data is not None and row is not None:
+            (result,) = model.explain(_find_row(model, data, row), neighbours=neighbours)
+        elif text is not None:
+            (result,) = model.explain(_as_rows(model, [text]), neighbours=neighbours)
+        else:
+            result = model.overview(top)
+    if as_json:
+        show_json(result.to_dict())
+    elif data is None and text is None:
+        results.show_overview(result)
+    else:
+        results.show_explanation(result, top)
+    say_notes(data.notes if data else [])
+
+
+def _as_rows(model: AutoClassifier, texts: list[str]) -> Any:
+    schema = model.schema_
+    if len(schema.used) > 1 or not (schema.texts or schema.categories):
+        raise InputError(
+            f"--text is for a model of one text column, and this one reads {listed(schema.kinds)}. "
+            "Give a file with those columns."
+        )
+    return [{schema.used[0].name: text} for text in texts]
+
+
+def _in_pieces(model: AutoClassifier, data: DataFile) -> Iterator[Table]:
+    step = max(MOST_SCORES // len(model.classes_), 1)
+    for table in data.tables(model.schema_):
+        for start in range(0, len(table), step):
+            yield table.take(slice(start, start + step))
+
+
+def _cells(table: Table, name: str) -> list[str]:
+    return list(map(as_written, table.frame[name].to_list()))
+
+
+def _find_row(model: AutoClassifier, data: DataFile, row: int) -> Table:
+    for table in data.tables(model.schema_):
+        if row <= table.rows[-1]:
+            return table.take(table.rows == row)
+    raise InputError(f"{data.name} has no row {row}. Choose from 1 to {table.rows[-1]}.")

@@ -1,0 +1,173 @@
+"""Results as tables for people."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from nearbayes.cli.terminal import show, show_table
+from nearbayes.files.spelling import clipped, listed
+
+if TYPE_CHECKING:
+    from nearbayes.auto.evaluation import Evaluation
+    from nearbayes.auto.explanation import Explanation, Overview, Part
+    from nearbayes.auto.summary import Summary
+    from nearbayes.features.columns import Schema
+
+FAMILIES = {"majority": "Majority class", "knn": "KNN", "bayes": "Naive Bayes", "pool": "Pool"}
+MOST_LINES = 30  # beyond this, columns are listed by kind
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _figure(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _loss(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _with_interval(accuracy: float | None, interval: tuple[float, float]) -> str:
+    return f"{percent(accuracy)} (95% interval {percent(interval[0])} to {percent(interval[1])})"
+
+
+def columns_as_json(schema: Schema) -> list[dict[str, str]]:
+    return [{"name": c.name, "kind": c.kind, "detail": c.detail} for c in schema.columns]
+
+
+def show_training(schema: Schema, summary: Summary) -> None:
+    lines = [(column.name, column.kind, column.detail) for column in schema.columns]
+    if len(lines) > MOST_LINES:
+        by_kind: dict[str, list[str]] = {}
+        for name, kind, _ in lines:
+            by_kind.setdefault(kind, []).append(name)
+        lines = [(listed(names, 6), kind, "") for kind, names in by_kind.items()]
+    title = f"{summary.rows:,} rows, {len(summary.classes):,} classes"
+    show_table(title, ("Column", "Read as", ""), lines)
+    _show_estimates(summary)
+
+
+def _show_estimates(summary: Summary) -> None:
+    unit = {"copies": "row and its copies"}.get(summary.left_out_by, summary.left_out_by)
+    show_table(
+        f"Head to head, with each {unit} left out in turn",
+        ("Model", ">Accuracy", ">Log loss", "Settings"),
+        (
+            (
+                FAMILIES[contender.family],
+                percent(contender.accuracy),
+                _loss(contender.log_loss),
+                _settings(contender.name, contender.settings),
+            )
+            for contender in summary.head_to_head
+        ),
+    )
+    scores = zip(summary.classes, summary.class_rows, summary.class_recall, strict=True)
+    lowest = sorted(scores, key=lambda score: 2 if score[2] is None else score[2])[:10]
+    show_table(
+        "Recall by class" + (", the lowest" if len(summary.classes) > len(lowest) else ""),
+        ("Class", ">Rows", ">Recall"),
+        ((str(label), f"{rows:,}", percent(recall)) for label, rows, recall in lowest),
+    )
+    if summary.accuracy is not None:
+        accuracy = _with_interval(summary.accuracy, summary.interval)
+        show(f"Expected accuracy on new rows: {accuracy}. Calibration: {summary.calibration}.")
+    if rule := summary.threshold:
+        show(
+            f"{rule.positive} is predicted from a probability of {rule.probability:.4g}: "
+            f"precision {percent(rule.precision)}, recall {percent(rule.recall)}."
+        )
+
+
+def _settings(name: str, settings: dict[str, Any]) -> str:
+    chosen = ", ".join(f"{key} {_figure(value)}" for key, value in settings.items())
+    return "; ".join(filter(None, (name, chosen)))
+
+
+def show_evaluation(evaluation: Evaluation, name: str) -> None:
+    show_table(
+        "By class",
+        ("Class", ">Rows", ">Recall", ">Precision"),
+        (
+            (str(score.label), f"{score.rows:,}", percent(score.recall), percent(score.precision))
+            for score in evaluation.classes
+        ),
+    )
+    levels = {level.coverage: level for level in reversed(evaluation.coverage)}  # one of each
+    show_table(
+        "Accuracy against coverage",
+        (">--min-confidence", ">Coverage", ">Accuracy"),
+        (
+            (f"{level.min_confidence:g}", percent(level.coverage), percent(level.accuracy))
+            for level in reversed(levels.values())
+        ),
+    )
+    accuracy = _with_interval(evaluation.accuracy, evaluation.interval)
+    show(f"Accuracy on {evaluation.rows:,} rows of {name}: {accuracy}.", "bold")
+    show(
+        f"Balanced accuracy {percent(evaluation.balanced_accuracy)}, log loss "
+        f"{_loss(evaluation.log_loss)}, calibration error {evaluation.calibration_error:.3f}."
+    )
+
+
+def show_explanation(explanation: Explanation, top: int) -> None:
+    winner, loser = str(explanation.prediction), str(explanation.runner_up)
+    shown, rest = explanation.parts[: top + 1], explanation.parts[top + 1 :]
+    shares = [(_named(part), part.log_odds) for part in shown]
+    shares += [(f"{len(rest)} smaller parts", sum(part.log_odds for part in rest))] * bool(rest)
+    show_table(
+        f"{winner} ({percent(explanation.probability)}) rather than "
+        f"{loser} ({percent(explanation.runner_up_probability)})",
+        ("Evidence", ">Log-odds", "Favours"),
+        (
+            (name, f"{share:+.3f}", "" if abs(share) < 5e-4 else winner if share > 0 else loser)
+            for name, share in [*shares, ("Total", explanation.log_odds)]
+        ),
+    )
+    show_table(
+        "Nearest training rows",
+        (">Row", "Label", ">Distance", ">Vote", "Values"),
+        (
+            (str(n.row), str(n.label), f"{n.distance:.3f}", percent(n.vote), _values(n.values))
+            for n in explanation.neighbours
+        ),
+    )
+    if explanation.familiarity < 0.5:
+        show("This row is unlike the training rows, so its evidence counts for less.")
+
+
+def _named(part: Part) -> str:
+    return f"{part.column} = {part.name}" if part.kind == "value" else part.name
+
+
+def _values(values: dict[str, Any]) -> str:
+    cells = {
+        name: clipped(" ".join(str(value).split()), 200)
+        for name, value in values.items()
+        if value is not None
+    }
+    if len(values) == 1:
+        return "".join(cells.values())
+    return clipped(", ".join(f"{name} = {cell}" for name, cell in cells.items()), 400)
+
+
+def show_overview(overview: Overview) -> None:
+    show_table(
+        "What marks out each class",
+        ("Class", "Words and values"),
+        ((str(c.label), ", ".join(map(_named, c.parts))) for c in overview.classes),
+    )
+
+
+def show_update(outcome: Any, summary: Summary) -> None:
+    if outcome.retuned:
+        _show_estimates(summary)
+    classes = f" New classes: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
+    show(f"Read {outcome.rows:,} rows; the model had already seen {outcome.seen:,}.{classes}")
+
+
+def show_diagnosis(diagnosis: Any) -> None:
+    for finding in diagnosis.findings:
+        show(finding.symptom, "bold")
