@@ -1,0 +1,21 @@
+"""Naive Bayes: the estimators, and under them likelihoods that work on integer labels."""
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.bins import bin_codes, bin_edges, choose_bins
+from nearbayes.bayes.likelihoods.bernoulli import Bernoulli
+from nearbayes.bayes.likelihoods.categorical import Categorical
+from nearbayes.bayes.likelihoods.complement import Complement
+from nearbayes.bayes.likelihoods.gaussian import Gaussian
+from nearbayes.bayes.likelihoods.multinomial import Multinomial
+
+__all__ = [
+    "Absence",
+    "Bernoulli",
+    "Categorical",
+    "Complement",
+    "Gaussian",
+    "Multinomial",
+    "bin_codes",
+    "bin_edges",
+    "choose_bins",
+]

@@ -1,0 +1,44 @@
+"""Inputs in the form that kernels take, with no copy where one can be avoided."""
+
+from typing import Any
+
+import numpy as np
+
+from nearbayes.features.inputs import read_only
+
+_UNSIGNED = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
+_COMPILED = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "u1")))
+
+
+def dense_block(X: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, int, int]:
+    """A read-only array, and the range of its rows that holds X[start:stop].
+
+    Frames come column by column. Reading them in place is faster than transposing them first.
+    """
+    if X.dtype in _COMPILED and X.flags.forc:
+        X = X.view()
+        X.setflags(write=False)
+        return X, start, stop
+    block = X[start:stop]
+    return read_only(block, np.uint8 if X.dtype == bool else np.float64), 0, stop - start
+
+
+def sparse_parts(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A CSR matrix's starts, columns and values. Unsigned indices spare a test for negatives."""
+    starts, columns, values = X.indptr, X.indices, X.data
+    return (
+        read_only(starts.view(_UNSIGNED[starts.itemsize])),
+        read_only(columns.view(_UNSIGNED[columns.itemsize])),
+        read_only(values, None if values.dtype in _COMPILED else np.float64),
+    )
+
+
+def sparse_block(X: Any, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The parts of X[start:stop]."""
+    starts, columns, values = sparse_parts(X if X.data.dtype in _COMPILED else X[start:stop])
+    return starts[start : stop + 1] if X.data.dtype in _COMPILED else starts, columns, values
+
+
+def row_weights(weights: np.ndarray | None) -> np.ndarray:
+    """Kernels take an empty array to mean that every row weighs 1."""
+    return read_only(np.empty(0) if weights is None else weights, np.float64)

@@ -1,0 +1,97 @@
+"""Numeric columns as categories: where to cut them, and whether to cut them at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.likelihoods.categorical import Categorical
+from nearbayes.bayes.likelihoods.gaussian import Gaussian
+from nearbayes.bayes.tuning import left_out_losses, spaced_rows
+from nearbayes.simd.threads import map_threads
+
+BIN_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
+_MOST_ROWS = 50_000
+
+
+def bin_edges(
+    column: np.ndarray, bin_counts: Sequence[int], weights: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """For each count, the inner edges of at most that many bins of about equal weight.
+
+    Edges lie midway between values. A value that could fill a bin counts for just one, so that a
+    column of mostly zeros still has bins for the rest.
+    """
+    known = (column == column) if weights is None else (column == column) & (weights > 0)
+    values, places = np.unique(column[known].astype(float), return_inverse=True)
+    masses = np.bincount(places, None if weights is None else weights[known])
+    middles = values[:-1] / 2 + values[1:] / 2
+    middles = np.where(middles < values[1:], middles, values[:-1])
+    edges = []
+    for count in bin_counts:
+        if len(values) <= count:
+            edges.append(middles)
+            continue
+        capped = masses
+        for _ in range(8):
+            capped = np.minimum(masses, capped.sum() / count)
+        bins = ((capped.cumsum() - capped / 2) * (count / capped.sum()) + 1e-9).astype(int)
+        edges.append(middles[np.diff(bins) > 0])
+    return edges
+
+
+def bin_codes(X: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
+    """Each value's bin, from 0 to the number of its column's edges, and -1 for NaN."""
+    codes = np.empty(X.shape, np.int32)
+    for j, cuts in enumerate(edges):
+        codes[:, j] = cuts.searchsorted(X[:, j])
+    codes[X != X] = -1
+    return codes
+
+
+def choose_bins(
+    X: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+    weights: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    *,
+    alpha: float = 1.0,
+    smoothing: float | None = 1e-3,
+) -> list[np.ndarray | None]:
+    """For each column the edges with the least left-out log loss, or None if a Gaussian has it.
+
+    `smoothing` is the Gaussian's, and None rules it out. With no groups, a row of weight 3 is
+    three rows, of which one is left out.
+    """
+    kept = spaced_rows(len(X), _MOST_ROWS)
+    X, labels = X[kept], labels[kept]
+    weights = np.ones(len(X)) if weights is None else weights[kept]
+    cells = X.shape[1] * n_classes * len(BIN_COUNTS)
+    rows = spaced_rows(len(X), min(max(20_000_000 // max(cells, 1), 1000), 20_000))
+    if groups is None:
+        absence = Absence.of(labels, np.minimum(weights, 1), None, rows)
+    else:
+        absence = Absence.of(labels, weights, groups[kept], rows)
+    sizes = absence.remaining(np.bincount(labels, weights, n_classes))
+    usable = weights[rows] * (sizes[np.arange(len(rows)), labels[rows]] > 0)
+    prior = np.log(np.maximum(sizes, 1e-300)).astype(np.float32)
+
+    def losses(scores: np.ndarray) -> np.ndarray:
+        return left_out_losses(scores.transpose(1, 0, 2), prior, labels[rows], usable)
+
+    def choose(j: int) -> np.ndarray | None:
+        column = np.ascontiguousarray(X[:, j, None], float)
+        options = list({len(e): e for e in bin_edges(column[:, 0], BIN_COUNTS, weights)}.values())
+        codes = bin_codes(np.broadcast_to(column, (len(X), len(options))), options)
+        bins = [len(edges) + 1 for edges in options]
+        binned = Categorical.count(codes, labels, n_classes, weights, bins)
+        # Of choices that the data cannot tell apart, the one with the fewest parameters wins.
+        costs = losses(binned.left_out_by_column(codes, absence, alpha, bins)) + np.log(bins)
+        if smoothing is not None:
+            normal = Gaussian.count(column, labels, n_classes, weights)
+            if losses(normal.left_out_by_column(column, absence, smoothing))[0] <= costs.min():
+                return None
+        return options[costs.argmin()]
+
+    return map_threads(choose, range(X.shape[1]))

@@ -1,0 +1,68 @@
+"""What every likelihood offers: statistics that add, and log-likelihoods from them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.scorer import Scorer
+from nearbayes.files.stored import Stored, require
+from nearbayes.simd.threads import WORTH_A_THREAD, map_threads, thread_count
+
+Table = TypeVar("Table")
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(Stored, ABC):
+    """Sufficient statistics of labelled rows. Each kind has a class method
+    `count(X, labels, n_classes, weights)` that makes them from integer labels."""
+
+    class_count: np.ndarray
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self:
+        """The statistics of both sets of rows, which have the same classes."""
+
+    @abstractmethod
+    def placed(self, places: np.ndarray, n_classes: int) -> Self:
+        """The same statistics among more classes, in which class c is now `places[c]`."""
+
+    @abstractmethod
+    def scorer(self, *settings: Any, **named: Any) -> Scorer:
+        """Log-likelihoods under the given smoothing."""
+
+    @abstractmethod
+    def left_out(self, X: Any, absence: Absence, *settings: Any, **named: Any) -> np.ndarray:
+        """(smoothings, chosen rows, classes): log-likelihoods of rows of X that were counted,
+        each from the statistics without its group. The first setting lists the smoothings."""
+
+    def _loaded(self) -> None:
+        require_counts(self.class_count, (len(self.class_count),))
+        require(len(self.class_count) > 0, "the classes")
+
+
+def require_counts(counts: np.ndarray, shape: Sequence[int]) -> None:
+    require(counts.dtype == np.float64 and counts.shape == tuple(shape), "the shape of the counts")
+    require(bool(((counts >= 0) & (counts < np.inf)).all()), "the counts")
+
+
+def class_counts(labels: np.ndarray, n_classes: int, weights: np.ndarray | None) -> np.ndarray:
+    return np.bincount(labels, weights, n_classes).astype(float)
+
+
+def spread(values: np.ndarray, places: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
+    """`values` moved to `places` along an axis of the given size, among zeros."""
+    wider = np.zeros((*values.shape[:axis], size, *values.shape[axis + 1 :]))
+    wider[(slice(None),) * axis + (places,)] = values
+    return wider
+
+
+def tally_blocks(
+    tally: Callable[[int, int], Table], rows: int, cells: int, table_size: int
+) -> list[Table]:
+    """Split rows among threads, but only so far that their own tables stay a small cost."""
+    blocks = max(min(thread_count(), cells // WORTH_A_THREAD, cells // (4 * table_size + 1)), 1)
+    return map_threads(lambda b: tally(rows * b // blocks, rows * (b + 1) // blocks), range(blocks))

@@ -1,0 +1,154 @@
+"""Each term is present or absent, and both are evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.likelihood import class_counts
+from nearbayes.bayes.likelihoods.categorical import Categorical
+from nearbayes.bayes.smoothing import Log, floored_log, left
+from nearbayes.bayes.terms.cells import Cells
+from nearbayes.bayes.terms.counting import count_terms, full_table
+from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.bayes.terms.linear import LinearScorer
+from nearbayes.bayes.terms.remainder import Remainder
+from nearbayes.bayes.terms.values import AS_IS, presence, split_missing, values_of
+from nearbayes.errors import InputError
+from nearbayes.features.inputs import check_finite, first_place
+from nearbayes.files.stored import require
+
+
+@dataclass(frozen=True, eq=False)
+class Bernoulli(TermCounts):
+    """P(t is present | c) = (n[t, c] + alpha) / (rows of c in which t is not missing + 2 alpha)."""
+
+    missing: csr_array
+    threshold: float
+
+    @classmethod
+    def count(
+        cls,
+        X: Any,
+        labels: np.ndarray,
+        n_classes: int,
+        weights: np.ndarray | None = None,
+        threshold: float = 0.0,
+    ) -> Self:
+        """A value above the threshold is present. With AS_IS, values lie between 0 and 1."""
+        if threshold == AS_IS and (outside := (values_of(X) < 0) | (values_of(X) > 1)).any():
+            raise InputError(
+                f"With binarize=None values lie between 0 and 1, but not at "
+                f"{first_place(X, outside)}. Set binarize to a threshold."
+            )
+        counts, void = count_terms(X, labels, n_classes, weights, threshold)
+        missing = csr_array(counts.shape)
+        if void:
+            check_finite(X, allow_nan=True)
+            known, gaps = split_missing(X)
+            counts, _ = count_terms(known, labels, n_classes, weights, threshold)
+            missing, _ = count_terms(gaps, labels, n_classes, weights, AS_IS)
+            missing.eliminate_zeros()
+        return cls(class_counts(labels, n_classes, weights), counts, missing, threshold)
+
+    @property
+    def _tables(self) -> dict[str, csr_array]:
+        return {"counts": self.counts, "missing": self.missing}
+
+    def scorer(
+        self, alpha: float, term_weights: np.ndarray | None = None, *, log: Log = floored_log
+    ) -> LinearScorer:
+        """`term_weights` multiply the log-odds of the terms that are present."""
+        rows = self.class_count
+        cells = Cells.of(full_table(self.counts.toarray())) if self.missing.nnz else self.cells
+        seen = cells.of_classes(rows)
+        empty, whole = log(rows + alpha), log(rows + 2 * alpha, 2)
+        if self.missing.nnz:
+            seen = left(seen, self.missing.toarray().ravel())
+        absent = log(left(seen, cells.counts) + alpha) - cells.of_classes(empty)
+        odds = log(cells.counts + alpha) - log(alpha) - absent
+        if self.missing.nnz:
+            absent -= log(seen + 2 * alpha, 2) - cells.of_classes(whole)
+        bias = np.bincount(cells.classes, absent, len(rows)) + self.n_terms * (empty - whole)
+        by_absence = LinearScorer(cells, absent, 0.0, empty - whole, np.zeros_like(rows))
+        by_class = log(alpha) - empty
+        return LinearScorer(
+            cells, odds, 0.0, by_class, bias, 1.0, term_weights, self.threshold, by_absence
+        )
+
+    def left_out(
+        self, X: Any, absence: Absence, alphas: Sequence, term_weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        if self.missing.nnz or np.isnan(values_of(X).sum()):
+            return self._left_out_with_gaps(X, absence, alphas)
+        leavers, queries = (presence(X[r], self.threshold) for r in (absence.members, absence.rows))
+        rest = Remainder.of(self, absence, leavers, queries, term_weights)
+        rows, terms = absence.remaining(self.class_count), rest.vocabulary()
+        link_rows = np.repeat(rows[absence.pairs], np.diff(rest.links.indptr))
+        link_absent = left(link_rows, rest.counts)
+        part_absent = self._absent_sums(rest, alphas)
+        out = np.empty((len(alphas), *rows.shape))
+        for scores, alpha, by_part in zip(out, alphas, part_absent, strict=True):
+            whole = self.scorer(alpha)
+            whole.threshold = AS_IS  # the queries have been read, and weighted
+            scores[:] = whole(rest.queries)
+            scores += self.n_terms * floored_log(self.class_count + 2 * alpha, 2)
+            odds = floored_log(rest.counts + alpha) - floored_log(link_absent + alpha)
+            rest.set_pairs(scores, odds)
+            scores[absence.pairs] += by_part[absence.pair_parts]
+            scores -= (self.n_terms - terms) * floored_log(rows + alpha)
+            scores -= terms * floored_log(rows + 2 * alpha, 2)
+        return out
+
+    def _absent_sums(self, rest: Remainder, alphas: Sequence) -> np.ndarray:
+        """(alphas, parts): the sum over all terms of log(rows left without the term + alpha)."""
+        absence, adder = rest.absence, rest.absence.part_adder()
+        classes = absence.part_classes
+        rows = left(self.class_count[classes], adder.sum(axis=1))
+        sums = np.zeros((len(alphas), len(classes)))
+        # First as if no term's count had changed: few sizes and counts are distinct.
+        by_class = self.counts.tocsc()
+        for label in np.unique(classes):
+            counts = by_class.data[by_class.indptr[label] : by_class.indptr[label + 1]]
+            unused = self.n_terms - len(counts)
+            counts, repeats = np.unique(counts, return_counts=True)
+            counts, repeats = np.append(counts, 0), np.append(repeats, unused)
+            parts = np.flatnonzero(classes == label)
+            sizes, places = np.unique(rows[parts], return_inverse=True)
+            for alpha, by_part in zip(alphas, sums, strict=True):
+                found = [floored_log(left(size, counts) + alpha) @ repeats for size in sizes]
+                by_part[parts] = np.array(found)[places]
+        # Then mend the terms that the part had.
+        gone = (adder @ rest.leavers).tocoo()
+        if gone.nnz:
+            before, sizes = self.counts[gone.col, classes[gone.row]], rows[gone.row]
+            wrong, right = left(sizes, before), left(sizes, left(before, gone.data))
+            for alpha, by_part in zip(alphas, sums, strict=True):
+                change = floored_log(right + alpha) - floored_log(wrong + alpha)
+                by_part += np.bincount(gone.row, change, len(classes))
+        return sums
+
+    def _left_out_with_gaps(self, X: Any, absence: Absence, alphas: Sequence) -> np.ndarray:
+        """A term with missing values has its own number of rows, as a column of two values has."""
+        gappy = np.diff(self.missing.indptr) > 0
+        gappy |= split_missing(X)[1].sum(axis=0) > 0
+        some, others = np.flatnonzero(gappy), np.flatnonzero(~gappy)
+        present = self.counts[some].toarray()
+        absent = left(left(self.class_count, self.missing[some].toarray()), present)
+        table = np.stack([absent, present], axis=1).reshape(2 * len(some), -1)
+        columns = Categorical(self.class_count, [np.arange(2)] * len(some), table)
+        values = X[:, some] if isinstance(X, np.ndarray) else X[:, some].toarray()
+        threshold = 0.5 if self.threshold == AS_IS else self.threshold
+        codes = np.where(np.isnan(values), -1, values > threshold)
+        out = columns.left_out(codes, absence, alphas, declared=2)
+        if len(others):
+            tables = {name: table[others] for name, table in self._tables.items()}
+            out += self._with(tables).left_out(X[:, others], absence, alphas)
+        return out
+
+    def _loaded(self) -> None:
+        super()._loaded()
+        require(type(self.threshold) is float, "the threshold")

@@ -1,0 +1,119 @@
+"""A class scores by how badly all the other classes together explain a row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.arrays import sparse_block
+from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, count_left, floored_log, left
+from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.bayes.terms.linear import LinearScorer
+from nearbayes.bayes.terms.remainder import Remainder
+from nearbayes.bayes.terms.values import AS_IS, presence
+from nearbayes.features.inputs import read_only
+from nearbayes.simd.compile import kernel
+from nearbayes.simd.threads import map_blocks
+
+
+class Complement(TermCounts):
+    """weight[t, c] = -log P(t | not c), a smoothed multinomial over the rows outside class c.
+
+    With `norm`, each class's weights are divided by their sum.
+    """
+
+    def scorer(
+        self,
+        alpha: Any,
+        term_weights: np.ndarray | None = None,
+        *,
+        norm: bool = False,
+        log: Log = floored_log,
+    ) -> LinearScorer:
+        cells, totals = self.cells, self.term_totals
+        by_term = -log(totals + alpha)
+        by_cell = -log(left(cells.of_terms(totals), cells.counts) + cells.of_terms(alpha))
+        by_cell -= cells.of_terms(by_term)
+        mass = np.broadcast_to(alpha, self.n_terms).sum()
+        by_class = log(left(self.class_totals.sum(), self.class_totals) + mass, self.n_terms)
+        bias, scale = np.zeros_like(by_class), np.ones_like(by_class)
+        if norm:
+            sums = np.bincount(cells.classes, by_cell, len(bias)) + by_term.sum()
+            scale = _reciprocal(sums + self.n_terms * by_class)
+        return LinearScorer(cells, by_cell, by_term, by_class, bias, scale, term_weights)
+
+    def left_out(
+        self,
+        X: Any,
+        absence: Absence,
+        alphas: Sequence,
+        term_weights: np.ndarray | None = None,
+        *,
+        norm: bool = False,
+    ) -> np.ndarray:
+        leavers, queries = (presence(X[rows], AS_IS) for rows in (absence.members, absence.rows))
+        rest = Remainder.of(self, absence, leavers, queries, term_weights)
+        totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
+        others = left(totals.sum(axis=1, keepdims=True), totals)
+        if norm:  # the sum of a class's weights changes at each term that the group has
+            touched = (absence.group_adder() @ rest.leavers > 0).astype(float)[absence.row_groups]
+            changed = Remainder.of(self, absence, leavers, touched)
+        out = np.empty((len(alphas), *totals.shape))
+        for scores, alpha in zip(out, alphas, strict=True):
+            by_class = floored_log(others + rest.vocabulary(alpha), terms)
+            scores[:] = lengths * by_class - self._log_sums(rest, alpha)
+            if norm:
+                whole = self.scorer(alpha)
+                untouched = whole(csr_array(np.ones((1, self.n_terms)))) - whole(touched)
+                untouched -= (self.n_terms - np.diff(touched.indptr))[:, None] * whole.by_class
+                scores *= _reciprocal(untouched - self._log_sums(changed, alpha) + terms * by_class)
+        return out
+
+    def _log_sums(self, rest: Remainder, alpha: Any) -> np.ndarray:
+        """(chosen rows, classes): the sum of x[t] log(count of t outside the class + alpha)."""
+        cells, queries = self.cells, rest.queries
+        table = cells.starts, cells.classes, cells.counts
+        alphas = read_only(np.maximum(np.broadcast_to(alpha, self.n_terms), LEAST_ALPHA))
+        sums = np.zeros((queries.shape[0], cells.n_classes))
+
+        def add(start: int, stop: int) -> None:
+            rows = sparse_block(queries, start, stop)
+            _add_logs(*rows, rest.totals, *table, alphas, sums[start:stop])
+
+        map_blocks(add, len(sums), 3 * cells.n_classes * queries.nnz / max(len(sums), 1))
+        outside = left(rest.totals[rest.links.indices], rest.counts)
+        rest.set_pairs(sums, floored_log(outside + rest.of_links(alpha)))
+        return sums
+
+
+def _reciprocal(sums: np.ndarray) -> np.ndarray:
+    """A vocabulary of one term has weights of 0, which stay 0."""
+    return 1 / np.where(sums > 1e-9, sums, np.inf)
+
+
+@kernel
+def _add_logs(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    totals: np.ndarray,
+    cell_starts: np.ndarray,
+    cell_classes: np.ndarray,
+    counts: np.ndarray,
+    alphas: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row in range(len(out)):
+        shared = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            term, total = np.int64(terms[k]), totals[k]
+            whole = np.log(total + alphas[term])
+            shared += values[k] * whole
+            for cell in range(cell_starts[term], cell_starts[term + 1]):
+                if counts[cell] > 0:
+                    change = np.log(count_left(total, counts[cell]) + alphas[term]) - whole
+                    out[row, cell_classes[cell]] += values[k] * change
+        for c in range(out.shape[1]):
+            out[row, c] += shared

@@ -1,0 +1,45 @@
+"""A row is a bag of draws from its class's distribution over terms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.smoothing import Log, floored_log
+from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.bayes.terms.linear import LinearScorer
+from nearbayes.bayes.terms.remainder import Remainder
+from nearbayes.bayes.terms.values import AS_IS, presence
+
+
+class Multinomial(TermCounts):
+    """P(t | c) = (n[t, c] + alpha[t]) / sum over t of (n[t, c] + alpha[t])."""
+
+    def scorer(
+        self, alpha: Any, term_weights: np.ndarray | None = None, *, log: Log = floored_log
+    ) -> LinearScorer:
+        """`alpha` is a number or one per term. `term_weights` multiply a query's values."""
+        mass = np.broadcast_to(alpha, self.n_terms).sum()
+        by_class = -log(self.class_totals + mass, self.n_terms)
+        return self._numerators(alpha, by_class, term_weights, log)
+
+    def _numerators(self, alpha: Any, by_class: np.ndarray, gains: Any, log: Log) -> LinearScorer:
+        cells, by_term = self.cells, log(alpha)
+        by_cell = log(cells.counts + cells.of_terms(alpha))
+        by_cell -= cells.of_terms(by_term)
+        return LinearScorer(cells, by_cell, by_term, by_class, np.zeros_like(by_class), gains=gains)
+
+    def left_out(
+        self, X: Any, absence: Absence, alphas: Sequence, term_weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        leavers, queries = (presence(X[rows], AS_IS) for rows in (absence.members, absence.rows))
+        rest = Remainder.of(self, absence, leavers, queries, term_weights)
+        totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
+        nothing = np.zeros(len(self.class_count))
+        out = np.empty((len(alphas), *totals.shape))
+        for scores, alpha in zip(out, alphas, strict=True):
+            scores[:] = self._numerators(alpha, nothing, None, floored_log)(rest.queries)
+            rest.set_pairs(scores, floored_log(rest.counts + rest.of_links(alpha)))
+            scores -= lengths * floored_log(totals + rest.vocabulary(alpha), terms)
+        return out

@@ -1,0 +1,1 @@
+"""What the likelihoods of term counts share: counting, linear scoring and leaving rows out."""

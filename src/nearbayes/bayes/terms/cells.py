@@ -1,0 +1,83 @@
+"""The cells of a table of terms by classes, laid out for scoring."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.bayes.absence import starts_of
+from nearbayes.features.inputs import read_only
+from nearbayes.simd.compile import kernel
+
+
+@dataclass(frozen=True)
+class Cells:
+    """As CSR, but a term that many classes use has a cell for every class.
+
+    Adding such a full row takes vector instructions, and common terms are most of any text.
+    """
+
+    starts: np.ndarray
+    classes: np.ndarray
+    counts: np.ndarray
+    n_classes: int
+
+    @classmethod
+    def of(cls, table: csr_array) -> Self:
+        n_classes = table.shape[1]
+        starts, classes = table.indptr.astype(np.int64), table.indices.astype(np.int32, copy=False)
+        cells = read_only(starts), read_only(classes.view(np.uint32)), read_only(table.data)
+        if table.nnz < table.shape[0] * n_classes:
+            lengths = np.diff(starts)
+            starts = starts_of(np.where(4 * lengths >= n_classes, n_classes, lengths))
+            padded = starts, np.empty(starts[-1], np.uint32), np.zeros(starts[-1])
+            _pad(*cells, n_classes, *padded)
+            cells = read_only(padded[0]), read_only(padded[1]), read_only(padded[2])
+        return cls(*cells, n_classes)
+
+    def of_terms(self, values: np.ndarray | float) -> np.ndarray | float:
+        """Each cell's value, given one per term or one for all."""
+        return np.repeat(values, np.diff(self.starts)) if np.ndim(values) else values
+
+    def of_classes(self, values: np.ndarray) -> np.ndarray:
+        return values.take(self.classes)
+
+    def dense(self, values: np.ndarray, terms: np.ndarray | None = None) -> np.ndarray:
+        """A new array of (terms, classes) from one value per cell."""
+        shape = len(self.starts) - 1, self.n_classes
+        if len(values) == shape[0] * shape[1]:
+            return values.reshape(shape).copy() if terms is None else values.reshape(shape)[terms]
+        terms = np.arange(shape[0]) if terms is None else terms
+        table = np.zeros((len(terms), self.n_classes))
+        _expand(self.starts, self.classes, read_only(values), read_only(terms, np.int64), table)
+        return table
+
+
+@kernel
+def _pad(
+    starts: np.ndarray,
+    classes: np.ndarray,
+    counts: np.ndarray,
+    n_classes: int,
+    new_starts: np.ndarray,
+    new_classes: np.ndarray,
+    new_counts: np.ndarray,
+) -> None:
+    for term in range(len(starts) - 1):
+        first = new_starts[term]
+        full = new_starts[term + 1] - first == n_classes
+        for c in range(n_classes if full else 0):
+            new_classes[first + c] = c
+        for k in range(starts[term], starts[term + 1]):
+            cell = first + (np.int64(classes[k]) if full else k - starts[term])
+            new_classes[cell], new_counts[cell] = classes[k], counts[k]
+
+
+@kernel
+def _expand(
+    starts: np.ndarray, classes: np.ndarray, values: np.ndarray, terms: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(terms)):
+        for k in range(starts[terms[row]], starts[terms[row] + 1]):
+            out[row, classes[k]] = values[k]

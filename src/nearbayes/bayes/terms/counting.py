@@ -1,0 +1,146 @@
+"""One pass from labelled rows to a table of terms by classes, which also checks the values."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.bayes.absence import starts_of
+from nearbayes.bayes.arrays import dense_block, row_weights, sparse_block, sparse_parts
+from nearbayes.bayes.likelihood import tally_blocks
+from nearbayes.bayes.terms.values import AS_IS, read
+from nearbayes.features.inputs import read_only
+from nearbayes.simd.compile import inline, kernel
+from nearbayes.simd.threads import map_blocks
+
+_SMALL_TABLE = 2**16
+
+
+def count_terms(
+    X: Any, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, threshold: float
+) -> tuple[csr_array, bool]:
+    """The table, and whether it is void: a value was not finite, or was a negative count."""
+    labels, weights = read_only(labels, np.int64), row_weights(weights)
+    dense, size = isinstance(X, np.ndarray), n_classes * X.shape[1]
+    if not dense and size > max(_SMALL_TABLE, X.nnz // 2):
+        return _count_by_class(X, labels, n_classes, weights, threshold)
+
+    def tally(start: int, stop: int) -> tuple[np.ndarray, bool]:
+        table = np.zeros((n_classes, X.shape[1]))
+        add, block = (_add_dense, dense_block) if dense else (_add_sparse, sparse_block)
+        rows = slice(start, stop)
+        return table, add(*block(X, start, stop), labels[rows], weights[rows], threshold, table)
+
+    tables, void = zip(*tally_blocks(tally, X.shape[0], X.size, size), strict=True)
+    return full_table(sum(tables[1:], tables[0]).T), any(void)
+
+
+def full_table(table: np.ndarray) -> csr_array:
+    """A dense table as CSR that stores its zeros too."""
+    terms, n_classes = table.shape
+    index = np.int32 if table.size < 2**31 else np.int64
+    classes = np.tile(np.arange(n_classes, dtype=index), terms)
+    starts = np.arange(0, table.size + 1, n_classes, dtype=index)
+    return csr_array((table.ravel(), classes, starts), shape=table.shape)
+
+
+def _count_by_class(
+    X: Any, labels: np.ndarray, n_classes: int, weights: np.ndarray, threshold: float
+) -> tuple[csr_array, bool]:
+    """Take a class at a time, so that only the cells that occur are ever held."""
+    rows = labels.astype(np.min_scalar_type(n_classes)).argsort(kind="stable")  # a radix sort
+    firsts = starts_of(np.bincount(labels, minlength=n_classes))
+    parts, lengths = sparse_parts(X), np.diff(X.indptr)
+    sizes = np.empty(n_classes, np.int64)
+
+    def tally(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, bool]:
+        room = lengths[rows[firsts[start] : firsts[stop]]].sum() + 1
+        terms, counts = np.empty(room, parts[1].dtype), np.empty(room)
+        out = np.zeros(X.shape[1]), terms, counts, sizes[start:stop]
+        void = _add_by_class(*parts, rows, firsts[start : stop + 1], weights, threshold, *out)
+        used = sizes[start:stop].sum()
+        return terms[:used].view(X.indices.dtype), counts[:used], void
+
+    terms, counts, void = zip(*map_blocks(tally, n_classes, 2 * X.nnz / n_classes), strict=True)
+    cells = np.concatenate(counts), np.concatenate(terms), starts_of(sizes).astype(X.indptr.dtype)
+    return csr_array(cells, shape=(n_classes, X.shape[1])).T.tocsr(), any(void)
+
+
+@inline
+def _is_void(value: float, threshold: float) -> bool:
+    size = value if threshold == AS_IS else abs(value)
+    return not ((size >= 0) & (size < np.inf))
+
+
+@kernel
+def _add_dense(
+    X: np.ndarray,
+    start: int,
+    stop: int,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    threshold: float,
+    table: np.ndarray,
+) -> bool:
+    void = 0
+    for i in range(stop - start):
+        row, label = np.uint64(start + i), np.uint64(labels[i])
+        weight = weights[i] if len(weights) else 1.0
+        for term in range(X.shape[1]):
+            value = np.float64(X[row, term])
+            void |= _is_void(value, threshold)
+            table[label, term] += weight * read(value, threshold)
+    return void != 0
+
+
+@kernel
+def _add_sparse(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    threshold: float,
+    table: np.ndarray,
+) -> bool:
+    void = False
+    for row in range(len(labels)):
+        label = np.uint64(labels[row])
+        weight = weights[row] if len(weights) else 1.0
+        for k in range(starts[row], starts[row + 1]):
+            void |= _is_void(values[k], threshold)
+            table[label, terms[k]] += weight * read(values[k], threshold)
+    return void
+
+
+@kernel
+def _add_by_class(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    firsts: np.ndarray,
+    weights: np.ndarray,
+    threshold: float,
+    sums: np.ndarray,
+    cell_terms: np.ndarray,
+    cell_counts: np.ndarray,
+    sizes: np.ndarray,
+) -> bool:
+    void, used = False, 0
+    for label in range(len(sizes)):
+        first = used
+        for place in range(firsts[label], firsts[label + 1]):
+            row = rows[place]
+            weight = weights[row] if len(weights) else 1.0
+            for k in range(starts[row], starts[row + 1]):
+                void |= _is_void(values[k], threshold)
+                term, count = terms[k], weight * read(values[k], threshold)
+                cell_terms[used] = term  # kept only if new: a branch here would be mispredicted
+                used += (sums[term] == 0) & (count > 0)
+                sums[term] += count
+        for cell in range(first, used):
+            cell_counts[cell] = sums[cell_terms[cell]]
+            sums[cell_terms[cell]] = 0
+        sizes[label] = used - first
+    return void

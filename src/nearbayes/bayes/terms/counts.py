@@ -1,0 +1,94 @@
+"""The statistics that the multinomial, Bernoulli and complement likelihoods share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.bayes.likelihood import Likelihood, class_counts, require_counts, spread
+from nearbayes.bayes.terms.cells import Cells
+from nearbayes.bayes.terms.counting import count_terms
+from nearbayes.bayes.terms.values import AS_IS, split_missing, values_of
+from nearbayes.errors import InputError
+from nearbayes.features.inputs import check_finite, first_place
+from nearbayes.files.stored import require
+
+
+@dataclass(frozen=True, eq=False)
+class TermCounts(Likelihood):
+    """`counts[t, c]` is the weighted sum of term t over the rows of class c."""
+
+    counts: csr_array
+
+    @classmethod
+    def count(
+        cls, X: Any, labels: np.ndarray, n_classes: int, weights: np.ndarray | None = None
+    ) -> Self:
+        """X is dense or CSR. A missing value counts as 0."""
+        counts, void = count_terms(X, labels, n_classes, weights, AS_IS)
+        if void:
+            check_finite(X, allow_nan=True)
+            if (negative := values_of(X) < 0).any():
+                raise InputError(
+                    f"Negative values in data passed to {cls.__name__}NB (input X), first at "
+                    f"{first_place(X, negative)}. Use GaussianNB or MixedNB for measurements."
+                )
+            return cls.count(split_missing(X)[0], labels, n_classes, weights)
+        return cls(class_counts(labels, n_classes, weights), counts)
+
+    @property
+    def n_terms(self) -> int:
+        return self.counts.shape[0]
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells.of(self.counts)
+
+    @cached_property
+    def term_totals(self) -> np.ndarray:
+        return self.counts @ np.ones(len(self.class_count))
+
+    @cached_property
+    def class_totals(self) -> np.ndarray:
+        return self.counts.T @ np.ones(self.n_terms)
+
+    def __add__(self, other: Self) -> Self:
+        """The one with more terms has had new words appended."""
+        if self.n_terms < other.n_terms:
+            return other + self
+        if self.n_terms > other.n_terms:
+            other = other.with_terms(np.arange(other.n_terms), self.n_terms)
+        sums = {name: table + other._tables[name] for name, table in self._tables.items()}
+        return self._with(sums, class_count=self.class_count + other.class_count)
+
+    def placed(self, places: np.ndarray, n_classes: int) -> Self:
+        shape = self.n_terms, n_classes
+        moved = {
+            name: csr_array((t.data, places[t.indices].astype(t.indices.dtype), t.indptr), shape)
+            for name, t in self._tables.items()
+        }
+        return self._with(moved, class_count=spread(self.class_count, places, n_classes))
+
+    def with_terms(self, places: np.ndarray, n_terms: int) -> Self:
+        """The same statistics in a larger vocabulary, in which term t is now `places[t]`."""
+        cells = places.astype(np.int32), np.arange(self.n_terms, dtype=np.int32)
+        mover = csr_array((np.ones(self.n_terms), cells), shape=(n_terms, self.n_terms))
+        return self._with({name: mover @ table for name, table in self._tables.items()})
+
+    @property
+    def _tables(self) -> dict[str, csr_array]:
+        return {"counts": self.counts}
+
+    def _with(self, tables: dict[str, Any], **others: Any) -> Self:
+        for table in tables.values():
+            table.sort_indices()  # full rows are read by position, and the others are searched
+        return replace(self, **tables, **others)
+
+    def _loaded(self) -> None:
+        super()._loaded()
+        for table in self._tables.values():
+            require(table.shape == (self.n_terms, len(self.class_count)), "the counts' shape")
+            require(isinstance(table, csr_array) and table.has_canonical_format, "the counts")
+            require_counts(table.data, (table.nnz,))

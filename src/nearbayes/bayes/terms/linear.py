@@ -1,0 +1,150 @@
+"""Log-likelihoods that are linear in the terms of a row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.bayes.arrays import dense_block, row_weights, sparse_block
+from nearbayes.bayes.scorer import Scorer
+from nearbayes.bayes.terms.cells import Cells
+from nearbayes.bayes.terms.dense_sums import MANY_CLASSES, load_rows, settle_best, sum_rows
+from nearbayes.bayes.terms.sparse_sums import FEW_CLASSES, sum_cells, sum_few_classes
+from nearbayes.bayes.terms.values import AS_IS, split_missing
+from nearbayes.features.inputs import check_finite, read_only
+from nearbayes.simd.compile import kernel
+
+_LARGEST_TABLE = 2**25  # dense rows for a larger and sparse model are made sparse instead
+_BLAS_ROWS = 16
+
+
+@dataclass(eq=False)
+class LinearScorer(Scorer):
+    """log P(x | c) = bias[c] + sum over t of x[t] weight[t, c], in which
+
+    weight[t, c] = (by_cell[t, c] + by_term[t] + by_class[c]) scale[c] gains[t].
+
+    `by_cell` is 0 where a class never had the term, so that smoothing keeps the model sparse.
+    """
+
+    cells: Cells
+    by_cell: np.ndarray
+    by_term: Any
+    by_class: np.ndarray
+    bias: np.ndarray
+    scale: Any = 1.0
+    gains: np.ndarray | None = None
+    threshold: float = AS_IS
+    absent: "LinearScorer | None" = None  # what the bias holds for each term that is not there
+
+    def __post_init__(self) -> None:
+        self.n_classes = self.cells.n_classes
+        self.n_terms = len(self.cells.starts) - 1
+        self.bias = read_only(self.bias)
+
+    def weights(self, terms: np.ndarray | None = None) -> np.ndarray:
+        """(terms, classes): what a unit of each term adds to each log-likelihood."""
+        chosen = slice(None) if terms is None else terms
+        table = self.cells.dense(self.by_cell, terms)
+        by_term = np.broadcast_to(self.by_term, self.n_terms)[chosen]
+        gains = row_weights(None if self.gains is None else self.gains[chosen])
+        _complete(table, read_only(by_term), gains, self._per_class)
+        return table
+
+    def cost(self, X: Any) -> float:
+        per_value = 0.2 if isinstance(X, np.ndarray) else 1.5
+        return per_value * (1 + self.n_classes / 8) * X.size / X.shape[0]
+
+    def each_block(self, work: Callable[[int, int], None], X: Any) -> None:
+        if not self._suits_blas(X, X.shape[0]) or self.n_terms < 64:
+            return super().each_block(work, X)
+        step = max(2**21 // (self.n_terms + self.n_classes), 64)
+        for start in range(0, X.shape[0], step):  # BLAS has threads of its own
+            work(start, min(start + step, X.shape[0]))
+        return None
+
+    def fill(self, X: Any, start: int, stop: int, out: np.ndarray) -> None:
+        if self._sum(X, start, stop, out):
+            block = X[start:stop]
+            if np.isinf(block if isinstance(X, np.ndarray) else block.data).any():
+                check_finite(X, allow_nan=True)
+            known, missing = split_missing(block)
+            self._sum(known, 0, stop - start, out)
+            if self.absent is not None:
+                out -= self.absent(missing)
+
+    def fill_best(self, X: Any, start: int, stop: int, prior: np.ndarray, out: np.ndarray) -> None:
+        if self._suits_blas(X, stop - start):
+            block = dense_block(X, start, stop)
+            tile = np.empty((stop - start, self.n_terms), np.float32)
+            if not load_rows(*block, self.threshold, tile):
+                rough_table, peaks = self._rough
+                with np.errstate(over="ignore", invalid="ignore"):
+                    rough = tile @ rough_table
+                exact = self._by_class, self.bias + prior, np.empty(self.n_classes)
+                if settle_best(*block, self.threshold, rough, peaks, *exact, out):
+                    return
+        super().fill_best(X, start, stop, prior, out)
+
+    def _sum(self, X: Any, start: int, stop: int, out: np.ndarray) -> bool:
+        """Fill `out`, and return whether the rows held NaN or infinity."""
+        if self._suits_blas(X, stop - start):
+            tile = np.empty((stop - start, self.n_terms))
+            if load_rows(*dense_block(X, start, stop), self.threshold, tile):
+                return True
+            np.matmul(tile, self._by_class.T, out=out)
+            out += self.bias
+            return False
+        if isinstance(X, np.ndarray):
+            if self._fits_table:
+                block, tile = dense_block(X, start, stop), np.empty((4, self.n_terms))
+                return sum_rows(*block, self.threshold, self._by_class, self.bias, tile, out)
+            X, start, stop = csr_array(X[start:stop], dtype=float), 0, stop - start
+        rows = sparse_block(X, start, stop)
+        if self.n_classes <= FEW_CLASSES:
+            return sum_few_classes(*rows, self.threshold, self._by_term, self.bias, out)
+        return sum_cells(*rows, self.threshold, *self._sparse_form, out)
+
+    def _suits_blas(self, X: Any, rows: int) -> bool:
+        large = rows >= _BLAS_ROWS and self.n_classes > MANY_CLASSES
+        return large and isinstance(X, np.ndarray) and self._fits_table
+
+    @cached_property
+    def _fits_table(self) -> bool:
+        return self.n_terms * self.n_classes <= max(_LARGEST_TABLE, 2 * len(self.by_cell))
+
+    @cached_property
+    def _by_term(self) -> np.ndarray:
+        return read_only(self.weights())
+
+    @cached_property
+    def _by_class(self) -> np.ndarray:
+        return read_only(self.weights().T)
+
+    @cached_property
+    def _rough(self) -> tuple[np.ndarray, np.ndarray]:
+        """Weights in float32, less each term's mean, which no comparison of classes needs."""
+        table = (self._by_class - self._by_class.mean(axis=0)).astype(np.float32)
+        return table.T, np.abs(table).max(axis=0).astype(float) + 1e-6
+
+    @cached_property
+    def _per_class(self) -> np.ndarray:
+        return read_only(np.stack(np.broadcast_arrays(self.by_class, self.scale, self.bias)))
+
+    @cached_property
+    def _sparse_form(self) -> tuple[np.ndarray, ...]:
+        weights = read_only(self.by_cell), read_only(self.by_term), row_weights(self.gains)
+        return self.cells.starts, self.cells.classes, *weights, self._per_class
+
+
+@kernel
+def _complete(
+    table: np.ndarray, by_term: np.ndarray, gains: np.ndarray, per_class: np.ndarray
+) -> None:
+    for t in range(len(table)):
+        gain = gains[t] if len(gains) else 1.0
+        for c in range(table.shape[1]):
+            table[t, c] = (table[t, c] + by_term[t] + per_class[0, c]) * per_class[1, c] * gain

@@ -1,0 +1,73 @@
+"""Sparse rows times term weights. Each kernel returns whether it met NaN or infinity."""
+
+import numpy as np
+
+from nearbayes.bayes.terms.values import read
+from nearbayes.simd.compile import summing_kernel
+
+FEW_CLASSES = 6
+
+
+@summing_kernel
+def sum_few_classes(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    threshold: float,
+    table: np.ndarray,
+    bias: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    """Two classes at a time, with their sums in registers."""
+    odd = False
+    for row in range(len(out)):
+        for pair in range((len(bias) + 1) // 2):
+            a, b = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, len(bias) - 1))
+            sum_a = sum_b = 0.0
+            for k in range(starts[row], starts[row + 1]):
+                odd |= not abs(values[k]) < np.inf
+                value = read(values[k], threshold)
+                sum_a += value * table[terms[k], a]
+                sum_b += value * table[terms[k], b]
+            out[row, a], out[row, b] = sum_a + bias[a], sum_b + bias[b]
+    return odd
+
+
+@summing_kernel
+def sum_cells(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    threshold: float,
+    cell_starts: np.ndarray,
+    cell_classes: np.ndarray,
+    by_cell: np.ndarray,
+    by_term: np.ndarray,
+    gains: np.ndarray,
+    per_class: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    """The rows of `per_class` are the weights by class, the scale and the bias."""
+    odd = False
+    n_classes = np.uint64(out.shape[1])
+    for row in range(len(out)):
+        for c in range(n_classes):
+            out[row, c] = 0.0
+        length = shared = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            odd |= not abs(values[k]) < np.inf
+            term = np.uint64(terms[k])
+            value = read(values[k], threshold) * (gains[term] if len(gains) else 1.0)
+            length += value
+            shared += value * (by_term[term] if len(by_term) > 1 else by_term[0])
+            first, last = np.uint64(cell_starts[term]), np.uint64(cell_starts[term + np.uint64(1)])
+            if last - first == n_classes:
+                for c in range(n_classes):
+                    out[row, c] += value * by_cell[first + c]
+            else:
+                for cell in range(first, last):
+                    out[row, cell_classes[cell]] += value * by_cell[cell]
+        for c in range(n_classes):
+            total = out[row, c] + shared + length * per_class[0, c]
+            out[row, c] = total * per_class[1, c] + per_class[2, c]
+    return odd

@@ -1,0 +1,82 @@
+"""What every calibration map offers, and the form that Platt's and the isotonic one share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nearbayes.calibration.scores import find_reach, log_odds, log_softmax, tamed
+from nearbayes.files.stored import Stored, require
+
+_OWN_CURVE = 5  # the rows that a class needs for a curve of its own
+_POOLED_SCORES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationMap(Stored, ABC):
+    """Log-scores of (rows, classes) in, probabilities out. A row's scores may have any offset."""
+
+    method: ClassVar[str]
+    reach: float
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
+        """From scores of rows that the classifier did not learn from. Weights are positive."""
+
+    @abstractmethod
+    def log_probabilities(self, scores: np.ndarray) -> np.ndarray: ...
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return np.exp(self.log_probabilities(scores))
+
+    def _loaded(self) -> None:
+        require(self.reach > 0, "the calibration")
+
+
+@dataclass(frozen=True, eq=False)
+class CurveMap(CalibrationMap):
+    """A rising curve per class, from its log-odds to its probability; then rows are normalised.
+
+    Two classes need one curve. Classes with few rows share a curve that is fitted on all classes.
+    """
+
+    curves: list[Any]
+
+    @staticmethod
+    @abstractmethod
+    def fit_curve(odds: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def calibrated_odds(self, odds: np.ndarray) -> np.ndarray:
+        """Each column of log-odds through its curve."""
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
+        reach, n_classes = find_reach(scores, weights), scores.shape[1]
+        odds = tamed(log_odds(scores), reach)
+
+        def curve(odds: np.ndarray, hits: np.ndarray, weights: np.ndarray) -> Any:
+            # Platt's targets, by the rule of succession: no curve ever reaches 0 or 1.
+            positives, negatives = weights @ hits, weights @ ~hits
+            targets = np.where(hits, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+            return cls.fit_curve(odds, targets, weights)
+
+        if n_classes == 2:
+            return cls(reach, [curve(odds[:, 1], labels == 1, weights)])
+        rare, shared = np.bincount(labels, weights, n_classes) < _OWN_CURVE, None
+        if rare.any():
+            rows = slice(None, None, odds.size // _POOLED_SCORES + 1)
+            hits = labels[rows, None] == np.arange(n_classes)
+            shared = curve(odds[rows].ravel(), hits.ravel(), weights[rows].repeat(n_classes))
+        columns = enumerate(np.ascontiguousarray(odds.T))
+        return cls(
+            reach, [shared if rare[c] else curve(o, labels == c, weights) for c, o in columns]
+        )
+
+    def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        odds = tamed(log_odds(scores), self.reach)
+        if scores.shape[1] == 2:
+            return -np.logaddexp(0, self.calibrated_odds(odds[:, 1:]) * [1, -1])
+        return log_softmax(-np.logaddexp(0, -self.calibrated_odds(odds)))

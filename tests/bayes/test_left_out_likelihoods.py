@@ -1,0 +1,115 @@
+"""Leaving a group out by subtraction equals counting again without it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+
+from nearbayes.bayes import (
+    Absence,
+    Bernoulli,
+    Categorical,
+    Complement,
+    Gaussian,
+    Multinomial,
+    bin_codes,
+    bin_edges,
+    choose_bins,
+)
+
+ROWS = 60
+
+
+@pytest.fixture(params=[(3, False), (3, True), (12, False), (12, True)], ids=str)
+def task(request):
+    n_classes, grouped = request.param
+    rng = np.random.default_rng(n_classes)
+    labels = rng.integers(n_classes, size=ROWS)
+    weights = rng.choice([0, 0.3, 1, 2.5], ROWS)
+    groups = rng.integers(15, size=ROWS) * 7 if grouped else np.arange(ROWS)
+    rows = rng.choice(ROWS, 25)
+    absence = Absence.of(labels, weights, groups if grouped else None, rows)
+    others = [weights * (groups != groups[row]) for row in rows]
+    return rng, labels, n_classes, weights, absence, others
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.01, 2.0])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(Multinomial, {}), (Bernoulli, {}), (Complement, {}), (Complement, {"norm": True})],
+)
+def test_terms_that_only_the_group_has_leave_the_vocabulary(task, kind, options, alpha):
+    rng, labels, n_classes, weights, absence, others = task
+    X = csr_array(rng.poisson(2 / np.arange(1, 81), (ROWS, 80)) * 0.7)
+    gains = rng.random(80)
+    model = kind.count(X, labels, n_classes, weights)
+    found = model.left_out(X, absence, [1.0, alpha], gains, **options)[1]
+    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+        kept = np.flatnonzero((rest @ X > 0) | (weights @ X == 0))
+        refit = kind.count(X[:, kept], labels, n_classes, rest)
+        expected = refit.scorer(alpha, gains[kept], **options)(X[[row]][:, kept])[0]
+        assert_allclose(scores, expected, rtol=1e-9, atol=1e-8)
+
+
+def test_bernoulli_with_missing_values(task):
+    rng, labels, n_classes, weights, absence, others = task
+    X = rng.integers(2, size=(ROWS, 6)).astype(float)
+    X[:, :3][rng.random((ROWS, 3)) < 0.2] = np.nan
+    found = Bernoulli.count(X, labels, n_classes, weights).left_out(X, absence, [0.5])[0]
+    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+        assert_allclose(scores, Bernoulli.count(X, labels, n_classes, rest).scorer(0.5)(X)[row])
+
+
+@pytest.mark.parametrize("declared", [0, [2, 0, 9]])
+def test_categorical_columns(task, declared):
+    rng, labels, n_classes, weights, absence, others = task
+    X = rng.integers(-1, [2, 5, 40], size=(ROWS, 3))
+    alpha = np.array([1.0, 0.1, 0.5])
+    model = Categorical.count(X, labels, n_classes, weights)
+    found = model.left_out_by_column(X, absence, alpha, declared)
+    assert_allclose(model.left_out(X, absence, [alpha], declared)[0], found.sum(axis=1))
+    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+        refit = Categorical.count(X, labels, n_classes, rest).scorer(alpha, declared)
+        assert_allclose(scores, refit.by_column(X)[row], atol=1e-12)
+        assert_allclose(scores.sum(axis=0), refit(X)[row])
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_gaussian_columns(task, tied):
+    rng, labels, n_classes, weights, absence, others = task
+    X = rng.normal(size=(ROWS, 5)) * [1, 1e180, 1e-180, 0, 0] + [1e3, 0, 0, 0.1, 0]
+    X[rng.random(X.shape) < 0.1] = np.nan
+    X[absence.rows[0], 4] = 3  # constant once this row has left
+    model = Gaussian.count(X, labels, n_classes, weights)
+    found = model.left_out_by_column(X, absence, 1e-3, tied=tied)
+    assert_allclose(model.left_out(X, absence, [1e-3], tied=tied)[0], found.sum(axis=1))
+    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+        refit = Gaussian.count(X, labels, n_classes, rest).scorer(1e-3, tied=tied)
+        assert_allclose(scores, refit.by_column(X)[row], rtol=1e-7)
+        assert_allclose(scores.sum(axis=0), refit(X)[row], rtol=1e-7)
+
+
+def test_a_normal_column_stays_whole_and_a_striped_one_is_cut():
+    rng = np.random.default_rng(0)
+    striped = rng.random(600)
+    labels = (striped * 8).astype(int) % 2
+    X = np.column_stack([rng.normal(2 * labels), striped])
+    normal, edges = choose_bins(X, labels, 2)
+    assert normal is None
+    assert len(edges) >= 15
+
+
+def test_copies_do_not_favour_fine_bins():
+    rng = np.random.default_rng(0)
+    X, labels = np.tile(rng.random((100, 1)), (4, 1)), np.tile(rng.integers(2, size=100), 4)
+    (fooled,) = choose_bins(X, labels, 2, smoothing=None)
+    (honest,) = choose_bins(X, labels, 2, groups=np.arange(400) % 100, smoothing=None)
+    assert len(honest) < 8 < len(fooled)
+
+
+def test_a_column_of_mostly_zeros_keeps_bins_for_the_rest():
+    column = np.r_[np.zeros(950), np.arange(1.0, 51), np.nan]
+    codes = bin_codes(column[:, None], bin_edges(column, [8]))[:, 0]
+    assert codes[-1] == -1
+    assert set(codes[:950]) == {0}
+    assert len(set(codes[950:-1])) >= 6
