@@ -156,9 +156,8 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
         inputs.require_fitted(self)
         if self._held is None:
             return self.update_batches([(X, y)])
-        held, old = self._held, self.classes_
-        hashes = row_hashes(self.schema_, held.batch)[held.places]
-        known = updating.sketch_of(updating.labelled_hashes(hashes, old, held.labels), len(hashes))
+        held = self._held
+        known = updating.sketch_of(self._held_hashes(held), size=len(held.labels))
         schema, classes, lesson, hashes = self._lesson(X, y)
         examples = updating.joined(held, lesson, _group_hashes(groups, len(hashes)))
         self._learn(schema, classes, examples, np.arange(len(examples.labels)))
@@ -183,6 +182,10 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
             self.summary_.notes.append(updating.STALE)
         new = np.setdiff1d(self.classes_, old).tolist()
         return updating.report(rows, seen, known.share == 1, new, retuned=False)
+
+    def _held_hashes(self, held: Examples) -> np.ndarray:
+        hashes = row_hashes(self.schema_, held.batch)[held.places]
+        return updating.labelled_hashes(hashes, self.classes_, held.labels)
 
     def _lesson(self, X: Any, y: Any) -> tuple[Schema, np.ndarray, Lesson, np.ndarray]:
         """The grown schema and classes, the rows under them, and the rows' hashes."""
@@ -301,11 +304,8 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
         single = copy(self)
         single.model, single._pool = family, self._alone[family]
         single.summary_ = replace(self.summary_, threshold=None)
-        if family == "bayes":
-            single._held, single._sketch = (
-                None,
-                self._sketch or updating.sketch_of(hash_names([""])),
-            )
+        if family == "bayes" and self._held is not None:
+            single._held, single._sketch = None, updating.sketch_of(self._held_hashes(self._held))
         return single
 
     @property

@@ -8,11 +8,11 @@ import numpy as np
 from nearbayes.auto.decisions import choose
 from nearbayes.auto.evaluation import Evaluation, Tally, wilson_interval
 from nearbayes.auto.notes import training_notes
-from nearbayes.auto.pooled import log_softmax
 from nearbayes.auto.summary import Contender, LeftOut, Summary, Threshold
 from nearbayes.auto.task import Setup
 from nearbayes.auto.training import Outcome, Solo
 from nearbayes.auto.view import Task
+from nearbayes.calibration.scores import log_softmax
 
 _FAMILIES = ("knn", "bayes")
 

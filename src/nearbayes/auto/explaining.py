@@ -6,10 +6,11 @@ import numpy as np
 
 from nearbayes.auto.decisions import choose
 from nearbayes.auto.explanation import Explanation, Neighbour, Overview, Part, Profile
-from nearbayes.auto.pooled import Pool, log_softmax
+from nearbayes.auto.pooled import Pool
 from nearbayes.auto.summary import Threshold
 from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Clue, Reading
+from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Schema
 
 _ROUNDING = 1e-4  # views may add their clues up in float32

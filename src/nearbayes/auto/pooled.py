@@ -11,16 +11,9 @@ import numpy as np
 
 from nearbayes.auto.twins import Twins
 from nearbayes.auto.view import Reading, View
+from nearbayes.calibration import CalibrationMap
+from nearbayes.calibration.scores import log_softmax
 from nearbayes.files.stored import Stored, require
-
-
-def log_softmax(scores: np.ndarray) -> np.ndarray:
-    """As SciPy's, at a tenth of its cost on one row, and quick when rows are short."""
-    if scores.shape[1] < 16 < len(scores):
-        scores = np.asfortranarray(scores)
-    scores = scores - scores.max(axis=1, keepdims=True)
-    scores -= np.log(np.exp(scores).sum(axis=1, keepdims=True))
-    return np.ascontiguousarray(scores)
 
 
 @dataclass(frozen=True)
@@ -41,7 +34,7 @@ class Pool(Stored):
     class_weights: np.ndarray  # the total weight of each class's rows
     wary: bool  # whether unfamiliar rows fall toward the prior
     balanced: bool  # whether the prior is divided out at the end
-    calibration: Any = None  # beyond what the weights and the bias already do
+    calibration: CalibrationMap | None = None  # beyond what the weights and the bias already do
     twins: Twins | None = None
 
     @cached_property

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearbayes.auto.curving import fit_curve
 from nearbayes.auto.pool import FOLDS, fit_weights
-from nearbayes.auto.pooled import Pool, log_softmax
+from nearbayes.auto.pooled import Pool
 from nearbayes.auto.task import Setup
 from nearbayes.auto.twins import Twins
 from nearbayes.auto.view import Candidate, Task
+from nearbayes.calibration.scores import log_softmax
 from nearbayes.errors import InputError
 from nearbayes.progress import announce
 
@@ -85,7 +87,8 @@ def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
         family: replace(pool, views=[views[place]], weights=np.array([solo.weight]), bias=0 * bias)
         for (family, solo), place in zip(best.items(), leaders, strict=True)
     }
-    pool, scores, calibration = _calibrate(task, pool, scores, calibration)
+    calibration, curve, scores = fit_curve(task, scores, calibration)
+    pool = replace(pool, calibration=curve)
     probabilities = np.exp(log_softmax(scores))
     if wary and setup.left_out_by == "copies" and task.settings.wants("knn"):
         pool = replace(pool, twins=Twins.fit(setup, probabilities))
@@ -131,9 +134,3 @@ def _fit_pool(
         tolls=_TOLL * (1 + costs / costs.mean()) / 2,
     )
     return fit.weights, fit.bias, fit.left_out.astype(np.float64)
-
-
-def _calibrate(
-    task: Task, pool: Pool, scores: np.ndarray, method: str
-) -> tuple[Pool, np.ndarray, str]:
-    return pool, scores, method

@@ -1,0 +1,36 @@
+"""A calibration curve after the pool, whose weights are already a temperature."""
+
+import numpy as np
+
+from nearbayes.auto.view import Task
+from nearbayes.calibration import CalibrationMap, fit_calibration
+from nearbayes.calibration.scores import log_softmax
+
+_FOLDS = 4
+_FEWEST_ROWS = 1000  # for "auto" to try a curve
+
+
+def fit_curve(
+    task: Task, scores: np.ndarray, method: str
+) -> tuple[str, CalibrationMap | None, np.ndarray]:
+    """The method in force, its curve if it has one, and the sample's scores after it.
+
+    With two classes the pool's bias makes it Platt's line as well, so "auto" tries only the
+    isotonic curve. With more, a curve for each class has too few rows to beat the pool.
+    """
+    labels, weights = task.labels[task.sample], task.weights[task.sample]
+    if method == "none":
+        return method, None, scores
+    worth_trying = task.classes == 2 and len(labels) >= _FEWEST_ROWS
+    if method == "temperature" or not len(labels) or (method == "auto" and not worth_trying):
+        return "temperature", None, scores
+    chosen = "isotonic" if method == "auto" else method
+    folds, curved = task.folds(_FOLDS)[task.sample], np.empty_like(scores)
+    for held in (folds == fold for fold in np.unique(folds)):
+        curve = fit_calibration(chosen, scores[~held], labels[~held], weights[~held])
+        curved[held] = curve.log_probabilities(scores[held])
+    if method == "auto":
+        gains = weights * (curved - log_softmax(scores))[np.arange(len(labels)), labels]
+        if gains.sum() < max(2 * np.sqrt(gains @ gains), 0.002 * weights.sum()):
+            return "temperature", None, scores
+    return chosen, fit_calibration(chosen, scores, labels, weights), curved
