@@ -169,3 +169,9 @@ def test_copies_are_grouped(seed, size, width):
         first, group = group_copies(layout(rows))
         assert list(group) == expected
         assert list(first) == [expected.index(g) for g in range(len(seen))]
+
+
+def test_gaps_in_a_sparse_table_of_distances_are_no_neighbours():
+    table = sparse.csr_array(([0.0, 2.0, 1.0, 5.0], [0, 1, 2, 1], [0, 3, 4, 4]), shape=(3, 3))
+    found = Searcher(table, "precomputed").search(table, 2)
+    assert (list(found.starts), list(found.rows)) == ([0, 2, 3, 3], [0, 2, 1])

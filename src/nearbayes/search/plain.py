@@ -82,12 +82,11 @@ class PlainScan(Index):
         for start in range(0, queries.shape[0], self.block):
             table = self._distances(queries[start : start + self.block])
             parts.append(nearest_in_table(table, self.members, k))
-        found = Shortlist.empty(queries.shape[0], max(part.rows.shape[1] for part in parts))
-        found.counts[:] = np.concatenate([part.counts for part in parts])
-        filled = found.filled()
-        found.rows[filled] = np.concatenate([part.rows[part.filled()] for part in parts])
-        found.distances[filled] = np.concatenate([part.distances[part.filled()] for part in parts])
-        return found
+        return Shortlist.packed(
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.rows[part.filled()] for part in parts]),
+            np.concatenate([part.distances[part.filled()] for part in parts]),
+        )
 
     def _distances(self, queries: Any) -> np.ndarray:
         if isinstance(self.rows, np.ndarray):
@@ -107,15 +106,17 @@ class PlainScan(Index):
 class Precomputed(Index):
     """Each query is already its distances to the rows. Gaps in a sparse one are no distance."""
 
-    def __init__(self, members: np.ndarray) -> None:
-        self.members, self.size = members, len(members)
-        self.block = max(CELLS // self.size, 1)
+    def __init__(self, members: np.ndarray, per_query: int) -> None:
+        self.members, self.size, self.per_query = members, len(members), max(per_query, 1)
+        self.block = max(CELLS // self.per_query, 1)
 
     def cost(self, k: int) -> float:
-        return 5 * self.size
+        return 5 * self.per_query
 
     def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
-        if not isinstance(queries, np.ndarray):
-            known, queries = queries.tocoo(), np.full(queries.shape, np.nan)
-            queries[known.row, known.col] = known.data
-        return nearest_in_table(queries[:, self.members].astype(np.float64), self.members, k)
+        if self.size < queries.shape[1]:
+            queries = queries[:, self.members]
+        if isinstance(queries, np.ndarray):
+            return nearest_in_table(queries.astype(np.float64), self.members, k)
+        counts = np.diff(queries.indptr)
+        return Shortlist.packed(counts, self.members[queries.indices], queries.data)

@@ -128,7 +128,8 @@ class Searcher(Stored):
                 f"{', '.join(METRICS)}. Use algorithm='auto'."
             )
         if self.metric == "precomputed":
-            self._index, self.algorithm = Precomputed(self._members), "brute"
+            self._index = Precomputed(self._members, self.rows.size // self.rows.shape[0])
+            self.algorithm = "brute"
         elif self.metric not in METRICS:
             settings = {"metric_params": self.metric_params, "leaf_size": self.leaf_size}
             self._index = library = LibraryIndex(

@@ -27,15 +27,19 @@ class Shortlist(NamedTuple):
         return cls(np.empty(shape, np.int32), np.empty(shape), np.zeros(queries, np.int64))
 
     @classmethod
-    def where(cls, chosen: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> "Shortlist":
-        """The chosen entries of a queries x candidates table."""
-        counts = chosen.sum(axis=1)
+    def packed(cls, counts: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> "Shortlist":
+        """From lists laid end to end."""
         found = cls.empty(len(counts), max(counts.max(), 1))
         found.counts[:] = counts
         filled = found.filled()
-        found.rows[filled] = np.broadcast_to(rows, chosen.shape)[chosen]
-        found.distances[filled] = distances[chosen]
+        found.rows[filled], found.distances[filled] = rows, distances
         return found
+
+    @classmethod
+    def where(cls, chosen: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> "Shortlist":
+        """The chosen entries of a queries x candidates table."""
+        rows = np.broadcast_to(rows, chosen.shape)
+        return cls.packed(chosen.sum(axis=1), rows[chosen], distances[chosen])
 
     @classmethod
     def join(cls, parts: Sequence["Shortlist"]) -> "Shortlist":

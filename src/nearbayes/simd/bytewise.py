@@ -2,13 +2,32 @@
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from nearbayes.simd.lanes import BITS, FEATURES, I64, LANES, call, shuffle
+from nearbayes.simd.lanes import BITS, CPU, FEATURES, I64, LANES, TRIPLE, call, shuffle
 
-VNNI, AVX2, ARM_DOT = BITS == 512, BITS == 256, "+dotprod" in FEATURES
+_DOT_PRODUCT = """
+define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
+  %x = sext <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
+
+
+def _has_arm_dot() -> bool:
+    """On ARM the feature list is partial and the CPU's name implies the rest, so ask LLVM."""
+    if not TRIPLE.startswith(("aarch64", "arm64")):
+        return False
+    machine = binding.Target.from_triple(TRIPLE).create_target_machine(CPU, FEATURES)
+    return "sdot" in machine.emit_assembly(binding.parse_assembly(_DOT_PRODUCT))
+
+
+VNNI, AVX2, ARM_DOT = BITS == 512, BITS == 256, _has_arm_dot()
 # x86 multiplies unsigned bytes by signed ones, so there the stored side is shifted up.
 STORED_SHIFT = 128 if VNNI or AVX2 else 0
 # AVX2 adds pairs of products in 16 bits, which holds 2 x 255 x 64.

@@ -13,8 +13,8 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-# The features that Numba compiles for, which NUMBA_CPU_FEATURES can narrow.
-FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+# What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can narrow.
+TRIPLE, CPU, FEATURES = cpu_target.target_context.codegen().magic_tuple()
 BITS = 512 if "+avx512vnni" in FEATURES else 256 if "+avx2" in FEATURES else 128
 LANES = BITS // 32
 
