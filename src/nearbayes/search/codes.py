@@ -26,7 +26,7 @@ TINY, HUGE = 1e-15, 1e15  # offsets whose squares stay within float32
 
 
 @vector_kernel
-def encode(offsets: Any, manhattan: bool, levels: int, shift: int, codes: Any, facts: Any) -> int:
+def encode(offsets: Any, manhattan: bool, levels: int, shift: int, codes: Any, facts: Any) -> Any:
     """Round one row of float32 offsets into `codes`. Returns the sum of the unshifted codes."""
     width, total = np.uint64(len(offsets)), np.int32(0)
     kept = lost = length = np.float32(0)

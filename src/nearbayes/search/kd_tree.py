@@ -116,7 +116,7 @@ def _search(
                 break
         prune(found, q, limit)
         for i in range(np.uint64(counts[q] if counts[q] <= rows.shape[1] else 0)):
-            place = np.uint64(q), i
+            place = np.uint64(q), np.uint64(i)
             total, rows[place] = distances[place], numbers[np.uint64(rows[place])]
             distances[place] = (
                 total if manhattan else total / 2 if metric == COSINE else np.sqrt(total)

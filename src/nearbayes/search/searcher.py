@@ -118,10 +118,9 @@ class Searcher(Stored):
 
     def _build(self) -> None:
         self._is_sparse = not isinstance(self.rows, np.ndarray)
-        everything = self.members is None
-        self._members = (
-            np.arange(self.rows.shape[0], dtype=np.int32) if everything else self.members
-        )
+        count = self.rows.shape[0]
+        self._members = np.arange(count, dtype=np.int32) if self.members is None else self.members
+        self._index: Index
         if self.algorithm in APPROXIMATE and (self._is_sparse or self.metric not in METRICS):
             raise InputError(
                 f"algorithm={self.algorithm!r} needs dense rows and a metric among "
@@ -147,18 +146,19 @@ class Searcher(Stored):
         if self._is_sparse:
             self._usual = float(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 1.0
         ordinary = self._ordinary(lengths if self.members is None else lengths[self.members])
-        members = self._members if ordinary.all() else self._members[ordinary]
+        whole = bool(ordinary.all())
+        members = self._members if whole else self._members[ordinary]
         if not len(members) or (not self._is_sparse and self.rows.shape[1] > WIDEST):
             self.algorithm = "brute"
             return self._plain
         index: Index
         if self._is_sparse:
             self.algorithm = "brute"
-            index = InvertedLists(self.rows, members, metric, lengths, self._usual, ordinary.all())
+            index = InvertedLists(self.rows, members, metric, lengths, self._usual, whole)
         else:
             kept = lengths if metric == COSINE else NO_LENGTHS
             index = self._dense_index(Points(frozen(self.rows), members, metric, kept))
-        if len(members) == len(self._members):
+        if whole:
             return index
         return Union(index, PlainScan(self.rows, self._members[~ordinary], metric))
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from numba import config, njit
 from numba.core import caching
-from numba.core.dispatcher import Dispatcher
 
 from nearbayes.progress import announce
 
@@ -74,7 +73,7 @@ class _KernelCache(caching.FunctionCache):
 
 
 def _cached(dispatcher: Any) -> Callable[..., Any]:
-    if isinstance(dispatcher, Dispatcher):
+    if not config.DISABLE_JIT:
         with suppress(RuntimeError):  # no folder can hold a cache
             dispatcher._cache = _KernelCache(dispatcher.py_func)
     return dispatcher
