@@ -18,6 +18,7 @@ from nearbayes.files.spelling import as_written, listed
 if TYPE_CHECKING:
     from nearbayes.auto import AutoClassifier
     from nearbayes.cli.inputs import DataFile
+    from nearbayes.features.columns import Schema
     from nearbayes.files.table import Table
 
 MOST_SCORES = 2_000_000  # rows times classes in memory at once
@@ -123,8 +124,16 @@ def _as_rows(model: AutoClassifier, texts: list[str]) -> Any:
 def _in_pieces(model: AutoClassifier, data: DataFile) -> Iterator[Table]:
     step = max(MOST_SCORES // len(model.classes_), 1)
     for table in data.tables(model.schema_):
+        if table.rows[0] == 1:
+            data.notes += _on_unseen_values(model.schema_, table)
         for start in range(0, len(table), step):
             yield table.take(slice(start, start + step))
+
+
+def _on_unseen_values(schema: Schema, table: Table) -> Iterator[str]:
+    for old, new in zip(schema.categories, schema.extended(table)[0].categories, strict=True):
+        if unseen := [value for value in new.values if value not in old.codes]:
+            yield f"New values of {old.name!r} count as missing: {listed(unseen, 3)}."
 
 
 def _cells(table: Table, name: str) -> list[str]:

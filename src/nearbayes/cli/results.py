@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nearbayes.auto.evaluation import Evaluation
     from nearbayes.auto.explanation import Explanation, Overview, Part
     from nearbayes.auto.summary import Summary
+    from nearbayes.auto.updating import Update
     from nearbayes.features.columns import Schema
 
 FAMILIES = {"majority": "Majority class", "knn": "KNN", "bayes": "Naive Bayes", "pool": "Pool"}
@@ -161,11 +162,11 @@ def show_overview(overview: Overview) -> None:
     )
 
 
-def show_update(outcome: Any, summary: Summary) -> None:
+def show_update(outcome: Update, summary: Summary) -> None:
     if outcome.retuned:
         _show_estimates(summary)
     classes = f" New classes: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
-    show(f"Read {outcome.rows:,} rows; the model had already seen {outcome.seen:,}.{classes}")
+    show(f"Added {outcome.rows:,} rows, of which {outcome.seen:,} were already seen.{classes}")
 
 
 def show_diagnosis(diagnosis: Any) -> None:

@@ -19,7 +19,7 @@ def say(message: str) -> None:
 
 def say_notes(*notes: Iterable[str]) -> None:
     for note in dict.fromkeys(note for some in notes for note in some):
-        say(note if note.startswith("Warning") else f"Note: {note}")
+        say(f"Note: {note}")
 
 
 def show_json(value: Any) -> None:

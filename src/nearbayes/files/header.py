@@ -122,11 +122,9 @@ class Margins:
 
     def __init__(self, header: Header, first: pl.DataFrame) -> None:
         self._header = header
-        filled = [_filled(column).sum() for column in first]
-        self._width = first.width
-        while self._width > max(header.last_named, 1) and filled[self._width - 1] <= (
-            first.height / 10 if header.named else 0
-        ):
+        self._width, least = first.width, max(header.last_named, 1)
+        stray = first.height / 10 if header.named else 0
+        while self._width > least and _filled(first.to_series(self._width - 1)).sum() <= stray:
             self._width -= 1
         last = first.to_series(self._width - 1)
         prose = last.dtype == pl.String and (last.str.count_matches(" ") >= 3).sum() > len(last) / 2

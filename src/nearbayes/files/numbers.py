@@ -1,5 +1,7 @@
 """Numbers as people write them: 1,234.5 and 1.234,5 and 1 234, with currency or per cent."""
 
+from typing import cast
+
 import polars as pl
 
 from nearbayes.files.spelling import MISSING
@@ -8,7 +10,20 @@ _POWER = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?([1-9]\d{{0,2}}([, ']\d{{3}})+|\d\d?(,\d\d)+,\d{{3}}|\d*)(\.\d*)?{_POWER}"
 _WITH_COMMA = rf"^[+-]?([1-9]\d{{0,2}}([. ']\d{{3}})+|\d*)(,\d+)?{_POWER}"
 _NO_LETTERS = r"^[^A-DF-Za-df-z]*[0-9][^A-DF-Za-df-z]*$"  # but for the e of an exponent
-_NO_NUMBER = [*MISSING, "none", "missing", "#div/0!", "#value!", "#num!", "#ref!"]
+_NO_NUMBER = [
+    *MISSING,
+    "-",
+    "--",
+    "–",
+    "—",
+    ".",
+    "none",
+    "missing",
+    "#div/0!",
+    "#value!",
+    "#num!",
+    "#ref!",
+]
 
 
 def is_blank(cells: pl.Series) -> pl.Series:
@@ -16,22 +31,25 @@ def is_blank(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().str.to_lowercase().is_in(_NO_NUMBER).fill_null(True)
 
 
-def parse_numbers(cells: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Series]:
-    """The cells' values (null where there is none), and which cells could be read two ways.
+def parse_numbers(cells: pl.Series, decimal: str | None) -> tuple[pl.Series, int | None]:
+    """The cells' values (null where there is none), and the first cell that reads two ways.
 
     Only a cell such as 1,234 needs a decimal mark. The rest of its column settles it if it can,
     and otherwise `decimal`, the file's mark.
     """
+    plain = cells.cast(pl.Float64, strict=False)
+    if decimal == "." and plain.null_count() == cells.null_count():
+        return plain, None
     plain = cells.str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None)
     if decimal == "." and not cells.filter(plain.is_null()).str.contains(_NO_LETTERS).any():
-        return plain, pl.Series(dtype=pl.Boolean)
+        return plain, None
     point, comma = _both_readings(cells)
     with_point, with_comma = _count_proofs(point, comma)
     if bool(with_point) != bool(with_comma):
         decimal = "." if with_point else ","
     first, second = (comma, point) if decimal == "," else (point, comma)
-    unsettled = (point != comma).fill_null(False) & (decimal is None)
-    return first.fill_null(second).fill_null(plain), unsettled
+    unsettled = (point != comma).arg_true().min() if decimal is None else None
+    return first.fill_null(second).fill_null(plain), cast(int | None, unsettled)
 
 
 def decimal_mark(frame: pl.DataFrame, separator: str) -> str | None:

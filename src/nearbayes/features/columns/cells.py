@@ -30,7 +30,7 @@ def as_strings(cells: Cells) -> pl.Series:
     import polars as pl
 
     if isinstance(cells, pl.Series) and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return cells.cast(pl.String).rename("cell")  # Polars takes some names for patterns
+        return cells.cast(pl.String).alias("cell")  # Polars takes some names for patterns
     texts = read_texts(cells)
     try:
         return pl.Series(texts, dtype=pl.String)
@@ -46,7 +46,7 @@ def typed_numbers(cells: Cells) -> np.ndarray | None:
         numeric = (int, float, np.number, np.bool_, type(None))
         plain = all(issubclass(kind, numeric) for kind in set(map(type, cells)))
         return np.array(cells, np.float64) if plain else None
-    numeric_type = cells.dtype.is_numeric() or cells.dtype in (bool, None)
+    numeric_type = cells.dtype.is_numeric() or cells.dtype == bool
     return cells.cast(float).to_numpy() if numeric_type else None
 
 
@@ -56,7 +56,7 @@ def read_texts(cells: Cells) -> list[str]:
 
 
 def count_spellings(cells: Cells) -> dict[str, int]:
-    if isinstance(cells, list | tuple) or len(cells) < FEW_CELLS:
+    if isinstance(cells, list | tuple) or len(cells) < FEW_CELLS or cells.dtype == object:
         return Counter(read_texts(cells))
     if isinstance(cells, np.ndarray):
         distinct = zip(*np.unique(cells, return_counts=True), strict=True)
@@ -86,19 +86,20 @@ def read_codes(cells: Cells, column: Column) -> Any:
 def read_numbers(cells: Cells, column: Column, source: Source) -> np.ndarray:
     if column.kind != "number":
         return read_dates(cells, column, source)[0]
-    if (numbers := typed_numbers(cells)) is not None:
+    if isinstance(cells, list):
+        with suppress(ValueError, TypeError, OverflowError):
+            return np.array(cells, np.float64).reshape(len(cells))
+    elif (numbers := typed_numbers(cells)) is not None:
         return numbers
-    if source.table is None and isinstance(cells, list):
-        with suppress(ValueError, TypeError):
-            return np.array(cells, np.float64)
     from nearbayes.files.numbers import is_blank, parse_numbers
 
     strings = as_strings(cells)
-    values, unsettled = parse_numbers(strings, source.decimal)
-    if unsettled.any():
-        row = unsettled.arg_true()[0]
+    values, row = parse_numbers(strings, source.decimal)
+    if row is not None:
         problem = "has either a decimal mark or a thousands separator. Add --decimal . or"
         raise source.error(row, column.name, f"{strings[row]!r} {problem} --decimal ,")
+    if values.null_count() == strings.null_count():
+        return values.to_numpy()
     unread = values.is_null().arg_true()
     for row in unread.filter(~is_blank(strings.gather(unread))):
         if column.code(strings[row]) < 0:

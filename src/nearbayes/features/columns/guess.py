@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from datetime import date
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from nearbayes.features.columns.cells import (
 )
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.source import Cells, Source
-from nearbayes.files.spelling import MISSING, commonest_spellings, key_of, listed
+from nearbayes.files.spelling import MISSING, as_written, commonest_spellings, key_of, listed
 
 ENOUGH_ROWS = 10  # fewer cannot show that a column is constant or counts the rows
 MOST_STRAYS = 10  # distinct words that a column of numbers may hold
@@ -31,6 +32,7 @@ _ID_NAME = re.compile(
 )
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|created|updated|_at$|^ts$")
 _TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|description)s?")
+_ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 IDENTIFIER = "an identifier, which says nothing of new rows"
@@ -98,9 +100,7 @@ def with_values(column: Column, counts: dict[str, int]) -> tuple[Column, str]:
 
 
 def _all_codes(values: Any) -> bool:
-    return all(re.fullmatch("[A-Z]{2,4}", value) for value in values) and not {"NO", "YES"} <= {
-        *values
-    }
+    return all(re.fullmatch("[A-Z]{2,5}", value) and value not in _ANSWERS for value in values)
 
 
 def _category(name: str, cells: Cells, notes: list[str]) -> Column:
@@ -112,33 +112,49 @@ def _category(name: str, cells: Cells, notes: list[str]) -> Column:
 
 def _guess_kind(name: str, cells: Cells, source: Source, alone: bool) -> tuple[str, str]:
     """The kind, and the reason to leave the column out, if there is one."""
+    if source.matrix is not None:
+        return _number_kind(name, cells.astype(np.float64))
     sample = as_list(cells[:: max(len(cells) // SAMPLE, 1)])
-    first = next((cell for cell in sample if cell is not None), None)
+    first = next((cell for cell in sample if _is_present(cell)), None)
     if isinstance(first, date | np.datetime64):
         return "date", TIMESTAMP
-    if np.ndim(first) == 1 and np.asarray(first).dtype.kind in "biuf" and len(first):
+    if isinstance(first, list | tuple | np.ndarray) and isinstance(first[0], Real):
         return "vector", ""
-    if isinstance(first, bool | np.bool_) and source.matrix is None:
+    if isinstance(first, bool | np.bool_):
         return "category", _constant(len(count_spellings(cells)), len(cells))
     if (numbers := typed_numbers(cells)) is not None:
         return _number_kind(name, numbers)
     if _TEXT_NAME.fullmatch(name) and alone:
         return "text", ""
+    return _written_kind(name, cells, sample, source, alone)
+
+
+def _is_present(cell: Any) -> bool:
+    if isinstance(cell, list | tuple | np.ndarray):
+        return len(cell) > 0
+    return bool(as_written(cell))
+
+
+def _written_kind(
+    name: str, cells: Cells, sample: list[Any], source: Source, alone: bool
+) -> tuple[str, str]:
+    """The same for cells of text, which may spell numbers or dates."""
     from nearbayes.files.dates import look_like_dates
     from nearbayes.files.numbers import is_blank
 
-    strings = as_strings(sample)
+    strings = as_strings(sample).str.head(200)
     strings = strings.filter(~is_blank(strings))
-    if len(strings) and look_like_dates(strings).sum() >= 0.9 * len(strings):
-        return "date", TIMESTAMP
-    padded = strings.str.contains(r"^0\d+$").any() and not strings.str.contains("[.,]").any()
-    if not padded and np.isnan(_parse(strings, source)[0]).sum() <= 0.5 * len(strings):
+    numeric = np.count_nonzero(~np.isnan(_parse(strings, source)[0]))
+    padded = strings.str.contains("^0[0-9]+$").any() and not strings.str.contains("[.,]").any()
+    if numeric >= len(strings) / 2 and not padded:  # 007 and 02134 are codes
         numbers, strays = _parse(cells, source)
         distinct = len(np.unique(numbers)) if strays else 0
         if not strays or (len(strays) <= MOST_STRAYS and distinct > 20):
             return _number_kind(name, numbers)
-        if distinct > max(20, 10 * len(strays)):
+        if distinct > max(20, 10 * len(strays)) and not _ID_NAME.search(name):
             return "number", ""  # reading it names the first cell that is no number
+    if len(strings) and look_like_dates(strings).sum() >= 0.9 * len(strings):
+        return "date", TIMESTAMP
     return _string_kind(name, cells, strings.to_list(), alone)
 
 
@@ -148,6 +164,8 @@ def _parse(cells: Cells, source: Source) -> tuple[np.ndarray, list[str]]:
 
     strings = as_strings(cells)
     values, _ = parse_numbers(strings, source.decimal)
+    if values.null_count() == strings.null_count():
+        return values.to_numpy(), []
     unread = strings.filter(values.is_null()).unique(maintain_order=True)
     return values.to_numpy(), unread.filter(~is_blank(unread)).to_list()
 
@@ -175,19 +193,25 @@ def _number_kind(name: str, numbers: np.ndarray) -> tuple[str, str]:
         return (
             ("number", IDENTIFIER) if len(np.unique(known)) > 0.3 * len(known) else ("category", "")
         )
-    if len(known) < 2 * ENOUGH_ROWS or not 0.3 * len(known) < high - low < 100 * len(known):
-        return "number", ""
-    counts = np.unique(known, return_counts=True)[1]
+    return "number", "a row number" if _counts_rows(known, high - low) else ""
+
+
+def _counts_rows(whole: np.ndarray, span: float) -> bool:
+    """Whether whole numbers only ever rise, or fill their range with each value once."""
+    rows = len(whole)
+    if rows >= (50 if span < 100 * rows else 1000) and (np.diff(whole) > 0).all():
+        return True
+    if rows < 2 * ENOUGH_ROWS or not 0.3 * rows < span < 2 * rows:
+        return False
+    counts = np.unique(whole, return_counts=True)[1]
     once_each = counts.min() == counts.max() <= 3  # or the whole table is there two or three times
-    no_gaps = high - low < (2 if len(counts) >= 50 else 1) * len(counts)
-    rising = len(known) >= 50 and (np.diff(known) > 0).all()
-    return "number", "a row number" if (once_each and no_gaps) or rising else ""
+    return bool(once_each and span < (2 if len(counts) >= 50 else 1) * len(counts))
 
 
 def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tuple[str, str]:
     size = max(len(sample), 1)
     letters = sum(map(len, sample)) / size
-    starts = [text[:200].strip() for text in sample]
+    starts = [text.strip() for text in sample]
     words = 1 + sum(text.count(" ") + len(_UNSPACED.findall(text)) / 2 for text in starts) / size
     varied = len(set(sample)) / size
     if words >= 4 and (varied > 0.3 or len(set(sample)) > 100):

@@ -72,9 +72,7 @@ def as_source(X: Any) -> Source:
     if _is(X, "polars", "Series") or _is(X, "pandas", "Series"):
         return _from_rows(X.to_list())
     if _is(X, "pandas", "DataFrame"):
-        named = any(isinstance(name, str) for name in X.columns)
-        names = [str(name) for name in X.columns] if named else _Positions(X.shape[1])
-        return Source(len(X), names, lambda place: _pandas_cells(X.iloc[:, place]), named)
+        return _from_pandas(X)
     if _is(X, "polars", "DataFrame"):
         return Source(X.height, X.columns, X.to_series)
     return _from_other(X)
@@ -147,6 +145,18 @@ def _from_array(array: np.ndarray) -> Source:
 
 def _from_matrix(matrix: Any, cells: Callable[[int], Cells]) -> Source:
     return Source(matrix.shape[0], _Positions(matrix.shape[1]), cells, False, matrix)
+
+
+def _from_pandas(frame: Any) -> Source:
+    columns = frame.columns.tolist()
+    named = any(isinstance(name, str) for name in columns)
+    names = list(map(str, columns)) if named else _Positions(len(columns))
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes.tolist()):
+        return replace(_from_array(frame.to_numpy()), names=names, named=named)
+    if len(frame) <= 10:  # picking out a column costs more than boxing so few cells
+        boxed = frame.to_numpy(object, na_value=None)
+        return Source(len(frame), names, lambda place: boxed[:, place].tolist(), named)
+    return Source(len(frame), names, lambda place: _pandas_cells(frame.iloc[:, place]), named)
 
 
 def _pandas_cells(series: Any) -> Cells:
