@@ -87,7 +87,7 @@ def test_a_column_that_gives_the_label_away_is_named():
     X, y = blobs(300)
     frame = pd.DataFrame({"a": X[:, 0], "refunded": np.array(["no", "yes"])[y]})
     model = AutoClassifier().fit(frame, y)
-    assert model.summary_.give_aways == ["refunded"]
+    assert model.summary_.give_aways == {"refunded": 1}
     assert noted(model, "gives the label away")
 
 

@@ -43,11 +43,21 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
     ['Positive']
     """
 
-    _saved = ("classes_", "schema_", "summary_", "_pool", "_held", "_sketch", "_row_weight")
+    _saved = (
+        "classes_",
+        "schema_",
+        "summary_",
+        "_pool",
+        "_alone",
+        "_held",
+        "_sketch",
+        "_row_weight",
+    )
     classes_: np.ndarray
     schema_: Schema
     summary_: Summary
     _pool: Pool
+    _alone: dict[str, Pool]  # the best view of each family
     _held: Examples | None  # the training rows, if a KNN view votes with them
     _sketch: updating.Sketch | None  # in their place, enough to recognise them
 
@@ -194,7 +204,9 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
         found, labels = inputs.encode_labels(y, len(batch))
         classes, class_places, places = inputs.grow_classes(self.classes_, found)
         weights = np.full(len(batch), 1.0 if self._held else 1 / self._row_weight)
-        lesson = Lesson(batch, places[labels], weights, len(classes), class_places, category_places)
+        lesson = Lesson(
+            batch, places[labels], weights, len(classes), class_places, category_places, schema
+        )
         hashes = updating.labelled_hashes(row_hashes(schema, batch), found, labels)
         return schema, classes, lesson, hashes
 
@@ -299,14 +311,26 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
         It shares this model's parts, so do not update either while the other is in use.
         """
         inputs.require_fitted(self)
-        if family not in vars(self).get("_alone", ()):
-            raise InputError(f"This model has no {family!r} view from a call of fit. Fit it again.")
+        if family not in self._alone:
+            raise InputError(
+                f"This model has no {family!r} view, only {' and '.join(self._alone)}."
+            )
         single = copy(self)
         single.model, single._pool = family, self._alone[family]
+        single._alone = {family: single._pool}
         single.summary_ = replace(self.summary_, threshold=None)
         if family == "bayes" and self._held is not None:
             single._held, single._sketch = None, updating.sketch_of(self._held_hashes(self._held))
         return single
+
+    def uncalibrated_proba(self, X: Any) -> dict[str, np.ndarray]:
+        """By family, the probabilities of its best view as they come."""
+        inputs.require_fitted(self)
+        singles = {family: copy(self) for family in self._alone}
+        for family, single in singles.items():
+            single._pool = self._alone[family].uncalibrated()
+        batch = self.schema_.read(X)
+        return {family: single.predict_proba(batch) for family, single in singles.items()}
 
     @property
     def holds_rows_(self) -> bool:
@@ -323,14 +347,15 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
         if "classes_" not in vars(self):
             return
         require(isinstance(self._pool, Pool) and isinstance(self.summary_, Summary), "the model")
-        require(self.classes_.shape == self._pool.bias.shape, "the classes")
+        pools = [self._pool, *self._alone.values()]
+        require(all(pool.bias.shape == self.classes_.shape for pool in pools), "the classes")
         require((self._held is None) != (self._sketch is None), "the training rows")
         require(self._row_weight > 0, "the weight of a row")
         if self._held is not None:
             self.schema_.check(self._held.batch)
             require(self._held.labels.max() < len(self.classes_), "the stored rows' labels")
         rows = len(self._held.batch) if self._held else 0
-        for view in self._pool.views:
+        for view in {id(view): view for pool in pools for view in pool.views}.values():
             view.check(self.schema_, len(self.classes_), rows)
 
 

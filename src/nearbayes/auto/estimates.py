@@ -106,13 +106,13 @@ def _majority(task: Task, classes: np.ndarray) -> Contender:
     return Contender("majority", "majority class", float(prior.max()), entropy, settings)
 
 
-def _give_aways(task: Task, outcome: Outcome) -> list[str]:
+def _give_aways(task: Task, outcome: Outcome) -> dict[str, float]:
     """Columns that alone mend all but a fiftieth of the majority class's mistakes."""
     if len(task.sample) < 30 or len(task.schema.used) < 2:
-        return []
+        return {}
     enough = 1 - 0.02 * (1 - task.prior.max())
     scores = (item for solo in outcome.solos for item in solo.candidate.column_accuracy.items())
-    return sorted({column for column, accuracy in scores if accuracy >= enough})
+    return {column: float(accuracy) for column, accuracy in sorted(scores) if accuracy >= enough}
 
 
 def left_out(setup: Setup, outcome: Outcome, places: np.ndarray) -> LeftOut:

@@ -76,6 +76,10 @@ class Pool(Stored):
         *_, (_, scores) = self.stages(reading)
         return log_softmax(scores)
 
+    def uncalibrated(self) -> Pool:
+        """The heaviest view, as it comes."""
+        return Pool(self.views[:1], np.ones(1), 0 * self.bias, self.class_weights, False, False)
+
     def first(self, family: str) -> View | None:
         return next((view for view in self.views if view.family == family), None)
 

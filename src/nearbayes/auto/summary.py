@@ -49,7 +49,7 @@ class Summary(Shown, Stored):
     left_out_by: str  # row, copies or group
     copies: int  # rows whose values repeat another row's
     near_copies: float  # the share of rows that nearly do
-    give_aways: list[str]  # columns that alone predict the label almost perfectly
+    give_aways: dict[str, float]  # columns that alone nearly decide the label, with their accuracy
     calibration: str  # temperature, platt, isotonic or none
     threshold: Threshold | None
     head_to_head: list[Contender]  # the majority class, the best of each family, the pool

@@ -145,7 +145,7 @@ class Reading:
 class Lesson(Reading):
     """More rows for views that count. Shared parts grow once, through `shared`."""
 
-    __slots__ = ("category_places", "class_places", "classes", "labels", "weights")
+    __slots__ = ("category_places", "class_places", "classes", "labels", "schema", "weights")
 
     def __init__(
         self,
@@ -155,6 +155,7 @@ class Lesson(Reading):
         classes: int,
         class_places: np.ndarray,
         category_places: list[np.ndarray],
+        schema: Schema,
     ) -> None:
         super().__init__(batch)
         self.labels = labels  # in the new numbering
@@ -162,6 +163,7 @@ class Lesson(Reading):
         self.classes = classes  # how many there are now
         self.class_places = class_places  # the new number of each old class
         self.category_places = category_places  # per column, the new code of each old code
+        self.schema = schema  # with the new categories
 
 
 @dataclass(frozen=True)
