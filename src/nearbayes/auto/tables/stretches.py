@@ -1,0 +1,95 @@
+"""Where the nearest rows are looked for: in weighted columns, or along a few axes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearbayes.auto.tables.folds import Folds, Round
+from nearbayes.auto.tables.relevance import column_weights, trimmed
+from nearbayes.auto.tables.spaces import Points
+from nearbayes.auto.view import Task
+from nearbayes.features.projection import discriminant_axes, principal_axes
+from nearbayes.files.stored import Stored, require
+from nearbayes.simd.threads import map_threads
+
+_TEACHERS = 6000
+_FEWEST_TEACHERS = 12
+_MOST_AXES = 48
+_WIDEST = 256  # a wider space is first cut to its principal axes
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch(Stored):
+    """Keep some dimensions, then multiply by a weight for each or by a matrix of axes."""
+
+    kept: np.ndarray
+    factors: np.ndarray
+
+    @classmethod
+    def of(cls, weights: np.ndarray) -> "Stretch":
+        kept = np.flatnonzero(weights)
+        return cls(kept, weights[kept].astype(np.float32))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        points = points.take(self.kept, axis=1)
+        if self.factors.ndim == 1:
+            return np.multiply(points, self.factors, out=points)
+        # BLAS sums in an order that depends on the batch; in float64 that is rounded away.
+        return (points @ self.factors).astype(np.float32)
+
+    def check(self, width: int) -> None:
+        require(self.kept.dtype == int and np.isin(self.kept, range(width)).all(), "columns")
+        require(self.factors.ndim in (1, 2) and self.kept.shape == self.factors.shape[:1], "axes")
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """One learned from each round's teachers, and one from all rows for the model."""
+
+    rounds: list[tuple[Round, Stretch]]
+    final: Stretch
+
+
+def unstretched(folds: Folds, width: int) -> Stretches:
+    whole = Stretch.of(np.ones(width))
+    return Stretches([(turn, whole) for turn in folds.rounds()], whole)
+
+
+def weighted(task: Task, folds: Folds, points: Points) -> Stretches:
+    """Column weights. The model gets the mean of the rounds' weights."""
+    variances = points(folds.shuffled[:_TEACHERS]).var(axis=0, dtype=float)
+
+    def learn(turn: Round) -> np.ndarray:
+        rows = turn.teachers[:_TEACHERS]
+        weights = trimmed(np.ones(len(variances)), variances, 0.0)
+        if len(rows) < _FEWEST_TEACHERS:
+            return weights
+        taught, known = points(rows), (task.labels[rows], task.keys[rows], task.weights[rows])
+        weights = trimmed(column_weights(taught, *known), variances)
+        return weights
+
+    rounds = list(folds.rounds())
+    found = map_threads(learn, rounds)
+    final = trimmed(np.mean(found, axis=0), variances, 0.005)
+    return Stretches(list(zip(rounds, map(Stretch.of, found), strict=True)), Stretch.of(final))
+
+
+def projected(task: Task, folds: Folds, points: Points, start: Stretches) -> Stretches:
+    """The discriminant axes of columns that are weighted as in `start`."""
+
+    def learn(rows: np.ndarray, first: Stretch) -> Stretch:
+        rows = rows[: max(_TEACHERS, 100 * task.classes)]
+        if len(rows) < _FEWEST_TEACHERS:
+            return first
+        taught, basis = first(points(rows)), np.diag(first.factors.astype(float))
+        if len(basis) > _WIDEST:
+            axes = principal_axes(taught[:3000], _WIDEST // 2)
+            taught, basis = taught @ axes, first.factors[:, None] * axes
+        axes = discriminant_axes(
+            taught.astype(float), task.labels[rows], task.weights[rows], _MOST_AXES
+        )
+        spread = np.sqrt((taught @ axes).var(axis=0).sum()) or 1.0
+        return Stretch(first.kept, basis @ axes / spread)
+
+    rounds = [(turn, learn(turn.teachers, first)) for turn, first in start.rounds]
+    return Stretches(rounds, learn(folds.shuffled, start.final))

@@ -1,0 +1,160 @@
+"""Choose the smoothing, columns, pairs and weights of `BinnedBayes`, out of fold."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import softmax
+
+from nearbayes.auto.pool import fit_weights
+from nearbayes.auto.tables.binned import (
+    BinnedBayes,
+    Columns,
+    LevelCounts,
+    Smoothing,
+    cells_of,
+    positions_of,
+)
+from nearbayes.auto.tables.folds import FOLDS, Folds, Round
+from nearbayes.auto.tables.levels import Levels
+from nearbayes.auto.tables.pairs import interacting_pairs
+from nearbayes.auto.view import Candidate, Task
+from nearbayes.simd.threads import map_threads
+
+_ROWS = 6.0  # of prior, added to each level
+_WIDTHS = (0.1, 0.2, 0.04, 0.015, 0.0)  # with no evidence either way, the first is taken
+_MOST_COLUMNS = 64
+_MOST_CELLS = 40_000  # rows x classes to fit the weights on
+_SHRINKAGE = 2.0
+
+Term = tuple[Columns, Smoothing]
+
+
+@dataclass(frozen=True, eq=False)
+class _Counter:
+    """Counts by fold, so that any set of folds can be left out by subtraction."""
+
+    task: Task
+    folds: Folds
+    levels: Levels
+    table: np.ndarray
+    known: dict[Columns, np.ndarray] = field(default_factory=dict)
+
+    def counts(self, columns: Columns) -> np.ndarray:
+        """(folds, classes, cells)"""
+        if columns not in self.known:
+            cells, size = cells_of(self.levels, columns, self.table)
+            places = (self.folds.of_row * self.task.classes + self.task.labels) * size + cells
+            counts = np.bincount(places, self.task.weights, FOLDS * self.task.classes * size)
+            self.known[columns] = counts.astype(np.float32).reshape(FOLDS, -1, size)
+        return self.known[columns]
+
+    def evidence(
+        self, term: Term, rows: np.ndarray, table: np.ndarray, hidden: np.ndarray
+    ) -> np.ndarray:
+        """Of `rows`, whose levels are `table`: each without its own fold and the `hidden` ones."""
+        columns, smoothing = term
+        counts = self.counts(columns) * ~hidden[:, None, None]
+        tables = smoothing.evidence(_others(counts), positions_of(self.levels, columns))
+        cells, size = cells_of(self.levels, columns, table)
+        by_cell = tables.transpose(0, 2, 1).reshape(FOLDS * size, -1)
+        return by_cell.take(self.folds.of_row[rows] * size + cells, axis=0)
+
+    def best_smoothing(self, column: int, hidden: np.ndarray) -> tuple[float, Term]:
+        """The log-likelihood that the column gains on its own, and the smoothing that gains it."""
+        counts = self.counts((column,))[~hidden]
+        counts = counts[::2] + counts[1::2]  # fewer folds choose as well, in half the time
+        others, positions = _others(counts), positions_of(self.levels, (column,))
+        rows = prior_rows(self.task)
+        if positions is not None:
+            ways = [Smoothing(rows, width) for width in _WIDTHS]
+        elif self.task.settings.alpha is None:
+            ways = [Smoothing(rows * factor) for factor in (1, 1 / 6, 6)]
+        else:
+            ways = [Smoothing(rows)]
+        gains = [float(np.vdot(counts, way.evidence(others, positions))) for way in ways]
+        best = int(np.argmax(np.round(gains, 2)))
+        return gains[best], ((column,), ways[best])
+
+    def accuracy(self, column: int) -> float:
+        counts = self.counts((column,))
+        others = _others(counts)
+        guesses = (others + others.sum(axis=2, keepdims=True) * 1e-9).argmax(axis=1)
+        return float(np.take_along_axis(counts, guesses[:, None], axis=1).sum() / counts.sum())
+
+
+def prior_rows(task: Task) -> float:
+    """A user's alpha is added to each class."""
+    alpha = task.settings.alpha
+    return _ROWS if alpha is None else max(alpha * task.classes, 1e-9)
+
+
+def binned_candidate(task: Task, folds: Folds, levels: Levels, table: np.ndarray) -> Candidate:
+    counter = _Counter(task, folds, levels, table)
+    columns = range(table.shape[1])
+    accuracy = dict(zip(levels.names, map(counter.accuracy, columns), strict=True))
+    rounds = list(folds.rounds())
+    evidence = np.empty((len(task.sample), task.classes), np.float32)
+
+    def judge(turn: Round) -> tuple[dict[Term, float], np.ndarray]:
+        weights, bias = _learn(counter, turn)
+        rows = task.sample[turn.places]
+        judged, nothing = table[rows], np.zeros(FOLDS, bool)
+        scores = np.tile(bias.astype(np.float32), (len(rows), 1))
+        for term, weight in weights.items():
+            scores += np.float32(weight) * counter.evidence(term, rows, judged, nothing)
+        evidence[turn.places] = scores
+        return weights, bias
+
+    fits = map_threads(judge, rounds)
+    # The final model is the mean of the rounds' models, on the counts of all the rows.
+    likelihoods: dict[Columns, LevelCounts] = {}
+    for weights, _ in fits:
+        for (part, smoothing), weight in weights.items():
+            counts = counter.counts(part).sum(axis=0, dtype=float)
+            likelihoods.setdefault(part, LevelCounts(part, counts, []))
+            likelihoods[part].smoothings.append((weight / len(fits), smoothing))
+    view = BinnedBayes(levels, list(likelihoods.values()), np.mean([b for _, b in fits], axis=0))
+    pairs = sum(len(part) == 2 for part in likelihoods)
+    return Candidate(
+        "bayes",
+        "weighted columns",
+        {"columns": len(likelihoods) - pairs, "pairs": pairs},
+        cost=0.01 * len(likelihoods) * (2 + task.classes / 4),
+        evidence=evidence,
+        build=lambda: view,
+        tuned=0,
+        column_accuracy=accuracy if len(task.sample) else {},
+    )
+
+
+def _learn(counter: _Counter, turn: Round) -> tuple[dict[Term, float], np.ndarray]:
+    """The positive weights and the class biases, from the round's teachers alone."""
+    task = counter.task
+    ranked = [counter.best_smoothing(c, turn.held_out) for c in range(counter.table.shape[1])]
+    terms = [term for _, term in sorted(ranked, key=lambda found: -found[0])[:_MOST_COLUMNS]]
+    default = np.full(len(terms), min(1.0, 1.5 / np.sqrt(len(ranked))))
+    rows = turn.teachers[: max(_MOST_CELLS // max(task.classes, 4), 500)]
+    if len(task.sample) < FOLDS or not len(rows):
+        return dict(zip(terms, default.tolist(), strict=True)), np.zeros(task.classes)
+
+    table, labels, mass = counter.table[rows], task.labels[rows], task.weights[rows]
+    log_prior = np.log(task.prior)
+    parts = np.array([counter.evidence(term, rows, table, turn.held_out) for term in terms])
+    fit = fit_weights(parts, labels, mass, log_prior, default, shrinkage=_SHRINKAGE)
+    scores = np.tensordot(fit.weights.astype(np.float32), parts, 1) + fit.bias + log_prior
+    columns = [part[0] for part, _ in terms]
+    pairs = interacting_pairs(counter.levels, table, columns, labels, mass, softmax(scores, axis=1))
+    if pairs:
+        added = [(pair, Smoothing(prior_rows(task))) for pair in pairs]
+        more = [counter.evidence(term, rows, table, turn.held_out) for term in added]
+        terms, default = terms + added, np.append(default, np.zeros(len(added)))
+        fit = fit_weights(
+            np.vstack([parts, more]), labels, mass, log_prior, default, shrinkage=_SHRINKAGE
+        )
+    weights = {term: float(w) for term, w in zip(terms, fit.weights, strict=True) if w > 0}
+    return weights or {terms[0]: 0.0}, fit.bias
+
+
+def _others(counts: np.ndarray) -> np.ndarray:
+    """For each fold, the counts of all the other folds."""
+    return np.maximum(counts.sum(axis=0) - counts, 0)

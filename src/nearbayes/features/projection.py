@@ -1,0 +1,51 @@
+"""Directions worth keeping: those in which rows vary, and those in which classes differ."""
+
+import numpy as np
+from scipy import sparse
+
+
+def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` orthonormal columns that hold most of the variance, the largest first."""
+    from sklearn.utils.extmath import randomized_svd
+
+    centred = rows - rows.mean(axis=0)
+    return randomized_svd(centred, min(count, *rows.shape), n_iter=2, random_state=0)[2].T
+
+
+def class_sums(
+    rows: np.ndarray, labels: np.ndarray, classes: int, weights: np.ndarray
+) -> np.ndarray:
+    """The weighted sum of each class's rows, (classes, columns)."""
+    members = weights.astype(rows.dtype), labels, np.arange(len(rows) + 1)
+    return sparse.csc_array(members, (classes, len(rows))) @ rows
+
+
+def discriminant_axes(
+    rows: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    shrinkage: float = 0.1,
+    floor: float = 0.05,
+) -> np.ndarray:
+    """Up to `count` axes for measuring distance, those that best part the classes first.
+
+    They are Fisher's: along each, a class has variance 1, once its covariance is shrunk toward
+    a sphere. Each is then scaled by sqrt(floor + share of its variance that lies between
+    classes). The floor keeps axes along which classes differ in shape but not in mean.
+    """
+    from scipy.linalg import eigh
+
+    weights = weights / weights.sum()
+    mass = np.bincount(labels, weights)
+    centred = rows - weights @ rows
+    means = class_sums(centred, labels, len(mass), weights) / np.maximum(mass, 1e-300)[:, None]
+    between = (means.T * mass) @ means
+    total = (centred.T * weights) @ centred
+    within = total - between
+    sphere = (np.trace(within) + 1e-3 * np.trace(total)) / len(within) or 1.0
+    ratios, axes = eigh(
+        between, (1 - shrinkage) * within + shrinkage * sphere * np.eye(len(within))
+    )
+    ratios = np.maximum(ratios, 0)
+    return (axes * np.sqrt(floor + ratios / (1 + ratios)))[:, ::-1][:, :count]
