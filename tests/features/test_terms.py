@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections import Counter
 from itertools import count
 
@@ -12,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearbayes.features.text import Terms, Vocabulary, characters, interning, tokenise
-from nearbayes.features.text.characters import Folding, role
+from nearbayes.features.text.characters import role
+from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.strings import Strings, pack_bytes
 from nearbayes.simd.threads import using_threads
 
@@ -159,7 +161,7 @@ def test_taking_rows_equals_tokenising_them(texts, terms, data):
     ],
 )
 def test_words_in_many_scripts(text, words):
-    assert Terms().listed(tokenise([text])) == words.split()
+    assert tokenise([text]).tolist() == words.split()
 
 
 def test_every_code_point_is_read_as_python_reads_it():
@@ -167,6 +169,20 @@ def test_every_code_point_is_read_as_python_reads_it():
     assert as_counters(Terms().count(tokenise([text], punctuation=True))) == [
         naive_terms(text, Terms())
     ]
+
+
+@pytest.mark.parametrize("folding", [Folding(), Folding(False), Folding(True, "unicode")], ids=str)
+def test_the_table_folds_as_the_definition_does(folding):
+    everything = map(chr, range(0x12000))
+    composed = [c for c in everything if unicodedata.decomposition(c)[:1] not in ("", "<")]
+    spellings = set(map(chr, range(0x2200)))
+    for character in [*composed, "한", "𐐀"]:
+        parts = unicodedata.normalize("NFD", character)
+        half = unicodedata.normalize("NFC", parts[:-1]) + parts[-1]
+        spellings |= {character, parts, half, parts[::-1], parts[0] + "\u0e48" + parts[1:]}
+        spellings |= {character + mark for mark in "\u0655\u093c\u094d\u0316"}
+    words, word_of = folding.words(Vocabulary.of(spellings))
+    assert words.take(word_of).tolist() == list(map(folding, spellings))
 
 
 def test_terms_lead_back_to_the_words_as_written():

@@ -120,6 +120,7 @@ def test_every_parameter_of_scikit_learns_is_taken():
         {},
         optional={
             "ngram_range": st.sampled_from([(1, 2), (2, 3)]),
+            "analyzer": st.sampled_from(["char", "char_wb"]),
             "stem": st.just("english"),
             "stop_words": st.just(["the", "É"]),
             "punctuation": st.just(True),
@@ -130,15 +131,16 @@ def test_every_parameter_of_scikit_learns_is_taken():
         },
     ),
 )
-def test_a_text_alone_gives_the_row_that_it_gives_in_a_batch(texts, parameters):
-    texts = [*texts, "The cats CAN'T stop running, a cat can. The cats"]
-    vectorizer = TextVectorizer(**parameters).fit(texts[1:] + texts[-1:])
-    for text, row in zip(texts, vectorizer.transform(texts * 2), strict=False):
-        alone = vectorizer.transform([text])
-        assert (alone.indices.tolist(), alone.data.tolist()) == (
-            row.indices.tolist(),
-            row.data.tolist(),
-        )
+def test_a_few_texts_give_the_rows_that_they_give_in_a_large_batch(texts, parameters):
+    if "analyzer" in parameters:
+        parameters |= {"punctuation": False, "single_letters": False}
+    texts = [*texts, "The cats CAN'T stop running, a cat can. The cats", "Кот и КОТ, 猫，猫"]
+    vectorizer = TextVectorizer(**parameters).fit(texts[1:] + texts[-2:])
+    batch = vectorizer.transform(texts * 50)
+    for rows in [slice(0), slice(-3, None), *(slice(row, row + 1) for row in range(len(texts)))]:
+        few, expected = vectorizer.transform(texts[rows]), batch[: len(texts)][rows]
+        for part in "indptr", "indices", "data":
+            assert getattr(few, part).tolist() == getattr(expected, part).tolist()
 
 
 def test_the_worked_example_has_four_terms():

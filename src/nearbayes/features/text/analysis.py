@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.features.text.characters import Folding, Split, is_single_letter
+from nearbayes.features.text.characters import Split, is_single_letter
 from nearbayes.features.text.documents import as_items, as_texts
+from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.terms import Terms
 from nearbayes.features.text.tokens import Tokens, stem, tokenise
 
@@ -62,7 +63,7 @@ class Analysis:
         by_words: Split = "punctuation" if parameters["punctuation"] else "words"
         self.split: Split = by_words if analyzer == "word" else "spaces"
         self.drops_letters = analyzer == "word" and not parameters["single_letters"]
-        self.is_plain = analyzer == "word" and self._input == "content" and not self._prepare
+        self.is_plain = self._input == "content" and not (self._prepare or self._tokenizer)
 
     def terms(self) -> Terms:
         sizes, language = self._parameters["ngram_range"], self._parameters["stem"]

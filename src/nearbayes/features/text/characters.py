@@ -1,12 +1,13 @@
-"""The part that each character plays in a token, and which spellings are the same word."""
+"""The part that each character plays in a token."""
 
-import re
 import unicodedata
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 import numpy as np
+
+from nearbayes.features.text.strings import END
+from nearbayes.simd.compile import inline
 
 Split = Literal["words", "punctuation", "spaces", "lines"]
 
@@ -19,7 +20,9 @@ SINGLE = 5  # a token by itself
 EMOJI = 6  # likewise, unless a zero-width joiner ties it to the next
 FLAG = 7  # two make a token
 SYLLABLE = 8  # an unspaced alphabet: one letter says little, so overlapping pairs are the tokens
+BOUNDARY = 9  # between two texts
 
+CODE_POINTS = 0x110000
 _PAGE = 256
 _UNSPACED = (
     (0x0E00, 0x0EFF, SYLLABLE),  # Thai, Lao
@@ -44,24 +47,25 @@ _PICTURES = (
     (0x2600, 0x27BF, EMOJI),
     (0x2B05, 0x2B55, EMOJI),
 )
-# Soft hyphens, direction marks and variation selectors change a word's look, not the word.
-_INVISIBLE = re.compile(
-    "[\u00ad\u061c\u200c\u200e\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
-    "\U000e0100-\U000e01ef]"
-)
 
 
 @cache
 def roles(split: Split) -> np.ndarray:
     """The role of each code point. It starts UNSEEN, and takes memory only where `learn` writes."""
-    return np.zeros(0x110000, np.uint8)
+    table = np.zeros(CODE_POINTS + 1, np.uint8)
+    table[CODE_POINTS] = BOUNDARY
+    return table
 
 
 def learn(character: str, split: Split) -> None:
-    """Fill in the roles of a character and its neighbours, which are likely to come next."""
+    codes = page_of(character)
+    roles(split)[codes] = [role(chr(code), split) for code in codes]
+
+
+def page_of(character: str) -> range:
+    """The code points around a character. Tables learn them together: they tend to come next."""
     first = ord(character) // _PAGE * _PAGE
-    page = [role(chr(code), split) for code in range(first, first + _PAGE)]
-    roles(split)[first : first + _PAGE] = page
+    return range(first, first + _PAGE)
 
 
 def role(character: str, split: Split) -> int:
@@ -94,29 +98,22 @@ def is_single_letter(word: str) -> bool:
     return len(word) == 1 and word < "\u0800" and (word.isalnum() or word == "_")
 
 
-@dataclass(frozen=True)
-class Folding:
-    """From a spelling to its word: compatibility normalisation (NFKC) and full case folding.
+def character_at(data: np.ndarray, at: int) -> str:
+    return data[at : at + 4].tobytes().decode(errors="ignore")[0]
 
-    >>> [Folding()(spelling) for spelling in ("STRASSE", "Straße", "ｆｉｎｅ", "Don’t")]
-    ['strasse', 'strasse', 'fine', "don't"]
-    """
 
-    lowercase: bool = True
-    strip_accents: str | None = None
-
-    def __call__(self, spelling: str) -> str:
-        if not spelling.isalpha():
-            spelling = _INVISIBLE.sub("", spelling).replace("’", "'")
-        word = unicodedata.normalize("NFKC", spelling)
-        if self.lowercase and (folded := word.casefold()) != word:
-            # Turkish İ folds to an i with a second dot, which no lower-case text has.
-            word = unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
-        return self._unaccented(word) if self.strip_accents else word
-
-    def _unaccented(self, word: str) -> str:
-        parts = unicodedata.normalize("NFD", word)
-        if self.strip_accents == "ascii":
-            return parts.encode("ascii", "ignore").decode()
-        bare = "".join(part for part in parts if not unicodedata.combining(part))
-        return unicodedata.normalize("NFC", bare)
+@inline
+def decode(data: np.ndarray, at: int) -> tuple[int, int]:
+    """The code point at a place in valid UTF-8, or CODE_POINTS for END; and the place after it."""
+    lead = np.int64(data[np.uint64(at)])
+    if lead < 0x80:
+        return lead, at + 1
+    if lead == END:
+        return CODE_POINTS, at + 1
+    code = (lead & 0x1F) << 6 | data[np.uint64(at + 1)] & 0x3F
+    if lead < 0xE0:
+        return code, at + 2
+    code = code << 6 | data[np.uint64(at + 2)] & 0x3F
+    if lead < 0xF0:
+        return code, at + 3
+    return (code & 0x7FFF) << 6 | data[np.uint64(at + 3)] & 0x3F, at + 4

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearbayes.features.text.characters import (
+    BOUNDARY,
     EMOJI,
     FLAG,
     KATAKANA,
@@ -14,13 +15,14 @@ from nearbayes.features.text.characters import (
     SYLLABLE,
     UNSEEN,
     Split,
+    character_at,
+    decode,
     learn,
     roles,
 )
-from nearbayes.features.text.strings import END, PADDING, Spans, load_chunk, pack
+from nearbayes.features.text.strings import PADDING, Spans, load_chunk, pack
 from nearbayes.simd.compile import inline, kernel
 
-_LAST = 255  # the role of END
 _JOINER = int.from_bytes("\u200d".encode(), "little")
 _CURLY_APOSTROPHE = int.from_bytes("’".encode(), "little")
 
@@ -31,30 +33,15 @@ def scan(texts: Sequence[str], split: Split) -> tuple[np.ndarray, Spans]:
     begins, ends = np.empty(len(data), np.int64), np.empty(len(data), np.int64)
     starts = np.zeros(len(texts) + 1, np.int64)
     while (count := find_tokens(data, roles(split), starts, begins, ends)) < 0:
-        learn_at(data, ~count, split)
+        learn(character_at(data, ~count), split)
     return starts, Spans(data, begins[:count], ends[:count])
-
-
-def learn_at(data: np.ndarray, at: int, split: Split) -> None:
-    learn(data[at : at + 4].tobytes().decode(errors="ignore")[0], split)
 
 
 @inline
 def _read(data: np.ndarray, at: int, table: np.ndarray) -> tuple[int, int]:
     """The role of the character at a place, and the place after it."""
-    lead = np.int64(data[np.uint64(at)])
-    if lead < 0x80:
-        return np.int64(table[np.uint64(lead)]), at + 1
-    if lead == END:
-        return _LAST, at + 1
-    code = (lead & 0x1F) << 6 | data[np.uint64(at + 1)] & 0x3F
-    if lead < 0xE0:
-        return np.int64(table[np.uint64(code)]), at + 2
-    code = code << 6 | data[np.uint64(at + 2)] & 0x3F
-    if lead < 0xF0:
-        return np.int64(table[np.uint64(code)]), at + 3
-    code = (code & 0x7FFF) << 6 | data[np.uint64(at + 3)] & 0x3F
-    return np.int64(table[np.uint64(code)]), at + 4
+    code, after = decode(data, at)
+    return np.int64(table[np.uint64(code)]), after
 
 
 @inline
@@ -112,7 +99,7 @@ def find_tokens(
         role, end = _read(data, at, table)
         if role == UNSEEN:
             return ~at
-        if role == _LAST:
+        if role == BOUNDARY:
             row += 1
             starts[row] = count
         elif role != SPACE and role != MARK:

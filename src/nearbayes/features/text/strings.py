@@ -13,7 +13,7 @@ from nearbayes.simd.compile import inline, kernel
 
 END = 0xFF  # follows each string; UTF-8 never holds this byte
 PADDING = 8  # zeros after the last string, so that eight bytes can be read from anywhere
-TAIL = b"\xff" + bytes(PADDING)
+_TAIL = b"\xff" + bytes(PADDING)
 _FEW = 64  # strings that Python sorts sooner than one more round of NumPy calls
 _DEEPEST = 256  # bytes of common prefix after which Python's comparison is the faster
 
@@ -36,7 +36,7 @@ def pack(strings: Sequence[str]) -> np.ndarray:
 
 def pack_bytes(strings: Sequence[bytes]) -> np.ndarray:
     packed = bytearray(b"\xff").join(strings)
-    packed += TAIL if strings else bytes(PADDING)
+    packed += _TAIL if strings else bytes(PADDING)
     return np.frombuffer(packed, np.uint8)
 
 
@@ -76,16 +76,6 @@ class Strings:
     def lengths(self) -> np.ndarray:
         """In bytes."""
         return self.offsets[1:] - self.offsets[:-1] - 1
-
-    def are_ascii(self) -> np.ndarray:
-        # Adding one turns END to 0, and leaves only ASCII at or below 0x80.
-        return np.maximum.reduceat(self.data + 1, self.offsets)[:-1] <= 0x80
-
-    def lower(self) -> "Strings":
-        """With ASCII letters in lower case. Some may then be equal."""
-        lowered = Strings(np.frombuffer(bytearray(self.data).lower(), np.uint8))
-        lowered.offsets = self.offsets
-        return lowered
 
     def spans(self) -> Spans:
         return Spans(self.data, self.offsets[:-1], self.offsets[1:] - 1)

@@ -13,7 +13,7 @@ from nearbayes.features.text.rows import Rows
 from nearbayes.features.text.scanning import scan
 from nearbayes.features.text.strings import Spans
 from nearbayes.features.text.tally import Tally, stack, tally
-from nearbayes.features.text.tokens import Tokens, follow, tokenise
+from nearbayes.features.text.tokens import Tokens, follow, stem, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
 from nearbayes.files.stored import Stored, require
 from nearbayes.simd.threads import map_threads
@@ -91,11 +91,19 @@ class Terms(Stored):
         """The commonest spelling of each word or stem."""
         return self.words(tokens).commonest_spellings()
 
-    def listed(self, tokens: Tokens) -> list[str]:
-        """Each occurrence of a term in one text."""
-        data, begins, ends = self._spans(self.words(tokens))
-        line = data.tobytes()
-        return [line[begin:end].decode() for begin, end in zip(begins, ends, strict=True)]
+    def listed(self, words: list[str]) -> list[str]:
+        """Each occurrence of a term among one text's words. For a few words, Python is quickest."""
+        words = [word for word in words if word and word not in self._stop_set]
+        words = stem(words, self.language) if self.language else words
+        if self.unit == "word":
+            return words if self.longest == 1 else list(map(" ".join, self._runs(words)))
+        if self.unit == "char":
+            return self._runs(" ".join(words))
+        return [gram for word in words for gram in self._runs(f" {word} ") or [f" {word} "]]
+
+    def _runs(self, units: Any) -> list[Any]:
+        sizes = range(self.shortest, min(self.longest, len(units)) + 1)
+        return [units[at : at + size] for size in sizes for at in range(len(units) - size + 1)]
 
     def locate(
         self, text: str, vocabulary: Vocabulary, *, punctuation: bool = True
@@ -104,10 +112,13 @@ class Terms(Stored):
         tokens = self.words(tokenise([text], punctuation=punctuation))
         _, written = scan([text], "punctuation" if punctuation else "words")
         kept = (tokens.word_of[tokens.rows.items] >= 0).nonzero()[0]
-        spans = self._spans(tokens)
+        rows = tokens.rows.mapped(tokens.word_of)
+        if self.unit == "char_wb":
+            rows = Rows(np.arange(len(kept) + 1), rows.items)
+        _, spans = self._grams(tokens.words, rows)
         columns = vocabulary.index.find(spans)
         known = columns >= 0
-        lengths = tokens.words.lengths()[tokens.word_of[tokens.rows.items[kept]]]
+        lengths = tokens.words.lengths()[rows.items]
         word_ends = (lengths + 1).cumsum()
         first = word_ends.searchsorted(spans.begins[known], "right").clip(max=len(kept) - 1)
         last = np.maximum((word_ends - lengths).searchsorted(spans.ends[known]) - 1, first)
@@ -116,17 +127,15 @@ class Terms(Stored):
         return columns[known], characters[begins], characters[ends]
 
     @cached_property
+    def _stop_set(self) -> frozenset[str]:
+        return frozenset(self.stop_words)
+
+    @cached_property
     def _stop_list(self) -> Vocabulary:
-        return Vocabulary.of(set(self.stop_words))
+        return Vocabulary.of(self._stop_set)
 
     def _grams(self, words: Vocabulary, rows: Rows) -> tuple[np.ndarray, Spans]:
         return grams(words, rows, self.unit, self.shortest, self.longest)
-
-    def _spans(self, tokens: Tokens) -> Spans:
-        rows = tokens.rows.mapped(tokens.word_of)
-        if self.unit == "char_wb":
-            rows = Rows(np.arange(len(rows.items) + 1), rows.items)
-        return self._grams(tokens.words, rows)[1]
 
     def _find(self, tokens: Tokens) -> _Found:
         words, word_of = tokens.words, tokens.word_of

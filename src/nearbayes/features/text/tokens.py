@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.features.text.characters import Folding, Split
+from nearbayes.features.text.characters import Split
+from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.rows import Rows, cut, running_total
 from nearbayes.features.text.scanning import scan
 from nearbayes.features.text.strings import Spans, Strings, pack_bytes
@@ -16,6 +17,7 @@ from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
 
 _BLOCK = 100_000  # characters; a block's bytes and spans stay in the second-level cache
 _FOLDING = Folding()
+_NOWHERE = np.array([-1], np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,10 @@ class Tokens:
     def _renamed(self, words: Vocabulary, places: np.ndarray) -> Self:
         return type(self)(self.rows, self.spellings, follow(self.word_of, places), words)
 
+    def tolist(self) -> list[str]:
+        """The words of all the texts, in order."""
+        return self.words.take(self.rows.mapped(self.word_of).items).tolist()
+
     def commonest_spellings(self) -> dict[str, str]:
         """How each word is most often written. Ties go to the spelling that sorts last."""
         counts = np.bincount(self.rows.items, minlength=len(self.spellings))
@@ -101,27 +107,9 @@ def tokenise(
         return scan(texts[block[0] : block[1]], split)
 
     spellings, blocks = intern_blocks(spans_of, bounds)
-    words, word_of = _folded(spellings, folding)
+    words, word_of = folding.words(spellings)
     tokens = Tokens(Rows.join(blocks), spellings, word_of, words)
     return tokens.without(words.lengths() == 0)  # folding can remove a whole token
-
-
-def _folded(spellings: Vocabulary, folding: Folding) -> tuple[Vocabulary, np.ndarray]:
-    """The words, and the word of each spelling. ASCII spellings cost no Python call each."""
-    foreign = ~spellings.are_ascii()
-    if not foreign.any():
-        words, (word_of,) = Vocabulary.distinct(
-            spellings.lower() if folding.lowercase else spellings
-        )
-        return words, word_of
-    easy, hard = (~foreign).nonzero()[0], foreign.nonzero()[0]
-    plain = spellings.take(easy)
-    folded = Strings.of(map(folding, spellings.take(hard).tolist()))
-    word_of = np.empty(len(spellings), np.int32)
-    words, (word_of[easy], word_of[hard]) = Vocabulary.distinct(
-        plain.lower() if folding.lowercase else plain, folded
-    )
-    return words, word_of
 
 
 def follow(places: np.ndarray, onward: np.ndarray) -> np.ndarray:
@@ -129,11 +117,8 @@ def follow(places: np.ndarray, onward: np.ndarray) -> np.ndarray:
     return np.concatenate((onward, _NOWHERE)).take(places)
 
 
-_NOWHERE = np.array([-1], np.int32)
-
-
 def stem(words: list, language: str) -> list:
-    """Snowball stems of strings, or of UTF-8 bytes."""
+    """Snowball stems of strings, or of UTF-8 bytes. A word that is all suffix stays whole."""
     import Stemmer
 
     try:
@@ -141,4 +126,5 @@ def stem(words: list, language: str) -> list:
     except (KeyError, TypeError, AttributeError):
         known = ", ".join(Stemmer.algorithms())
         raise InputError(f"There is no stemmer for {language!r}. Choose from: {known}.") from None
-    return stemmer.stemWords(words)
+    stems = stemmer.stemWords(words)
+    return stems if all(stems) else [new or old for new, old in zip(stems, words, strict=True)]

@@ -14,7 +14,7 @@ from nearbayes.errors import InputError
 from nearbayes.features.inputs import require_fitted
 from nearbayes.features.text.analysis import Analysis
 from nearbayes.features.text.frequencies import TermFrequencies
-from nearbayes.features.text.single import SHORT, SingleText
+from nearbayes.features.text.short import ShortTexts
 from nearbayes.features.text.terms import Counts, Terms
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.features.text.weights import Weighting
@@ -132,10 +132,10 @@ class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
                 self.fit([])
             require_fitted(self, "_kept")
         dtype = self._weighting.count_type
-        if self._single and type(raw_documents) is list and len(raw_documents) == 1:
-            text = raw_documents[0]
-            if type(text) is str and len(text) < SHORT:
-                return self._weighed(self._single.count(text, dtype))
+        if self._short and type(raw_documents) is list:
+            matrix = self._short.count(raw_documents, dtype)
+            if matrix is not None:
+                return self._weighed(matrix)
         with using_threads(self.n_jobs):
             tokens = self._analysis.tokens(raw_documents)
             counts = self._terms.count(tokens, self.terms_, dtype, unknown=False)
@@ -159,7 +159,7 @@ class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
         """A function that lists a document's terms."""
         analysis = Analysis(self._given())
         terms = analysis.terms()
-        return lambda document: terms.listed(analysis.tokens([document]))
+        return lambda document: terms.listed(analysis.tokens([document]).tolist())
 
     @property
     def terms_(self) -> Vocabulary:
@@ -228,10 +228,10 @@ class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
     def _keep(self, kept: TermFrequencies, seen: TermFrequencies | None) -> None:
         self._kept, self._seen = kept, seen
         self._idf = kept.idf(bool(self.smooth_idf)) if self._weighting.uses_idf else None
-        self._single = None
+        self._short = None
         if self._analysis.is_plain and self._weighting.count_type.itemsize >= 2:
             fixed = self.fixed_vocabulary_
-            self._single = SingleText(self._analysis, self._terms, kept.vocabulary, fixed)
+            self._short = ShortTexts(self._analysis, self._terms, kept.vocabulary, fixed)
         vars(self).pop("vocabulary_", None)
 
     def _all_seen(self) -> TermFrequencies:

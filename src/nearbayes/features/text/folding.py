@@ -1,0 +1,141 @@
+"""Which spellings are the same word.
+
+`Folding` is the definition. A table made from it folds nearly all words in place, a character at a
+time, and leaves to Python only those in which characters grow, shrink or interact.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from nearbayes.features.text.characters import CODE_POINTS, character_at, decode, page_of
+from nearbayes.features.text.strings import Strings
+from nearbayes.features.text.vocabulary import Vocabulary
+from nearbayes.simd.compile import kernel
+
+# Soft hyphens, direction marks and variation selectors change a word's look, not the word.
+_INVISIBLE = re.compile(
+    "[\u00ad\u061c\u200c\u200e\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
+    "\U000e0100-\U000e01ef]"
+)
+# Other marks compose only with letters of their own page; these do with any.
+_ROVING_MARKS = re.compile("[\u0300-\u036f\u1100-\u11ff]")
+
+# An entry's low three bytes are XORed into the character's UTF-8. Two neighbours interact if a
+# bit that the first has is one place above a bit of the second.
+_CHANGE = 0xFFFFFF
+_KNOWN = 1 << 24
+_HARD = 1 << 25
+_COMPOSES_BACK, _COMPOSES_ON = 1 << 26, 1 << 27
+_REORDERS_BACK, _REORDERS_ON = 1 << 28, 1 << 29
+
+
+@dataclass(frozen=True)
+class Folding:
+    """From a spelling to its word: compatibility normalisation (NFKC) and full case folding.
+
+    >>> [Folding()(spelling) for spelling in ("STRASSE", "Straße", "ｆｉｎｅ", "Don’t")]
+    ['strasse', 'strasse', 'fine', "don't"]
+    """
+
+    lowercase: bool = True
+    strip_accents: str | None = None
+
+    def __call__(self, spelling: str) -> str:
+        word = unicodedata.normalize("NFKC", _INVISIBLE.sub("", spelling).replace("’", "'"))
+        if self.lowercase and (folded := word.casefold()) != word:
+            # Turkish İ folds to an i with a second dot, which no lower-case text has.
+            word = unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
+        return self._unaccented(word) if self.strip_accents else word
+
+    def words(self, spellings: Vocabulary) -> tuple[Vocabulary, np.ndarray]:
+        """The distinct words, and the word of each spelling."""
+        folded, hard = Strings(spellings.data.copy()), np.zeros(len(spellings), bool)
+        folded.offsets = spellings.offsets
+        table, (data, begins, ends) = fold_table(self.lowercase, self.strip_accents), folded.spans()
+        done = 0
+        while (unseen := fold(data, begins[done:], ends[done:], table, hard[done:])) < 0:
+            self.learn(character_at(data, ~unseen))
+            done = int(ends.searchsorted(~unseen))
+        if not hard.any():
+            words, (word_of,) = Vocabulary.distinct(folded)
+            return words, word_of
+        word_of = np.empty(len(spellings), np.int32)
+        rest = Strings.of(map(self, spellings.take(hard.nonzero()[0]).tolist()))
+        words, (word_of[~hard], word_of[hard]) = Vocabulary.distinct(
+            folded.take((~hard).nonzero()[0]), rest
+        )
+        return words, word_of
+
+    def learn(self, character: str) -> None:
+        """Fill in the table's page for a character."""
+        codes = page_of(character)
+        pairs = [unicodedata.decomposition(chr(code)).split() for code in codes]
+        pairs = [pair for pair in pairs if len(pair) == 2 and pair[0][0] != "<"]
+        firsts, seconds = ({int(pair[side], 16) for pair in pairs} for side in (0, 1))
+        fold_table(self.lowercase, self.strip_accents)[codes] = [
+            self._entry(chr(code))
+            | _COMPOSES_ON * (code in firsts)
+            | _COMPOSES_BACK * (code in seconds)
+            for code in codes
+        ]
+
+    def _entry(self, character: str) -> int:
+        folded = self(character)
+        before, after = character.encode(errors="replace"), folded.encode(errors="replace")
+        change = int.from_bytes(before, "little") ^ int.from_bytes(after, "little")
+        if (
+            (len(folded), len(after)) != (1, len(before))
+            or change > _CHANGE
+            or _ROVING_MARKS.match(character)
+            or not unicodedata.is_normalized("NFKC", character)
+            or (change and self(folded) != folded)
+        ):
+            return _KNOWN | _HARD
+        reorders = (_REORDERS_BACK | _REORDERS_ON) * bool(unicodedata.combining(character))
+        return (
+            _KNOWN | change | reorders | _COMPOSES_ON * bool(unicodedata.decomposition(character))
+        )
+
+    def _unaccented(self, word: str) -> str:
+        parts = unicodedata.normalize("NFD", word)
+        if self.strip_accents == "ascii":
+            return parts.encode("ascii", "ignore").decode()
+        bare = "".join(part for part in parts if not unicodedata.combining(part))
+        return unicodedata.normalize("NFC", bare)
+
+
+@cache
+def fold_table(lowercase: bool, strip_accents: str | None) -> np.ndarray:
+    """An entry per code point. It starts as zeros, and takes memory only where it is filled in."""
+    return np.zeros(CODE_POINTS, np.int32)
+
+
+@kernel
+def fold(
+    data: np.ndarray, begins: np.ndarray, ends: np.ndarray, table: np.ndarray, hard: np.ndarray
+) -> int:
+    """Fold spans in place, and mark those that need Python. Folding twice does no harm.
+
+    Returns how many are marked, or ~place of a character that is not in the table.
+    """
+    marked = 0
+    for i in range(len(begins)):
+        at, previous, trouble = begins[i], 0, 0
+        while at < ends[i]:
+            code, after = decode(data, at)
+            entry = np.int64(table[np.uint64(code)])
+            if not entry:
+                return ~at
+            trouble |= entry & (_HARD | previous >> 1 & (_COMPOSES_BACK | _REORDERS_BACK))
+            if entry & _CHANGE:
+                data[np.uint64(at)] ^= entry & 0xFF
+                data[np.uint64(at + 1)] ^= entry >> 8 & 0xFF
+                data[np.uint64(at + 2)] ^= entry >> 16 & 0xFF
+            at, previous = after, entry
+        hard[i] = trouble != 0
+        marked += trouble != 0
+    return marked
