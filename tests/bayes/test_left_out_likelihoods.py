@@ -104,7 +104,7 @@ def test_copies_do_not_favour_fine_bins():
     X, labels = np.tile(rng.random((100, 1)), (4, 1)), np.tile(rng.integers(2, size=100), 4)
     (fooled,) = choose_bins(X, labels, 2, smoothing=None)
     (honest,) = choose_bins(X, labels, 2, groups=np.arange(400) % 100, smoothing=None)
-    assert len(honest) < 8 < len(fooled)
+    assert len(honest) < 16 < len(fooled)
 
 
 def test_a_column_of_mostly_zeros_keeps_bins_for_the_rest():

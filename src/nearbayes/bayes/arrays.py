@@ -10,11 +10,18 @@ _UNSIGNED = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 _COMPILED = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "u1")))
 
 
-def dense_block(X: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, int, int]:
+def dense_rows(X: Any) -> int:
+    """How many rows of a sparse matrix to make dense at once."""
+    return max(2**21 // X.shape[1], 1)
+
+
+def dense_block(X: Any, start: int, stop: int) -> tuple[np.ndarray, int, int]:
     """A read-only array, and the range of its rows that holds X[start:stop].
 
     Frames come column by column. Reading them in place is faster than transposing them first.
     """
+    if not isinstance(X, np.ndarray):
+        return read_only(X[start:stop].toarray(), np.float64), 0, stop - start
     if X.dtype in _COMPILED and X.flags.forc:
         X = X.view()
         X.setflags(write=False)
@@ -26,17 +33,21 @@ def dense_block(X: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, int, 
 def sparse_parts(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A CSR matrix's starts, columns and values. Unsigned indices spare a test for negatives."""
     starts, columns, values = X.indptr, X.indices, X.data
+    if values.dtype not in _COMPILED:
+        values = values.view(np.uint8) if values.dtype == bool else values.astype(np.float64)
     return (
         read_only(starts.view(_UNSIGNED[starts.itemsize])),
         read_only(columns.view(_UNSIGNED[columns.itemsize])),
-        read_only(values, None if values.dtype in _COMPILED else np.float64),
+        read_only(values),
     )
 
 
 def sparse_block(X: Any, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The parts of X[start:stop]."""
-    starts, columns, values = sparse_parts(X if X.data.dtype in _COMPILED else X[start:stop])
-    return starts[start : stop + 1] if X.data.dtype in _COMPILED else starts, columns, values
+    if X.data.dtype not in _COMPILED and X.data.dtype != bool:
+        return sparse_parts(X[start:stop])  # so that only these values are converted
+    starts, columns, values = sparse_parts(X)
+    return starts[start : stop + 1], columns, values
 
 
 def row_weights(weights: np.ndarray | None) -> np.ndarray:

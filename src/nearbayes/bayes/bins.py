@@ -73,6 +73,9 @@ def choose_bins(
         absence = Absence.of(labels, np.minimum(weights, 1), None, rows)
     else:
         absence = Absence.of(labels, weights, groups[kept], rows)
+    # An emptied bin says nothing, which would beat any real fit to a weak column: keep them full.
+    independent = weights.sum() if groups is None else len(np.unique(groups[kept]))
+    bin_counts = [count for count in BIN_COUNTS if count <= max(independent / 4, 8)]
     sizes = absence.remaining(np.bincount(labels, weights, n_classes))
     usable = weights[rows] * (sizes[np.arange(len(rows)), labels[rows]] > 0)
     prior = np.log(np.maximum(sizes, 1e-300)).astype(np.float32)
@@ -82,7 +85,7 @@ def choose_bins(
 
     def choose(j: int) -> np.ndarray | None:
         column = np.ascontiguousarray(X[:, j, None], float)
-        options = list({len(e): e for e in bin_edges(column[:, 0], BIN_COUNTS, weights)}.values())
+        options = list({len(e): e for e in bin_edges(column[:, 0], bin_counts, weights)}.values())
         codes = bin_codes(np.broadcast_to(column, (len(X), len(options))), options)
         bins = [len(edges) + 1 for edges in options]
         binned = Categorical.count(codes, labels, n_classes, weights, bins)

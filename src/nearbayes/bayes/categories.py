@@ -6,16 +6,31 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.bayes.columns import Columns, is_missing
 from nearbayes.errors import InputError
 
 SMALL_CODE = 256  # whole numbers from 0 to about here are their own codes, as in scikit-learn
 
 
-def is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+def find_values(X: Columns, declared: np.ndarray) -> list[np.ndarray]:
+    """Each column's values. Whole numbers from 0 are joined by all those below `declared`."""
+    numbers = X.numbers
+    if numbers is not None and numbers.min() >= 0:
+        largest = numbers.max(axis=0)
+        if largest.max() < SMALL_CODE and (numbers.dtype.kind != "f" or _are_whole(numbers)):
+            return [np.arange(size) for size in np.maximum(largest.astype(int) + 1, declared)]
+    found = [_distinct_values(column) for column in X]
+    for j in np.flatnonzero(declared):
+        if found[j].dtype != object and (found[j] >= 0).all() and _are_whole(found[j]):
+            found[j] = union(found[j], np.arange(declared[j]))[0]
+    return found
 
 
-def distinct_values(column: np.ndarray) -> np.ndarray:
+def _are_whole(numbers: np.ndarray) -> bool:
+    return bool((np.floor(numbers) == numbers).all())
+
+
+def _distinct_values(column: np.ndarray) -> np.ndarray:
     """A column's values in sorted order, numbers before strings."""
     if column.dtype.kind in "biuf":
         values = np.unique(column)
@@ -43,7 +58,7 @@ def _as_codes(values: np.ndarray) -> np.ndarray:
     if not len(values):
         return np.arange(0)
     small = values[0] >= 0 and values[-1] < SMALL_CODE + 4 * len(values)
-    return np.arange(int(values[-1]) + 1) if small and not (values % 1).any() else values
+    return np.arange(int(values[-1]) + 1) if small and _are_whole(values) else values
 
 
 def union(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -69,22 +84,24 @@ class Categories:
 
     def of_column(self, j: int, column: np.ndarray) -> np.ndarray:
         values = self.values[j]
+        if column.dtype.kind in "iu" and _are_codes(values):
+            return np.where((column >= 0) & (column < len(values)), column.astype(np.int64), -1)
         if len(column) > 32 and len(values) and {values.dtype.kind, column.dtype.kind} <= {*"biuf"}:
             places = np.searchsorted(values, column).clip(max=len(values) - 1)
             return np.where(values[places] == column, places, -1)
         return np.fromiter(map(self._lookup(j).get, column.tolist(), repeat(-1)), np.int64)
 
-    def of_columns(self, columns: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
-        """(rows, columns) of codes, from a sequence of columns."""
-        if isinstance(columns, np.ndarray) and self.are_codes and columns.dtype.kind in "biuf":
-            return columns.T
-        if len(columns[0]) == 1:
-            row = (column.item() for column in columns)
-            return np.array([[self._lookup(j).get(value, -1) for j, value in enumerate(row)]])
-        codes = np.empty((len(columns), len(columns[0])), np.int32)
-        for j, column in enumerate(columns):
-            codes[j] = self.of_column(j, column)
-        return codes.T
+    def codes(self, X: Columns) -> np.ndarray:
+        """(rows, columns). Numbers that are their own codes pass as they are, new ones too."""
+        if self.are_codes and X.numbers is not None:
+            return X.numbers
+        if X.shape[0] == 1:
+            row = enumerate(column.item() for column in X)
+            return np.array([[self._lookup(j).get(value, -1) for j, value in row]])
+        codes = np.empty(X.shape, np.int32, order="F")
+        for j, column in enumerate(X):
+            codes[:, j] = self.of_column(j, column)
+        return codes
 
     def _lookup(self, j: int) -> dict[Any, int]:
         if j not in self._places:

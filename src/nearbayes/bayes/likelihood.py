@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -22,6 +22,15 @@ class Likelihood(Stored, ABC):
 
     class_count: np.ndarray
 
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of columns."""
+
+    def read(self, X: Any) -> Any:
+        """Rows as an estimator has checked them, in the form that the other methods take."""
+        return X
+
     @abstractmethod
     def __add__(self, other: Self) -> Self:
         """The statistics of both sets of rows, which have the same classes."""
@@ -38,6 +47,9 @@ class Likelihood(Stored, ABC):
     def left_out(self, X: Any, absence: Absence, *settings: Any, **named: Any) -> np.ndarray:
         """(smoothings, chosen rows, classes): log-likelihoods of rows of X that were counted,
         each from the statistics without its group. The first setting lists the smoothings."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # no caches
 
     def _loaded(self) -> None:
         require_counts(self.class_count, (len(self.class_count),))

@@ -26,9 +26,14 @@ class Scorer(ABC):
     def cost(self, X: Any) -> float:
         """Rough nanoseconds per row."""
 
+    def block_rows(self, X: Any) -> int:
+        return max(BLOCK_SCORES // self.n_classes, 8)
+
     def each_block(self, work: Callable[[int, int], None], X: Any) -> None:
-        most = max(BLOCK_SCORES // self.n_classes, 8)
-        map_blocks(work, X.shape[0], self.cost(X) + self.n_classes, most)
+        if X.shape[0] == 1:
+            work(0, 1)
+        else:
+            map_blocks(work, X.shape[0], self.cost(X) + self.n_classes, self.block_rows(X))
 
     def fill_best(self, X: Any, start: int, stop: int, prior: np.ndarray, out: np.ndarray) -> None:
         """Write into `out` each row's most probable class; of tied ones, the first."""

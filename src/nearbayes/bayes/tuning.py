@@ -1,6 +1,16 @@
 """Comparing settings by the log loss of left-out rows."""
 
+from typing import Any
+
 import numpy as np
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.posterior import Posterior
+from nearbayes.bayes.smoothing import left
+from nearbayes.calibration import Temperature
+
+ALPHAS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0)
+_PULL = 0.1  # toward alpha = 1, where few rows cannot tell the others apart
 
 
 def spaced_rows(count: int, most: int) -> np.ndarray:
@@ -22,3 +32,29 @@ def left_out_losses(
         lost = np.log(np.exp(logits, out=logits).sum(axis=0)) - own
         losses[candidate] = weights @ np.where(weights > 0, lost, 0.0)
     return losses
+
+
+def choose_alpha(
+    posterior: Posterior, X: Any, labels: np.ndarray, weights: np.ndarray | None
+) -> float:
+    """The alpha whose left-out scores have the least log loss at their best temperature.
+
+    Raw log loss would favour whichever alpha best blurs the overconfidence of Naive Bayes, at a
+    cost in accuracy. A row of weight 3 is three rows, of which one is left out.
+    """
+    likelihood = posterior.likelihood
+    n_classes = len(likelihood.class_count)
+    weights = np.ones(len(labels)) if weights is None else weights
+    leaving = np.minimum(weights, 1)
+    stays = left(likelihood.class_count[labels], leaving) > 0  # else the row's class vanishes
+    rows = np.flatnonzero(stays & (weights > 0))
+    rows = rows[spaced_rows(len(rows), min(max(500_000 // n_classes, 500), 20_000))]
+    if not len(rows) or n_classes < 2:
+        return 1.0
+    absence = Absence.of(labels, leaving, None, rows)
+    labels, weights = labels[rows], weights[rows] / leaving[rows].max()
+    costs = _PULL * np.log(ALPHAS) ** 2
+    for place, scores in enumerate(posterior.left_out(likelihood.read(X), absence, ALPHAS)):
+        logs = Temperature.fit(scores, labels, weights).log_probabilities(scores)
+        costs[place] -= weights @ logs[np.arange(len(rows)), labels]
+    return ALPHAS[costs.argmin()]

@@ -8,7 +8,9 @@ _LARGEST = 1e300
 
 def gaps(scores: np.ndarray) -> np.ndarray:
     """Each score less the best of its row, and finite."""
-    scores = np.clip(scores, -_LARGEST, _LARGEST, dtype=float)
+    scores = np.clip(
+        scores, -_LARGEST, _LARGEST, dtype=float, order="F" if scores.shape[1] < 16 else "C"
+    )
     return scores - scores.max(axis=1, keepdims=True)
 
 
@@ -28,8 +30,10 @@ def log_odds(scores: np.ndarray) -> np.ndarray:
 
 
 def log_softmax(scores: np.ndarray) -> np.ndarray:
+    """Reductions along short rows are slow, so few classes are laid out column by column."""
+    scores = np.asfortranarray(scores) if scores.shape[1] < 16 else scores
     shifted = scores - scores.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return np.subtract(shifted, np.log(np.exp(shifted).sum(axis=1, keepdims=True)), order="C")
 
 
 def find_reach(scores: np.ndarray, weights: np.ndarray) -> float:

@@ -32,7 +32,7 @@ class Temperature(CalibrationMap):
             sharpness = np.exp(-log_temperature)
             shares = np.exp(sharpness * behind)
             expected = np.einsum("cr,cr->r", shares, behind) / shares.sum(axis=0)
-            return sharpness * weights @ (own - expected) + _PULL * log_temperature
+            return sharpness * weights @ (own - expected) + _PULL * np.tanh(log_temperature)
 
         near, step = 0.0, 1.0 if slope(0) < 0 else -1.0
         while slope(near + step) * step < 0 and abs(near) < 600:

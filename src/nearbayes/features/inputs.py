@@ -50,12 +50,14 @@ def check_rows(
     sparse: bool = True,
     dtypes: Sequence[type] | None = FLOATS,
     values: Literal["finite", "allow-nan", "unchecked"] = "allow-nan",
+    canonical: bool = True,
 ) -> Any:
     """X as a C-ordered array, or as CSR with sorted and distinct indices. X is never written to.
 
     `reset` records the width and the column names on the estimator; otherwise they must match.
     A dtype outside `dtypes` becomes the first of them; None keeps any numeric dtype and layout.
-    "unchecked" saves a pass over the values for a caller whose kernel reads them anyway.
+    "unchecked" saves a pass over the values for a caller whose kernel reads them anyway, and
+    `canonical=False` the sorting of indices for one that only adds them up.
     """
     rows = _plain_rows(estimator, X, reset, sparse)
     if rows is None:
@@ -71,7 +73,7 @@ def check_rows(
             with as_input_error():
                 rows = check_array(rows, accept_sparse="csr", dtype=float, ensure_all_finite=False)
     dense = isinstance(rows, np.ndarray)
-    if not dense and not rows.has_canonical_format:
+    if canonical and not dense and not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
     if dtypes is not None:
@@ -101,16 +103,38 @@ def _plain_rows(estimator: Any, X: Any, reset: bool, sparse: bool) -> Any:
         return None
     if rows.ndim != 2 or 0 in rows.shape or rows.dtype.kind not in "biuf":
         return None
-    state = estimator.__dict__
     if reset:
-        state["n_features_in_"] = rows.shape[1]
-        state.pop("feature_names_in_", None)
-        if names is not None:
-            state["feature_names_in_"] = np.array(names, dtype=object)
+        _record_columns(estimator, rows.shape[1], names)
         return rows
+    state = estimator.__dict__
     known = state.get("feature_names_in_")
     same_names = names == (None if known is None else known.tolist())
     return rows if same_names and rows.shape[1] == state.get("n_features_in_") else None
+
+
+def check_names(estimator: Any, names: Sequence[str], *, named: bool, reset: bool) -> None:
+    """Record or compare the columns of rows that are no matrix. Unnamed ones go by position."""
+    if reset:
+        _record_columns(estimator, len(names), names if named else None)
+        return
+    known = estimator.__dict__.get("feature_names_in_")
+    if named and known is not None and list(names) != known.tolist():
+        raise InputError(
+            "The feature names should match those that were passed during fit, in order: "
+            f"{known.tolist()}, not {list(names)}."
+        )
+    if len(names) != estimator.n_features_in_:
+        raise InputError(
+            f"X has {len(names)} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+
+
+def _record_columns(estimator: Any, width: int, names: Sequence[str] | None) -> None:
+    estimator.n_features_in_ = width
+    estimator.__dict__.pop("feature_names_in_", None)
+    if names is not None:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def check_finite(rows: Any, *, allow_nan: bool) -> None:
@@ -158,7 +182,9 @@ def check_weights(sample_weight: Any, count: int, *, allow_all_zero: bool = Fals
     return weights
 
 
-def encode_labels(y: Any, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def encode_labels(
+    y: Any, count: int | None = None, *, warn: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's place among them as int64. `count` is the rows of X.
 
     >>> encode_labels(["spam", "ham", "spam"])
@@ -176,7 +202,7 @@ def encode_labels(y: Any, count: int | None = None) -> tuple[np.ndarray, np.ndar
             f"Found input variables with inconsistent numbers of samples: [{count}, {len(codes)}]. "
             "Give one label per row."
         )
-    if len(classes) > max(len(codes) / 2, 20):
+    if warn and len(classes) > max(len(codes) / 2, 20):
         warnings.warn(
             "The number of unique classes is greater than 50% of the number of samples. "
             "`y` could represent a regression problem, not a classification problem.",
@@ -254,7 +280,7 @@ def grow_classes(known: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def label_codes(classes: np.ndarray, y: Any, count: int | None = None) -> np.ndarray:
     """Each label's place in `classes`, which must hold them all."""
-    seen, codes = encode_labels(y, count)
+    seen, codes = encode_labels(y, count, warn=False)
     union, _, places = grow_classes(classes, seen)
     if len(union) > len(classes):
         raise InputError(

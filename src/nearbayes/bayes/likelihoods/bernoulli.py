@@ -54,6 +54,11 @@ class Bernoulli(TermCounts):
             missing.eliminate_zeros()
         return cls(class_counts(labels, n_classes, weights), counts, missing, threshold)
 
+    def __add__(self, other: Self) -> Self:
+        if self.threshold != other.threshold:
+            raise InputError("These counts were made with another binarize. Use the same one.")
+        return super().__add__(other)
+
     @property
     def _tables(self) -> dict[str, csr_array]:
         return {"counts": self.counts, "missing": self.missing}

@@ -9,7 +9,8 @@ import numpy as np
 
 from nearbayes.bayes.absence import Absence, starts_of
 from nearbayes.bayes.arrays import dense_block, row_weights
-from nearbayes.bayes.categories import Categories, union
+from nearbayes.bayes.categories import Categories, find_values, union
+from nearbayes.bayes.columns import Columns
 from nearbayes.bayes.likelihood import (
     Likelihood,
     class_counts,
@@ -58,6 +59,27 @@ class Categorical(Likelihood):
         first, *others = tally_blocks(tally, len(X), 2 * X.size, starts[-1] * n_classes)
         values = [np.arange(size) for size in sizes]
         return cls(class_counts(labels, n_classes, weights), values, sum(others, first))
+
+    @classmethod
+    def count_values(
+        cls,
+        X: Columns,
+        labels: np.ndarray,
+        n_classes: int,
+        weights: np.ndarray | None,
+        declared: np.ndarray,
+    ) -> Self:
+        """From any values. In a column of whole numbers, those below `declared` get a place."""
+        values = find_values(X, declared)
+        codes, sizes = Categories(values).codes(X), list(map(len, values))
+        return replace(cls.count(codes, labels, n_classes, weights, sizes), values=values)
+
+    @property
+    def width(self) -> int:
+        return len(self.values)
+
+    def read(self, X: Columns) -> np.ndarray:
+        return self.categories.codes(X)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -157,6 +179,8 @@ class Categorical(Likelihood):
 
 def table_rows(X: np.ndarray, starts: np.ndarray) -> np.ndarray:
     valid = (X >= 0) & (np.diff(starts) > X)
+    if X.dtype.kind == "f":
+        valid &= np.floor(X) == X
     return np.where(valid, X + starts[:-1], -1).astype(np.int64)
 
 

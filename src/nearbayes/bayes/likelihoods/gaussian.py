@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, Self
 
 import numpy as np
 
 from nearbayes.bayes.absence import Absence
-from nearbayes.bayes.arrays import dense_block, row_weights
+from nearbayes.bayes.arrays import dense_block, dense_rows, row_weights
 from nearbayes.bayes.likelihood import (
     Likelihood,
     class_counts,
@@ -40,8 +41,15 @@ class Gaussian(Likelihood):
 
     @classmethod
     def count(
-        cls, X: np.ndarray, labels: np.ndarray, n_classes: int, weights: np.ndarray | None = None
+        cls, X: Any, labels: np.ndarray, n_classes: int, weights: np.ndarray | None = None
     ) -> Self:
+        if not isinstance(X, np.ndarray):
+            step = dense_rows(X)
+            blocks = (slice(start, start + step) for start in range(0, X.shape[0], step))
+            by_row = np.ones(len(labels)) if weights is None else weights
+            return reduce(
+                add, (cls.count(X[b].toarray(), labels[b], n_classes, by_row[b]) for b in blocks)
+            )
         labels, by_row = read_only(labels, np.int64), row_weights(weights)
         shape = n_classes, X.shape[1]
 
@@ -63,6 +71,10 @@ class Gaussian(Likelihood):
 
         first, *others = tally_blocks(tally, len(X), X.size, 16 * n_classes * X.shape[1])
         return sum(others, first)
+
+    @property
+    def width(self) -> int:
+        return self.means.shape[1]
 
     def __add__(self, other: Self) -> Self:
         counts = self.counts + other.counts
@@ -119,15 +131,16 @@ class Gaussian(Likelihood):
         return np.ascontiguousarray(out.transpose(0, 2, 1))
 
     def _left_out_column(
-        self, X: np.ndarray, j: int, absence: Absence, smoothing: float, tied: bool
+        self, X: Any, j: int, absence: Absence, smoothing: float, tied: bool
     ) -> np.ndarray:
         """(classes, chosen rows)."""
         centre, unit = (array[j] for array in self.overall)
         if unit == 0:
             return np.zeros((len(self.class_count), len(absence.rows)))
         moments = self.counts[:, j], *(array[:, j] for array in self._standard)
+        column = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray()[:, 0]
         leavers, queries = (
-            ((X[rows, j].astype(float) - centre) / unit).clip(-FAR, FAR)
+            ((column[rows].astype(float) - centre) / unit).clip(-FAR, FAR)
             for rows in (absence.members, absence.rows)
         )
         starts, classes = absence.member_starts, absence.part_classes
@@ -205,6 +218,10 @@ class NormalScorer(Scorer):
 
     def cost(self, X: np.ndarray) -> float:
         return X.shape[1] * (0.5 + self.n_classes / 8)
+
+    def block_rows(self, X: Any) -> int:
+        most = super().block_rows(X)
+        return most if isinstance(X, np.ndarray) else min(most, dense_rows(X))
 
     def fill(self, X: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
         tile = np.empty(

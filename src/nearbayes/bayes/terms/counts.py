@@ -42,6 +42,10 @@ class TermCounts(Likelihood):
     def n_terms(self) -> int:
         return self.counts.shape[0]
 
+    @property
+    def width(self) -> int:
+        return self.n_terms
+
     @cached_property
     def cells(self) -> Cells:
         return Cells.of(self.counts)
@@ -57,7 +61,7 @@ class TermCounts(Likelihood):
     def __add__(self, other: Self) -> Self:
         """The one with more terms has had new words appended."""
         if self.n_terms < other.n_terms:
-            return other + self
+            return TermCounts.__add__(other, self)
         if self.n_terms > other.n_terms:
             other = other.with_terms(np.arange(other.n_terms), self.n_terms)
         sums = {name: table + other._tables[name] for name, table in self._tables.items()}

@@ -1,0 +1,79 @@
+"""Rows whose columns may differ in type, read a column at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearbayes.errors import InputError
+from nearbayes.features.columns.source import as_source
+from nearbayes.features.inputs import check_names, check_rows
+
+_FEW_ROWS = 16
+
+
+class Columns:
+    """A matrix, or a list of columns. `numbers` is the matrix if it is numeric, else None."""
+
+    def __init__(self, cells: np.ndarray | list[np.ndarray], names: Sequence[Any] = ()) -> None:
+        self._columns = cells.T if isinstance(cells, np.ndarray) else cells
+        self.shape = cells.shape if isinstance(cells, np.ndarray) else (len(cells[0]), len(cells))
+        numeric = isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"
+        self.numbers: Any = cells if numeric else None
+        self.names = names if len(names) else range(self.shape[1])
+
+    def __getitem__(self, j: int) -> np.ndarray:
+        return self._columns[j]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(self._columns)
+
+    def floats(self, columns: Sequence[int]) -> np.ndarray:
+        """Those columns as a matrix of numbers, with NaN for a missing value."""
+        if self.numbers is not None:
+            whole = len(columns) == self.shape[1]
+            return (self.numbers if whole else self.numbers[:, columns]).astype(float, copy=False)
+        return np.array([self._floats(j) for j in columns], float).T
+
+    def _floats(self, j: int) -> np.ndarray:
+        try:
+            return self[j].astype(float, copy=False)
+        except (TypeError, ValueError):
+            cells = self[j].tolist()
+        for row, cell in enumerate(cells):
+            try:
+                cells[row] = np.nan if is_missing(cell) else float(cell)
+            except ValueError as error:
+                raise InputError(
+                    f"X has {cell!r:.40} at row {row}, column {self.names[j]!r}, which takes "
+                    "numbers. Mend the cell, or make the column categorical in `kinds`."
+                ) from error
+        return np.array(cells)
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def read_columns(estimator: Any, X: Any, *, reset: bool) -> Columns:
+    """Check X as `check_rows` does, but let its cells be strings too."""
+    if not (type(X) is np.ndarray and X.dtype.kind in "biuf") and not issparse(X):
+        source = as_source(X)
+        if source.matrix is None and source.rows and source.names:
+            check_names(estimator, source.names, named=source.named, reset=reset)
+            if source.rows <= _FEW_ROWS and hasattr(X, "iloc") and X.ndim == 2:
+                return Columns(X.to_numpy(object), source.names)  # pandas is slow by the column
+            cells = [_as_array(source.cells(j)) for j in range(len(source.names))]
+            return Columns(cells, source.names if source.named else ())
+        X = X if source.matrix is None else source.matrix
+    rows = check_rows(estimator, X, reset=reset, dtypes=None, values="unchecked")
+    return Columns(rows if isinstance(rows, np.ndarray) else rows.toarray())
+
+
+def _as_array(cells: Any) -> np.ndarray:
+    if isinstance(cells, list | tuple):
+        return np.fromiter(cells, object, len(cells))
+    if isinstance(cells, np.ndarray):
+        return cells if cells.dtype.kind in "biuf" else cells.astype(object)
+    return cells.to_numpy() if cells.dtype.is_numeric() else _as_array(cells.to_list())

@@ -1,0 +1,153 @@
+"""A product of likelihoods, each over its own columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.columns import Columns
+from nearbayes.bayes.layout import Layout
+from nearbayes.bayes.likelihood import Likelihood, class_counts
+from nearbayes.bayes.likelihoods.categorical import Categorical
+from nearbayes.bayes.likelihoods.gaussian import Gaussian
+from nearbayes.bayes.likelihoods.multinomial import Multinomial
+from nearbayes.bayes.likelihoods.words import Words
+from nearbayes.bayes.scorer import Scorer
+from nearbayes.bayes.smoothing import Log, floored_log, order
+from nearbayes.errors import InputError
+from nearbayes.files.stored import require
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The same rows, as each part reads them."""
+
+    shape: tuple[int, ...]
+    parts: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Likelihood):
+    """There is a part for each kind of column in use, and one for each text column."""
+
+    layout: Layout
+    parts: dict[str, Likelihood]
+
+    @classmethod
+    def count(
+        cls,
+        X: Columns,
+        labels: np.ndarray,
+        n_classes: int,
+        weights: np.ndarray | None,
+        layout: Layout,
+    ) -> Self:
+        rest = labels, n_classes, weights
+
+        def count_part(name: str, rows: Any) -> Likelihood:
+            match name:
+                case "gaussian":
+                    return Gaussian.count(rows, *rest)
+                case "multinomial":
+                    return Multinomial.count(rows, *rest)
+                case "binned":
+                    return Categorical.count(rows, *rest, layout.sizes)
+                case "categorical":
+                    return Categorical.count_values(rows, *rest, np.zeros(rows.shape[1], int))
+            return Words.count_texts(rows, *rest)
+
+        parts = {name: count_part(name, rows) for name, rows in _split(X, layout).items()}
+        return cls(class_counts(*rest), layout, parts)
+
+    @property
+    def width(self) -> int:
+        return len(self.layout.kinds)
+
+    def read(self, X: Columns) -> Inputs:
+        parts = _split(X, self.layout).items()
+        return Inputs(X.shape, {n: r if n == "binned" else self.parts[n].read(r) for n, r in parts})
+
+    def __add__(self, other: Self) -> Self:
+        if self.layout != other.layout:
+            raise InputError(
+                "These models read their columns differently. Fit the second with "
+                "kinds=first.kinds_ and bins=first.bin_edges_."
+            )
+        parts = {name: part + other.parts[name] for name, part in self.parts.items()}
+        return replace(self, class_count=self.class_count + other.class_count, parts=parts)
+
+    def placed(self, places: np.ndarray, n_classes: int) -> Self:
+        parts = {name: part.placed(places, n_classes) for name, part in self.parts.items()}
+        return replace(self, class_count=next(iter(parts.values())).class_count, parts=parts)
+
+    def scorer(
+        self, alpha: float, var_smoothing: float, tied: bool, *, log: Log = floored_log
+    ) -> Scorer:
+        scorers = {}
+        for name, part in self.parts.items():
+            if name != "gaussian":
+                scorers[name] = part.scorer(alpha, **self._options(name), log=log)
+            elif log is not order:  # a Gaussian vetoes no class
+                scorers[name] = part.scorer(var_smoothing, tied=tied)
+        return SumScorer(len(self.class_count), scorers)
+
+    def left_out(
+        self, X: Inputs, absence: Absence, alphas: Sequence, var_smoothing: float, tied: bool
+    ) -> np.ndarray:
+        out = np.zeros((len(alphas), len(absence.rows), len(self.class_count)))
+        for name, part in self.parts.items():
+            if name == "gaussian":
+                out += part.left_out(X.parts[name], absence, [var_smoothing], tied=tied)
+            else:
+                out += part.left_out(X.parts[name], absence, alphas, **self._options(name))
+        return out
+
+    def _options(self, name: str) -> dict[str, Any]:
+        """A bin exists even while it is empty."""
+        return {"declared": self.layout.sizes} if name == "binned" else {}
+
+    def _loaded(self) -> None:
+        super()._loaded()
+        columns = self.layout.columns
+        expected: dict[str, tuple[type, int | None]] = {
+            "gaussian": (Gaussian, len(columns["gaussian"])),
+            "multinomial": (Multinomial, len(columns["multinomial"])),
+            "binned": (Categorical, len(self.layout.sizes)),
+            "categorical": (Categorical, len(columns["categorical"])),
+        } | {f"text {j}": (Words, None) for j in columns["text"]}
+        require(self.parts.keys() == {n for n, (_, w) in expected.items() if w != 0}, "the parts")
+        for name, part in self.parts.items():
+            kind, width = expected[name]
+            require(type(part) is kind and width in (part.width, None), "a part's columns")
+            require(len(part.class_count) == len(self.class_count), "a part's classes")
+
+
+def _split(X: Columns, layout: Layout) -> dict[str, Any]:
+    columns = layout.columns
+    parts: dict[str, Any] = {f"text {j}": X[j] for j in columns["text"]}
+    parts |= {
+        kind: layout.numbers(X, kind) for kind in ("gaussian", "multinomial") if columns[kind]
+    }
+    if layout.sizes:
+        parts["binned"] = layout.codes(X)
+    if columns["categorical"]:
+        parts["categorical"] = Columns([X[j] for j in columns["categorical"]])
+    return parts
+
+
+@dataclass
+class SumScorer(Scorer):
+    n_classes: int
+    scorers: dict[str, Scorer]
+
+    def cost(self, X: Inputs) -> float:
+        return sum(scorer.cost(X.parts[name]) for name, scorer in self.scorers.items())
+
+    def fill(self, X: Inputs, start: int, stop: int, out: np.ndarray) -> None:
+        out.fill(0)
+        part = np.empty_like(out)
+        for name, scorer in self.scorers.items():
+            scorer.fill(X.parts[name], start, stop, part)
+            out += part

@@ -1,0 +1,117 @@
+"""Bayes' rule: a likelihood, its smoothing and a prior, giving classes and probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.likelihood import Likelihood, require_counts
+from nearbayes.bayes.scorer import Scorer, subtract_best
+from nearbayes.bayes.smoothing import finite_part, order
+from nearbayes.features.inputs import read_only
+from nearbayes.files.stored import Stored, require
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(Stored):
+    """Everything that a fitted estimator predicts from. Tables for scoring are built on first use,
+    so that a stream of `partial_fit` calls pays only for counting."""
+
+    likelihood: Likelihood
+    smoothing: Any
+    options: dict[str, Any]
+    prior: Any  # the probabilities, or "fitted", "uniform" or "none"
+    vetoes: bool = False  # whether to take the limit as a smoothing of 0 is neared
+
+    @cached_property
+    def log_prior(self) -> np.ndarray:
+        return read_only(log_prior(self.prior, self.likelihood.class_count))
+
+    @cached_property
+    def scorer(self) -> Any:
+        if not self.vetoes:
+            return self.finite_scorer
+        finite, orders = (
+            self.likelihood.scorer(self.smoothing, **self.options, log=log)
+            for log in (finite_part, order)
+        )
+        return LimitScorer(finite, orders, np.where(self.log_prior > -np.inf, 0, np.inf))
+
+    @cached_property
+    def finite_scorer(self) -> Any:
+        return self.likelihood.scorer(self.smoothing, **self.options)
+
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        """The estimator's fitted attributes that have been asked for."""
+        return {}
+
+    def best(self, X: Any) -> np.ndarray:
+        scorer, prior, out = self.scorer, self.log_prior, np.empty(X.shape[0], np.int64)
+        scorer.each_block(lambda a, b: scorer.fill_best(X, a, b, prior, out[a:b]), X)
+        return out
+
+    def probabilities(self, X: Any, *, log: bool) -> np.ndarray:
+        scorer, prior = self.scorer, self.log_prior
+        out, ones = np.empty((X.shape[0], len(prior))), np.ones(len(prior))
+
+        def work(start: int, stop: int) -> None:
+            block = out[start:stop]
+            scorer.fill(X, start, stop, block)
+            subtract_best(block, prior)
+            if log:
+                block -= np.log(np.einsum("rc,c->r", np.exp(block), ones))[:, None]
+            else:
+                block /= np.einsum("rc,c->r", np.exp(block, out=block), ones)[:, None]
+
+        scorer.each_block(work, X)
+        return out
+
+    def left_out(self, X: Any, absence: Absence, smoothings: Sequence) -> np.ndarray:
+        """(smoothings, chosen rows, classes): joint log-probabilities, each without its group."""
+        scores = self.likelihood.left_out(X, absence, smoothings, **self.options)
+        scores += log_prior(self.prior, absence.remaining(self.likelihood.class_count))
+        return scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _loaded(self) -> None:
+        width, classes = self.likelihood.width, self.likelihood.class_count
+        require_counts(np.asarray(self.smoothing, float), (width,) * np.ndim(self.smoothing))
+        require(np.ndim(self.smoothing) <= 1, "the smoothing")
+        if not isinstance(self.prior, str):
+            require_counts(self.prior, classes.shape)
+        require(self.scorer.n_classes == len(classes), "the classes")
+
+
+def log_prior(prior: Any, class_count: np.ndarray) -> np.ndarray:
+    """Classes lie along the last axis. One with no rows is ruled out, unless the prior is given."""
+    with np.errstate(divide="ignore"):
+        if not isinstance(prior, str):
+            return np.log(prior)
+        total = class_count.sum(axis=-1, keepdims=True)
+        shares = np.where(total > 0, class_count if prior == "fitted" else class_count > 0, 1.0)
+        return np.log(shares if prior == "none" else shares / shares.sum(axis=-1, keepdims=True))
+
+
+class LimitScorer(Scorer):
+    """As alpha falls to 0, only the classes with the fewest zero counts against them survive."""
+
+    def __init__(self, finite: Scorer, orders: Scorer, handicaps: np.ndarray) -> None:
+        self.finite, self.orders, self.handicaps = finite, orders, handicaps
+        self.n_classes = finite.n_classes
+
+    def cost(self, X: Any) -> float:
+        return 2 * self.finite.cost(X)
+
+    def fill(self, X: Any, start: int, stop: int, out: np.ndarray) -> None:
+        orders = np.empty_like(out)
+        self.finite.fill(X, start, stop, out)
+        self.orders.fill(X, start, stop, orders)
+        orders += self.handicaps
+        fewest = orders.min(axis=1, keepdims=True)
+        out[orders > fewest + 1e-9 * (1 + np.abs(fewest))] = -np.inf

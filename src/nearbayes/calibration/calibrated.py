@@ -1,0 +1,106 @@
+"""A classifier whose probabilities are fitted to its own left-out scores."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+
+from nearbayes.calibration.choice import check_method, fit_calibration
+from nearbayes.calibration.maps import CalibrationMap, CurveMap
+from nearbayes.errors import InputError
+from nearbayes.features.inputs import check_weights, group_codes, label_codes, require_fitted
+from nearbayes.files.stored import Stored, require
+
+_MOST_SCORES = 4_000_000
+
+
+class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored):
+    """Wraps any nearbayes classifier, which is fitted once, on all rows.
+
+    `method` is "temperature", "platt" (or "sigmoid"), "isotonic", or "auto" for the simplest of
+    them that held-out rows support. Only temperature never changes a prediction.
+    """
+
+    _saved = ("estimator_", "calibration_")
+
+    def __init__(self, estimator: Any, method: str = "auto") -> None:
+        self.estimator = estimator
+        self.method = method
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Rows of one group, such as copies or one patient's, are left out together."""
+        check_method(self.method)
+        if not hasattr(self.estimator, "left_out_log_scores"):
+            raise InputError(
+                f"{type(self.estimator).__name__} gives no left-out scores. Wrap a nearbayes "
+                "classifier; in a Pipeline, wrap the last step."
+            )
+        model = clone(self.estimator).fit(X, y, sample_weight=sample_weight)
+        labels = label_codes(model.classes_, np.ravel(y) if np.ndim(y) == 2 else y)
+        weights = check_weights(sample_weight, len(labels))
+        weights = np.ones(len(labels)) if weights is None else weights
+        rows = _usable_rows(labels, weights, group_codes(groups, len(labels)))
+        most = min(max(_MOST_SCORES // len(model.classes_), 2000), 100_000)
+        if len(rows) > most:
+            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+        scores = np.empty((0, len(model.classes_)))
+        if len(rows):
+            known = model.classes_[labels]
+            scores = model.left_out_log_scores(X, known, sample_weight, groups=groups, rows=rows)
+        # Weights give the mix of rows. Below 1, they do not mean that there are fewer of them.
+        shares = weights[rows] / min(weights[rows].mean(), 1) if len(rows) else weights[rows]
+        self.calibration_ = fit_calibration(self.method, scores, labels[rows], shares)
+        self.estimator_ = model
+        return self
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        require_fitted(self, "estimator_")
+        return self.calibration_.log_probabilities(self.estimator_.log_scores(X))
+
+    log_scores = predict_log_proba
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_.take(best)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimator_.feature_names_in_
+
+    @property
+    def method_(self) -> str:
+        return self.calibration_.method
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags, tags.classifier_tags = inner.input_tags, inner.classifier_tags
+        return tags
+
+    def _loaded(self) -> None:
+        if "estimator_" in self.__dict__:
+            require(isinstance(self.calibration_, CalibrationMap), "the calibration")
+            if isinstance(self.calibration_, CurveMap):
+                curves = 1 if len(self.classes_) == 2 else len(self.classes_)
+                require(len(self.calibration_.curves) == curves, "the calibration's classes")
+
+
+def _usable_rows(labels: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A row whose class vanishes when it is left out says nothing of new rows."""
+    rows = np.flatnonzero(weights > 0)
+    n_classes = labels.max() + 1
+    units = labels[rows]
+    if groups is not None:
+        units = np.unique(groups[rows] * n_classes + units) % n_classes
+    return rows[np.bincount(units, minlength=n_classes)[labels[rows]] > 1]
