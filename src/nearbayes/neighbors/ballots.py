@@ -94,7 +94,7 @@ class Ballots(Stored):
         table = self.by_head.weights
         entries = table.indptr[rows]
         sizes = table.indptr[1:][rows] - entries
-        if (sizes != 1).any():  # copies with different labels
+        if np.count_nonzero(sizes != 1):  # copies with different labels
             places, entries = ranges(entries, sizes)
             starts, rows, distances = places[starts], rows.repeat(sizes), distances.repeat(sizes)
         labels, weights = table.indices[entries].astype(np.int32, copy=False), table.data[entries]
@@ -106,10 +106,9 @@ class Ballots(Stored):
 
         `absent` has what each query must not see, as queries x classes.
         """
-        open_ended = (rest < np.inf) | (poll.sizes == 0)
-        if not open_ended.any():
+        (queries,) = (np.isfinite(rest) | (poll.starts[1:] == poll.starts[:-1])).nonzero()
+        if not len(queries):
             return poll
-        queries = np.flatnonzero(open_ended)
         listed = poll.take(queries)
         cells, shape = listed.queries * self.classes + listed.labels, (len(queries), self.classes)
 

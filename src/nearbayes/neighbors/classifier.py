@@ -1,12 +1,11 @@
 """The k-nearest-neighbour classifier."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import (
@@ -17,46 +16,15 @@ from nearbayes.features.inputs import (
     require_fitted,
     row_numbers,
 )
-from nearbayes.files.stored import require
 from nearbayes.neighbors.ballots import Ballots
 from nearbayes.neighbors.curves import Curves
-from nearbayes.neighbors.electorate import Electorate, search_blocks
-from nearbayes.neighbors.estimator import IndexedRows, NeighborsEstimator
-from nearbayes.neighbors.parameters import check_k, class_weights
-from nearbayes.neighbors.poll import Poll
+from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
+from nearbayes.neighbors.fitted import LabelledRows, OutputLabels, Reading
+from nearbayes.neighbors.parameters import check_k, class_weights, fixed_voting
 from nearbayes.neighbors.training import TrainingRows
 from nearbayes.neighbors.tuning import tune
 from nearbayes.neighbors.voting import Voting
-from nearbayes.search import Neighbours
-from nearbayes.simd.threads import map_blocks, using_threads
-
-_BLOCK = 1 << 16  # neighbours and classes at a time, so that a vote works in the cache
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledRows(IndexedRows):
-    """The ballots of each output, and what tuning found."""
-
-    ballots: list[Ballots]
-    class_weights: list[np.ndarray | None]
-    tuned: Voting | None = None
-    curves: Curves | None = None
-
-    @cached_property
-    def electorates(self) -> list[Electorate]:
-        return [Electorate(self.searcher, ballots) for ballots in self.ballots]
-
-    def weighted(self, poll: Poll, output: int) -> Poll:
-        weights = self.class_weights[output]
-        return poll if weights is None else poll.weighted(weights)
-
-    def _loaded(self) -> None:
-        super()._loaded()
-        sizes = [len(classes) for classes in self.training.classes]
-        require(len(sizes) == len(self.ballots) == len(self.class_weights) > 0, "outputs")
-        for size, ballots, weights in zip(sizes, self.ballots, self.class_weights, strict=True):
-            require(ballots.copies is self.copies and ballots.classes == size, "ballots")
-            require(weights is None or weights.shape == (size,), "class weights")
+from nearbayes.simd.threads import using_threads
 
 
 class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
@@ -116,6 +84,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         self._add(TrainingRows.labelled(rows, y, check_weights(sample_weight, rows.shape[0])))
         return self
 
+    @available_if(holds_rows)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a copy of these rows. The index is rebuilt, and tuned, at the next query.
 
@@ -164,7 +133,9 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         index, count = self._index, self.n_samples_fit_
         encode_labels(y, count)
         without = "row" if groups is None else group_codes(groups, count)
-        return self._logs(self._left_out(index, 0, row_numbers(rows, count), without))
+        with using_threads(self.n_jobs):
+            (shares,) = index.left_out(self._voting(index), row_numbers(rows, count), without)
+        return self._logs(shares)
 
     @property
     def classes_(self) -> Any:
@@ -196,34 +167,22 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
 
     def _build(self, training: TrainingRows) -> LabelledRows:
         indexed = super()._build(training)
-        ballots = [
-            Ballots(indexed.copies, labels, len(classes), training.weights)
-            for classes, labels in zip(training.classes, training.labels, strict=True)
-        ]
-        weights = [
-            class_weights(self.class_weight, classes, output.prior)
-            for classes, output in zip(training.classes, ballots, strict=True)
-        ]
-        index = LabelledRows(**vars(indexed), ballots=ballots, class_weights=weights)
-        k, decay = self._fixed()
+        outputs = []
+        for classes, labels in zip(training.classes, training.labels, strict=True):
+            ballots = Ballots(indexed.copies, labels, len(classes), training.weights)
+            weights = class_weights(self.class_weight, classes, ballots.prior)
+            outputs.append(OutputLabels(ballots, weights))
+        index = LabelledRows(**vars(indexed), outputs=outputs)
+        k, decay = fixed_voting(self)
         if k is not None and decay is not None:
             return index
-        if len(ballots) > 1:
-            raise InputError("'auto' needs one output. Set n_neighbors and kernel_width.")
         with using_threads(self.n_jobs):
-            tuned, curves = tune(index.electorates[0], k, decay, weights[0])
+            tuned, curves = tune(index, k, decay)
         return replace(index, tuned=tuned, curves=curves)
-
-    def _fixed(self) -> tuple[Any, Any]:
-        """k and the vote decay as the parameters give them; None where tuning is to choose."""
-        k = None if self.n_neighbors == "auto" else self.n_neighbors or 0
-        if self.weights == "kernel":
-            return k, None if self.kernel_width == "auto" else float(self.kernel_width)
-        return k, self.weights or "uniform"
 
     def _voting(self, index: LabelledRows) -> Voting:
         """As in scikit-learn, `set_params` may change k and the weights without a new fit."""
-        k, decay = self._fixed()
+        k, decay = fixed_voting(self)
         if k is None or decay is None:
             if index.tuned is None:
                 raise InputError("A parameter became 'auto' after fitting. Call fit again.")
@@ -234,36 +193,13 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     def _k(self, index: LabelledRows) -> Any:
         return self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
 
-    def _elect(self, X: Any, read: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
-        """For each output, what `read` makes of the class probabilities of blocks of queries."""
+    def _elect(self, X: Any, read: Reading) -> list[np.ndarray]:
         index = self._index
-        outputs = range(len(index.ballots))
-        if X is None:
-            return [read(self._left_out(index, output, None, "row")) for output in outputs]
-        queries, voting = self._queries(X, index), self._voting(index)
-
-        def vote(found: Neighbours, output: int) -> list[np.ndarray]:
-            ballots, count = index.ballots[output], len(found.rest)
-
-            def block(start: int, stop: int) -> np.ndarray:
-                poll = ballots.poll(_some(found, start, stop))
-                return read(voting.probabilities(index.weighted(poll, output)))
-
-            size = len(found.rows) // count + ballots.classes
-            return map_blocks(block, count, 10 * size, _BLOCK // size + 1)
-
-        parts: list[list[np.ndarray]] = [[] for _ in outputs]
-        with using_threads(self.n_jobs):
-            for _, found in search_blocks(index.searcher, queries, voting.k):
-                for output in outputs:
-                    parts[output] += vote(found, output)
-        return [part[0] if len(part) == 1 else np.concatenate(part) for part in parts]
-
-    def _left_out(self, index: LabelledRows, output: int, rows: Any, without: Any) -> np.ndarray:
         voting = self._voting(index)
         with using_threads(self.n_jobs):
-            poll = index.electorates[output].left_out(voting.k, rows, without)
-        return voting.probabilities(index.weighted(poll, output))
+            if X is None:
+                return [read(shares) for shares in index.left_out(voting)]
+            return index.vote(self._queries(X, index), voting, read)
 
     def _logs(self, shares: np.ndarray) -> np.ndarray:
         floor = 0.1 / self.n_neighbors_
@@ -280,12 +216,3 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _some(found: Neighbours, start: int, stop: int) -> Neighbours:
-    if stop - start == len(found.rest):
-        return found
-    starts = found.starts[start : stop + 1]
-    listed = slice(starts[0], starts[-1])
-    rest = found.rest[start:stop]
-    return Neighbours(starts - starts[0], found.rows[listed], found.distances[listed], rest)

@@ -13,6 +13,7 @@ from nearbayes.neighbors.copies import Copies
 from nearbayes.neighbors.poll import Poll
 from nearbayes.search import Neighbours, Searcher
 
+FEW_QUERIES = 16  # so many are searched at once whatever they tie with
 _LISTED = 1 << 21  # neighbours held at a time
 _VALUES = 1 << 24  # values of chosen rows copied at a time
 
@@ -27,7 +28,7 @@ def search_blocks(
     """
     count = queries.shape[0] if chosen is None else len(chosen)
     most = count if chosen is None or sparse.issparse(queries) else _VALUES // queries.shape[1]
-    start, size = 0, max(_LISTED // searcher.rows.shape[0], 16)
+    start, size = 0, max(_LISTED // searcher.rows.shape[0], FEW_QUERIES)
     while start < count or start == 0:
         block = slice(start, min(start + min(size, most + 1), count))
         if chosen is not None:
@@ -63,6 +64,8 @@ class Electorate(Stored):
 
     def poll(self, queries: Any, k: int) -> Poll:
         """A poll deep enough for any vote of up to k."""
+        if queries.shape[0] <= FEW_QUERIES:  # kept whole, so that explanations can name the rows
+            return self.ballots.poll(self.searcher.search(queries, k))
         blocks = search_blocks(self.searcher, queries, k)
         return Poll.join([self.ballots.poll(found).condensed(k) for _, found in blocks])
 

@@ -1,6 +1,6 @@
 """What `NearestNeighbors` and `KNeighborsClassifier` share: the rows, the index, the queries."""
 
-from dataclasses import dataclass
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +9,12 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, MultiOutputMixin
 
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_rows, require_fitted, row_numbers
+from nearbayes.features.inputs import check_finite, check_rows, require_fitted, row_numbers
 from nearbayes.features.scaling import Scaling
 from nearbayes.files.stored import Stored, require
 from nearbayes.neighbors.copies import Copies
+from nearbayes.neighbors.electorate import FEW_QUERIES
+from nearbayes.neighbors.fitted import IndexedRows
 from nearbayes.neighbors.parameters import (
     OWN_METRICS,
     check_k,
@@ -24,22 +26,6 @@ from nearbayes.neighbors.parameters import (
 from nearbayes.neighbors.training import TrainingRows
 from nearbayes.search import Searcher
 from nearbayes.simd.threads import using_threads
-
-
-@dataclass(frozen=True, eq=False)
-class IndexedRows(Stored):
-    """Everything that fitting finds. Without scaling, all parts share the caller's rows."""
-
-    training: TrainingRows
-    scaling: Scaling | None
-    copies: Copies
-    searcher: Searcher
-
-    def _loaded(self) -> None:
-        count, width = self.training.rows.shape
-        require(self.searcher.rows.shape == (count, width), "indexed rows")
-        require(self.copies.count == count, "copies")
-        require(self.scaling is None or len(self.scaling.factor) == width, "scaling")
 
 
 class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
@@ -147,19 +133,26 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
             self.__dict__.pop("_held", None)
             check_parameters(self)
             self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
-        else:
-            self._refuse_precomputed("partial_fit")
-        # An index refuses infinities itself, but a later batch does not meet one until a query.
-        return self._rows(X, reset=reset, checked=not reset)
+        if type(X).__name__ in ("BallTree", "KDTree"):
+            X = np.asarray(X.data)
+        elif isinstance(X, NeighborsEstimator):
+            X = X._index.training.rows
+        rows = self._rows(X, reset=reset)
+        if self.scale is not None or not reset:  # otherwise the index is about to look
+            check_finite(rows, allow_nan=True)
+        return rows
 
-    def _rows(self, X: Any, *, reset: bool, checked: bool) -> Any:
-        if index_metric(self.effective_metric_) not in OWN_METRICS:
-            return check_rows(self, X, reset=reset, values="finite")
-        checked = checked or self.scale is not None
-        return check_rows(self, X, reset=reset, values="allow-nan" if checked else "unchecked")
+    def _rows(self, X: Any, *, reset: bool) -> Any:
+        if self.metric == "precomputed":
+            return _check_distances(self, X, reset)
+        ours = index_metric(self.effective_metric_) in OWN_METRICS
+        return check_rows(self, X, reset=reset, values="unchecked" if ours else "finite")
 
     def _queries(self, X: Any, index: IndexedRows) -> Any:
-        rows = self._rows(X, reset=False, checked=False)
+        rows = self._rows(X, reset=False)
+        # The index refuses infinities too, but it sees only scaled values, and a block at a time.
+        if index.scaling is not None or rows.shape[0] > FEW_QUERIES:
+            check_finite(rows, allow_nan=True)
         if index.scaling is None:
             return rows
         return index.scaling.transform(rows, index.searcher.rows.dtype)
@@ -179,6 +172,14 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         with using_threads(self.n_jobs):
             copies = Copies.find(rows, training.weights, alike=self.metric != "precomputed")
             searcher = Searcher(rows, members=copies.first, **search_options(self))
+        if self.algorithm.endswith("_tree") and searcher.algorithm != self.algorithm:
+            if sparse.issparse(rows):
+                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
+            elif searcher.metric not in OWN_METRICS:
+                raise InputError(
+                    f'algorithm="{self.algorithm}" would miss neighbours, since {self.metric!r} '
+                    'with these settings is not a true metric. Use algorithm="brute".'
+                )
         return IndexedRows(training, scaling, copies, searcher)
 
     def _k(self, index: Any) -> Any:
@@ -204,3 +205,22 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         except (TypeError, ValueError):  # `fit` names the bad parameter
             tags.input_tags.allow_nan = False
         return tags
+
+
+def holds_rows(estimator: NeighborsEstimator) -> bool:
+    """Whether rows can be added. A matrix of distances has no room for them."""
+    return estimator.metric != "precomputed"
+
+
+def _check_distances(estimator: NeighborsEstimator, X: Any, reset: bool) -> Any:
+    if sparse.issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
+            "explicit zeros. Use CSR."
+        )
+    distances = check_rows(estimator, X, reset=reset, values="finite")
+    if distances.min() < 0:
+        raise InputError("Negative values in data passed to a precomputed distance matrix.")
+    if reset and distances.shape[0] != distances.shape[1]:
+        raise InputError(f"Precomputed matrix must be square, not {distances.shape}.")
+    return distances

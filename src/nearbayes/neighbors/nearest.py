@@ -4,10 +4,11 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import as_input_error
-from nearbayes.neighbors.estimator import NeighborsEstimator
+from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
 from nearbayes.neighbors.parameters import OWN_METRICS
 from nearbayes.neighbors.training import TrainingRows
 from nearbayes.search import Searcher
@@ -58,6 +59,7 @@ class NearestNeighbors(NeighborsEstimator):
         self._add(TrainingRows(self._training_rows(X, reset=True)))
         return self
 
+    @available_if(holds_rows)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a copy of these rows. The index is rebuilt at the next query."""
         rows = self._training_rows(X, reset=not self.__sklearn_is_fitted__())

@@ -46,7 +46,10 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
     "algorithm": (lambda name: isinstance(name, str), "the name of an index"),
     "leaf_size": (_count, "an integer >= 1"),
     "p": (lambda p: p is None or _positive(p), "a number > 0"),
-    "metric": (lambda m: isinstance(m, str) or callable(m), "a name or a function"),
+    "metric": (
+        lambda m: isinstance(m, str) or callable(m) or hasattr(m, "pairwise"),
+        "a name, a function or a DistanceMetric",
+    ),
     "metric_params": (lambda options: isinstance(options, dict | None), "a dict or None"),
     "recall": (lambda r: r is None or (_positive(r) and r <= 1), "above 0 and at most 1, or None"),
     "scale": (lambda s: _named(s, *SCALINGS, None), f"one of {SCALINGS}, or None"),
@@ -102,6 +105,14 @@ def search_options(estimator: Any) -> dict[str, Any]:
         "recall": estimator.recall,
         "leaf_size": estimator.leaf_size,
     } | ({"k": k} if _count(k) else {})
+
+
+def fixed_voting(classifier: Any) -> tuple[Any, Any]:
+    """k and the vote decay as the parameters give them; None where tuning is to choose."""
+    k = None if classifier.n_neighbors == "auto" else classifier.n_neighbors or 0
+    if classifier.weights != "kernel":
+        return k, classifier.weights or "uniform"
+    return k, None if classifier.kernel_width == "auto" else float(classifier.kernel_width)
 
 
 def class_weights(setting: Any, classes: np.ndarray, prior: np.ndarray) -> np.ndarray | None:

@@ -39,7 +39,10 @@ class Poll:
     @property
     def nearest(self) -> np.ndarray:
         """Each query's distance to its nearest voter."""
-        return np.where(self.sizes > 0, np.append(self.distances, 0)[self.starts[:-1]], np.inf)
+        sizes = self.sizes
+        if np.count_nonzero(sizes) == len(sizes):
+            return self.distances[self.starts[:-1]]
+        return np.where(sizes > 0, np.append(self.distances, 0)[self.starts[:-1]], np.inf)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -59,8 +62,10 @@ class Poll:
         entries = np.flatnonzero(kept)
         return self._pick(np.searchsorted(entries, self.starts), entries)
 
-    def weighted(self, class_weights: np.ndarray) -> "Poll":
+    def weighted(self, class_weights: np.ndarray | None) -> "Poll":
         """The same seats, with each class's votes multiplied."""
+        if class_weights is None:
+            return self
         prior = self.prior * class_weights
         weights = self.weights * class_weights[self.labels]
         return replace(self, weights=weights, prior=prior / prior.sum())

@@ -1,48 +1,66 @@
 """Choosing k and the kernel width: one search, with rows left out, tries them all."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from nearbayes.neighbors.ballots import Ballots
 from nearbayes.neighbors.curves import FLOORS, Curves, kernel_widths, score_rules
 from nearbayes.neighbors.electorate import Electorate
+from nearbayes.neighbors.fitted import LabelledRows
+from nearbayes.neighbors.poll import Poll
 from nearbayes.neighbors.voting import Decay, Voting
 
 _SAMPLE = 5000  # every k is scored on the same rows, so their differences settle early
 _LEAST_DEPTH = 50
 
 
-def tune(
-    electorate: Electorate, k: int | None, decay: Decay | None, class_weights: np.ndarray | None
-) -> tuple[Voting, Curves]:
-    """Choose k, or the kernel's width, where it is None.
+def tune(index: LabelledRows, k: int | None, decay: Decay | None) -> tuple[Voting, Curves]:
+    """Choose k, or the kernel's width, where it is None. All outputs get the same.
 
     The error alone is noisy, and the log loss alone buys smoothness with accuracy. So the choice
     is the least log loss among the rules whose error is within a standard error of the least.
     """
-    ballots = electorate.ballots
-    ks = _sizes(electorate) if k is None else np.array([k])
-    rows, seats, weights = _sample(electorate)
-    truth = ballots.labels[rows]
-    population = ballots.repeats_are_population
-    poll = electorate.left_out(int(ks[-1]), rows, "seat" if population else "copies")
-    if class_weights is not None:
-        poll, weights = poll.weighted(class_weights), weights * class_weights[truth]
-    # A row whose class vanishes with it is wrong under every rule.
-    weights = weights * (ballots.totals.seats[truth] > (1 if population else seats) + 0.5)
-    floors = np.multiply(FLOORS, ballots.totals.weights.sum() / ballots.totals.seats.sum())
-    decays = kernel_widths(poll) if decay is None else [decay]
-    curves = score_rules(poll, truth, ks, decays, floors, weights)
+    ks = _sizes(index.outputs[0].ballots) if k is None else np.array([k])
+    decays, scored = [] if decay is None else [decay], []
+    for output in index.outputs:
+        electorate, class_weights = Electorate(index.searcher, output.ballots), output.class_weights
+        poll, truth, weights, trials = _trial(electorate, int(ks[-1]))
+        if class_weights is not None:
+            poll, weights = poll.weighted(class_weights), weights * class_weights[truth]
+        totals = electorate.ballots.totals
+        floors = np.multiply(FLOORS, totals.weights.sum() / totals.seats.sum())
+        decays = decays or kernel_widths(poll)
+        scored.append(score_rules(poll, truth, ks, decays, floors, weights))
+    curves = replace(
+        scored[0],
+        log_loss=np.mean([each.log_loss for each in scored], axis=0),
+        error=np.mean([each.error for each in scored], axis=0),
+    )
     least = min(curves.error.min(), 1.0)
-    slack = math.sqrt(least * (1 - least) / max(seats.sum() if population else len(rows), 1))
-    return curves.best(np.where(curves.error > least + slack + 1e-10, np.inf, 0)[..., None]), curves
+    too_wrong = curves.error > least + math.sqrt(least * (1 - least) / trials) + 1e-10
+    # Little data cannot justify a large k, under which a rare class could never win.
+    penalty = np.where(too_wrong, np.inf, np.log(ks) / (2 * trials))
+    return curves.best(penalty[..., None]), curves
 
 
-def _sizes(electorate: Electorate) -> np.ndarray:
+def _trial(electorate: Electorate, depth: int) -> tuple[Poll, np.ndarray, np.ndarray, float]:
+    """A poll of left-out rows, their labels and weights, and how many independent rows that is."""
+    ballots = electorate.ballots
+    rows, seats, weights = _sample(electorate)
+    truth, population = ballots.labels[rows], ballots.repeats_are_population
+    poll = electorate.left_out(depth, rows, "seat" if population else "copies")
+    # A row whose class vanishes with it is wrong under every rule.
+    survives = ballots.totals.seats[truth] > (1 if population else seats) + 0.5
+    return poll, truth, weights * survives, seats.sum() if population else len(rows)
+
+
+def _sizes(ballots: Ballots) -> np.ndarray:
     """Every k through the square root of the rows; odd ones for two classes."""
-    seats, stored = electorate.ballots.totals.seats, electorate.ballots.copies.count
+    seats, stored = ballots.totals.seats, ballots.copies.count
     rows = min(seats.sum(), max(stored, 1e6))  # huge weights must not ask for a huge k
     most = min(max(math.ceil(math.sqrt(rows)) + 1, _LEAST_DEPTH), max(int(rows) - 1, 1))
     return np.arange(1, most + 1, 2 if np.count_nonzero(seats) == 2 else 1)
