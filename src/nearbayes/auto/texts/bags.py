@@ -1,0 +1,134 @@
+"""The terms of one kind in one column, and their weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearbayes.auto.texts.columns import TextColumn, Words
+from nearbayes.auto.texts.weights import TermWeights, frequencies, with_values
+from nearbayes.auto.view import Lesson, Reading, Task
+from nearbayes.features.text import Counts, Terms, Vocabulary
+from nearbayes.files.stored import Stored, require
+
+WORDS, PAIRS, LETTERS = "words", "word pairs", "letter groups"
+KINDS = {WORDS: Terms("word"), PAIRS: Terms("word", 2, 2), LETTERS: Terms("char_wb", 2, 5)}
+
+# Counts of terms by classes must fit in memory however long a stream is.
+_MOST_CELLS, _FEWEST_TERMS, _MOST_TERMS, _MOST_TEXTBOOK_TERMS = 2**23, 100_000, 500_000, 2_000_000
+
+
+class Weighted(NamedTuple):
+    matrix: Any
+    known: np.ndarray  # the share of each text that the vocabulary holds
+
+
+class Growth(NamedTuple):
+    matrix: Any
+    places: np.ndarray  # of its columns in the vocabulary
+
+
+@dataclass(eq=False)
+class Bag(Stored):
+    column: TextColumn
+    kind: str
+    vocabulary: Vocabulary
+    weights: TermWeights
+    most: int  # terms
+    roomy: int  # in a vocabulary up to this size, even the terms of a single text are kept
+
+    def weigh(self, words: Words) -> Weighted:
+        counts = _count(self.kind, words, self.vocabulary)
+        return Weighted(counts.matrix, self.weights.apply(counts.matrix, counts.unknown))
+
+    def read(self, reading: Reading) -> Weighted:
+        return self.weigh(reading.shared(self.column.read))
+
+    def locate(self, text: str) -> tuple[np.ndarray, list[str]]:
+        """Each occurrence of a known term: its place in the vocabulary, and its words as written."""
+        column = self.column
+        language = None if self.kind == LETTERS else column.language
+        terms = replace(KINDS[self.kind], language=language, stop_words=column.stop_words)
+        places, begins, ends = terms.locate(text, self.vocabulary, punctuation=column.punctuation)
+        return places, [" ".join(text[a:b].split()) for a, b in zip(begins, ends, strict=True)]
+
+    def learn(self, lesson: Lesson) -> Growth:
+        """Take in the lesson's new terms, while there is room."""
+        counts = _count(self.kind, lesson.shared(self.column.learn))
+        places, size = self.vocabulary.find(counts.vocabulary), len(self.vocabulary)
+        new = np.flatnonzero(places < 0)
+        frequency = frequencies(counts.matrix)[new]
+        admitted = _admitted(frequency, self.most - size, self.roomy - size)
+        if len(admitted):
+            fresh = counts.vocabulary.take(new[admitted])
+            self.vocabulary, places[new[admitted]] = self.vocabulary.extended(fresh)
+        self.weights = self.weights.extended(frequency[admitted], counts.matrix.shape[0])
+        idf = np.append(self.weights.idf, np.float32(self.weights.rarest))[places]
+        replace(self.weights, idf=idf).apply(counts.matrix)
+        kept = np.flatnonzero(places >= 0)
+        return Growth(counts.matrix[:, kept], places[kept])
+
+    def _loaded(self) -> None:
+        require(isinstance(self.column, TextColumn) and self.kind in KINDS, "a kind of terms")
+        require(len(self.weights.idf) == len(self.vocabulary), "one weight for each term")
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """A bag, with the training rows."""
+
+    bag: Bag
+    name: str
+    matrix: Any
+    frequency: np.ndarray
+    known: np.ndarray  # of the sample, left out
+
+    @property
+    def cost(self) -> float:
+        """Rough microseconds to read and score one text."""
+        return 1 + 0.05 * self.matrix.nnz / self.matrix.shape[0]
+
+
+def fill(task: Task, column: TextColumn, words: Words, kind: str, scheme: str) -> Filled:
+    counts = _count(kind, words)
+    matrix, vocabulary = counts.matrix, counts.vocabulary
+    frequency = frequencies(matrix)
+    weights = TermWeights.fit(scheme, matrix, frequency)
+    known = _left_out_known(task, matrix, frequency, weights)
+    weights.apply(matrix)
+    most = min(max(_MOST_CELLS // task.classes, _FEWEST_TERMS), _MOST_TERMS)
+    limits = (_MOST_TEXTBOOK_TERMS,) * 2 if task.settings.textbook else (most, _FEWEST_TERMS)
+    if len(kept := _admitted(frequency, *limits)) < len(frequency):
+        matrix, vocabulary, frequency = matrix[:, kept], vocabulary.take(kept), frequency[kept]
+        weights = replace(weights, idf=weights.idf[kept])
+    name = kind if len(task.schema.kinds) == 1 else f"{kind} of {column.name}"
+    return Filled(Bag(column, kind, vocabulary, weights, *limits), name, matrix, frequency, known)
+
+
+def least_frequency(frequency: np.ndarray, most: int) -> int:
+    """The bar that at most `most` terms reach. Equally common terms stay or go together."""
+    return int(np.partition(frequency, -most - 1)[-most - 1]) + 1 if len(frequency) > most else 1
+
+
+def _admitted(frequency: np.ndarray, most: int, roomy: int) -> np.ndarray:
+    least = max(least_frequency(frequency, max(most, 0)), 1 if len(frequency) <= roomy else 2)
+    return np.flatnonzero(frequency >= least)
+
+
+def _count(kind: str, words: Words, vocabulary: Vocabulary | None = None) -> Counts:
+    return KINDS[kind].count(words.whole if kind == LETTERS else words.stems, vocabulary)
+
+
+def _left_out_known(
+    task: Task, counts: Any, frequency: np.ndarray, weights: TermWeights
+) -> np.ndarray:
+    """How much of each sampled text is made of terms that some other unit has too."""
+    shared = frequency > 1
+    if task.units is not None:
+        units = task.units.astype(np.int32).repeat(np.diff(counts.indptr))
+        some_unit, shared = np.empty(len(frequency), np.int32), np.zeros(len(frequency), bool)
+        some_unit[counts.indices] = units
+        shared[counts.indices[units != some_unit[counts.indices]]] = True
+    sample = counts if len(task.sample) == counts.shape[0] else counts[task.sample]
+    inside = sample.data * shared[sample.indices]
+    return weights.apply(with_values(sample, inside), with_values(sample, sample.data - inside))

@@ -1,0 +1,81 @@
+"""Which views of the text columns are offered to the pool."""
+
+from collections.abc import Iterator
+
+from nearbayes.auto.tables.folds import Folds
+from nearbayes.auto.texts.bags import LETTERS, PAIRS, WORDS, Filled, fill
+from nearbayes.auto.texts.columns import TextColumn
+from nearbayes.auto.texts.counted import VARIANTS, counted_candidate
+from nearbayes.auto.texts.embedded import embedded_candidate
+from nearbayes.auto.texts.nearest import nearest_candidate
+from nearbayes.auto.texts.reweighted import MOST_CLASSES, reweighted_candidate
+from nearbayes.auto.view import Candidate, Task
+from nearbayes.errors import InputError
+from nearbayes.features.encoder import SentenceEncoder
+from nearbayes.progress import announce
+
+# Letter groups are ten times as many as words. They make up for a lack of words, so long texts
+# and large collections do as well without them.
+_SHORT_TEXT, _MOST_LETTERS = 400, 10_000_000
+_FEW_CLASSES = 32  # with more, every class's complement is much the same
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    settings, folds = task.settings, Folds.deal(task)
+    names = sorted(column.name for column in task.schema.texts)
+    if settings.variant not in (None, *VARIANTS) and len(names) == len(task.schema.kinds):
+        raise InputError(
+            f"The {settings.variant} variant does not suit text. Choose from {', '.join(VARIANTS)}."
+        )
+    if settings.embed:
+        encoder = SentenceEncoder(settings.embed)
+        yield from (embedded_candidate(task, name, encoder) for name in names)
+        if settings.textbook:
+            return
+    announce("Counting words")
+    bags = [filled for name in names for filled in _bags(task, name) if filled.matrix.nnz]
+    reweights = bool(bags) and _reweights(task)
+    if settings.wants("bayes"):
+        announce("Tuning Naive Bayes on words")
+        if reweights:
+            yield reweighted_candidate(task, folds, bags)
+        for filled in bags:
+            for variant in _variants(task, filled.bag.kind, reweights):
+                yield counted_candidate(task, folds, filled, variant)
+    if settings.wants("knn"):
+        announce("Finding the nearest texts")
+        for filled in bags:
+            if filled.bag.kind == WORDS or settings.model == "knn":
+                yield nearest_candidate(task, folds, filled)
+
+
+def _bags(task: Task, name: str) -> list[Filled]:
+    settings, texts = task.settings, task.batch.texts[name]
+    column = TextColumn.of(name, settings)
+    words = column.split(texts)
+    column.note_common(words.stems)
+    kinds = [WORDS] if settings.textbook else [WORDS, PAIRS]
+    letters = sum(map(len, texts))
+    if not settings.textbook and letters < min(_SHORT_TEXT * len(texts), _MOST_LETTERS):
+        kinds.append(LETTERS)
+    counts_words = settings.textbook and settings.model == "bayes"
+    scheme = settings.term_weights or ("counts" if counts_words else "tfidf")
+    return [fill(task, column, words, kind, scheme) for kind in kinds]
+
+
+def _reweights(task: Task) -> bool:
+    """Reweighted counts do not add up, so a Naive Bayes model, which must stream, has none."""
+    settings = task.settings
+    free = settings.variant not in VARIANTS and settings.alpha is None
+    suited = settings.term_weights in (None, "tfidf") and task.classes <= MOST_CLASSES
+    return settings.model == "auto" and free and suited
+
+
+def _variants(task: Task, kind: str, beside_reweighted: bool) -> list[str]:
+    if task.settings.variant in VARIANTS:
+        return [task.settings.variant]
+    if task.settings.textbook or kind == PAIRS:
+        return ["multinomial"]
+    return ["multinomial"] * (not beside_reweighted) + ["complement"] * (
+        task.classes <= _FEW_CLASSES
+    )

@@ -1,0 +1,156 @@
+"""From counts of terms to their weights."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearbayes.features.inputs import read_only
+from nearbayes.features.text.tally import canonical_matrix
+from nearbayes.files.stored import Stored, require
+from nearbayes.simd.compile import inline, vector_kernel
+
+SCHEMES = "tfidf", "counts", "presence", "bm25"
+_SATURATION, _LENGTH_SHARE = 1.2, 0.75  # BM25's customary k1 and b
+_FAINTEST = 0.1  # of a text's heaviest word: lighter ones slow a search and barely move it
+
+
+def parts_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A CSR matrix of float32 in the one set of types that the kernels are compiled for."""
+    starts, terms = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    return starts, terms.view(np.uint32), matrix.data
+
+
+def with_values(matrix: Any, values: np.ndarray) -> Any:
+    return canonical_matrix(matrix.indptr, matrix.indices, values, matrix.shape[1])
+
+
+def frequencies(matrix: Any) -> np.ndarray:
+    """In how many rows each term occurs."""
+    counts = np.zeros(matrix.shape[1], np.int64)
+    np.add.at(counts, matrix.indices, 1)  # bincount would copy the indices to 64 bits
+    return counts
+
+
+def inverse_frequency(frequency: Any, rows: int) -> np.ndarray:
+    return np.asarray(1 + np.log((1 + rows) / (1 + frequency)), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class TermWeights(Stored):
+    """One of `SCHEMES`. The default, tfidf, is (1 + log count) x idf, scaled to length 1.
+
+    Unknown terms count in that length, as the rarest of terms. Otherwise one known word would
+    be scaled up to speak for a whole text.
+    """
+
+    scheme: str
+    idf: np.ndarray
+    rows: int
+    usual_length: float
+
+    @classmethod
+    def fit(cls, scheme: str, counts: Any, frequency: np.ndarray) -> Self:
+        rows = counts.shape[0]
+        usual = max(float(counts.data.sum(dtype=np.float64)), 1.0) / rows
+        return cls(scheme, inverse_frequency(frequency, rows), rows, usual)
+
+    def extended(self, frequency: np.ndarray, rows: int) -> Self:
+        """With new terms that `rows` new rows hold so often. Old terms keep their weights."""
+        idf = np.r_[self.idf, inverse_frequency(frequency, self.rows + rows)]
+        return replace(self, idf=idf, rows=self.rows + rows)
+
+    @cached_property
+    def rarest(self) -> float:
+        return float(inverse_frequency(1, self.rows))
+
+    @cached_property
+    def _idf(self) -> np.ndarray:
+        return read_only(self.idf)
+
+    def apply(self, counts: Any, unknown: Any = None) -> np.ndarray:
+        """Weigh `counts` in place. Returns the share of each squared length that is known."""
+        starts, terms, values = parts_of(counts)
+        others = (starts[:0], values[:0]) if unknown is None else parts_of(unknown)[::2]
+        scaled = values if self.scheme == "tfidf" else values.copy()
+        known = np.empty(counts.shape[0])
+        _tfidf(starts, terms, scaled, self._idf, *others, self.rarest, known)
+        if self.scheme == "presence":
+            values.fill(1)
+        elif self.scheme == "bm25":
+            lengths = sum(m @ np.ones(m.shape[1]) for m in (counts, unknown) if m is not None)
+            damping = 1 - _LENGTH_SHARE + _LENGTH_SHARE * lengths / self.usual_length
+            values /= values + _SATURATION * np.repeat(damping, np.diff(starts))
+            values *= (1 + _SATURATION) * self.idf[terms]
+        return known
+
+    def _loaded(self) -> None:
+        require(self.scheme in SCHEMES and self.rows > 0 < self.usual_length, "the term weights")
+        require(self.idf.dtype == np.float32 and self.idf.ndim == 1, "the terms' rarity")
+        require(bool(((self.idf >= 1) & (self.idf < 100)).all()), "the terms' rarity")
+
+
+def emphasised(matrix: Any, gains: np.ndarray) -> Any:
+    """Each term's values times its gain, without each row's faint ones."""
+    starts = np.zeros(matrix.shape[0] + 1, matrix.indptr.dtype)
+    ends = np.empty(matrix.shape[0], np.int64)
+    terms, values = np.empty(matrix.nnz, np.int32), np.empty(matrix.nnz, np.float32)
+    size = _emphasise(*parts_of(matrix), read_only(gains), ends, terms, values)
+    starts[1:] = ends
+    return canonical_matrix(starts, terms[:size], values[:size], matrix.shape[1])
+
+
+@inline
+def _damped(count: float) -> float:
+    return 1 + math.log(count) if count > 1 else np.float64(count)
+
+
+@vector_kernel
+def _tfidf(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    idf: np.ndarray,
+    unknown_starts: np.ndarray,
+    unknown_counts: np.ndarray,
+    rarest: float,
+    known: np.ndarray,
+) -> None:
+    for row in range(len(known)):
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        inside = outside = 0.0
+        for at in range(first, last):
+            values[at] = _damped(values[at]) * idf[terms[at]]
+            inside += values[at] * values[at]
+        if len(unknown_starts):
+            for other in range(unknown_starts[row], unknown_starts[row + 1]):
+                outside += (_damped(unknown_counts[other]) * rarest) ** 2
+        whole = max(inside + outside, 1.0)
+        known[row], factor = inside / whole, np.float32(1 / math.sqrt(whole))
+        for at in range(first, last):
+            values[at] *= factor
+
+
+@vector_kernel
+def _emphasise(
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    gains: np.ndarray,
+    ends: np.ndarray,
+    kept_terms: np.ndarray,
+    kept_values: np.ndarray,
+) -> int:
+    size = 0
+    for row in range(len(ends)):
+        first, last, heaviest = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.float32(0)
+        for at in range(first, last):
+            heaviest = max(heaviest, values[at] * gains[terms[at]])
+        for at in range(first, last):
+            value = values[at] * gains[terms[at]]
+            kept_terms[np.uint64(size)], kept_values[np.uint64(size)] = terms[at], value
+            size += value >= _FAINTEST * heaviest
+        ends[row] = size
+    return size
