@@ -269,6 +269,15 @@ def test_merging_equals_one_fit(limits):
     assert_same(first.transform(LATER), whole.transform(LATER))
 
 
+def test_a_subclass_is_told_that_its_analyzer_would_not_run():
+    class Splitting(TextVectorizer):
+        def build_analyzer(self):
+            return str.split
+
+    with pytest.raises(InputError, match="build_analyzer"):
+        Splitting().fit(TRAINING)
+
+
 def test_new_terms_come_after_the_old():
     vectorizer = TextVectorizer().fit(["pear fig"])
     assert vectorizer.vocabulary_ == {"fig": 0, "pear": 1}

@@ -126,6 +126,7 @@ class Analysis:
     def _refuse_unused(self) -> None:
         analyzer = self._parameters["analyzer"]
         splitting = ("tokenizer", "token_pattern", *_OWN_SPLITTING)
+        unused: tuple[str, ...]
         if callable(analyzer):
             cause = "an analyzer function"
             unused = (
@@ -146,7 +147,8 @@ class Analysis:
                 _OWN_SPLITTING * bool(self._parameters["token_pattern"]),
             )
         for name in unused:
-            if not np.array_equal(self._parameters[name], _UNSET.get(name)):
+            unset: Any = _UNSET.get(name)
+            if not np.array_equal(self._parameters[name], unset):
                 raise InputError(f"{name} has no effect with {cause}. Leave one of them out.")
 
 

@@ -103,7 +103,7 @@ def character_at(data: np.ndarray, at: int) -> str:
 
 
 @inline
-def decode(data: np.ndarray, at: int) -> tuple[int, int]:
+def decode(data: np.ndarray, at: int) -> tuple[np.int64 | int, int]:
     """The code point at a place in valid UTF-8, or CODE_POINTS for END; and the place after it."""
     lead = np.int64(data[np.uint64(at)])
     if lead < 0x80:

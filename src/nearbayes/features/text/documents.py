@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from nearbayes.errors import InputError
 
 
@@ -28,7 +30,7 @@ def as_items(documents: Any) -> list[Any]:
     if len(shape) > 1:  # iterating over a frame would give its column names
         if shape[1:] != (1,) or hasattr(documents, "nnz"):
             raise InputError(f"Expected one column of texts, but got shape {shape}. Select one.")
-        documents = (documents.to_numpy() if hasattr(documents, "to_numpy") else documents)[:, 0]
+        return np.asarray(documents)[:, 0].tolist()
     for method in ("to_list", "tolist", "to_pylist"):
         if hasattr(documents, method):
             return getattr(documents, method)()

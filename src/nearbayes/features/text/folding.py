@@ -124,7 +124,7 @@ def fold(
     """
     marked = 0
     for i in range(len(begins)):
-        at, previous, trouble = begins[i], 0, 0
+        at, previous, trouble = begins[i], np.int64(0), np.int64(0)
         while at < ends[i]:
             code, after = decode(data, at)
             entry = np.int64(table[np.uint64(code)])

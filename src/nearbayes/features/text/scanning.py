@@ -1,6 +1,7 @@
 """One pass over UTF-8 bytes finds where tokens begin and end."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,14 +39,14 @@ def scan(texts: Sequence[str], split: Split) -> tuple[np.ndarray, Spans]:
 
 
 @inline
-def _read(data: np.ndarray, at: int, table: np.ndarray) -> tuple[int, int]:
+def _read(data: np.ndarray, at: int, table: np.ndarray) -> tuple[Any, int]:
     """The role of the character at a place, and the place after it."""
     code, after = decode(data, at)
     return np.int64(table[np.uint64(code)]), after
 
 
 @inline
-def _three_bytes(data: np.ndarray, at: int) -> int:
+def _three_bytes(data: np.ndarray, at: int) -> np.int64:
     return np.int64(load_chunk(data, at)) & 0xFFFFFF
 
 

@@ -185,12 +185,15 @@ class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
         return {name: value for name, value in vars(self).items() if "_" not in (name[0], name[-1])}
 
     def _configure(self) -> None:
+        for step in "build_analyzer", "build_preprocessor", "build_tokenizer", "decode":
+            if getattr(type(self), step, None) is not getattr(TextVectorizer, step, None):
+                raise InputError(f"Overriding {step} has no effect. Pass a function as analyzer.")
         most = self.max_features
         if most is not None and not (isinstance(most, Integral) and most >= 1):
             raise InputError(f"max_features={most!r} must be None or a count from 1.")
         if self.fixed_vocabulary_ and (most, self.min_df, repr(self.max_df)) != (None, 1, "1.0"):
             raise InputError("min_df, max_df and max_features have no effect with a vocabulary.")
-        vars(self).pop("_kept", None)  # a fit that fails must not leave old terms with new steps
+        self.__dict__.pop("_kept", None)  # a fit that fails must not leave old terms with new steps
         self._analysis, self._weighting = Analysis(self._given()), Weighting(vars(self))
         self._terms: Terms = self._analysis.terms()
 
@@ -232,7 +235,7 @@ class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
         if self._analysis.is_plain and self._weighting.count_type.itemsize >= 2:
             fixed = self.fixed_vocabulary_
             self._short = ShortTexts(self._analysis, self._terms, kept.vocabulary, fixed)
-        vars(self).pop("vocabulary_", None)
+        self.__dict__.pop("vocabulary_", None)
 
     def _all_seen(self) -> TermFrequencies:
         require_fitted(self, "_kept")

@@ -66,7 +66,7 @@ class Vocabulary(Strings, Stored):
             data.tobytes().replace(b"\xff", b"\n").decode()
         except UnicodeDecodeError:
             require(False, "a vocabulary's text")
-        self.data = np.require(data, requirements="CW")
+        self.data = np.require(data, requirements=["C", "W"])
 
 
 def intern_blocks(
