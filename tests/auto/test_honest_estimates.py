@@ -36,9 +36,12 @@ def test_repeating_every_row_changes_neither_estimate_nor_predictions(times):
 
 
 def test_oversampling_one_class_does_not_flatter_it():
-    X, y = blobs(300, gap=0)
-    rows = np.r_[np.flatnonzero(y == 0), np.repeat(np.flatnonzero(y)[:30], 5)]
-    assert AutoClassifier().fit(X[rows], y[rows]).summary_.accuracy < 0.7
+    def estimate(seed):
+        X, y = blobs(300, seed, gap=0)
+        rows = np.r_[np.flatnonzero(y == 0), np.repeat(np.flatnonzero(y)[:30], 5)]
+        return AutoClassifier().fit(X[rows], y[rows]).summary_.accuracy
+
+    assert np.mean([estimate(seed) for seed in range(5)]) < 0.6
 
 
 def test_few_distinct_rows_are_the_population():
@@ -65,7 +68,7 @@ def test_shuffled_labels_report_chance():
 def test_groups_are_left_out_whole_and_widen_the_interval():
     random = np.random.default_rng(0)
     patients = np.repeat(np.arange(60), 8)
-    X = random.normal(size=(60, 5))[patients] + random.normal(0, 0.01, (480, 5))
+    X = random.normal(size=(60, 10))[patients] + random.normal(0, 0.01, (480, 10))
     y = random.integers(2, size=60)[patients]
     naive = AutoClassifier().fit(X, y)
     grouped = AutoClassifier().fit(X, y, groups=[f"p{n}" for n in patients])

@@ -55,7 +55,7 @@ def summarise(
         curves=[curve for solo in best + others for curve in solo.candidate.curves],
         notes=[],
     )
-    return replace(summary, notes=training_notes(setup, summary))
+    return replace(summary, notes=training_notes(setup, summary, outcome.at_chance))
 
 
 def _estimate(
@@ -69,13 +69,19 @@ def _estimate(
     count = _independent_rows(predictions == labels, weights, units)
     # A row whose class vanishes with it stands for the new rows of classes not yet seen.
     accuracy = scored.accuracy * (1 - float(task.prior[setup.unscorable].sum()))
+    interval = wilson_interval(accuracy, count)
+    if outcome.at_chance:
+        # Rows score one another, so with no signal left-out accuracy strays far to either side.
+        accuracy = float(np.average(task.prior[predictions], weights=weights))
+        ends = *interval, *wilson_interval(accuracy, count)
+        interval = min(ends), max(ends)
     # Akaike's correction for the settings that the views tuned on these same rows.
     tuned = np.array([solo.candidate.tuned for solo in outcome.solos]) @ outcome.weights
     optimism = min(tuned / max(outcome.weights.sum(), 1e-9) / len(labels), 0.2)
     return replace(
         scored,
         accuracy=accuracy,
-        interval=wilson_interval(accuracy, count),
+        interval=interval,
         log_loss=scored.log_loss + float(optimism) * min(scored.log_loss, 1.0),
     )
 

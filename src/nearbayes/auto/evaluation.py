@@ -22,10 +22,11 @@ def wilson_interval(share: float, count: float, z: float = 1.96) -> tuple[float,
     """The Wilson score interval for a proportion; 95% by default."""
     if count <= 0:
         return 0.0, 1.0
+    share, count = float(share), float(count)
     centre = share + z * z / (2 * count)
     reach = z * (max(share * (1 - share), 0) / count + (z / (2 * count)) ** 2) ** 0.5
     scale = 1 + z * z / count
-    return max(float(centre - reach) / scale, 0.0), min(float(centre + reach) / scale, 1.0)
+    return max((centre - reach) / scale, 0.0), min((centre + reach) / scale, 1.0)
 
 
 @dataclass(frozen=True)

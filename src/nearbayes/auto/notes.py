@@ -12,9 +12,18 @@ _FEW_ROWS = 30
 _MANY_NEAR_COPIES = 0.1
 
 
-def training_notes(setup: Setup, summary: Summary) -> list[str]:
-    task = setup.task
-    notes = [*task.schema.notes, *task.notes, *_on_rows(setup, summary), *_on_skill(summary)]
+def training_notes(setup: Setup, summary: Summary, at_chance: bool) -> list[str]:
+    notes = [*setup.task.schema.notes, *setup.task.notes, *_on_rows(setup, summary)]
+    notes += [
+        f"Column {column!r} gives the label away. If it will not be known when you predict, "
+        "ignore it (--ignore, ignore=)."
+        for column in summary.give_aways
+    ]
+    if at_chance:
+        notes.append(
+            "The model is not clearly better than chance, so the estimate is that of guessing. "
+            "It needs more rows, or columns that say more about the label."
+        )
     return list(dict.fromkeys(notes))
 
 
@@ -54,18 +63,3 @@ def _on_rows(setup: Setup, summary: Summary) -> Iterator[str]:
             f"Little is known from {len(setup.task.sample)} distinct rows: settings stay near "
             "their defaults, and the estimate is rough."
         )
-
-
-def _on_skill(summary: Summary) -> Iterator[str]:
-    for column in summary.give_aways:
-        yield (
-            f"Column {column!r} gives the label away. If it will not be known when you predict, "
-            "ignore it (--ignore, ignore=)."
-        )
-    majority = summary.head_to_head[0]
-    if summary.log_loss is None or majority.log_loss is None or summary.scored_rows < _FEW_ROWS:
-        return
-    if summary.log_loss > 0.99 * majority.log_loss and summary.interval[0] <= (
-        majority.accuracy or 0
-    ):
-        yield "The model does no better than chance: these columns say little about the label."

@@ -17,6 +17,8 @@ from nearbayes.progress import announce
 # A view of average cost must save this share of the log loss. On most data that is worth less
 # than a twentieth of a point of accuracy.
 _TOLL = 0.003
+_LUCKY_GAIN = 6.0  # in total log loss
+_FEWEST_TO_JUDGE = 30
 _SOLO_CELLS = 50_000  # plenty to fit one temperature
 
 
@@ -34,6 +36,7 @@ class Solo:
 class Outcome:
     pool: Pool
     probabilities: np.ndarray  # left out, on the sample
+    at_chance: bool
     calibration: str
     solos: list[Solo]
     weights: np.ndarray  # of the solos, in the pool
@@ -89,12 +92,29 @@ def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
     }
     calibration, curve, scores = fit_curve(task, scores, calibration)
     pool = replace(pool, calibration=curve)
-    probabilities = np.exp(log_softmax(scores))
+    scores = log_softmax(scores)
+    probabilities, at_chance = np.exp(scores), wary and _at_chance(task, scores)
     if wary and setup.left_out_by == "copies" and task.settings.wants("knn"):
         pool = replace(pool, twins=Twins.fit(setup, probabilities))
     if balanced:
         probabilities = np.exp(log_softmax(scores - pool.log_prior))
-    return Outcome(pool, probabilities, calibration, solos, weights, best, alone)
+    return Outcome(pool, probabilities, at_chance, calibration, solos, weights, best, alone)
+
+
+def _as_counts(weights: np.ndarray) -> np.ndarray:
+    """Scaled to add up to Kish's effective number of rows: a heavy row is still one observation."""
+    return weights * (weights.sum() / (weights @ weights))
+
+
+def _at_chance(task: Task, log_probabilities: np.ndarray) -> bool:
+    """Whether the gain over the prior is both small and no more than the best of many views
+    shows on shuffled labels."""
+    labels = task.labels[task.sample]
+    if len(labels) < _FEWEST_TO_JUDGE:
+        return False
+    weights, log_prior = _as_counts(task.weights[task.sample]), np.log(task.prior)[labels]
+    gain = weights @ (log_probabilities[np.arange(len(labels)), labels] - log_prior)
+    return bool(gain < min(_LUCKY_GAIN, -0.2 * weights @ log_prior))
 
 
 def _solo(task: Task, candidate: Candidate, evidence: np.ndarray, calibrated: bool) -> Solo:
@@ -127,7 +147,7 @@ def _fit_pool(
     fit = fit_weights(
         evidence,
         task.labels[task.sample],
-        task.weights[task.sample],
+        _as_counts(task.weights[task.sample]),
         log_prior,
         default,
         folds=task.folds(FOLDS)[task.sample],

@@ -21,6 +21,7 @@ from nearbayes.features.columns import Batch, Schema
 from nearbayes.files.stored import Stored, require
 
 _DOUBTS = np.geomspace(0.01, 100, 17)
+_FEWEST_ROWS = 20  # with a copy
 _LEAST_GAIN = 3.0  # in total log loss; less is within chance
 
 
@@ -44,7 +45,7 @@ class Twins(Stored):
         own = task.weights[task.sample] / repeats
         others = votes.sum(axis=1)[place] - own
         rows = np.flatnonzero(others > 1e-9 * own)
-        if not len(rows):
+        if len(rows) < _FEWEST_ROWS:
             return None
         agreeing = np.maximum(votes[place[rows], label[rows]] - own[rows], 0)
         pooled = np.maximum(probabilities[rows, label[rows]], 1e-15)
