@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nearbayes.auto.folds import Folds
 from nearbayes.auto.tables import nearest, stretches
-from nearbayes.auto.tables.folds import Folds
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.tables.plain import plain_candidates
 from nearbayes.auto.tables.shrinking import gaussian_candidates

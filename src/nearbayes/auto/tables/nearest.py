@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nearbayes.auto.tables.folds import LARGE
+from nearbayes.auto.folds import LARGE
 from nearbayes.auto.tables.spaces import Points, Space, VectorSpace
 from nearbayes.auto.tables.stretches import Stretch, Stretches
 from nearbayes.auto.view import Candidate, Family, Reading, Task, View, Voters

@@ -7,6 +7,8 @@ _ANCHORS = 128
 _REFERENCES = 1024
 _FIRST_STEP = 0.4  # in log weight
 _PULL = 1.0  # toward equal weights, in rows
+_NEGLIGIBLE = 0.02  # the share of the variance that the dropped columns may hold together
+_FEWEST_COLUMNS = 20  # dropping more would not speed the search
 
 
 def column_weights(
@@ -36,11 +38,12 @@ def column_weights(
     return np.exp(logs)
 
 
-def trimmed(weights: np.ndarray, variances: np.ndarray, share: float = 0.02) -> np.ndarray:
-    """Weights for a total variance of 1, less the lightest columns, which hold `share` of it."""
+def trimmed(weights: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Weights for a total variance of 1, with zeros for the columns that hardly count."""
     held = weights**2 * variances
-    order = np.argsort(held, kind="stable")
-    kept = held >= held[order[np.argmax(np.cumsum(held[order]) >= share * held.sum())]]
+    ascending = np.sort(held)
+    light = np.searchsorted(ascending.cumsum(), _NEGLIGIBLE * held.sum())
+    kept = held >= ascending[max(min(light, len(held) - _FEWEST_COLUMNS), 0)]
     return weights * kept / (np.sqrt(held[kept].sum()) or 1.0)
 
 

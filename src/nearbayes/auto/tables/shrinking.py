@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from nearbayes.auto.tables.folds import LARGE, Folds
+from nearbayes.auto.folds import LARGE, Folds
 from nearbayes.auto.tables.gaussians import ClassMoments, GaussianBayes, Shrinkage
 from nearbayes.auto.tables.spaces import Points, Space, VectorSpace
 from nearbayes.auto.view import Candidate, Task

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearbayes.auto.tables.folds import Folds, Round
+from nearbayes.auto.folds import Folds, Round
 from nearbayes.auto.tables.relevance import column_weights, trimmed
 from nearbayes.auto.tables.spaces import Points
 from nearbayes.auto.view import Task
@@ -61,16 +61,15 @@ def weighted(task: Task, folds: Folds, points: Points) -> Stretches:
 
     def learn(turn: Round) -> np.ndarray:
         rows = turn.teachers[:_TEACHERS]
-        weights = trimmed(np.ones(len(variances)), variances, 0.0)
-        if len(rows) < _FEWEST_TEACHERS:
-            return weights
-        taught, known = points(rows), (task.labels[rows], task.keys[rows], task.weights[rows])
-        weights = trimmed(column_weights(taught, *known), variances)
-        return weights
+        weights = np.ones(len(variances))
+        if len(rows) >= _FEWEST_TEACHERS:
+            known = task.labels[rows], task.keys[rows], task.weights[rows]
+            weights = column_weights(points(rows), *known)
+        return trimmed(weights, variances)
 
     rounds = list(folds.rounds())
     found = map_threads(learn, rounds)
-    final = trimmed(np.mean(found, axis=0), variances, 0.005)
+    final = trimmed(np.mean(found, axis=0), variances)
     return Stretches(list(zip(rounds, map(Stretch.of, found), strict=True)), Stretch.of(final))
 
 
@@ -81,6 +80,7 @@ def projected(task: Task, folds: Folds, points: Points, start: Stretches) -> Str
         rows = rows[: max(_TEACHERS, 100 * task.classes)]
         if len(rows) < _FEWEST_TEACHERS:
             return first
+        first = Stretch(first.kept, np.ones(len(first.kept), np.float32))
         taught, basis = first(points(rows)), np.diag(first.factors.astype(float))
         if len(basis) > _WIDEST:
             axes = principal_axes(taught[:3000], _WIDEST // 2)

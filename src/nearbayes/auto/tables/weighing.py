@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import softmax
 
+from nearbayes.auto.folds import FOLDS, Folds, Round
 from nearbayes.auto.pool import fit_weights
 from nearbayes.auto.tables.binned import (
     BinnedBayes,
@@ -14,7 +15,6 @@ from nearbayes.auto.tables.binned import (
     cells_of,
     positions_of,
 )
-from nearbayes.auto.tables.folds import FOLDS, Folds, Round
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.tables.pairs import interacting_pairs
 from nearbayes.auto.view import Candidate, Task
