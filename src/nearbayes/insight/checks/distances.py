@@ -1,0 +1,104 @@
+"""Whether distances mean anything: the scales of the columns, and their number."""
+
+import numpy as np
+
+from nearbayes.features.projection import principal_axes
+from nearbayes.files.spelling import listed
+from nearbayes.insight.checks.relevance import linked_columns
+from nearbayes.insight.findings import Finding, Passed, Verdicts
+from nearbayes.insight.points import distances
+from nearbayes.insight.study import Study, sure_gain
+
+_DOMINANT = 10.0  # times the typical spread: the column then weighs as much as a hundred others
+_CONCENTRATED = 2.0
+_COMPONENTS = (4, 16, 64)
+_PROBES = 200
+
+
+def scales(study: Study) -> Verdicts:
+    sample = study.sample
+    points, factors = sample.points, sample.points.scaling.factor
+    varying = np.flatnonzero(factors)
+    if len(varying) < 2:
+        return
+    widest, *others = varying[np.argsort(factors[varying], kind="stable")]
+    spreads = factors[widest] / np.where(factors > 0, factors, np.inf)  # 1 for the widest
+    ratio = 1 / max(float(np.median(spreads[others])), 1e-300)
+    name, share = points.names[widest], float(1 / (spreads @ spreads))
+    measures = {"column": name, "ratio": ratio, "share": share}
+    if ratio < _DOMINANT:
+        figure = f"Scales are alike: the widest column spreads {ratio:.1f} times as far as most."
+        yield Passed("scales", figure, measures)
+        return
+    before = sample.knn_misses(points.table[:, : len(spreads)] * spreads).mean()
+    after = sample.knn_misses(points.table[:, : len(spreads)]).mean()
+    unscaled = study.model.scale == "none"
+    yield Finding(
+        "scales",
+        "act" if unscaled else "handled",
+        max(float(before - after), 0.0),
+        f"Column {listed([name])} would dominate every distance",
+        f"It spreads {f'{ratio:,.0f}' if ratio < 1e9 else f'{ratio:.0e}'} times as far as the "
+        f"typical column, and makes up {share:.1%} of a squared distance. Plain KNN on the numbers "
+        f"errs on {before:.1%} of rows unscaled, and on {after:.1%} standardised.",
+        "Drop --scale none (scale=), so that the model scales the columns."
+        if unscaled
+        else 'The model scales every column. With KNeighborsClassifier, pass scale="standard".',
+        measures | {"unscaled_error": float(before), "scaled_error": float(after)},
+    )
+
+
+def concentration(study: Study) -> Verdicts:
+    """Texts are passed over: most pairs share no word, so the ratio is always near 1."""
+    sample = study.sample
+    points = sample.points
+    if points.terms or points.rows.shape[1] < 2:
+        return
+    rows, ratio = points.rows, _farthest_over_nearest(points.rows)
+    if ratio is None:
+        return
+    figure = f"The farthest row is typically {ratio:.3g} times as far as the nearest"
+    measures: dict = {"ratio": ratio}
+    if ratio >= _CONCENTRATED:
+        yield Passed("concentration", f"{figure}.", measures)
+        return
+    axes = principal_axes(rows[sample.queries], min(_COMPONENTS[-1], rows.shape[1] // 2))
+    projected = rows @ axes
+    counts = sorted({min(count, axes.shape[1]) for count in _COMPONENTS})
+    trials = {count: sample.knn_misses(projected[:, :count]) for count in counts}
+    components = min(trials, key=lambda count: trials[count].mean())
+    before = sample.knn_misses(rows) if points.embeddings else sample.table_misses
+    after = [trials[components]]
+    measures |= {"error": before.mean(), "components": components, "pca_error": after[0].mean()}
+    figure += (
+        f". Plain KNN errs on {before.mean():.1%} of rows in all {rows.shape[1]:,} dimensions, "
+        f"and on {after[0].mean():.1%} in {components} principal components"
+    )
+    kept = [] if points.embeddings else linked_columns(sample)
+    if 0 < np.sum(kept) < len(kept):
+        after.append(sample.knn_misses(rows[:, kept[points.owners]]))
+        measures["selected_error"] = after[1].mean()
+        figure += f". On the columns linked to the label it errs on {after[1].mean():.1%}"
+    gain = max(sure_gain(before, misses) for misses in after)
+    yield Finding(
+        "concentration",
+        "handled" if gain else "note",
+        gain,
+        "All rows are about equally far apart",
+        f"{figure}.",
+        "The model weighs and projects the columns where that scores better. With "
+        "KNeighborsClassifier, select columns or apply PCA first."
+        if gain
+        else "Fewer dimensions recover nothing here. Neighbours will be poor guides until there "
+        "are more rows, or columns that say more.",
+        measures,
+    )
+
+
+def _farthest_over_nearest(rows: np.ndarray) -> float | None:
+    """None if most rows have a copy, as with a few yes/no columns: no neighbour is then far."""
+    apart = distances(rows[:_PROBES], rows)
+    np.fill_diagonal(apart, np.nan)
+    nearest, farthest = np.nanmin(apart, axis=1), np.nanmax(apart, axis=1)
+    inverse = float(np.median(nearest / np.maximum(farthest, 1e-30)))
+    return 1 / inverse if inverse > 1e-6 else None

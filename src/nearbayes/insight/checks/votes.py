@@ -1,0 +1,140 @@
+"""What one deep poll of neighbours shows: the best k, imbalance, and how far classes overlap."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from nearbayes.files.spelling import listed
+from nearbayes.insight.findings import Finding, Passed, Verdicts
+from nearbayes.insight.study import USUAL_K, Study, sure_gain
+
+_KS = (1, 3, 5, 9, 15, 25, 51)
+_LARGE_K = 25
+_RARE = 3.0  # times smaller than the largest class
+_RARE_QUERIES = 500
+_OVERLAP = 0.05  # the 1-NN error from which the floor under all classifiers is worth a finding
+
+Misses = Callable[[int], np.ndarray]  # from k to which queries it gets wrong
+
+
+def neighbourhoods(study: Study) -> Verdicts:
+    sample = study.sample
+    sizes = np.bincount(study.labels, minlength=sample.classes)
+    rare = (sizes * _RARE <= sizes.max()) & (sizes > 0)
+    rare_rows = np.flatnonzero(rare[sample.labels])
+    queries = np.union1d(sample.queries, rare_rows[:_RARE_QUERIES])
+    given = min(study.model.k or USUAL_K, len(sample) - 1)
+    ks = sorted({given, *(k for k in _KS if k <= len(sample) // 2)})
+    poll = sample.poll(sample.points.rows, ks[-1], queries)
+    misses = cache(lambda k: sample.misses(poll, k, queries))
+
+    def fair_misses(k: int) -> np.ndarray:
+        return misses(k)[: len(sample.queries)]
+
+    yield _choice_of_k(study, fair_misses, ks, given)
+    yield _imbalance(study, misses, min(_LARGE_K, ks[-1]), sample.labels[queries], sizes, rare)
+    yield _overlap(study, fair_misses)
+
+
+def _choice_of_k(study: Study, misses: Misses, ks: list[int], given: int) -> Finding | Passed:
+    errors = {k: float(misses(k).mean()) for k in ks}
+    best, fixed = min(errors, key=errors.__getitem__), study.model.k is not None
+    measures = {"k": given, "best_k": best, "ks": ks, "errors": list(errors.values())}
+    named = f"k = {given}" if fixed else f"the usual k = {given}"
+    if not (gain := sure_gain(misses(given), misses(best))):
+        return Passed("k", f"For plain KNN, no other k clearly beats {named}.", measures)
+    fault, cause = "small", "a few noisy neighbours decide each vote"
+    if best < given:
+        fault, cause = "large", "rows of other classes outvote the nearest"
+    curve = next((c for c in study.model.summary_.curves if c.setting == "k"), None)
+    chosen = f", and chose k = {curve.chosen:g} for its own view of the rows" if curve else ""
+    return Finding(
+        "k",
+        "act" if fixed else "handled",
+        gain,
+        f"{named if fixed else named.capitalize()} is too {fault}: {cause}",
+        f"Plain KNN errs on {errors[given]:.1%} of rows at k = {given}, and on "
+        f"{errors[best]:.1%} at k = {best}.",
+        "Drop --k (k=), so that the model chooses it."
+        if fixed
+        else f"The model tunes k together with the weight of each vote{chosen}. With "
+        'KNeighborsClassifier, pass n_neighbors="auto".',
+        measures,
+    )
+
+
+def _imbalance(
+    study: Study, misses: Misses, k: int, labels: np.ndarray, sizes: np.ndarray, rare: np.ndarray
+) -> Finding | Passed:
+    ratio = float(sizes.max() / sizes[sizes > 0].min())
+    figure = f"The largest class has {ratio:,.1f} times the rows of the smallest."
+    measures: dict = {"ratio": ratio}
+    scores = [score for score, small in zip(study.evaluation.classes, rare, strict=True) if small]
+    recalls = [score.recall for score in scores if score.recall is not None]
+    if not recalls or not rare[labels].any():
+        return Passed("imbalance", figure, measures)
+    asked = rare[labels]
+    shares = 1 / np.bincount(labels)[labels[asked]]  # each small class counts the same
+    near, far = (1 - np.average(misses(depth)[asked], weights=shares) for depth in (1, k))
+    recall = float(np.mean(recalls))
+    neglected = recall < (study.evaluation.classes[sizes.argmax()].recall or 0) - 0.2
+    measures |= {"recall_at_1": near, "recall_at_k": far, "k": k, "recall": recall}
+    if not neglected and (near - far < 0.1 or not sure_gain(misses(k)[asked], misses(1)[asked])):
+        return Passed("imbalance", f"{figure} Small classes are still found.", measures)
+    names = [study.classes[place] for place in np.argsort(sizes, kind="stable") if rare[place]]
+    act = neglected and not study.model.balanced
+    return Finding(
+        "imbalance",
+        "act" if act else "handled",
+        float((1 - recall) * sizes[rare].sum() / sizes.sum()),
+        f"Large classes outvote {listed(names, 3)}",
+        f"{figure} Of a small class's rows, plain KNN finds {near:.0%} at k = 1 and {far:.0%} at "
+        f"k = {k}; the model finds {recall:.0%}.",
+        "If a miss in a small class costs more, train with --balanced (balanced=True), which "
+        "gives up some accuracy for recall. Or set a threshold with --positive and --precision."
+        if act
+        else "The model's weighted votes and class bias resist the pull. For more recall still, "
+        "train with --balanced (balanced=True).",
+        measures | {"classes": names},
+    )
+
+
+def cover_hart(error: float, classes: int) -> float:
+    """The least Bayes error B that fits a 1-NN error E, from E <= B (2 - B c / (c - 1)).
+
+    >>> round(cover_hart(0.18, 2), 6)
+    0.1
+    """
+    chance = (classes - 1) / classes
+    return chance * (1 - max(1 - error / chance, 0.0) ** 0.5)
+
+
+def _overlap(study: Study, misses: Misses) -> Finding | Passed:
+    scores, classes = study.scores, len(study.classes)
+    error = float(misses(1).mean())
+    if scores.nearest_labels is not None:  # the model's own distance is usually the better one
+        error = min(
+            error, np.average(scores.nearest_labels != scores.labels, weights=scores.weights)
+        )
+    low, high = cover_hart(error, classes), min(error, 1 - 1 / classes)
+    reached = 1 - study.evaluation.accuracy
+    measures = {"nearest_error": error, "lowest_error": [low, high], "error": reached}
+    figure = (
+        f"The nearest row has another label {error:.1%} of the time. By Cover and Hart, the lowest "
+        f"error that any classifier could reach is then {low:.1%} to {high:.1%}: an estimate that "
+        f"holds for large samples. The model errs on {reached:.1%}."
+    )
+    if error < _OVERLAP or reached < _OVERLAP / 2:
+        return Passed("overlap", figure, measures)
+    if reached < low:
+        fix = (
+            "The model is already below that range, so the rows are too few for it to hold. "
+            "More rows should lower the error."
+        )
+    else:
+        fix = (
+            f"Another classifier might gain up to {100 * (reached - low):.1f} points. Beyond that, "
+            "add rows or columns that tell the classes apart, mend labels, or merge classes."
+        )
+    return Finding("overlap", "note", low, "The classes overlap", figure, fix, measures)

@@ -1,0 +1,156 @@
+"""Charts as data URLs. They hold no text of the user's: the page sets that in HTML, where every
+script is shaped rightly and nothing is read as mathtext."""
+
+import base64
+import io
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm, to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from nearbayes.auto.evaluation import Evaluation
+from nearbayes.auto.view import Curve
+from nearbayes.insight.report.atlas import Map
+
+INK, MUTED, RULE, BLUE, RED = "#1c2430", "#5b6675", "#e3e7ed", "#2563c9", "#c93b2b"
+FAMILY_COLOURS = {"majority": "#9aa3af", "knn": "#0f9a85", "bayes": "#e08a00", "pool": BLUE}
+CLASS_COLOURS = (
+    *("#2f74d0", "#ee8a12", "#17a07c", "#d6455d", "#8a5fd0", "#8c6239"),
+    *("#e377c2", "#38b6d8", "#a3ad1e", "#667085", "#1d3f8f", "#e6c229"),
+)
+_MOST_NUMBERED = 100  # classes whose numbers fit on the map
+_MOST_CELLS = 200  # on a side of the confusion matrix
+_STYLE = {
+    "font.size": 10,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": RULE,
+    "lines.linewidth": 2,
+    "lines.markersize": 4,
+    "svg.hashsalt": "nearbayes",
+    "xtick.color": RULE,
+    "ytick.color": RULE,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
+}
+
+
+def chart(width: float, height: float, kind: str = "svg") -> Callable[..., Callable[..., str]]:
+    """Turn a function that draws on axes into one that returns the picture."""
+
+    def decorate(draw: Callable[..., None]) -> Callable[..., str]:
+        @wraps(draw)
+        def picture(*data: Any) -> str:
+            content = io.BytesIO()
+            with style.context(["default", _STYLE]):  # whatever the user's own settings are
+                figure = Figure((width, height), dpi=170, layout="constrained")
+                draw(figure.subplots(), *data)
+                unsigned = dict.fromkeys(("Date", "Creator") if kind == "svg" else ("Software",))
+                figure.savefig(content, format=kind, metadata=unsigned)
+            media = "svg+xml" if kind == "svg" else kind
+            return f"data:image/{media};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+        return picture
+
+    return decorate
+
+
+def class_colour(place: int) -> str:
+    return CLASS_COLOURS[place % len(CLASS_COLOURS)]
+
+
+@chart(4.6, 2.9)
+def tuning(axes: Axes, curve: Curve, colour: str) -> None:
+    values = np.array(curve.values)
+    axes.plot(values, curve.error, "o-", color=colour)
+    axes.axvline(curve.chosen, color=INK, linewidth=1, linestyle=(0, (3, 3)))
+    shown = np.append(values, curve.chosen)
+    if shown.min() > 0:
+        axes.set_xscale("log")
+    axes.minorticks_off()
+    ticks = values[:: len(values) // 8 + 1]
+    axes.set_xticks(ticks, [f"{tick:.0f}" if tick >= 10 else f"{tick:.2g}" for tick in ticks])
+    # At least two points of range, so that noise does not look like a trend.
+    low, high = min(curve.error), max(curve.error)
+    spare = max(0.02 - (high - low), 0.2 * (high - low)) / 2
+    axes.set_ylim(max(low - spare, -0.001), high + spare)
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel=curve.setting, ylabel="Left-out error")
+
+
+@chart(4.6, 3.6)
+def reliability(axes: Axes, evaluations: dict[str, Evaluation]) -> None:
+    axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle=(0, (3, 3)))
+    least = 1.0
+    for family, evaluation in evaluations.items():
+        bins = [b for b in evaluation.reliability if b.rows >= min(10, evaluation.rows / 25)]
+        x, y = [b.confidence for b in bins], [b.accuracy for b in bins]
+        sizes = [8 + 110 * (b.rows / evaluation.rows) ** 0.5 for b in bins]
+        colour, final = FAMILY_COLOURS[family], family == "pool"
+        axes.plot(x, y, color=colour, linewidth=2.2 if final else 1.2, zorder=2 + final)
+        axes.scatter(x, y, sizes, colour, edgecolors="white", linewidths=0.6, zorder=2.5 + final)
+        least = min(least, *x, *y, 0.5)
+    limits = np.floor(least * 10) / 10 - 0.03, 1.03
+    axes.set(xlim=limits, ylim=limits, xlabel="Confidence", ylabel="Share that was right")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, 0))
+
+
+@chart(5.2, 5.2, "png")
+def confusion(axes: Axes, counts: np.ndarray) -> None:
+    """Each cell as a share of its row. With very many classes, a cell is the worst of a block."""
+    classes = len(counts)
+    starts = np.arange(0, classes, -(-classes // _MOST_CELLS))
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1).astype(np.float32)
+    right = np.diag(np.maximum.reduceat(shares.diagonal(), starts))
+    np.fill_diagonal(shares, 0)
+    wrong = np.maximum.reduceat(np.maximum.reduceat(shares, starts), starts, axis=1)
+    extent = 0.5, classes + 0.5, classes + 0.5, 0.5
+    for cells, colour, most in ((wrong, RED, max(wrong.max(), 0.05)), (right, BLUE, 1.0)):
+        shades = LinearSegmentedColormap.from_list("", ["white", colour])
+        image, norm = np.ma.masked_equal(cells, 0), PowerNorm(0.5, 0, most)
+        axes.imshow(image, shades, norm, extent=extent, interpolation="nearest")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(9, integer=True, steps=[1, 2, 5, 10]))
+    axes.set(xlabel="Predicted class, by number", ylabel="True class, by number")
+    axes.spines[:].set_visible(True)
+    axes.grid(False)
+
+
+@chart(7.2, 4.9, "png")
+def row_map(axes: Axes, rows: Map, classes: int) -> None:
+    palette = to_rgba_array([class_colour(place) for place in range(classes)])
+    size = float(np.clip(9000 / len(rows.labels), 15, 50))
+    axes.grid(False)
+    if regions := rows.regions:
+        shades = palette[regions.predictions]
+        shades[..., 3] = 0.04 + 0.26 * np.clip(
+            (regions.confidence * classes - 1) / (classes - 1), 0, 1
+        )
+        axes.imshow(shades, extent=regions.extent, origin="lower", aspect="auto")
+    else:
+        axes.set_axis_off()
+        axes.margins(0.02)
+    for chosen, edge, width in ((~rows.wrong, "white", 0.3), (rows.wrong, INK, 0.9)):
+        colours = palette[rows.labels[chosen]]
+        axes.scatter(*rows.places[chosen].T, size, colours, edgecolors=edge, linewidths=width)
+    if len(CLASS_COLOURS) < classes <= _MOST_NUMBERED:
+        halo = [withStroke(linewidth=2.5, foreground="white")]
+        for label in np.unique(rows.labels):
+            own = rows.places[rows.labels == label]
+            middle = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
+            text = axes.annotate(str(label + 1), middle, (5, 4), textcoords="offset points")
+            text.set(size=8.5, weight="bold", path_effects=halo)

@@ -1,0 +1,144 @@
+"""Gather what the page shows, and fill in the template."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nearbayes.auto import AutoClassifier
+from nearbayes.auto.evaluation import Evaluation, Tally
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Batch
+from nearbayes.features.inputs import require_fitted
+from nearbayes.files.table import Table
+from nearbayes.insight.diagnosis import examine
+from nearbayes.insight.findings import LEVELS, counted
+from nearbayes.insight.report import charts, wording
+from nearbayes.insight.report.atlas import map_rows
+from nearbayes.insight.report.contest import contest
+from nearbayes.insight.study import Study
+from nearbayes.progress import announce
+
+_MOST_WRITTEN_CLASSES = 10  # with more, the confusion matrix is a picture
+_MOST_LISTED = 300  # classes or columns
+_PAIRS = 10
+_MISTAKES = 10
+_WORDS = 8
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The rows whose scores the page shows: the test rows, or else the left-out ones."""
+
+    batch: Batch
+    places: np.ndarray  # of the evaluated rows in `batch`
+    evaluation: Evaluation
+
+
+def render(model: AutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, groups: Any) -> str:
+    require_fitted(model)
+    if (X is None) != (y is None) or (X is None and test is None):
+        raise InputError("A report needs rows. Give the X and y of the fit, test=(X, y), or both.")
+    training = None if X is None else Study.of_training(model, X, y, groups)
+    if test is not None:
+        announce("Scoring the rows for the report")
+        batch = model.schema_.read(test[0])
+        scored: Scored | None = Scored(batch, np.arange(len(batch)), model.evaluate(batch, test[1]))
+        labels = Tally(model.classes_).places(test[1], len(batch))
+        known = labels >= 0
+        study = Study.of_test(model, batch.take(known), labels[known]) if known.any() else None
+        entries = contest(model, batch, test[1], scored and scored.evaluation)
+    else:
+        assert training is not None
+        study, rows = training, training.scores.rows
+        scored = Scored(training.batch, rows, training.evaluation) if len(rows) else None
+        entries = contest(model, training.batch, y, None)
+    examined = training or study
+    diagnosis = examined and examine(examined, X)
+    announce("Drawing the report")
+    summary = model.summary_
+    return _template().render(
+        summary=summary,
+        schema=model.schema_,
+        source=_source(X),
+        test_source=test and _source(test[0]),
+        trained=training is not None,
+        tested=test is not None,
+        headline=scored.evaluation if test and scored else summary,
+        entries=entries,
+        diagnosis=diagnosis,
+        scores=scored and _scores(model, scored),
+        pictures=_pictures(study) if study and scored else None,
+        curves=_curves(model),
+        profiles=[profile for profile in model.overview(_WORDS).classes if profile.parts],
+        notes=summary.notes + (scored.evaluation.notes if scored else []),
+    )
+
+
+def _template() -> Any:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=wording.printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {f.__name__: f for f in (*wording.FILTERS, counted)}
+    environment.globals |= {
+        "LEVELS": LEVELS,
+        "MOST_LISTED": _MOST_LISTED,
+        "FAMILY_COLOURS": charts.FAMILY_COLOURS,
+        "CLASS_COLOURS": charts.CLASS_COLOURS,
+        "class_colour": charts.class_colour,
+    }
+    return environment.get_template("page.html")
+
+
+def _source(X: Any) -> str:
+    return PurePath(X.source).name if isinstance(X, Table) else ""
+
+
+def _scores(model: AutoClassifier, scored: Scored) -> dict[str, Any]:
+    evaluation, counts = scored.evaluation, scored.evaluation.confusion
+    true, predicted = counts.nonzero()
+    order = np.argsort(-counts[true, predicted], kind="stable")
+    pairs = order[(true != predicted)[order]][:_PAIRS]
+    mistakes = [(m, int(scored.places[m.row])) for m in evaluation.mistakes[:_MISTAKES]]
+    numbers = scored.batch.row_numbers
+    recalls = [np.inf if score.recall is None else score.recall for score in evaluation.classes]
+    return {
+        "evaluation": evaluation,
+        "matrix": charts.confusion(counts) if len(counts) > _MOST_WRITTEN_CLASSES else None,
+        "pairs": list(zip(true[pairs].tolist(), predicted[pairs].tolist(), strict=True)),
+        "weakest": np.argsort(recalls, kind="stable").tolist(),
+        "mistakes": [
+            (mistake, int(numbers[place]), model.schema_.values(scored.batch, place))
+            for mistake, place in mistakes
+        ],
+    }
+
+
+def _pictures(study: Study) -> dict[str, Any]:
+    raw = study.scores.uncalibrated
+    lines = {family: study.judged(raw[family]) for family in ("knn", "bayes") if family in raw}
+    lines["pool"] = study.evaluation
+    rows = map_rows(study)
+    return {
+        "lines": lines,
+        "reliability": charts.reliability(lines),
+        "rows": rows,
+        "map": rows and charts.row_map(rows, len(study.classes)),
+    }
+
+
+def _curves(model: AutoClassifier) -> list[tuple[Any, str]]:
+    """The first curve of each setting belongs to its family's best view that has one."""
+    drawn = []
+    for setting, family in (("k", "knn"), ("alpha", "bayes")):
+        curves = (c for c in model.summary_.curves if c.setting == setting and c.values)
+        if curve := next(curves, None):
+            drawn.append((curve, charts.tuning(curve, charts.FAMILY_COLOURS[family])))
+    return drawn

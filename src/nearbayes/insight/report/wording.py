@@ -1,0 +1,65 @@
+"""How the page writes figures, and text that came from the user."""
+
+import re
+from typing import Any
+
+from markupsafe import Markup
+
+from nearbayes.files.spelling import clipped, visible
+
+NONE = "–"
+_QUOTED = re.compile(r"""((?<!\w)'[^']*'|"[^"]*")""")
+
+
+def printable(value: Any) -> Any:
+    """Applied to all that the template prints, before Jinja escapes it."""
+    return value if isinstance(value, Markup) else visible(str(value), keep="\t\n\r")
+
+
+def name(value: Any, most: int = 80) -> Markup:
+    """A label, a column or a cell, whose direction of writing leaves its neighbours alone."""
+    return Markup("<bdi>{}</bdi>").format(printable(clipped(str(value), most)))
+
+
+def sentence(text: str) -> Markup:
+    """Our sentence, in which the user's names stand in quotes."""
+    pieces = enumerate(_QUOTED.split(printable(text)))
+    return Markup().join(name(piece, len(piece)) if place % 2 else piece for place, piece in pieces)
+
+
+def percent(share: float | None) -> str:
+    return NONE if share is None else f"{share:.1%}"
+
+
+def decimal(value: float | None) -> str:
+    return NONE if value is None else f"{value:.3f}"
+
+
+def rounded(value: float | None) -> str:
+    """
+    >>> rounded(123456.0), rounded(0.01234)
+    ('120,000', '0.012')
+    """
+    return NONE if value is None else f"{float(f'{value:.2g}'):,.10g}"
+
+
+def size(count: int | None) -> str:
+    if count is None:
+        return NONE
+    scale, unit = (1e9, "GB") if count >= 1e9 else (1e6, "MB") if count >= 1e6 else (1e3, "kB")
+    return f"{rounded(count / scale)} {unit}"
+
+
+def setting(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def cell(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def commas(count: int) -> str:
+    return f"{count:,}"
+
+
+FILTERS = name, sentence, percent, decimal, rounded, size, setting, cell, commas

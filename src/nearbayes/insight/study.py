@@ -1,0 +1,135 @@
+"""What the checks share: the rows, their honest scores, and a sample to experiment on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.auto import AutoClassifier
+from nearbayes.auto.decisions import choose
+from nearbayes.auto.evaluation import Evaluation, Tally
+from nearbayes.auto.fingerprints import mixed, row_size
+from nearbayes.auto.summary import LeftOut
+from nearbayes.auto.task import Setup, make_task
+from nearbayes.errors import InputError
+from nearbayes.features import inputs
+from nearbayes.features.columns import Batch
+from nearbayes.insight.points import Points
+from nearbayes.neighbors import Electorate, Poll, Voting
+
+FEWEST_ROWS = 20  # with fewer, no experiment could tell a fault from chance
+USUAL_K = 5
+QUERIES = 2000  # enough to measure an error to about a point
+_MOST_VALUES = 4_000_000  # letters and numbers in the sample
+_MOST_SCORES = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    model: AutoClassifier
+    batch: Batch
+    labels: np.ndarray  # places in the model's classes
+    groups: np.ndarray | None
+    scores: LeftOut  # from a model that has not seen the row
+    trained_on: bool  # whether these are the model's training rows
+
+    @classmethod
+    def of_training(cls, model: AutoClassifier, X: Any, y: Any, groups: Any = None) -> Self:
+        inputs.require_fitted(model)
+        if not hasattr(model, "left_out_"):
+            raise InputError(
+                "A model file keeps no left-out scores. Fit the model on these rows again, "
+                "or give rows that it has not seen as test=(X, y) to write_report."
+            )
+        batch, scores = model.schema_.read(X), model.left_out_
+        labels = inputs.label_codes(model.classes_, y, len(batch))
+        if (
+            scores.rows.max(initial=0) >= len(labels)
+            or (labels[scores.rows] != scores.labels).any()
+        ):
+            raise InputError("The model was fitted on other rows. Give the X and y of its fit.")
+        return cls(model, batch, labels, inputs.group_codes(groups, len(batch)), scores, True)
+
+    @classmethod
+    def of_test(cls, model: AutoClassifier, batch: Batch, labels: np.ndarray) -> Self:
+        """Rows that the model has not seen, all with labels that it knows."""
+        size = min(len(batch), _MOST_SCORES // len(model.classes_))
+        rows = np.sort(np.random.default_rng(0).permutation(len(batch))[:size])
+        some = batch.take(rows)
+        probabilities, raw = model.predict_proba(some), model.uncalibrated_proba(some)
+        scores = LeftOut(rows, labels[rows], np.ones(size), probabilities, raw, {}, None)
+        return cls(model, batch, labels, None, scores, False)
+
+    @cached_property
+    def classes(self) -> list[Any]:
+        return self.model.classes_.tolist()
+
+    @cached_property
+    def setup(self) -> Setup:
+        data = self.batch, self.labels, len(self.classes), None, self.groups
+        return make_task(self.model.schema_, *data)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        probabilities, threshold = self.scores.probabilities, self.model.summary_.threshold
+        return self.judged(probabilities, choose(probabilities, self.model.classes_, threshold))
+
+    def judged(self, probabilities: np.ndarray, predictions: Any = None) -> Evaluation:
+        """The figures of some probabilities for the scored rows."""
+        labels, weights = self.scores.labels, self.scores.weights
+        return Tally(self.classes).add(labels, probabilities, predictions, weights).evaluation()
+
+    @cached_property
+    def sample(self) -> "Sample":
+        task = self.setup.task
+        size = max(int(_MOST_VALUES / row_size(task.batch)), 500)
+        # Hashes shuffle the rows in a way that owes nothing to their order in the file.
+        order = np.argsort(mixed(self.setup.hashes, task.keys, task.labels)[task.sample])
+        rows = task.sample[order[:size]]
+        units = None if task.units is None else np.unique(task.units[rows], return_inverse=True)[1]
+        points = Points(task.schema, task.batch.take(rows))
+        return Sample(points, task.labels[rows], task.classes, units)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in random order. The first are the queries, and each is left out with its unit."""
+
+    points: Points
+    labels: np.ndarray
+    classes: int
+    units: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def queries(self) -> np.ndarray:
+        return np.arange(min(len(self), QUERIES))
+
+    def poll(self, rows: Any, k: int, queries: np.ndarray) -> Poll:
+        metric = "cosine" if sparse.issparse(rows) else "euclidean"
+        rows = rows if sparse.issparse(rows) else np.ascontiguousarray(rows)
+        electorate = Electorate.fit(rows, self.labels, self.classes, None, metric, k=k)
+        return electorate.left_out(k, queries, "row" if self.units is None else self.units)
+
+    def misses(self, poll: Poll, k: int, queries: np.ndarray) -> np.ndarray:
+        """Which queries an equal vote of k neighbours gets wrong."""
+        return Voting(k).probabilities(poll).argmax(axis=1) != self.labels[queries]
+
+    def knn_misses(self, rows: Any) -> np.ndarray:
+        """Which queries the usual KNN gets wrong, if the sample is given as `rows`."""
+        return self.misses(self.poll(rows, USUAL_K, self.queries), USUAL_K, self.queries)
+
+    @cached_property
+    def table_misses(self) -> np.ndarray:
+        return self.knn_misses(self.points.table)
+
+
+def sure_gain(before: np.ndarray, after: np.ndarray) -> float:
+    """The fall in error between two sets of misses; 0 if it is under a point or within chance."""
+    changes = before.astype(float) - after
+    gain = float(changes.mean())
+    return gain if gain >= max(0.01, 2.5 * changes.std() / len(changes) ** 0.5) else 0.0

@@ -1,0 +1,108 @@
+"""Rows whose label the other rows speak against."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from nearbayes.auto.streaming import take_rows
+from nearbayes.insight.findings import Finding, Passed, Suspect, counted
+from nearbayes.insight.study import Study
+
+_ODDS = 5.0  # how much likelier another label must be
+_MOST_EXTRA_ROWS = 60_000
+_MOST_EXTRA_SCORES = 5_000_000
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """For each row of a study. A row that was not scored has a probability of NaN."""
+
+    study: Study
+    probability: np.ndarray  # of its label
+    rival: np.ndarray  # the likeliest other class
+    confidence: np.ndarray  # in that class
+
+    @classmethod
+    def of(cls, study: Study, X: Any = None) -> Self:
+        """Given X, it also scores rows beyond the model's left-out sample."""
+        count = len(study.labels)
+        doubts = cls(study, np.full(count, np.nan), np.zeros(count, int), np.zeros(count))
+        doubts._record(study.scores.rows, study.scores.probabilities)
+        first = study.setup.rows[study.setup.examples.places]  # equal in values and label
+        unscored = np.isnan(doubts.probability[first])
+        if X is not None and len(study.scores.rows):
+            doubts._score_rest(X, first, unscored)
+        origin = np.where(np.isnan(doubts.probability), first, np.arange(count))
+        return cls(
+            study, doubts.probability[origin], doubts.rival[origin], doubts.confidence[origin]
+        )
+
+    def _record(self, rows: np.ndarray, probabilities: np.ndarray) -> None:
+        labels, places = self.study.labels[rows], np.arange(len(rows))
+        others = probabilities.copy()
+        others[places, labels] = -1
+        self.probability[rows] = probabilities[places, labels]
+        self.rival[rows], self.confidence[rows] = others.argmax(axis=1), others.max(axis=1)
+
+    def _score_rest(self, X: Any, first: np.ndarray, unscored: np.ndarray) -> None:
+        """A model of the scored rows alone has seen none of the others."""
+        study, known = self.study, self.study.scores.rows
+        taught = np.unique(study.labels[known])
+        rest = np.unique(first[unscored & np.isin(study.labels, taught)])
+        if len(taught) < 2 or not len(rest):
+            return
+        most = min(_MOST_EXTRA_ROWS, _MOST_EXTRA_SCORES // len(study.classes))
+        rest = rest[:: -(-len(rest) // most)]
+        groups = None if study.groups is None else study.groups[known]
+        judge = clone(study.model).set_params(positive=None, precision=None)
+        judge.fit(take_rows(X, known), study.labels[known], groups=groups)
+        probabilities = np.zeros((len(rest), len(study.classes)))
+        probabilities[:, taught] = judge.predict_proba(take_rows(X, rest))
+        self._record(rest, probabilities)
+
+    @property
+    def scored(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.probability)))
+
+    def ranked(self) -> np.ndarray:
+        """The suspects, likeliest first. The row itself must speak against its label: a rare
+        class is not suspect for being rare."""
+        labels = self.study.labels
+        prior = np.bincount(labels)[labels] / len(labels)
+        if self.study.model.balanced:
+            prior = np.full(len(labels), 1 / len(self.study.classes))
+        rows = np.flatnonzero(self.probability < np.minimum(self.confidence / _ODDS, prior / 2))
+        return rows[np.argsort(self.probability[rows] / self.confidence[rows], kind="stable")]
+
+    def described(self, row: int) -> Suspect:
+        study = self.study
+        return Suspect(
+            int(study.batch.row_numbers[row]),
+            study.classes[study.labels[row]],
+            float(self.probability[row]),
+            study.classes[self.rival[row]],
+            float(self.confidence[row]),
+            study.model.schema_.values(study.batch, row),
+        )
+
+    def verdict(self, ranked: np.ndarray) -> Finding | Passed:
+        if not len(ranked):
+            return Passed("mislabelled", "No row looks mislabelled.")
+        mistakes = np.count_nonzero(self.confidence > self.probability)
+        share = len(ranked) / self.scored
+        numbers = ", ".join(map(str, self.study.batch.row_numbers[ranked[:3]]))
+        # Wrong labels make sure mistakes. Overlapping classes make mostly unsure ones.
+        overlap = 3 * len(ranked) < int(mistakes)
+        return Finding(
+            "mislabelled",
+            "note" if overlap else "act",
+            share,
+            "Some labels may be wrong",
+            f"For {counted(len(ranked), 'row')} ({share:.1%}), another label is at least "
+            f"{_ODDS:g} times as likely. The likeliest, by row: {numbers}.",
+            "Check them from the top of suspect_rows, and correct or remove the wrong ones."
+            + " The classes overlap, so many will be right but unusual." * overlap,
+            {"suspects": len(ranked), "scored_rows": self.scored},
+        )
