@@ -6,88 +6,55 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearbayes.simd.compile import summing_kernel
-
-# A class this far below the best has a probability under 1e-7 and is skipped, which spares most
-# of the exponentials. The Hessian only steers, so it skips more.
-_NEGLIGIBLE = -16.0
-_TOO_SMALL_TO_STEER = 1e-3
+_NEGLIGIBLE = -30.0  # products of smaller exponentials would be denormal, which is slow
 
 
-@summing_kernel
-def accumulate(
-    evidence: np.ndarray,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    row_weights: np.ndarray,
-    weights: np.ndarray,
-    offset: np.ndarray,
-    gradient: np.ndarray,
-    hessian: np.ndarray,
-    scratch: np.ndarray,
-    live: np.ndarray,
-) -> float:
-    """Return the loss of `rows`; add to its gradient and to the lower half of its Hessian.
+@dataclass(frozen=True)
+class Block:
+    """Some rows, laid out so that every sum runs along them or through BLAS."""
 
-    The weights come first, then the biases if `gradient` has room for them.
-    """
-    parts, _, classes = evidence.shape
-    biased = len(gradient) > parts
-    scores, shares, mean, gap = scratch[0], scratch[1], scratch[2], scratch[3]
-    loss = 0.0
-    for row in rows:
-        label, weight = labels[row], row_weights[row]
-        for c in range(classes):
-            scores[c] = offset[c]
-        for v in range(parts):
-            factor = weights[v]
-            if factor != 0:
-                for c in range(classes):
-                    scores[c] += factor * evidence[v, row, c]
-        best = scores[0]
-        for c in range(classes):
-            best = max(best, scores[c])
-        count, total = 0, 0.0
-        for c in range(classes):
-            live[count] = c
-            count += scores[c] - best > _NEGLIGIBLE
-        for i in range(count):
-            shares[i] = np.exp(scores[live[i]] - best)
-            total += shares[i]
-        loss += weight * (np.log(total) + best - scores[label])
-        for i in range(count):
-            shares[i] /= total
-        for v in range(parts):
-            expected = 0.0
-            for i in range(count):
-                expected += shares[i] * evidence[v, row, live[i]]
-            mean[v] = expected
-            gradient[v] += weight * (expected - evidence[v, row, label])
+    rows: np.ndarray
+    rivals: np.ndarray  # (parts, classes, rows): each class's evidence less the true class's
+    labels: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(
+        cls, evidence: np.ndarray, labels: np.ndarray, weights: np.ndarray, rows: np.ndarray
+    ) -> Block:
+        rivals = np.empty((len(evidence), evidence.shape[2], len(rows)), np.float32)
+        labels = labels[rows]
+        for slot, part in zip(rivals, evidence, strict=True):
+            np.subtract(part.take(rows, axis=0).T, part[rows, labels], out=slot)
+        return cls(rows, rivals, labels, weights[rows].astype(np.float32))
+
+    def model(self, point: np.ndarray, log_prior: np.ndarray) -> Quadratic:
+        parts, classes, count = self.rivals.shape
+        biased = len(point) > parts
+        offset = log_prior + point[parts:] if biased else log_prior
+        flat = self.rivals.reshape(parts, -1)
+        shares = np.dot(point[:parts].astype(np.float32), flat).reshape(classes, count)
+        shares += offset.astype(np.float32)[:, None]
+        best = shares.max(axis=0)
+        shares -= best
+        np.exp(np.maximum(shares, _NEGLIGIBLE, out=shares), out=shares)
+        total = shares.sum(axis=0)
+        loss = float((best - offset[self.labels] + np.log(total)) @ self.weights)
+        masses = shares * (self.weights / total)
+        weighted = self.rivals * masses
+        slopes = weighted.sum(axis=1)  # (parts, rows)
+        gradient, hessian = np.empty(len(point)), np.empty((len(point), len(point)))
+        gradient[:parts] = slopes.sum(axis=1)
+        means = slopes / self.weights
+        hessian[:parts, :parts] = weighted.reshape(parts, -1) @ flat.T - means @ slopes.T
         if biased:
-            gradient[parts + label] -= weight
-            for i in range(count):
-                gradient[parts + live[i]] += weight * shares[i]
-        # The runner-up of a confident row is small, but it is all of that row's curvature.
-        least = _TOO_SMALL_TO_STEER * (1 - 1 / total)
-        steering = 0
-        for i in range(count):
-            live[steering], shares[steering] = live[i], shares[i]
-            steering += shares[i] > least
-        for i in range(steering):
-            c, mass = live[i], weight * shares[i]
-            for v in range(parts):
-                gap[v] = evidence[v, row, c] - mean[v]
-            for v in range(parts):
-                factor = mass * gap[v]
-                for u in range(v + 1):
-                    hessian[v, u] += factor * gap[u]
-            if biased:
-                for v in range(parts):
-                    hessian[parts + c, v] += mass * gap[v]
-                hessian[parts + c, parts + c] += mass * (1 - shares[i])
-                for j in range(i):
-                    hessian[parts + c, parts + live[j]] -= mass * shares[j]
-    return loss
+            expected = masses.sum(axis=1)
+            gradient[parts:] = expected - np.bincount(self.labels, self.weights, classes)
+            hessian[:parts, parts:] = weighted.sum(axis=2) - means @ masses.T
+            hessian[parts:, :parts] = hessian[:parts, parts:].T
+            shares *= np.sqrt(self.weights) / total
+            hessian[parts:, parts:] = np.diag(expected) - shares @ shares.T
+        return Quadratic(point, parts, loss, gradient, hessian)
 
 
 @dataclass(frozen=True)
@@ -143,7 +110,7 @@ def _non_negative(curvature: np.ndarray, pull: np.ndarray, allowed: np.ndarray) 
     if allowed.any():
         curvature, pull = curvature[allowed][:, allowed], pull[allowed]
         scale = np.abs(curvature.diagonal()) ** -0.5
-        # Skipped classes and rounding can leave the Hessian just short of positive definite.
+        # Rounding can leave the Hessian just short of positive definite.
         values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
         roots = np.sqrt(np.maximum(values, 1e-9))
         target = (pull * scale) @ vectors / roots

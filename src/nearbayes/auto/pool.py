@@ -5,15 +5,15 @@ quadratic model per fold. Taking a fold's model away and solving again gives the
 fold, choice of parts included, so cross-validation costs no further pass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.newton import Quadratic, accumulate
-from nearbayes.features.inputs import read_only
-from nearbayes.simd.threads import WORTH_A_THREAD, map_threads
+from nearbayes.auto.newton import Block, Quadratic
+from nearbayes.simd.threads import map_threads
 
 FOLDS = 8
 _WEIGHT_SHRINKAGE = 4.0  # a normal prior on each weight, with a deviation of 0.5
@@ -21,49 +21,37 @@ _BIAS_SHRINKAGE = 10.0
 _MOST_BIASED_CLASSES = 200  # with more, the sample has too few rows of each to fit a bias
 _WARM_START_ROWS = 2000
 _MOST_STEPS = 50
+_WORTH_THREADS = 400_000  # values of evidence
+
+
+def _each(work: Callable[[Any], Any], folds: Sequence[Any], size: int) -> list[Any]:
+    return map_threads(work, folds) if size > _WORTH_THREADS else list(map(work, folds))
 
 
 @dataclass(frozen=True)
 class _Problem:
-    evidence: np.ndarray
-    labels: np.ndarray
-    row_weights: np.ndarray
     log_prior: np.ndarray
     centre: np.ndarray  # of the normal prior on the weights and biases
     precision: np.ndarray
+    parts: int
 
-    def scores(self, point: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        scores = np.tile(self.offset(point).astype(np.float32), (len(rows), 1))
-        for part in np.flatnonzero(point[: len(self.evidence)]):
-            scores += np.float32(point[part]) * self.evidence[part].take(rows, axis=0)
-        return scores
-
-    def offset(self, point: np.ndarray) -> np.ndarray:
-        bias = point[len(self.evidence) :]
-        return self.log_prior + (bias if len(bias) else 0.0)
-
-    def models(self, point: np.ndarray, folds: Sequence[np.ndarray]) -> list[Quadratic]:
+    def models(self, point: np.ndarray, folds: Sequence[Block]) -> list[Quadratic]:
         """One model per fold, and last that of the prior."""
-        parts, _, classes = self.evidence.shape
-        offset = self.offset(point)
-
-        def model(rows: np.ndarray) -> Quadratic:
-            gradient, lower = np.zeros(len(point)), np.zeros((len(point), len(point)))
-            scratch = np.empty((4, max(parts, classes))), np.empty(classes, np.uint32)
-            data = self.evidence, rows, self.labels, self.row_weights
-            loss = accumulate(*data, point, offset, gradient, lower, *scratch)
-            hessian = lower + lower.T
-            np.fill_diagonal(hessian, lower.diagonal())
-            return Quadratic(point, parts, loss, gradient, hessian)
-
-        large = sum(map(len, folds)) * classes * (parts + 10) > 2 * WORTH_A_THREAD
-        models = map_threads(model, folds) if large else list(map(model, folds))
+        size = sum(fold.rivals.size for fold in folds)
+        models = _each(lambda fold: fold.model(point, self.log_prior), folds, size)
         pull = self.precision * (point - self.centre)
         penalty = float(pull @ (point - self.centre)) / 2
-        return [*models, Quadratic(point, parts, penalty, pull, np.diag(self.precision))]
+        return [*models, Quadratic(point, self.parts, penalty, pull, np.diag(self.precision))]
+
+    def start(self, fold: Block) -> np.ndarray:
+        """Weights at which mistakes cost under a nat a row. Past that the softmax saturates."""
+        regret = fold.rivals.max(axis=1).mean(axis=1, dtype=float)
+        point = np.zeros(len(self.centre))
+        point[: self.parts] = 1 / (self.parts * np.maximum(2 * regret, 1))
+        return point
 
     def descend(
-        self, point: np.ndarray, folds: Sequence[np.ndarray], tolls: np.ndarray | None = None
+        self, point: np.ndarray, folds: Sequence[Block], tolls: np.ndarray | None = None
     ) -> tuple[np.ndarray, list[Quadratic]]:
         """The minimum, and the models at the last point before it."""
         models = self.models(point, folds)
@@ -85,7 +73,8 @@ class _Problem:
 class Fit:
     weights: np.ndarray
     bias: np.ndarray
-    _problem: _Problem
+    _evidence: np.ndarray
+    _log_prior: np.ndarray
     _folds: list[np.ndarray]
     _models: list[Quadratic]
     _tolls: np.ndarray | None
@@ -93,10 +82,16 @@ class Fit:
     @cached_property
     def left_out(self) -> np.ndarray:
         """Each row's log-scores, prior included, from a fit without the row's fold. float32."""
-        scores = np.empty(self._problem.evidence.shape[1:], np.float32)
+        parts, count, classes = self._evidence.shape
+        scores = np.empty((count, classes), np.float32)
         whole = reduce(Quadratic.plus, self._models)
         for rows, model in zip(self._folds, self._models, strict=False):
-            scores[rows] = self._problem.scores(whole.plus(model, -1).lowest(self._tolls)[0], rows)
+            point = whole.plus(model, -1).lowest(self._tolls)[0].astype(np.float32)
+            block = np.empty((len(rows), classes), np.float32)
+            block[:] = self._log_prior + (point[parts:] if len(point) > parts else 0)
+            for part in np.flatnonzero(point[:parts]):
+                block += point[part] * self._evidence[part].take(rows, axis=0)
+            scores[rows] = block
         return scores
 
 
@@ -125,26 +120,19 @@ def fit_weights(
         present = np.bincount(labels, minlength=classes) > 0
         precision = np.r_[precision, np.where(present, _BIAS_SHRINKAGE, 1e9)]
         centre = np.r_[centre, np.zeros(classes)]
-    problem = _Problem(
-        read_only(evidence, np.float32),
-        read_only(labels, np.uint32),
-        read_only(weights, np.float64),
-        np.asarray(log_prior, np.float64),
-        centre,
-        precision,
-    )
+    problem = _Problem(log_prior, centre, precision, parts)
     folds = np.arange(count) % FOLDS if folds is None else folds
-    members = [np.flatnonzero(folds == fold).astype(np.uint32) for fold in np.unique(folds)]
-    # From zero the softmax is nowhere saturated, whatever the scale of the evidence.
-    point = np.zeros(len(centre))
-    if count >= _WARM_START_ROWS:
-        point, _ = problem.descend(point, members[:1])
-    point, models = problem.descend(point, members)
+    members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    blocks = _each(lambda rows: Block.of(evidence, labels, weights, rows), members, evidence.size)
+    point = problem.start(blocks[0]) if blocks else centre
+    if len(blocks) > 1 and count >= _WARM_START_ROWS:
+        point, _ = problem.descend(point, blocks[:1])
+    point, models = problem.descend(point, blocks)
     if tolls is not None:
         # The floor lets a model that is already near perfect drop its spare parts.
         tolls = tolls * max(sum(model.loss for model in models), 0.02 * weights.sum())
         pruned, _ = reduce(Quadratic.plus, models).lowest(tolls)
         if np.count_nonzero(pruned[:parts]) < np.count_nonzero(point[:parts]):
-            point, _ = problem.descend(pruned, members, np.where(pruned[:parts] > 0, 0.0, np.inf))
+            point, _ = problem.descend(pruned, blocks, np.where(pruned[:parts] > 0, 0.0, np.inf))
     biases = point[parts:] if len(point) > parts else np.zeros(classes)
-    return Fit(point[:parts], biases, problem, members, models, tolls)
+    return Fit(point[:parts], biases, evidence, log_prior, members, models, tolls)
