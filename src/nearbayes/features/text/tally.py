@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_matrix
 
-from nearbayes.features.text.rows import Rows, running_total
+from nearbayes.features.text.rows import Rows
 from nearbayes.simd.compile import kernel
 
 _BLANK = vars(csr_matrix((1, 1)))
@@ -34,22 +34,32 @@ def tally(rows: Rows, column_of: np.ndarray, dtype: DTypeLike) -> Tally:
     counts = counts[:size]
     if (dtype := np.dtype(dtype)).kind in "iu" and dtype.itemsize < 4:
         counts = np.minimum(counts, np.iinfo(dtype).max)
-    return Tally(starts, columns[:size].copy(), counts.astype(dtype))
+    return Tally(starts, columns[:size], counts.astype(dtype))
 
 
-def stack(tallies: list[Tally], width: int) -> csr_matrix:
-    """One matrix. The list is emptied on the way, so that no row is held twice."""
-    if len(tallies) == 1:
-        return canonical_matrix(*tallies.pop(), width)
-    starts = running_total(np.concatenate([np.diff(part.starts) for part in tallies]))
-    end = int(starts[-1])
-    index_type = np.int32 if end < 2**31 else np.int64
-    columns, counts = np.empty(end, index_type), np.empty(end, tallies[0].counts.dtype)
-    while tallies:
-        part = tallies.pop()
-        begin = end - len(part.columns)
-        columns[begin:end], counts[begin:end], end = part.columns, part.counts, begin
-    return canonical_matrix(starts.astype(index_type), columns, counts, width)
+class Stack:
+    """Gathers rows into one matrix, so that they need never be held twice.
+
+    `most` bounds the entries. Memory that is reserved but not written costs nothing.
+    """
+
+    def __init__(self, most: int, dtype: DTypeLike) -> None:
+        self._columns, self._counts = np.empty(most, np.int32), np.empty(most, dtype)
+        self._starts, self._size = [np.zeros(1, np.int64)], 0
+
+    def add(self, rows: Tally) -> None:
+        begin, self._size = self._size, self._size + len(rows.columns)
+        self._columns[begin : self._size] = rows.columns
+        self._counts[begin : self._size] = rows.counts
+        self._starts.append(rows.starts[1:] + np.int64(begin))
+
+    def matrix(self, width: int) -> Any:
+        self._columns.resize(self._size, refcheck=False)
+        self._counts.resize(self._size, refcheck=False)
+        index_type = np.int32 if self._size < 2**31 else np.int64
+        starts = np.concatenate(self._starts, dtype=index_type)
+        columns = self._columns.astype(index_type, copy=False)
+        return canonical_matrix(starts, columns, self._counts, width)
 
 
 def canonical_matrix(starts: np.ndarray, columns: np.ndarray, data: np.ndarray, width: int) -> Any:

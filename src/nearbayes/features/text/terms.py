@@ -1,6 +1,5 @@
 """Which terms to count in tokenised texts: words or stems, their n-grams, or their letters'."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, get_args
@@ -12,13 +11,14 @@ from nearbayes.features.text.grams import Unit, grams
 from nearbayes.features.text.rows import Rows
 from nearbayes.features.text.scanning import scan
 from nearbayes.features.text.strings import Spans
-from nearbayes.features.text.tally import Tally, stack, tally
+from nearbayes.features.text.tally import Stack, Tally, canonical_matrix, tally
 from nearbayes.features.text.tokens import Tokens, follow, stem, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
 from nearbayes.files.stored import Stored, require
 from nearbayes.simd.threads import map_threads
 
 _BLOCK = 32_000  # terms; a block's spans and keys stay in the second-level cache
+_WAVE = 64  # blocks counted before their rows are gathered
 _LETTERS = 5  # in a typical word, to size blocks of character n-grams
 
 
@@ -32,12 +32,24 @@ class Counts:
 
 
 class _Found(NamedTuple):
-    """`expand(block)` lists each text's terms as numbers that `term_of` turns into places."""
+    """Blocks of texts. Their items are places in `terms`, or lead to one or to several."""
 
     terms: Vocabulary
-    blocks: list[Any]
+    blocks: list[Rows]
     term_of: np.ndarray | None = None
-    expand: Callable[[Rows], Rows] | None = None
+    terms_of: Rows | None = None
+
+    def occurrences(self, block: Rows) -> int:
+        if self.terms_of is None:
+            return len(block.items)
+        starts = self.terms_of.starts
+        return int(starts[1:].take(block.items).sum() - starts.take(block.items).sum())
+
+    def expanded(self, block: Rows) -> Rows:
+        if self.terms_of is None:
+            return block
+        listed = self.terms_of.take(block.items)
+        return Rows(listed.starts[block.starts], listed.items)
 
 
 @dataclass(frozen=True)
@@ -150,14 +162,7 @@ class Terms(Stored):
         # N-grams within a word are found once per distinct word, and then only copied.
         alone = Rows(np.arange(len(words) + 1), np.arange(len(words), dtype=np.int32))
         terms, parts = intern_blocks(lambda block: self._grams(words, block), alone.blocks(size))
-        grams_of_word = Rows.join(parts)
-
-        def expand(block: Rows) -> Rows:
-            block = block.mapped(word_of)
-            listed = grams_of_word.take(block.items)
-            return Rows(listed.starts[block.starts], listed.items)
-
-        return _Found(terms, blocks, expand=expand)
+        return _Found(terms, [block.mapped(word_of) for block in blocks], terms_of=Rows.join(parts))
 
     def _loaded(self) -> None:
         require(self.unit in get_args(Unit), "the unit of some terms")
@@ -175,10 +180,17 @@ def _matrices(found: _Found, layouts: list[tuple[np.ndarray, int]], dtype: DType
         for columns, _ in layouts
     ]
 
-    def count(place: int) -> list[Tally]:
-        block, found.blocks[place] = found.blocks[place], None  # its memory is needed for counts
-        rows = found.expand(block) if found.expand else block
+    def count(block: Rows) -> list[Tally]:
+        rows = found.expanded(block)
         return [tally(rows, columns, dtype) for columns in column_of]
 
-    parts = list(map(list, zip(*map_threads(count, range(len(found.blocks))), strict=True)))
-    return [stack(tallies, width) for tallies, (_, width) in zip(parts, layouts, strict=True)]
+    blocks, widths = found.blocks, [width for _, width in layouts]
+    if len(blocks) == 1:
+        return [canonical_matrix(*rows, n) for rows, n in zip(count(*blocks), widths, strict=True)]
+    most = sum(map(found.occurrences, blocks))
+    stacks = [Stack(most, dtype) for _ in layouts]
+    for first in range(0, len(blocks), _WAVE):
+        for tallies in map_threads(count, blocks[first : first + _WAVE]):
+            for stack, rows in zip(stacks, tallies, strict=True):
+                stack.add(rows)
+    return [stack.matrix(width) for stack, width in zip(stacks, widths, strict=True)]
