@@ -8,10 +8,11 @@ from nearbayes.features.text.analysis import Analysis
 from nearbayes.features.text.characters import character_at, is_single_letter, learn, roles
 from nearbayes.features.text.folding import fold, fold_table
 from nearbayes.features.text.interning import intern
-from nearbayes.features.text.scanning import find_tokens, scan
+from nearbayes.features.text.scanning import find_tokens
 from nearbayes.features.text.strings import pack
 from nearbayes.features.text.tally import canonical_matrix
 from nearbayes.features.text.terms import Terms
+from nearbayes.features.text.tokens import words_of
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.simd.compile import kernel
 
@@ -65,9 +66,7 @@ class ShortTexts:
 
     def _term_lines(self, text: str) -> str:
         analysis = self._analysis
-        _, (data, begins, ends) = scan([text], analysis.split)
-        spellings = map(data.tobytes().__getitem__, map(slice, begins.tolist(), ends.tolist()))
-        words = analysis.folding(b"\n".join(spellings).decode()).split("\n")
+        words = words_of(text, analysis.split, analysis.folding)
         if analysis.drops_letters:
             words = [word for word in words if len(word) > 1 or not is_single_letter(word)]
         return "\n".join(self._terms.listed(words))

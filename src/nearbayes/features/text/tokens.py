@@ -112,6 +112,13 @@ def tokenise(
     return tokens.without(words.lengths() == 0)  # folding can remove a whole token
 
 
+def words_of(text: str, split: Split, folding: Folding = _FOLDING) -> list[str]:
+    """The words that `tokenise` finds in one text, sooner if the text is short."""
+    _, (data, begins, ends) = scan([text], split)
+    spellings = map(data.tobytes().__getitem__, map(slice, begins.tolist(), ends.tolist()))
+    return list(filter(None, folding(b"\n".join(spellings).decode()).split("\n")))
+
+
 def follow(places: np.ndarray, onward: np.ndarray) -> np.ndarray:
     """`onward[places]`, where -1 stays -1."""
     return np.concatenate((onward, _NOWHERE)).take(places)
