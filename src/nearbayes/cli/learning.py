@@ -14,6 +14,7 @@ from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile
 from nearbayes.cli.options import ColumnOptions, ModelOptions
 from nearbayes.cli.paths import check_outputs, open_model
+from nearbayes.cli.predicting import score
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
 from nearbayes.files.spelling import find_name, key_of
@@ -37,16 +38,12 @@ def train(
         if settings.model == "bayes" and not (group or report):
             _fit_stream(model, data, columns)
         else:
-            table, y = _fit(model, data, columns, group)
-        evaluation = None
-        if test is not None:
-            announce(f"Scoring {test.name}")
-            batches = list(test.labelled(model, whole=True)) if report else test.labelled(model)
-            evaluation = model.evaluate_batches(batches)
+            table, y, groups = _fit(model, data, columns, group)
+        evaluation, held_out = (None, None) if test is None else score(model, test, bool(report))
         if report:
             from nearbayes.insight import write_report
 
-            write_report(report, model, table, y, test=batches[0] if test else None)
+            write_report(report, model, table, y, test=held_out, groups=groups)
         announce("Saving")
         model.save(output)  # last, so that any fault leaves an existing model as it was
     if as_json:
@@ -68,12 +65,13 @@ def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json:
 
     model = AutoClassifier()
     with progress():
-        diagnosis = insight.diagnose(model, *_fit(model, data, columns, group))
+        table, y, groups = _fit(model, data, columns, group)
+        diagnosis = insight.diagnose(table, y, groups=groups, model=model)
     if as_json:
         show_json(diagnosis.to_dict())
     else:
         results.show_diagnosis(diagnosis)
-    say_notes(data.notes, model.schema_.notes)
+    say_notes(data.notes, model.schema_.notes, diagnosis.notes)
 
 
 def update(path: str, data: DataFile, group: str | None, output: str, as_json: bool) -> None:
@@ -96,12 +94,13 @@ def update(path: str, data: DataFile, group: str | None, output: str, as_json: b
 
 def _fit(
     model: AutoClassifier, data: DataFile, columns: ColumnOptions, group: str | None
-) -> tuple[Table, np.ndarray]:
+) -> tuple[Table, np.ndarray, np.ndarray | None]:
     ((table, y),) = data.labelled(whole=True)
     _prepare(model, table, y, columns, group)
+    groups = _groups(table, group) if group else None
     with _naming(data):
-        model.fit(table, y, groups=_groups(table, group) if group else None)
-    return table, y
+        model.fit(table, y, groups=groups)
+    return table, y, groups
 
 
 def _fit_stream(model: AutoClassifier, data: DataFile, columns: ColumnOptions) -> None:

@@ -17,6 +17,7 @@ from nearbayes.files.spelling import as_written, listed
 
 if TYPE_CHECKING:
     from nearbayes.auto import AutoClassifier
+    from nearbayes.auto.evaluation import Evaluation
     from nearbayes.cli.inputs import DataFile
     from nearbayes.features.columns import Schema
     from nearbayes.files.table import Table
@@ -67,12 +68,11 @@ def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> No
     check_outputs([report], [path, *data.paths])
     model = open_model(path)
     with progress():
-        batches = list(data.labelled(model, whole=True)) if report else data.labelled(model)
-        evaluation = model.evaluate_batches(batches)
+        evaluation, rows = score(model, data, bool(report))
         if report:
             from nearbayes.insight import write_report
 
-            write_report(report, model, test=batches[0])
+            write_report(report, model, test=rows)
     if as_json:
         show_json(evaluation.to_dict())
     else:
@@ -80,6 +80,14 @@ def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> No
     say_notes(data.notes, evaluation.notes)
     if report:
         say(f"Wrote {report}.")
+
+
+def score(model: AutoClassifier, data: DataFile, keep: bool) -> tuple[Evaluation, Any]:
+    """The model's evaluation. The file streams, unless we `keep` its rows and labels."""
+    if not keep:
+        return model.evaluate_batches(data.labelled(model)), None
+    (rows,) = data.labelled(model, whole=True)
+    return model.evaluate(*rows), rows
 
 
 def explain(

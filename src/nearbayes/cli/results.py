@@ -10,9 +10,10 @@ from nearbayes.files.spelling import clipped, listed
 if TYPE_CHECKING:
     from nearbayes.auto.evaluation import Evaluation
     from nearbayes.auto.explanation import Explanation, Overview, Part
-    from nearbayes.auto.summary import Summary
+    from nearbayes.auto.summary import Contender, Summary
     from nearbayes.auto.updating import Update
     from nearbayes.features.columns import Schema
+    from nearbayes.insight import Diagnosis
 
 FAMILIES = {"majority": "Majority class", "knn": "KNN", "bayes": "Naive Bayes", "pool": "Pool"}
 MOST_LINES = 30  # beyond this, columns are listed by kind
@@ -60,7 +61,7 @@ def _show_estimates(summary: Summary) -> None:
                 FAMILIES[contender.family],
                 percent(contender.accuracy),
                 _loss(contender.log_loss),
-                _settings(contender.name, contender.settings),
+                _settings(contender),
             )
             for contender in summary.head_to_head
         ),
@@ -82,9 +83,14 @@ def _show_estimates(summary: Summary) -> None:
         )
 
 
-def _settings(name: str, settings: dict[str, Any]) -> str:
-    chosen = ", ".join(f"{key} {_figure(value)}" for key, value in settings.items())
-    return "; ".join(filter(None, (name, chosen)))
+def _settings(contender: Contender) -> str:
+    settings = contender.settings.items()
+    if contender.family == "majority":
+        return ", ".join(f"always {label}" for _, label in settings)
+    if contender.family == "pool":
+        return " + ".join(f"{weight:.2f} x ({view})" for view, weight in settings)
+    chosen = ", ".join(f"{key}={_figure(value)}" for key, value in settings)
+    return ": ".join(filter(None, (contender.name, chosen)))
 
 
 def show_evaluation(evaluation: Evaluation, name: str) -> None:
@@ -169,6 +175,22 @@ def show_update(outcome: Update, summary: Summary) -> None:
     show(f"Added {outcome.rows:,} rows, of which {outcome.seen:,} were already seen.{classes}")
 
 
-def show_diagnosis(diagnosis: Any) -> None:
-    for finding in diagnosis.findings:
-        show(finding.symptom, "bold")
+def show_diagnosis(diagnosis: Diagnosis) -> None:
+    from nearbayes.insight.findings import LEVELS
+
+    for number, finding in enumerate(diagnosis.findings, 1):
+        show(f"{number}. {LEVELS[finding.level]}: {finding.symptom}", "bold")
+        show(finding.figure, indent=3)
+        show(f"Fix: {finding.fix}", indent=3)
+        print()
+    if not diagnosis.findings:
+        show(f"Nothing is wrong with these {diagnosis.rows:,} rows.", "bold")
+    show_table(
+        f"Labels to check first, of {len(diagnosis.suspect_rows):,}",
+        (">Row", "Label", "Likelier", ">Confidence", "Values"),
+        (
+            (str(s.row), str(s.label), str(s.likelier), percent(s.confidence), _values(s.values))
+            for s in diagnosis.suspects[:10]
+        ),
+    )
+    show_table("", ("Checked, and fine",), ((passed.figure,) for passed in diagnosis.passed))

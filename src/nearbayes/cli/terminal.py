@@ -50,7 +50,8 @@ def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]
         table.add_row(*(Text(visible(cell)) for cell in row))
     if not table.row_count:
         return
-    show(title, "bold")
+    if title:
+        show(title, "bold")
     console = _console()
     with console.capture() as captured:
         console.print(table)

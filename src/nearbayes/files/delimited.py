@@ -197,7 +197,7 @@ class _Parser:
     def _check_width(self, row: list[str], rows: int, lines: int) -> None:
         if len(row) < self.needed or len(trimmed(row)) > self.width:
             raise InputError(
-                f"{self._place(rows, lines)} has {len(row)} cells where the table has "
+                f"{self._place(rows, lines)} has {len(row)} cell(s) where the table has "
                 f"{self.needed}: {self.separator.join(row)[:60]!r}. Remove it if it is no data, "
                 f"and put quotes around cells that hold {self.separator!r} or a line break."
             )

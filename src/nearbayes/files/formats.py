@@ -13,7 +13,7 @@ import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.files.dialect import Dialect
-from nearbayes.files.header import Margins, find_header
+from nearbayes.files.header import Margins, find_header, matches
 from nearbayes.files.limits import LARGEST_WORKBOOK
 from nearbayes.files.numbers import decimal_mark
 from nearbayes.files.spelling import find_name, listed
@@ -117,23 +117,20 @@ def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[She
     _check_unpacked_size(content, name)
     try:
         book = fastexcel.read_excel(content if isinstance(content, bytes) else content.read_bytes())
-        heads = {
-            title: book.load_sheet(title, header_row=None, skip_rows=0, n_rows=100, dtypes="string")
-            for title in _sheet_titles(book.sheet_names, name, dialect)
-        }
-        filled = [title for title, head in heads.items() if head.height] or list(heads)
-        rows = [[cell or "" for cell in row] for row in heads[filled[0]].to_polars().iter_rows()]
-        header = find_header(rows, name, dialect)
+        heads = {title: _head(book, title) for title in _titles(book.sheet_names, name, dialect)}
+        filled = [title for title, head in heads.items() if head] or list(heads)
+        title = max(filled, key=lambda t: any(matches(row, dialect.expected) for row in heads[t]))
+        header = find_header(heads[title], name, dialect)
         # Read again below the header, where numbers keep their type and so their every digit.
         frame = book.load_sheet(
-            filled[0], header_row=None, skip_rows=header.data_start, schema_sample_rows=None
+            title, header_row=None, skip_rows=header.data_start, schema_sample_rows=None
         ).to_polars()
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} is no readable workbook ({cause}). Save it as CSV.") from error
     notes = list(header.notes)
     if len(filled) > 1:
-        notes.append(f"Read the sheet {filled[0]!r}; --sheet picks one of {listed(filled)}.")
+        notes.append(f"Read the sheet {title!r}; --sheet picks one of {listed(filled)}.")
     if frame.height:
         frame = Margins(header, frame).clear(frame, " ", notes)
         texts = frame.select(pl.selectors.string())
@@ -141,7 +138,12 @@ def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[She
         yield Sheet(frame, decimal, header.named, tuple(notes))
 
 
-def _sheet_titles(titles: list[str], name: str, dialect: Dialect) -> list[str]:
+def _head(book: Any, title: str) -> list[list[str]]:
+    sheet = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=100, dtypes="string")
+    return [[cell or "" for cell in row] for row in sheet.to_polars().iter_rows()]
+
+
+def _titles(titles: list[str], name: str, dialect: Dialect) -> list[str]:
     if dialect.sheet is None:
         return titles
     if title := find_name(dialect.sheet, titles):

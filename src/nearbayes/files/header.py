@@ -10,7 +10,7 @@ import polars as pl
 from nearbayes.errors import InputError
 from nearbayes.files.dialect import Dialect
 from nearbayes.files.limits import MOST_COLUMNS
-from nearbayes.files.spelling import key_of, listed, loose_key
+from nearbayes.files.spelling import as_written, key_of, listed, loose_key
 
 Row = Sequence[str]
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
@@ -151,8 +151,18 @@ class Margins:
                 frame = _without(frame, lambda place, column: column.fill_null("") == cells[place])
             if frame.height < before:
                 notes.append("Skipped rows that repeat the header.")
+        if frame.width > 2 and frame.height > 2 and _ends_in_totals(frame):
+            frame = frame[:-1]
+            notes.append("Skipped the row of totals.")
         frame.columns = self._header.names[: self._width]
         return frame
+
+
+def _ends_in_totals(frame: pl.DataFrame) -> bool:
+    title, *rest = map(as_written, frame.row(-1))
+    if key_of(title).rstrip(":") not in ("total", "totals", "grand total", "sum"):
+        return False
+    return all(map(_is_number, filter(None, rest))) and (frame.to_series() == title).sum() == 1
 
 
 def _filled(column: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ from nearbayes.files.spelling import MISSING
 _POWER = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?([1-9]\d{{0,2}}([, ']\d{{3}})+|\d\d?(,\d\d)+,\d{{3}}|\d*)(\.\d*)?{_POWER}"
 _WITH_COMMA = rf"^[+-]?([1-9]\d{{0,2}}([. ']\d{{3}})+|\d*)(,\d+)?{_POWER}"
-_NO_LETTERS = r"^[^A-DF-Za-df-z]*[0-9][^A-DF-Za-df-z]*$"  # but for the e of an exponent
+_NO_LETTERS = r"^[^A-DF-Za-df-z]*[0-9０-９][^A-DF-Za-df-z]*$"  # but for the e of an exponent
 _NO_NUMBER = [
     *MISSING,
     "-",
@@ -69,10 +69,11 @@ def decimal_mark(frame: pl.DataFrame, separator: str) -> str | None:
 def _both_readings(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     cell = pl.col("cell")
     tidy = (
-        cell.str.replace_many(["\u00a0", "\u202f", "\u2009", "’", "−"], [" ", " ", " ", "'", "-"])
+        cell.str.normalize("NFKC")  # no-break spaces and full-width digits
+        .str.replace_many(["’", "−", "–"], ["'", "-", "-"])
         .str.replace(r"\s*\p{Sc}\s*", "")
         .str.strip_chars()
-        .str.replace(r"^\((.*)\)$", "-$1")  # accountants bracket what is negative
+        .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-$1$2")  # as accountants write negatives
     )
     bare = cell.str.strip_suffix("%").str.strip_chars_end()
     unit = pl.when(cell.str.ends_with("%")).then(100.0).otherwise(1.0)

@@ -4,7 +4,6 @@ import dataclasses
 import inspect
 import math
 import os
-import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar
@@ -12,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.files.archive import ARRAY_KINDS, require, write_archive
+from nearbayes.files.archive import ARRAY_KINDS, DamagedError, require, write_archive
 
 __all__ = ["STORED_CLASSES", "Decoder", "Stored", "require"]
 
@@ -117,19 +116,10 @@ class Encoder:
         if getattr(value, "format", None) == "csr":
             parts = self.encode([value.data, value.indices, value.indptr])
             return {"csr": [type(value).__name__, list(map(int, value.shape)), *parts]}
-        if "polars" in sys.modules and isinstance(value, sys.modules["polars"].DataFrame):
-            return {"frame": [self._encode_column(column) for column in value]}
         raise InputError(
             f"Cannot save {value!r:.60}: a model file holds data, never code or foreign objects. "
             "Use a named option or a plain value for that parameter."
         )
-
-    def _encode_column(self, column: Any) -> list[Any]:
-        if not (column.dtype.is_integer() or column.dtype.is_float() or column.dtype == bool):
-            column = column.cast(str)
-        plain = column.dtype.is_numeric() and not column.null_count()
-        values = column.to_numpy() if plain else column.to_list()
-        return [column.name, str(column.dtype), self.encode(values)]
 
 
 class Decoder:
@@ -176,12 +166,7 @@ class Decoder:
                 return np.fromiter(self.decode(body[1]), object).reshape(body[0])
             case "csr":
                 return _checked_csr(*self.decode(body))
-        require(tag == "frame", f"a value of unknown kind {tag!r:.40}")
-        import polars as pl
-
-        columns = [(name, values, getattr(pl, dtype)) for name, dtype, values in self.decode(body)]
-        require(all(issubclass(column[2], pl.DataType) for column in columns), "a column's type")
-        return pl.DataFrame([pl.Series(*column) for column in columns])
+        raise DamagedError(f"a value of unknown kind {tag!r:.40}")
 
     def _decode_object(self, name: str, module: str, state: dict[str, Any]) -> Stored:
         cls = self._find(name, module)

@@ -102,10 +102,10 @@ def _text_sheets(blocks: Iterator[str], name: str, dialect: Dialect) -> Iterator
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     if dialect.lines:
         yield from formats.read_lines(everything, dialect.only_text or "text")
-    elif suffix in (".jsonl", ".ndjson") or _JSON_LINE.match(first):
-        yield from formats.read_json_lines(everything, name, dialect)
-    elif suffix == ".json" or _JSON_LIST.match(first):
+    elif _JSON_LIST.match(first) or (suffix == ".json" and not _JSON_LINE.match(first)):
         yield from formats.read_json("".join(everything), name, dialect)
+    elif _JSON_LINE.match(first) or suffix in (".jsonl", ".ndjson"):
+        yield from formats.read_json_lines(everything, name, dialect)
     elif dialect.only_text and suffix not in (".csv", ".tsv") and _is_plain(first, dialect):
         note = f"Read {name} as one text on each line."
         for sheet in formats.read_lines(everything, dialect.only_text):

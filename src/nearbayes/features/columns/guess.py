@@ -15,6 +15,7 @@ from nearbayes.features.columns.cells import (
     as_strings,
     count_spellings,
     read_dates,
+    read_texts,
     read_vectors,
     typed_numbers,
 )
@@ -31,6 +32,9 @@ _ID_NAME = re.compile(
     r"|[a-z]I[dD]$"
 )
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|created|updated|_at$|^ts$")
+# Seconds and milliseconds since 1970, dates such as 20241231, and a spreadsheet's count of days.
+_EPOCHS = ((5e8, 4e9), (5e11, 4e12), (19e6, 21e6), (36_500, 51_000))
+_WITH_UNIT = re.compile(r"\s*-?\d[\d.,]* ?[^\d\s.,+]{1,4}\s*")
 _TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|description)s?")
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -46,6 +50,10 @@ def guess_column(
     reason = ""
     if kind is None:
         kind, reason = _guess_kind(name, cells, source, alone)
+        if kind in ("category", "text") and _has_units(cells):
+            notes.append(
+                f"{name!r} looks like numbers with units. Remove those to use the numbers."
+            )
     if reason and not alone:
         return Column(name, "ignored", reason)
     if kind == "category":
@@ -59,7 +67,9 @@ def guess_column(
     if kind == "number" and typed_numbers(cells) is None:
         strays = _parse(cells, source)[1]
         if 0 < len(strays) <= MOST_STRAYS:
-            notes.append(f"In the numbers of {name!r}, {listed(strays)} counts as missing.")
+            notes.append(
+                f"Cells of {name!r} that are no numbers count as missing: {listed(strays)}."
+            )
             return Column(name, kind, values=sorted(strays))
     return Column(name, kind)
 
@@ -97,6 +107,13 @@ def with_values(column: Column, counts: dict[str, int]) -> tuple[Column, str]:
         present[""] = ""  # a tick box: being empty is its other value
     values = [present[key] for key in sorted(present)]
     return replace(column, values=values, detail=f"{len(values):,} values"), merged
+
+
+def _has_units(cells: Cells) -> bool:
+    written = set(read_texts(cells[:100]))
+    return sum(_WITH_UNIT.fullmatch(cell) is not None for cell in written) > max(
+        len(written) / 2, 9
+    )
 
 
 def _all_codes(values: Any) -> bool:
@@ -181,10 +198,7 @@ def _number_kind(name: str, numbers: np.ndarray) -> tuple[str, str]:
     low, high = known.min(), known.max()
     if low == high:
         return "number", _constant(1, len(numbers))
-    if _TIME_NAME.search(name) and any(
-        low > first and high < last
-        for first, last in ((5e8, 4e9), (5e11, 4e12), (19_000_000, 21_000_000))
-    ):  # seconds or milliseconds since 1970, or 20241231
+    if _TIME_NAME.search(name) and any(first < low and high < last for first, last in _EPOCHS):
         return "number", TIMESTAMP
     head = known[:SAMPLE]
     if not np.isfinite(high - low) or (head != np.rint(head)).any():

@@ -62,13 +62,13 @@ def as_source(X: Any) -> Source:
         return Source(len(X), X.frame.columns, X.frame.to_series, X.named, table=X)
     if isinstance(X, str | bytes):
         raise InputError("X is one bare string. Put it in a list, as in predict([text]).")
-    if isinstance(X, Mapping):
-        return _from_mapping(X)
     if hasattr(X, "tocsr"):
         if X.ndim != 2:
             raise InputError("X is a sparse array that is not 2-D. Reshape your data to rows.")
         X = X.tocsr()
         return _from_matrix(X, lambda place: X[:, [place]].toarray()[:, 0])
+    if isinstance(X, Mapping):
+        return _from_mapping(X)
     if _is(X, "polars", "Series") or _is(X, "pandas", "Series"):
         return _from_rows(X.to_list())
     if _is(X, "pandas", "DataFrame"):
