@@ -34,13 +34,9 @@ def voting_candidate(
 ) -> Candidate:
     """Tune the votes on a poll of `task.sample`, left out and `depth(task, most)` deep."""
     voting, curve = _tune(task, name, poll, most)
-    exponential = not isinstance(voting.decay, str)
-    chosen: dict[str, Any] = {
-        "k": voting.k,
-        "votes": "exponential" if exponential else voting.decay,
-    }
+    chosen: dict[str, Any] = {"k": voting.k, "votes": voting.decay}
     if isinstance(voting.decay, float):
-        chosen["width"] = float(f"{voting.decay:.2g}")
+        chosen |= {"votes": "exponential", "width": float(f"{voting.decay:.2g}")}
     nearest = np.where(poll.sizes > 0, np.append(poll.rows, -1)[poll.starts[:-1]], -1)
     return Candidate(
         "knn",

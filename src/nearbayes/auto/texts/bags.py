@@ -1,5 +1,6 @@
 """The terms of one kind in one column, and their weights."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from nearbayes.auto.texts.columns import TextColumn, Words
 from nearbayes.auto.texts.weights import TermWeights, frequencies, with_values
 from nearbayes.auto.view import Lesson, Reading, Task
 from nearbayes.features.text import Counts, Terms, Vocabulary
+from nearbayes.features.text.strings import Strings
+from nearbayes.features.text.tally import canonical_matrix
 from nearbayes.files.stored import Stored, require
 
 WORDS, PAIRS, LETTERS = "words", "word pairs", "letter groups"
@@ -45,7 +48,7 @@ class Bag(Stored):
         return self.weigh(reading.shared(self.column.read))
 
     def locate(self, text: str) -> tuple[np.ndarray, list[str]]:
-        """Each occurrence of a known term: its place in the vocabulary, and its words as written."""
+        """Each occurrence of a known term: its place in the vocabulary, and how it is written."""
         column = self.column
         language = None if self.kind == LETTERS else column.language
         terms = replace(KINDS[self.kind], language=language, stop_words=column.stop_words)
@@ -58,7 +61,7 @@ class Bag(Stored):
         places, size = self.vocabulary.find(counts.vocabulary), len(self.vocabulary)
         new = np.flatnonzero(places < 0)
         frequency = frequencies(counts.matrix)[new]
-        admitted = _admitted(frequency, self.most - size, self.roomy - size)
+        admitted = np.flatnonzero(frequency >= _bar(frequency, self.most - size, self.roomy - size))
         if len(admitted):
             fresh = counts.vocabulary.take(new[admitted])
             self.vocabulary, places[new[admitted]] = self.vocabulary.extended(fresh)
@@ -82,6 +85,9 @@ class Filled:
     matrix: Any
     frequency: np.ndarray
     known: np.ndarray  # of the sample, left out
+    # Whether each term would still be in the vocabulary without one of its texts. If a left-out
+    # text could use the others, it would know more words than a new text does.
+    lasting: np.ndarray
 
     @property
     def cost(self) -> float:
@@ -94,15 +100,18 @@ def fill(task: Task, column: TextColumn, words: Words, kind: str, scheme: str) -
     matrix, vocabulary = counts.matrix, counts.vocabulary
     frequency = frequencies(matrix)
     weights = TermWeights.fit(scheme, matrix, frequency)
-    known = _left_out_known(task, matrix, frequency, weights)
-    weights.apply(matrix)
     most = min(max(_MOST_CELLS // task.classes, _FEWEST_TERMS), _MOST_TERMS)
     limits = (_MOST_TEXTBOOK_TERMS,) * 2 if task.settings.textbook else (most, _FEWEST_TERMS)
-    if len(kept := _admitted(frequency, *limits)) < len(frequency):
+    least = _bar(frequency, *limits)
+    known = _left_out_known(task, matrix, frequency > least, weights)
+    weights.apply(matrix)
+    if least > 1:
+        kept = np.flatnonzero(frequency >= least)
         matrix, vocabulary, frequency = matrix[:, kept], vocabulary.take(kept), frequency[kept]
         weights = replace(weights, idf=weights.idf[kept])
+    bag = Bag(column, kind, vocabulary, weights, *limits)
     name = kind if len(task.schema.kinds) == 1 else f"{kind} of {column.name}"
-    return Filled(Bag(column, kind, vocabulary, weights, *limits), name, matrix, frequency, known)
+    return Filled(bag, name, matrix, frequency, known, frequency > least)
 
 
 def least_frequency(frequency: np.ndarray, most: int) -> int:
@@ -110,25 +119,38 @@ def least_frequency(frequency: np.ndarray, most: int) -> int:
     return int(np.partition(frequency, -most - 1)[-most - 1]) + 1 if len(frequency) > most else 1
 
 
-def _admitted(frequency: np.ndarray, most: int, roomy: int) -> np.ndarray:
-    least = max(least_frequency(frequency, max(most, 0)), 1 if len(frequency) <= roomy else 2)
-    return np.flatnonzero(frequency >= least)
+def _bar(frequency: np.ndarray, most: int, roomy: int) -> int:
+    """In how many texts a term must occur to be kept."""
+    return max(least_frequency(frequency, max(most, 0)), 1 if len(frequency) <= roomy else 2)
 
 
 def _count(kind: str, words: Words, vocabulary: Vocabulary | None = None) -> Counts:
-    return KINDS[kind].count(words.whole if kind == LETTERS else words.stems, vocabulary)
+    tokens = words.whole if kind == LETTERS else words.stems
+    if vocabulary is None or not isinstance(tokens, list):
+        return KINDS[kind].count(tokens, vocabulary)
+    tally = Counter(KINDS[kind].listed(tokens))
+    places = vocabulary.find(Strings.of(tally))
+    order = places.argsort()
+    places, counts = places[order], np.fromiter(tally.values(), np.float32, len(tally))[order]
+    unknown = places.searchsorted(0)
+    starts = np.array([[0, len(places) - unknown], [0, unknown]], np.int32)
+    return Counts(
+        canonical_matrix(starts[0], places[unknown:], counts[unknown:], len(vocabulary)),
+        vocabulary,
+        canonical_matrix(starts[1], np.arange(unknown, dtype=np.int32), counts[:unknown], unknown),
+    )
 
 
 def _left_out_known(
-    task: Task, counts: Any, frequency: np.ndarray, weights: TermWeights
+    task: Task, counts: Any, shared: np.ndarray, weights: TermWeights
 ) -> np.ndarray:
-    """How much of each sampled text is made of terms that some other unit has too."""
-    shared = frequency > 1
+    """How much of each sampled text is made of `shared` terms that some other unit has too."""
     if task.units is not None:
         units = task.units.astype(np.int32).repeat(np.diff(counts.indptr))
-        some_unit, shared = np.empty(len(frequency), np.int32), np.zeros(len(frequency), bool)
+        some_unit, elsewhere = np.empty(len(shared), np.int32), np.zeros_like(shared)
         some_unit[counts.indices] = units
-        shared[counts.indices[units != some_unit[counts.indices]]] = True
+        elsewhere[counts.indices[units != some_unit[counts.indices]]] = True
+        shared = shared & elsewhere
     sample = counts if len(task.sample) == counts.shape[0] else counts[task.sample]
     inside = sample.data * shared[sample.indices]
     return weights.apply(with_values(sample, inside), with_values(sample, sample.data - inside))

@@ -1,26 +1,39 @@
-"""A text column: how it splits into words, and how people write the commonest of them."""
+"""A text column: how it splits into words, and which of them mark out its classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+from unicodedata import category
 
 import numpy as np
 
+from nearbayes.auto.texts.weights import presence
 from nearbayes.auto.view import Lesson, Reading, Settings
-from nearbayes.features.text import Terms, TextVectorizer, Tokens, Vocabulary, tokenise
+from nearbayes.bayes import Multinomial
+from nearbayes.features.text import (
+    Counts,
+    Terms,
+    TextVectorizer,
+    Tokens,
+    Vocabulary,
+    stem,
+    tokenise,
+    words_of,
+)
 from nearbayes.features.text.analysis import Analysis
 from nearbayes.files.stored import Stored, require
 
-_COMMON_WORDS = 5000  # among which the telling ones are sought
-_WORDS_OF_A_NEW_CLASS = 200
+_SHORT = 400  # characters, up to which one text is quicker to read in plain Python
+_MARKERS = 60  # kept for each class
+_PRIOR_TEXTS = 2.0
 
 
 class Words(NamedTuple):
-    """Texts without their stop words."""
+    """Texts without their stop words. One short text is a plain list."""
 
-    whole: Tokens
-    stems: Tokens
+    whole: Any
+    stems: Any
 
 
 @dataclass(eq=False)
@@ -29,8 +42,8 @@ class TextColumn(Stored):
     punctuation: bool
     language: str | None
     stop_words: tuple[str, ...]
-    common: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))  # as usually written
-    occurrences: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    # For each class, its most telling words as they are usually written, a line each.
+    markers: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, name: str, settings: Settings) -> Self:
@@ -47,26 +60,21 @@ class TextColumn(Stored):
         return Words(whole, whole.stemmed(self.language) if self.language else whole)
 
     def read(self, reading: Reading) -> Words:
-        return self.split(reading.batch.texts[self.name])
-
-    def note_common(self, stems: Tokens, most: int = _COMMON_WORDS) -> None:
-        """Add the commonest of these words that are not yet noted, up to `most` in all."""
-        if (room := most - len(self.common)) <= 0:
-            return
-        words = stems.word_of[stems.rows.items]
-        counts = np.bincount(words[words >= 0], minlength=len(stems.words))
-        if len(self.common):
-            counts[self.split(self.common.tolist()).stems.words.find(stems.words) >= 0] = 0
-        too_few = np.partition(counts, -room - 1)[-room - 1] if len(counts) > room else 0
-        written = stems.without(counts <= too_few).commonest_spellings()
-        chosen = sorted(written)
-        self.common = Vocabulary.of([*self.common.tolist(), *map(written.get, chosen)])
-        self.occurrences = np.r_[self.occurrences, counts[stems.words.find(Vocabulary.of(chosen))]]
+        texts = reading.batch.texts[self.name]
+        if len(texts) != 1 or len(texts[0]) > _SHORT:
+            return self.split(texts)
+        words = words_of(texts[0], "punctuation" if self.punctuation else "words")
+        whole = self._stopper.listed(words)
+        return Words(whole, stem(whole, self.language) if self.language else whole)
 
     def learn(self, lesson: Lesson) -> Words:
-        words = self.read(lesson)
-        extra = _WORDS_OF_A_NEW_CLASS * (lesson.classes - len(lesson.class_places))
-        self.note_common(words.stems, max(_COMMON_WORDS, len(self.common) + extra))
+        words = self.split(lesson.batch.texts[self.name])
+        if lesson.classes > len(self.markers):
+            old = dict(zip(lesson.class_places.tolist(), self.markers, strict=True))
+            even = np.full(lesson.classes, 1 / lesson.classes)
+            counts = Terms().count(words.stems)
+            new = find_markers(words.stems, counts, lesson.labels, lesson.weights, even)
+            self.markers = [old.get(label, found) for label, found in enumerate(new)]
         return words
 
     @cached_property
@@ -75,5 +83,28 @@ class TextColumn(Stored):
 
     def _loaded(self) -> None:
         require(isinstance(self.name, str) and isinstance(self.language, str | None), "a column")
-        require(all(isinstance(word, str) for word in self.stop_words), "a stop word")
-        require(self.occurrences.shape == (len(self.common),), "a column's common words")
+        require(all(isinstance(w, str) for w in (*self.stop_words, *self.markers)), "listed words")
+
+
+def find_markers(
+    stems: Tokens, counts: Counts, labels: np.ndarray, weights: np.ndarray, prior: np.ndarray
+) -> list[str]:
+    """Each class's words, ranked by (its texts that have the word) x lift^1.5.
+
+    The lift is how far the word moves the class's share from its prior toward 1.
+    """
+    texts = Multinomial.count(presence(counts.matrix), labels, len(prior), weights)
+    by_class, totals = texts.counts.T.tocsr(), texts.term_totals + _PRIOR_TEXTS
+    chosen = []
+    for label, share in enumerate(prior):
+        cells = slice(*by_class.indptr[label : label + 2])
+        terms, held = by_class.indices[cells], by_class.data[cells]
+        lift = (held + _PRIOR_TEXTS * share) / totals[terms] - share
+        lifted = np.flatnonzero(lift > 0)
+        ranks = -held[lifted] * lift[lifted] ** 1.5
+        best = ranks.astype(np.float32).argsort(kind="stable")[:_MARKERS]
+        words = counts.vocabulary.take(terms[lifted[best]]).tolist()
+        chosen.append([word for word in words if not category(word[0]).startswith("P")])
+    wanted = Vocabulary.of({word for words in chosen for word in words})
+    written = stems.without(wanted.find(stems.words) < 0).commonest_spellings()
+    return ["\n".join(map(written.__getitem__, words)) for words in chosen]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.tables.folds import Folds
+from nearbayes.auto.folds import Folds
 from nearbayes.auto.texts.bags import Filled
 from nearbayes.auto.texts.judging import TUNING_ROWS, centred, error_and_loss, fit_scale
 from nearbayes.auto.texts.terms import LinearTermView, usual_known
@@ -70,7 +70,7 @@ def counted_candidate(task: Task, folds: Folds, filled: Filled, variant: str) ->
         if not len(rows):
             return np.zeros((len(alphas), 0, task.classes), np.float32)
         absence = Absence.of(task.labels, task.weights, task.units, rows)
-        scores = likelihood.left_out(matrix, absence, alphas)
+        scores = likelihood.left_out(matrix, absence, alphas, filled.lasting.astype(float))
         return centred(scores - prior_free * np.log(task.prior))
 
     alpha, alphas, usual_scale = _customs(variant, filled.bag.weights.scheme)
@@ -85,9 +85,8 @@ def counted_candidate(task: Task, folds: Folds, filled: Filled, variant: str) ->
         judged = [error_and_loss(task, rows, s * e) for s, e in zip(scales, tried, strict=True)]
         errors, losses = map(list, zip(*judged, strict=True))
         if len(alphas) > 1:
-            best = int(
-                np.argmin(losses + _PULL / len(rows) * np.log(np.divide(alphas, alpha)) ** 2)
-            )
+            strays = np.log(np.divide(alphas, alpha)) ** 2
+            best = int(np.argmin(losses + _PULL * strays / len(rows)))
         alpha, scale = alphas[best], scales[best]
         curves = (Curve(name, "alpha", alphas, errors, losses, alpha),)
     scale = 1.0 if settings.textbook else scale

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nearbayes.auto.folds import Folds, Round
 from nearbayes.auto.pool import fit_weights
 from nearbayes.auto.pooled import log_softmax
-from nearbayes.auto.tables.folds import Folds, Round
 from nearbayes.auto.view import Task
 
 TUNING_ROWS = 1500  # plenty for one temperature and one alpha

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.tables.folds import Folds, Round
+from nearbayes.auto.folds import Folds, Round
 from nearbayes.auto.texts.bags import WORDS, Filled
 from nearbayes.auto.texts.judging import rounds
 from nearbayes.auto.texts.terms import TermView, usual_known
-from nearbayes.auto.texts.weights import emphasised, with_values
+from nearbayes.auto.texts.weights import emphasised, presence, with_values
 from nearbayes.auto.view import Candidate, Reading, Task, Voters
 from nearbayes.auto.voting import depth, evidence_of, voters_of, voting_candidate
 from nearbayes.bayes import Multinomial
@@ -55,10 +55,10 @@ def nearest_candidate(task: Task, folds: Folds, filled: Filled) -> Candidate:
     settings, matrix, k = task.settings, filled.matrix, depth(task, _DEEPEST)
     metric = settings.metric or "cosine"
     learns = metric == "cosine" and not settings.textbook and not settings.term_weights
-    presence = with_values(matrix, np.ones_like(matrix.data)) if learns else None
+    held = presence(matrix) if learns else None
 
     def index(weights: np.ndarray) -> tuple[np.ndarray | None, Electorate]:
-        gains = _gains(task, presence, weights) if learns else None
+        gains = _gains(task, held, weights) if learns else None
         rows = matrix if gains is None else emphasised(matrix, gains)
         return gains, Electorate.fit(rows, task.labels, task.classes, weights, metric, k=k)
 
@@ -90,12 +90,12 @@ def nearest_candidate(task: Task, folds: Folds, filled: Filled) -> Candidate:
     )
 
 
-def _gains(task: Task, presence: Any, weights: np.ndarray) -> np.ndarray:
+def _gains(task: Task, held: Any, weights: np.ndarray) -> np.ndarray:
     """A power of how far each term moves the classes' shares from the prior, in nats.
 
     The shares are smoothed as (texts with the term + 2 prior) / (all such texts + 2).
     """
-    model = Multinomial.count(presence, task.labels, task.classes, weights)
+    model = Multinomial.count(held, task.labels, task.classes, weights)
     counts, total = model.counts, model.term_totals + _PRIOR_TEXTS
     prior = task.prior[counts.indices]
     # With s the smoothed count, the sum of s log(s / 2 prior) needs only the classes that occur.

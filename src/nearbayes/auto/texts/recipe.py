@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from nearbayes.auto.tables.folds import Folds
+from nearbayes.auto.folds import Folds
 from nearbayes.auto.texts.bags import LETTERS, PAIRS, WORDS, Filled, fill
-from nearbayes.auto.texts.columns import TextColumn
+from nearbayes.auto.texts.columns import TextColumn, find_markers
 from nearbayes.auto.texts.counted import VARIANTS, counted_candidate
 from nearbayes.auto.texts.embedded import embedded_candidate
 from nearbayes.auto.texts.nearest import nearest_candidate
@@ -12,6 +12,7 @@ from nearbayes.auto.texts.reweighted import MOST_CLASSES, reweighted_candidate
 from nearbayes.auto.view import Candidate, Task
 from nearbayes.errors import InputError
 from nearbayes.features.encoder import SentenceEncoder
+from nearbayes.features.text import Counts
 from nearbayes.progress import announce
 
 # Letter groups are ten times as many as words. They make up for a lack of words, so long texts
@@ -53,14 +54,16 @@ def _bags(task: Task, name: str) -> list[Filled]:
     settings, texts = task.settings, task.batch.texts[name]
     column = TextColumn.of(name, settings)
     words = column.split(texts)
-    column.note_common(words.stems)
     kinds = [WORDS] if settings.textbook else [WORDS, PAIRS]
     letters = sum(map(len, texts))
     if not settings.textbook and letters < min(_SHORT_TEXT * len(texts), _MOST_LETTERS):
         kinds.append(LETTERS)
     counts_words = settings.textbook and settings.model == "bayes"
     scheme = settings.term_weights or ("counts" if counts_words else "tfidf")
-    return [fill(task, column, words, kind, scheme) for kind in kinds]
+    bags = [fill(task, column, words, kind, scheme) for kind in kinds]
+    counts = Counts(bags[0].matrix, bags[0].bag.vocabulary)
+    column.markers = find_markers(words.stems, counts, task.labels, task.weights, task.prior)
+    return bags
 
 
 def _reweights(task: Task) -> bool:
@@ -76,6 +79,5 @@ def _variants(task: Task, kind: str, beside_reweighted: bool) -> list[str]:
         return [task.settings.variant]
     if task.settings.textbook or kind == PAIRS:
         return ["multinomial"]
-    return ["multinomial"] * (not beside_reweighted) + ["complement"] * (
-        task.classes <= _FEW_CLASSES
-    )
+    variants = [] if beside_reweighted else ["multinomial"]
+    return [*variants, "complement"] if task.classes <= _FEW_CLASSES else variants

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.fingerprints import mixed
-from nearbayes.auto.tables.folds import Folds, Round
+from nearbayes.auto.folds import Folds, Round
 from nearbayes.auto.texts.bags import PAIRS, Filled, least_frequency
 from nearbayes.auto.texts.judging import TUNING_ROWS, fit_scale, rounds
 from nearbayes.auto.texts.margins import ALPHA, fit_margins
@@ -57,6 +57,7 @@ def reweighted_candidate(task: Task, folds: Folds, filled: Sequence[Filled]) -> 
     shares = np.array([_PAIR_SHARE if part.bag.kind == PAIRS else 1.0 for part in filled])
     shares /= np.linalg.norm(shares)
     matrix, columns = _side_by_side(filled, shares, _MOST_CELLS // task.classes)
+    lasting = np.concatenate([part.lasting[c] for part, c in zip(filled, columns, strict=True)])
     order = _order_by_content(task, matrix)
     evidence = np.empty((len(task.sample), task.classes), np.float32)
 
@@ -65,6 +66,7 @@ def reweighted_candidate(task: Task, folds: Folds, filled: Sequence[Filled]) -> 
         table = fit_margins(matrix, task.labels, task.classes, task.weights, rows)
         if turn is None:
             return table
+        table[~lasting] = 0
         evidence[turn.places] = matrix[task.sample[turn.places]] @ table
         return None
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.texts.bags import Bag, Filled
+from nearbayes.auto.texts.columns import TextColumn
 from nearbayes.auto.view import Clue, Reading, View
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import require
@@ -37,33 +38,33 @@ class TermView(View):
         return self.evidence(matrices), np.minimum(sum(known) / (self.enough * len(known)), 1)
 
     def telling(self, count: int) -> list[list[Clue]]:
-        """Each common word is judged as a text of its own."""
-        found: list[tuple[str, str]] = []
-        tables, supports = [], []
-        for column in dict.fromkeys(bag.column for bag in self.bags):
-            written = column.common.tolist()
-            words, blank = column.split([*written, ""]), column.split([""] * (len(written) + 1))
-            bags = [bag.weigh(words if bag.column is column else blank) for bag in self.bags]
-            evidence = self.evidence([weighted.matrix for weighted in bags])
-            tables.append(evidence[:-1] - evidence[-1])
-            supports.append(np.sqrt(np.log1p(column.occurrences)))
-            found += [(column.name, word) for word in written]
-        table = np.concatenate(tables)
-        table -= table.mean(axis=1, keepdims=True)
-        # A word that also marks another class marks this one less.
-        ranks = (2 * table - table.max(axis=1, keepdims=True)).T * np.concatenate(supports)
-        best = np.argsort(-ranks, axis=1, kind="stable")[:, :count]
-        return [
-            [Clue(*found[word], table[word]) for word in words if rank[word] > 1e-6]
-            for words, rank in zip(best, ranks, strict=True)
-        ]
+        """Those of each class's markers that, as texts of their own, speak for it."""
+        columns = list(dict.fromkeys(bag.column for bag in self.bags))
+        judged = [self._judge_markers(column) for column in columns]
+        telling = []
+        for label, lines in enumerate(zip(*(column.markers for column in columns), strict=True)):
+            ranked = [
+                (rank, place, Clue(columns[place].name, word, judged[place][word]))
+                for place, line in enumerate(lines)
+                for rank, word in enumerate(filter(None, line.split("\n")))
+                if judged[place][word][label] > 0
+            ]
+            telling.append([clue for *_, clue in sorted(ranked)[:count]])
+        return telling
+
+    def _judge_markers(self, column: TextColumn) -> dict[str, np.ndarray]:
+        texts = sorted({"", *"\n".join(column.markers).split("\n")})
+        words, blank = column.split(texts), column.split([""] * len(texts))
+        bags = [bag.weigh(words if bag.column is column else blank) for bag in self.bags]
+        evidence = self.evidence([weighted.matrix for weighted in bags])
+        evidence = evidence - evidence[0]
+        return dict(zip(texts, evidence - evidence.mean(axis=1, keepdims=True), strict=True))
 
     def check(self, schema: Schema, classes: int, rows: int) -> None:
-        require(
-            bool(self.bags) and all(isinstance(bag, Bag) for bag in self.bags), "a view's terms"
-        )
-        require(all(schema.kinds.get(b.column.name) == "text" for b in self.bags), "a text column")
-        require(0 < self.enough <= 1, "a view's familiarity")
+        require(bool(self.bags) and 0 < self.enough <= 1, "a view of terms")
+        for bag in self.bags:
+            require(schema.kinds.get(bag.column.name) == "text", "a text column")
+            require(len(bag.column.markers) == classes, "the classes' telling words")
 
 
 @dataclass(eq=False)

@@ -27,6 +27,10 @@ def with_values(matrix: Any, values: np.ndarray) -> Any:
     return canonical_matrix(matrix.indptr, matrix.indices, values, matrix.shape[1])
 
 
+def presence(matrix: Any) -> Any:
+    return with_values(matrix, np.ones_like(matrix.data))
+
+
 def frequencies(matrix: Any) -> np.ndarray:
     """In how many rows each term occurs."""
     counts = np.zeros(matrix.shape[1], np.int64)
