@@ -62,6 +62,15 @@ def test_a_view_that_adds_little_is_dropped():
     assert (fit_weights(*data, tolls=np.full(3, 0.01)).weights > 0).tolist() == [True, False, True]
 
 
+def test_a_view_is_kept_if_a_near_perfect_pool_needs_it_after_all():
+    labels = np.arange(400) % 2
+    evidence = np.zeros((2, 400, 2), np.float32)
+    evidence[0, np.arange(200), labels[:200]] = evidence[1, np.arange(200, 400), labels[200:]] = 80
+    fit = fit_weights(evidence, labels, np.ones(400), np.log([0.5, 0.5]), 0.2, tolls=np.ones(2))
+    assert fit.weights.all()
+    assert log_loss(fit.left_out, labels) < 1e-3
+
+
 def test_left_out_scores_match_refitting_without_the_fold():
     evidence, labels, weights, log_prior = noisy_views(800, 3, [1, 0.5, 0])
     rest = np.arange(800) % 8 != 0

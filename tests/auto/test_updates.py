@@ -60,12 +60,33 @@ def test_a_stream_sorted_by_label_is_sampled_evenly_and_counted_once(tickets, mo
 
 
 def test_a_tuned_stream_is_as_good_as_one_fit(tickets, monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.streaming.MOST_ROWS", 500)
-    (X, y), test = tickets(2000), tickets(1000, seed=1)
-    streamed = AutoClassifier("bayes").fit_batches(in_batches(X, y, 300))
-    whole = AutoClassifier("bayes").fit(X, y)
-    assert streamed.evaluate(*test).log_loss < whole.evaluate(*test).log_loss + 0.03
+    monkeypatch.setattr("nearbayes.auto.streaming.MOST_ROWS", 1500)
+    (X, y), test = tickets(12000), tickets(3000, seed=1)
+    streamed = AutoClassifier("bayes").fit_batches(in_batches(X, y, 2000))
+    fresh, summary = streamed.evaluate(*test), streamed.summary_
+    assert fresh.log_loss < AutoClassifier("bayes").fit(X, y).evaluate(*test).log_loss + 0.03
+    assert summary.interval[0] < fresh.accuracy < summary.interval[1]
+    assert summary.class_rows == np.unique(y, return_counts=True)[1].tolist()
     assert not streamed.holds_rows_
+
+
+def test_a_stream_that_repeats_itself_is_neither_flattered_nor_overconfident(tickets, monkeypatch):
+    monkeypatch.setattr("nearbayes.auto.streaming.MOST_ROWS", 3000)
+    (X, y), test = tickets(1500), tickets(3000, seed=1)
+    streamed = AutoClassifier("bayes").fit_batches(lambda: [(X, y)] * 12)
+    fresh = streamed.evaluate(*test)
+    assert streamed.summary_.rows == 18000
+    assert streamed.summary_.interval[0] < fresh.accuracy
+    assert fresh.calibration_error < 0.05
+
+
+def test_a_bad_batch_leaves_the_model_as_it_was(tickets):
+    X, y = tickets(200)
+    model = AutoClassifier("bayes").fit(X[:100], y[:100])
+    before = model.predict_proba(X)
+    with pytest.raises(InputError, match="amount"):
+        model.update_batches([(X[100:], y[100:]), (X.drop(columns="amount"), y)])
+    assert np.array_equal(model.predict_proba(X), before)
 
 
 def test_a_stream_that_cannot_be_read_twice_is_refused(tickets, monkeypatch):

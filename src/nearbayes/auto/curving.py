@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nearbayes.auto.view import Task
 from nearbayes.calibration import CalibrationMap, fit_calibration
 from nearbayes.calibration.scores import log_softmax
 
@@ -11,21 +10,21 @@ _FEWEST_ROWS = 1000  # for "auto" to try a curve
 
 
 def fit_curve(
-    task: Task, scores: np.ndarray, method: str
+    method: str, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, keys: np.ndarray
 ) -> tuple[str, CalibrationMap | None, np.ndarray]:
     """The method in force, its curve if it has one, and the sample's scores after it.
 
     With two classes the pool's bias makes it Platt's line as well, so "auto" tries only the
     isotonic curve. With more, a curve for each class has too few rows to beat the pool.
     """
-    labels, weights = task.labels[task.sample], task.weights[task.sample]
+    scores = scores.astype(np.float64, copy=False)
     if method == "none":
         return method, None, scores
-    worth_trying = task.classes == 2 and len(labels) >= _FEWEST_ROWS
+    worth_trying = scores.shape[1] == 2 and len(labels) >= _FEWEST_ROWS
     if method == "temperature" or not len(labels) or (method == "auto" and not worth_trying):
         return "temperature", None, scores
     chosen = "isotonic" if method == "auto" else method
-    folds, curved = task.folds(_FOLDS)[task.sample], np.empty_like(scores)
+    folds, curved = keys % np.uint64(_FOLDS), np.empty_like(scores)
     for held in (folds == fold for fold in np.unique(folds)):
         curve = fit_calibration(chosen, scores[~held], labels[~held], weights[~held])
         curved[held] = curve.log_probabilities(scores[held])

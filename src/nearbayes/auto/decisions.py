@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.options import Options
 from nearbayes.auto.summary import Threshold
 from nearbayes.errors import InputError
 
@@ -33,6 +34,20 @@ def class_place(classes: np.ndarray, label: Any) -> int:
         shown = ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
         raise InputError(f"The positive class {label!r} is not a label. Choose from {shown}.")
     return labels.index(label)
+
+
+def threshold_for(
+    options: Options,
+    classes: np.ndarray,
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+) -> Threshold | None:
+    if options.precision is None:
+        return None
+    place = class_place(classes, options.positive)
+    label, scores = classes.tolist()[place], probabilities[:, place]
+    return pick_threshold(label, options.precision, scores, labels == place, weights)
 
 
 def pick_threshold(

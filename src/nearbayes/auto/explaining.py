@@ -4,10 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from nearbayes.auto.decisions import choose
 from nearbayes.auto.explanation import Explanation, Neighbour, Overview, Part, Profile
-from nearbayes.auto.pooled import Pool
-from nearbayes.auto.summary import Threshold
+from nearbayes.auto.model import Model
 from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Clue, Reading
 from nearbayes.calibration.scores import log_softmax
@@ -17,18 +15,12 @@ _ROUNDING = 1e-4  # views may add their clues up in float32
 _KINDS = {"identical training rows": "neighbours", "balanced classes": "prior"}
 
 
-def explain_row(
-    pool: Pool,
-    schema: Schema,
-    classes: np.ndarray,
-    threshold: Threshold | None,
-    reading: Reading,
-    neighbours: list[Neighbour],
-) -> Explanation:
+def explain_row(model: Model, reading: Reading, neighbours: int) -> Explanation:
+    pool, schema = model.pool, model.schema
     stages = list(pool.stages(reading))
     logs = log_softmax(stages[-1][1])[0]
     probabilities = np.exp(logs)
-    winner = choose(probabilities[None], classes, threshold)[0]
+    winner = model.choose(probabilities[None])[0]
     second = np.where(np.arange(len(logs)) == winner, -np.inf, logs).argmax()
 
     def odds(scores: np.ndarray) -> float:
@@ -58,7 +50,7 @@ def explain_row(
 
     ranked = sorted((Part(*key, share) for key, share in shares.items() if share), key=_size)
     known = [1.0 if o.familiarity is None else float(o.familiarity[0]) for o in opinions]
-    labels = classes.tolist()
+    labels = model.classes.tolist()
     return Explanation(
         prediction=labels[winner],
         probability=float(probabilities[winner]),
@@ -68,7 +60,7 @@ def explain_row(
         log_odds=odds(logs),
         familiarity=max(known, default=0.0),
         parts=[Part("prior", "", "class shares in training", odds(pool.log_prior)), *ranked],
-        neighbours=neighbours,
+        neighbours=_nearest_rows(model, reading, neighbours),
     )
 
 
@@ -81,24 +73,24 @@ def _kind(schema: Schema, clue: Clue) -> str:
     return "word" if kind == "text" else "value"
 
 
-def nearest_rows(
-    pool: Pool, schema: Schema, classes: np.ndarray, held: Examples, reading: Reading, count: int
-) -> list[Neighbour]:
-    view = pool.first("knn")
-    if view is None or not count or (voters := view.voters(reading)) is None:
+def _nearest_rows(model: Model, reading: Reading, count: int) -> list[Neighbour]:
+    view, held = model.pool.first("knn"), model.memory
+    if not (count and view and isinstance(held, Examples) and (voters := view.voters(reading))):
         return []
-    labels, neighbours = classes.tolist(), []
+    labels = model.classes.tolist()
+    neighbours: list[Neighbour] = []
     for row, distance, vote in zip(voters.rows, voters.distances, voters.votes, strict=True):
         if row >= 0 and len(neighbours) < count:
             first = (held.places == row).argmax()
             number, label = int(held.origins[first]), labels[held.labels[first]]
-            values = schema.values(held.batch, int(row))
+            values = model.schema.values(held.batch, int(row))
             neighbours.append(Neighbour(number, values, label, float(distance), float(vote)))
     return neighbours
 
 
-def overview(pool: Pool, schema: Schema, classes: np.ndarray, count: int) -> Overview:
+def overview(model: Model, count: int) -> Overview:
     """Each column speaks through the heaviest view that has something to say of it."""
+    pool, schema, classes = model.pool, model.schema, model.classes
     profiles: list[list[Part]] = [[] for _ in classes]
     heard: set[str] = set()
     for view in pool.views:

@@ -76,30 +76,38 @@ class Quadratic:
             self.hessian + sign * other.hessian,
         )
 
-    def lowest(self, tolls: np.ndarray | None = None) -> tuple[np.ndarray, float]:
-        """The minimum over non-negative weights, and how far below `loss` it lies.
-
-        With `tolls`, each weight that saves less loss than its toll is set to zero.
-        """
-        parts, hessian = self.parts, self.hessian
-        # The biases are free, so solve them away and leave a small problem in the weights.
-        across = hessian[parts:, :parts]
-        solved = np.linalg.solve(hessian[parts:, parts:], np.c_[across, self.gradient[parts:]])
-        curvature = hessian[:parts, :parts] - across.T @ solved[:, :-1]
-        pull = curvature @ self.point[:parts] - self.gradient[:parts] + across.T @ solved[:, -1]
-        allowed = np.ones(parts, bool) if tolls is None else np.isfinite(tolls)
+    def lowest(self, allowed: np.ndarray) -> tuple[np.ndarray, float]:
+        """The minimum over non-negative weights, and how far below `loss` it lies."""
+        curvature, pull, solved = self._without_biases()
         weights = _non_negative(curvature, pull, allowed)
-        while tolls is not None and len(kept := np.flatnonzero(weights)) > 1:
-            saved = weights[kept] ** 2 / (2 * np.linalg.inv(curvature[kept][:, kept]).diagonal())
-            worth = saved / np.maximum(tolls[kept], 1e-300)
+        step = weights - self.point[: self.parts]
+        shift = -solved[:, -1] - solved[:, :-1] @ step
+        step = np.concatenate([step, shift])
+        point = np.concatenate([weights, self.point[self.parts :] + shift])
+        return point, float(-step @ (self.gradient + self.hessian @ step / 2))
+
+    def spare(self, tolls: np.ndarray) -> list[int]:
+        """The parts that save less loss than their tolls, in the order to drop them."""
+        curvature, pull, _ = self._without_biases()
+        allowed, spare = np.ones(self.parts, bool), []
+        while len(kept := np.flatnonzero(weights := _non_negative(curvature, pull, allowed))) > 1:
+            variances = np.linalg.pinv(curvature[kept][:, kept], hermitian=True).diagonal()
+            worth = weights[kept] ** 2 / np.maximum(2 * variances * tolls[kept], 1e-300)
             if worth.min() >= 1:
                 break
-            allowed[kept[worth.argmin()]] = False
-            weights = _non_negative(curvature, pull, allowed)
-        step = weights - self.point[:parts]
-        step = np.r_[step, -solved[:, -1] - solved[:, :-1] @ step]
-        point = np.r_[weights, self.point[parts:] + step[parts:]]
-        return point, float(-step @ (self.gradient + hessian @ step / 2))
+            spare.append(int(kept[worth.argmin()]))
+            allowed[spare] = False
+        return spare
+
+    def _without_biases(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The biases are free, so solve them away and leave a small problem in the weights."""
+        parts, hessian = self.parts, self.hessian
+        across = hessian[parts:, :parts]
+        sides = np.column_stack([across, self.gradient[parts:]])
+        solved = np.linalg.solve(hessian[parts:, parts:], sides)
+        curvature = hessian[:parts, :parts] - across.T @ solved[:, :-1]
+        pull = curvature @ self.point[:parts] - self.gradient[:parts] + across.T @ solved[:, -1]
+        return curvature, pull, solved
 
 
 def _non_negative(curvature: np.ndarray, pull: np.ndarray, allowed: np.ndarray) -> np.ndarray:

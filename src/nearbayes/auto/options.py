@@ -1,11 +1,12 @@
 """Checks of AutoClassifier's parameters."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
 from nearbayes.auto.view import Settings
 from nearbayes.errors import InputError
+from nearbayes.features.columns import Schema
 
 CHOICES: dict[str, tuple[str | None, ...]] = {
     "model": ("auto", "knn", "bayes"),
@@ -33,7 +34,20 @@ def check_number(name: str, value: Any) -> None:
         raise InputError(f"{name} is {value!r}. Give {wanted}.")
 
 
-def checked_settings(options: dict[str, Any]) -> Settings:
+@dataclass(frozen=True)
+class Options:
+    settings: Settings  # the part that the views see
+    calibration: str
+    balanced: bool
+    positive: Any
+    precision: float | None
+    columns: tuple[Any, Any, Any]  # kinds, use, ignore
+
+    def schema(self, X: Any) -> Schema:
+        return Schema.infer(X, *self.columns)
+
+
+def checked_options(options: dict[str, Any]) -> Options:
     for name, choices in CHOICES.items():
         if options[name] not in choices:
             listed = ", ".join(filter(None, choices))
@@ -49,7 +63,14 @@ def checked_settings(options: dict[str, Any]) -> Settings:
                 raise InputError(
                     f"{name} has no effect on a {model} model. Drop it, or use {family} or auto."
                 )
-    fixed = {field.name: options.get(field.name) for field in fields(Settings)}
+    fixed: dict[str, Any] = {field.name: options.get(field.name) for field in fields(Settings)}
     fixed["embed"] = fixed["embed"] and str(fixed["embed"])
     fixed["textbook"] = model != "auto" and options["calibration"] == "none"
-    return Settings(**fixed)  # type: ignore[arg-type]
+    return Options(
+        Settings(**fixed),
+        options["calibration"],
+        bool(options["balanced"]),
+        options["positive"],
+        options["precision"],
+        (options["kinds"], options["use"], options["ignore"]),
+    )

@@ -2,7 +2,7 @@
 
 The loss is convex, so a few Newton steps reach its minimum. Each pass over the rows keeps one
 quadratic model per fold. Taking a fold's model away and solving again gives the fit without that
-fold, choice of parts included, so cross-validation costs no further pass.
+fold, which parts get no weight included, so cross-validation costs no further pass.
 """
 
 from collections.abc import Callable, Sequence
@@ -51,22 +51,26 @@ class _Problem:
         return point
 
     def descend(
-        self, point: np.ndarray, folds: Sequence[Block], tolls: np.ndarray | None = None
+        self, point: np.ndarray, folds: Sequence[Block], allowed: np.ndarray
     ) -> tuple[np.ndarray, list[Quadratic]]:
         """The minimum, and the models at the last point before it."""
         models = self.models(point, folds)
         for _ in range(_MOST_STEPS):
             here = reduce(Quadratic.plus, models)
-            point, gain = here.lowest(tolls)
+            point, gain = here.lowest(allowed)
             # Convergence is quadratic, so a step this small lands on the minimum unchecked.
-            if gain < 1e-3 + 2e-4 * here.loss:
+            if gain < (enough := 1e-3 + 2e-4 * here.loss):
                 break
-            for _ in range(_MOST_STEPS):
-                models = self.models(point, folds)
-                if sum(model.loss for model in models) <= here.loss:
-                    break
-                point = here.point + (point - here.point) / 3
+            while not _loss(trial := self.models(point, folds)) < here.loss:
+                point, gain = here.point + (point - here.point) / 4, gain / 4
+                if not gain > enough / 100:  # what is left is lost in rounding
+                    return here.point, models
+            models = trial
         return point, models
+
+
+def _loss(models: list[Quadratic]) -> float:
+    return sum(model.loss for model in models)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Fit:
     _log_prior: np.ndarray
     _folds: list[np.ndarray]
     _models: list[Quadratic]
-    _tolls: np.ndarray | None
+    _allowed: np.ndarray
 
     @cached_property
     def left_out(self) -> np.ndarray:
@@ -86,7 +90,7 @@ class Fit:
         scores = np.empty((count, classes), np.float32)
         whole = reduce(Quadratic.plus, self._models)
         for rows, model in zip(self._folds, self._models, strict=False):
-            point = whole.plus(model, -1).lowest(self._tolls)[0].astype(np.float32)
+            point = whole.plus(model, -1).lowest(self._allowed)[0].astype(np.float32)
             block = np.empty((len(rows), classes), np.float32)
             block[:] = self._log_prior + (point[parts:] if len(point) > parts else 0)
             for part in np.flatnonzero(point[:parts]):
@@ -125,14 +129,21 @@ def fit_weights(
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
     blocks = _each(lambda rows: Block.of(evidence, labels, weights, rows), members, evidence.size)
     point = problem.start(blocks[0]) if blocks else centre
+    allowed = np.ones(parts, bool)
     if len(blocks) > 1 and count >= _WARM_START_ROWS:
-        point, _ = problem.descend(point, blocks[:1])
-    point, models = problem.descend(point, blocks)
+        point, _ = problem.descend(point, blocks[:1], allowed)
+    point, models = problem.descend(point, blocks, allowed)
     if tolls is not None:
         # The floor lets a model that is already near perfect drop its spare parts.
-        tolls = tolls * max(sum(model.loss for model in models), 0.02 * weights.sum())
-        pruned, _ = reduce(Quadratic.plus, models).lowest(tolls)
-        if np.count_nonzero(pruned[:parts]) < np.count_nonzero(point[:parts]):
-            point, _ = problem.descend(pruned, blocks, np.where(pruned[:parts] > 0, 0.0, np.inf))
+        tolls = tolls * max(_loss(models), 0.02 * weights.sum())
+        whole = reduce(Quadratic.plus, models)
+        spare = whole.spare(tolls)
+        while spare:  # the quadratic model only proposes: far from its point it can be wrong
+            fewer = ~np.isin(np.arange(parts), spare)
+            pruned, checked = problem.descend(whole.lowest(fewer)[0], blocks, fewer)
+            if _loss(checked) < whole.loss + 2 * tolls[spare].sum():
+                point, models, allowed = pruned, checked, fewer
+                break
+            spare = spare[: len(spare) // 2]
     biases = point[parts:] if len(point) > parts else np.zeros(classes)
-    return Fit(point[:parts], biases, evidence, log_prior, members, models, tolls)
+    return Fit(point[:parts], biases, evidence, log_prior, members, models, allowed)

@@ -14,6 +14,8 @@ from nearbayes.features.columns import Schema
 from nearbayes.features.inputs import encode_labels
 from nearbayes.files.table import Table
 
+Batches = Iterable[tuple[Any, Any]]  # of X and y
+
 MOST_ROWS = 100_000
 _MOST_VALUES = 10_000_000  # letters and numbers; tuning takes some tens of bytes for each
 _ROWS_OF_EACH_CLASS = 3  # always sampled, so that a rare class is there to be tuned
@@ -56,7 +58,7 @@ class Sample:
     places: np.ndarray  # in the stream, ascending
     stream_rows: int
 
-    def rest(self, batches: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, np.ndarray]]:
+    def rest(self, batches: Batches) -> Iterator[tuple[Any, np.ndarray]]:
         """The same stream again, without the sample's rows."""
         start = 0
         for X, y in batches:
@@ -72,7 +74,7 @@ class Sample:
             )
 
 
-def draw_sample(batches: Iterable[tuple[Any, Any]]) -> Sample:
+def draw_sample(batches: Batches) -> Sample:
     """Keep the rows with the lowest random tickets: a uniform sample, however they are sorted."""
     random = np.random.default_rng(0)
     pieces: list[tuple[Any, np.ndarray, np.ndarray, np.ndarray]] = []  # X, y, places, tickets

@@ -148,7 +148,11 @@ def _unscorable(labels: np.ndarray, units: np.ndarray, classes: int) -> np.ndarr
     return np.bincount(labels[units != some_unit[labels]], minlength=classes) == 0
 
 
+def sample_size(classes: int) -> int:
+    return max(min(MOST_SAMPLE_ROWS, MOST_SAMPLE_CELLS // classes), 500)
+
+
 def _sample(keys: np.ndarray, eligible: np.ndarray, classes: int) -> np.ndarray:
     rows = np.flatnonzero(eligible)
-    size = max(min(MOST_SAMPLE_ROWS, MOST_SAMPLE_CELLS // classes), 500)
+    size = sample_size(classes)
     return rows if len(rows) <= size else np.sort(rows[np.argpartition(keys[rows], size)[:size]])

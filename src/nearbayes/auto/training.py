@@ -90,7 +90,8 @@ def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
         family: replace(pool, views=[views[place]], weights=np.array([solo.weight]), bias=0 * bias)
         for (family, solo), place in zip(best.items(), leaders, strict=True)
     }
-    calibration, curve, scores = fit_curve(task, scores, calibration)
+    rows = task.labels[task.sample], task.weights[task.sample], task.keys[task.sample]
+    calibration, curve, scores = fit_curve(calibration, scores, *rows)
     pool = replace(pool, calibration=curve)
     scores = log_softmax(scores)
     probabilities, at_chance = np.exp(scores), wary and _at_chance(task, scores)
@@ -153,4 +154,4 @@ def _fit_pool(
         folds=task.folds(FOLDS)[task.sample],
         tolls=_TOLL * (1 + costs / costs.mean()) / 2,
     )
-    return fit.weights, fit.bias, fit.left_out.astype(np.float64)
+    return fit.weights, fit.bias, fit.left_out

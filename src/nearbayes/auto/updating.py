@@ -1,21 +1,28 @@
 """Add rows to a fitted model."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.fingerprints import hash_names, mixed
-from nearbayes.auto.pooled import Pool
+from nearbayes.auto.fingerprints import row_hashes
+from nearbayes.auto.fitting import group_hashes, learn
+from nearbayes.auto.model import Model
+from nearbayes.auto.options import Options
 from nearbayes.auto.shown import Section, Shown
-from nearbayes.auto.summary import Summary
+from nearbayes.auto.sketch import labelled
+from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Lesson
+from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
-from nearbayes.files.stored import Stored, require
+from nearbayes.features.inputs import encode_labels, grow_classes
 
-SKETCH_SIZE = 2**16
-STALE = "Rows were added since training. The settings and the estimates date from training."
+_STALE = "Rows were added since training. The settings and the estimates date from training."
+NO_ROWS = "There are no labelled rows to add. Give at least one."
 
 
 @dataclass(frozen=True)
@@ -30,83 +37,104 @@ class Update(Shown):
         return [(f"Added {self.rows:,} rows", ("Notes",), [(note,) for note in self.notes])]
 
 
-def labelled_hashes(hashes: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return mixed(hashes, hash_names(classes.tolist())[labels])
+@dataclass(frozen=True)
+class Addition:
+    """New rows, under a schema and classes that have grown to hold them."""
+
+    lesson: Lesson
+    classes: np.ndarray
+    hashes: np.ndarray
+
+    @classmethod
+    def to(cls, model: Model, X: Any, y: Any) -> Addition:
+        schema, category_places = model.schema.extended(X)
+        batch = schema.read(X)
+        found, labels = encode_labels(y, len(batch))
+        classes, class_places, places = grow_classes(model.classes, found)
+        weights = np.full(len(batch), 1 / model.row_weight)
+        growth = len(classes), class_places, category_places, schema
+        lesson = Lesson(batch, places[labels], weights, *growth)
+        return cls(lesson, classes, labelled(row_hashes(schema, batch), found, labels))
+
+    def repeated(self, times: np.ndarray) -> Addition:
+        """Each row so many times, which may be none."""
+        old, rows = self.lesson, np.flatnonzero(times)
+        batch = old.batch if len(rows) == len(times) else old.batch.take(rows)
+        growth = old.classes, old.class_places, old.category_places, old.schema
+        lesson = Lesson(batch, old.labels[rows], (old.weights * times)[rows], *growth)
+        return Addition(lesson, self.classes, self.hashes[rows])
 
 
-@dataclass(frozen=True, eq=False)
-class Sketch(Stored):
-    """The lowest hashes of the rows seen so far: all of them, or a uniform sample."""
-
-    hashes: np.ndarray  # ascending
-    share: float = 1.0  # of the range of hashes that they cover
-
-    def plus(self, hashes: np.ndarray, size: int = SKETCH_SIZE) -> "Sketch":
-        if self.share < 1:
-            hashes = hashes[hashes < self.hashes[-1]]
-        hashes = np.union1d(self.hashes, hashes)
-        if len(hashes) <= size:
-            return Sketch(hashes, self.share)
-        return Sketch(hashes[:size].copy(), float(hashes[size]) / 2.0**64)
-
-    def seen(self, hashes: np.ndarray) -> float:
-        places = self.hashes[:-1].searchsorted(hashes)
-        return np.count_nonzero(self.hashes[places] == hashes) / self.share
-
-    def _loaded(self) -> None:
-        shaped = self.hashes.ndim == 1 and self.hashes.dtype == np.uint64 and len(self.hashes) > 0
-        require(shaped and 0 < self.share <= 1, "the hashes of the rows seen")
-
-
-def sketch_of(hashes: np.ndarray, size: int = SKETCH_SIZE) -> Sketch:
-    return Sketch(np.zeros(0, np.uint64)).plus(hashes, size)
-
-
-def report(rows: int, seen: float, exact: bool, new: list[Any], retuned: bool) -> Update:
-    seen = min(round(seen), rows)
-    notes = [] if retuned else [STALE]
-    if seen:
-        fate = "They count as copies." if retuned else "They were counted again."
-        about = "" if exact else "about "
-        notes.append(f"Rows that the model has already seen: {about}{seen:,} of {rows:,}. {fate}")
-    return Update(rows, seen, new, retuned, notes)
-
-
-def joined(held: Examples, lesson: Lesson, groups: np.ndarray | None) -> Examples:
-    """The held rows and then the new ones. Where only one side has groups, a row is its own."""
+def retune(
+    model: Model, held: Examples, options: Options, X: Any, y: Any, groups: Any
+) -> tuple[Model, LeftOut, Update]:
+    """Where only the old rows or only the new have groups, each of the others is its own."""
+    if not len(y):
+        raise InputError(NO_ROWS)
+    added = Addition.to(model, X, y)
+    lesson, rows = added.lesson, len(added.hashes)
     batch = Batch.join([held.every_row().recoded(lesson.category_places), lesson.batch])
-    labels = np.r_[lesson.class_places[held.labels], lesson.labels]
+    labels = np.concatenate([lesson.class_places[held.labels], lesson.labels])
+    groups = group_hashes(groups, rows)
     if held.groups is not None or groups is not None:
         own = np.split(np.arange(len(batch), dtype=np.uint64), [len(held.labels)])
         sides = zip((held.groups, groups), own, strict=True)
         groups = np.concatenate([own if given is None else given for given, own in sides])
-    return Examples.of(batch, labels, np.r_[held.weights, lesson.weights], groups)
+    examples = Examples.of(batch, labels, np.append(held.weights, np.ones(rows)), groups)
+    seen = model.sketch(whole=True).seen(added.hashes)
+    grown, left_out = learn(options, lesson.schema, added.classes, examples, np.arange(len(batch)))
+    return grown, left_out, _report(model, grown, rows, seen, exact=True)
 
 
-def _placed(values: Any, lesson: Lesson, fill: Any) -> np.ndarray:
-    grown = np.full(lesson.classes, fill)
-    grown[lesson.class_places] = values
-    return grown
+def count_batches(old: Model, batches: Iterable[tuple[Any, Any]]) -> tuple[Model, Update]:
+    model, known, rows, seen = old, old.sketch(), 0, 0.0
+    for X, y in batches:
+        added = Addition.to(model, X, y)
+        model = count(model, added)
+        rows, seen = rows + len(added.hashes), seen + known.seen(added.hashes)
+    if not rows:
+        raise InputError(NO_ROWS)
+    summary = replace(model.summary, notes=list(dict.fromkeys([*model.summary.notes, _STALE])))
+    return replace(model, summary=summary), _report(old, model, rows, seen, known.share == 1)
 
 
-def counted(pool: Pool, summary: Summary, lesson: Lesson, classes: np.ndarray) -> Any:
-    """The pool and its summary, after the views have counted the lesson's rows."""
+def count(model: Model, added: Addition) -> Model:
+    """The views count in place, so the model that came in is spent."""
+    lesson, pool, summary = added.lesson, model.pool, model.summary
+    if not len(lesson.labels):
+        return model
+
+    def placed(values: Any, fill: Any) -> np.ndarray:
+        grown = np.full(lesson.classes, fill)
+        grown[lesson.class_places] = values
+        return grown
+
     for view in pool.views:
         view.add(lesson)
-    added = np.bincount(lesson.labels, lesson.weights, lesson.classes)
-    # A calibration curve knows only the old classes; the weights still calibrate.
-    curve = pool.calibration if lesson.classes == len(pool.bias) else None
-    rows = _placed(summary.class_rows, lesson, 0) + np.bincount(lesson.labels, None, lesson.classes)
-    return replace(
-        pool,
-        bias=_placed(pool.bias, lesson, 0.0),
-        class_weights=_placed(pool.class_weights, lesson, 0.0) + added,
-        calibration=curve,
-    ), replace(
+    weights = np.bincount(lesson.labels, lesson.weights, lesson.classes)
+    rows = placed(summary.class_rows, 0) + np.rint(weights * model.row_weight).astype(np.int64)
+    if pool.calibration is not None and lesson.classes > len(model.classes):
+        # The curves know only the old classes; the weights still calibrate.
+        pool, summary = replace(pool, calibration=None), replace(summary, calibration="temperature")
+    class_weights = placed(pool.class_weights, 0.0) + weights
+    pool = replace(pool, bias=placed(pool.bias, 0.0), class_weights=class_weights)
+    leader = replace(model.leaders["bayes"], bias=0 * pool.bias, class_weights=class_weights)
+    summary = replace(
         summary,
         rows=int(rows.sum()),
-        classes=classes.tolist(),
+        classes=added.classes.tolist(),
         class_rows=rows.tolist(),
-        class_recall=_placed(summary.class_recall, lesson, None).tolist(),
-        calibration=summary.calibration if curve is pool.calibration else "temperature",
+        class_recall=placed(summary.class_recall, None).tolist(),
     )
+    memory, leaders = model.sketch().plus(added.hashes), {"bayes": leader}
+    return Model(lesson.schema, added.classes, summary, pool, leaders, memory, model.row_weight)
+
+
+def _report(old: Model, new: Model, rows: int, seen: float, exact: bool) -> Update:
+    retuned, seen = isinstance(old.memory, Examples), min(round(seen), rows)
+    notes = [] if retuned else [_STALE]
+    if seen:
+        fate = "They count as copies." if retuned else "They were counted again."
+        about = "" if exact else "about "
+        notes.append(f"Rows that the model has already seen: {about}{seen:,} of {rows:,}. {fate}")
+    return Update(rows, seen, np.setdiff1d(new.classes, old.classes).tolist(), retuned, notes)

@@ -1,0 +1,84 @@
+"""Everything that training leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearbayes.auto.decisions import choose
+from nearbayes.auto.fingerprints import row_hashes, row_size
+from nearbayes.auto.pooled import Pool
+from nearbayes.auto.sketch import Sketch, labelled
+from nearbayes.auto.summary import Summary
+from nearbayes.auto.task import Examples
+from nearbayes.auto.view import Reading
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Batch, Schema
+from nearbayes.files.stored import Stored, require
+
+_VALUES_AT_ONCE = 4_000_000  # letters, numbers and class scores in one block of predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Model(Stored):
+    schema: Schema
+    classes: np.ndarray
+    summary: Summary
+    pool: Pool
+    leaders: dict[str, Pool]  # the best view of each family, on its own
+    memory: Examples | Sketch  # the rows if a KNN view votes with them, or else their hashes
+    row_weight: float  # the user's weight that the views count as 1
+
+    def readings(self, batch: Batch) -> Iterator[Reading]:
+        """The batch in blocks, so that neither features nor scores grow with it."""
+        size = 1
+        if len(batch) > 1:
+            size += int(_VALUES_AT_ONCE / (row_size(batch) + 4 * len(self.classes)))
+        for start in range(0, len(batch), size):
+            yield Reading(batch if len(batch) <= size else batch.take(slice(start, start + size)))
+
+    def log_probabilities(self, batch: Batch) -> np.ndarray:
+        scores, start = np.empty((len(batch), len(self.classes))), 0
+        for reading in self.readings(batch):
+            scores[start : start + len(reading.batch)] = self.pool.log_probabilities(reading)
+            start += len(reading.batch)
+        return scores
+
+    def choose(self, probabilities: np.ndarray) -> np.ndarray:
+        return choose(probabilities, self.classes, self.summary.threshold)
+
+    def sketch(self, whole: bool = False) -> Sketch:
+        if isinstance(held := self.memory, Sketch):
+            return held
+        hashes = labelled(
+            row_hashes(self.schema, held.batch)[held.places], self.classes, held.labels
+        )
+        return Sketch.of(hashes, len(hashes)) if whole else Sketch.of(hashes)
+
+    def alone(self, family: str) -> Model:
+        if family not in self.leaders:
+            raise InputError(
+                f"This model has no {family!r} view, only {' and '.join(self.leaders)}."
+            )
+        return replace(
+            self,
+            summary=replace(self.summary, threshold=None),
+            pool=self.leaders[family],
+            leaders={family: self.leaders[family]},
+            memory=self.sketch() if family == "bayes" else self.memory,
+        )
+
+    def _loaded(self) -> None:
+        pools, held = [self.pool, *self.leaders.values()], self.memory
+        require(isinstance(self.schema, Schema) and isinstance(self.summary, Summary), "the model")
+        require(all(pool.bias.shape == self.classes.shape for pool in pools), "the classes")
+        require(isinstance(held, Examples | Sketch) and self.row_weight > 0, "the training rows")
+        rows = 0
+        if isinstance(held, Examples):
+            self.schema.check(held.batch)
+            require(held.labels.max() < len(self.classes), "the stored rows' labels")
+            rows = len(held.batch)
+        for view in {id(view): view for pool in pools for view in pool.views}.values():
+            view.check(self.schema, len(self.classes), rows)
