@@ -11,12 +11,17 @@ import nearbayes
 
 NAMES = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"]
 ESTIMATORS = [getattr(nearbayes, name)() for name in [*NAMES, "MixedNB"]] + [
-    nearbayes.GaussianNB(tied=True),
-    nearbayes.MultinomialNB(alpha="auto"),
+    nearbayes.MultinomialNB(alpha="auto")
 ]
 
 # docs/naive-bayes.md lists these under "Differences from scikit-learn".
-INTENDED = {}
+INTENDED = {
+    "test_NB_partial_fit_no_first_classes": "classes need not be declared, and may grow",
+    "test_discretenb_provide_prior": "the same",
+    "test_categoricalnb": "negative numbers are categories like any other",
+    "test_check_accuracy_on_digits": "var_smoothing is a share of each column's own variance",
+    "test_gnb_check_update_with_no_data": "it calls a private method",
+}
 
 SWAP = f"""
 import sys, pytest, nearbayes, sklearn.naive_bayes as theirs

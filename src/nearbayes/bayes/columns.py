@@ -10,8 +10,6 @@ from nearbayes.errors import InputError
 from nearbayes.features.columns.source import as_source
 from nearbayes.features.inputs import check_names, check_rows
 
-_FEW_ROWS = 16
-
 
 class Columns:
     """A matrix, or a list of columns. `numbers` is the matrix if it is numeric, else None."""
@@ -21,6 +19,7 @@ class Columns:
         self.shape = cells.shape if isinstance(cells, np.ndarray) else (len(cells[0]), len(cells))
         numeric = isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"
         self.numbers: Any = cells if numeric else None
+        self.categorical: Sequence[int] = ()  # the columns that a frame itself calls so
         self.names = names if len(names) else range(self.shape[1])
 
     def __getitem__(self, j: int) -> np.ndarray:
@@ -62,13 +61,16 @@ def read_columns(estimator: Any, X: Any, *, reset: bool) -> Columns:
         source = as_source(X)
         if source.matrix is None and source.rows and source.names:
             check_names(estimator, source.names, named=source.named, reset=reset)
-            if source.rows <= _FEW_ROWS and hasattr(X, "iloc") and X.ndim == 2:
-                return Columns(X.to_numpy(object), source.names)  # pandas is slow by the column
             cells = [_as_array(source.cells(j)) for j in range(len(source.names))]
-            return Columns(cells, source.names if source.named else ())
-        X = X if source.matrix is None else source.matrix
+            columns = Columns(cells, source.names if source.named else ())
+            if reset and hasattr(X, "columns"):
+                types = enumerate(getattr(X, "dtypes", ()))
+                columns.categorical = [j for j, dtype in types if str(dtype) == "category"]
+            return columns
+        X = X if source.matrix is None or source.named else source.matrix
     rows = check_rows(estimator, X, reset=reset, dtypes=None, values="unchecked")
-    return Columns(rows if isinstance(rows, np.ndarray) else rows.toarray())
+    names = estimator.__dict__.get("feature_names_in_", ())
+    return Columns(rows if isinstance(rows, np.ndarray) else rows.toarray(), names)
 
 
 def _as_array(cells: Any) -> np.ndarray:

@@ -101,7 +101,7 @@ def _by_column(setting: Any, names: Sequence[Any], what: str) -> dict[int, Any]:
     if isinstance(setting, str | int | np.integer):
         return dict.fromkeys(range(len(names)), setting)
     if not isinstance(setting, Mapping):
-        if not np.iterable(setting) or len(setting) != len(names):
+        if not isinstance(setting, list | tuple | np.ndarray) or len(setting) != len(names):
             raise InputError(f"{what} needs an entry for each of the {len(names)} columns.")
         setting = dict(enumerate(setting))
     places = {j: j for j in range(len(names))} | {name: j for j, name in enumerate(names)}
@@ -120,6 +120,8 @@ def _kind(X: Columns, j: int, used: Any, asked: str | None) -> str:
     strings = [cell for cell in cells if isinstance(cell, str)]
     if asked is not None:
         return "text" if asked == "multinomial" and strings else asked
+    if j in X.categorical:
+        return "categorical"
     if strings:
         distinct = set(strings)
         words = sum(len(text.split()) + len(text) / 30 for text in distinct) / len(distinct)

@@ -10,6 +10,7 @@ from nearbayes.bayes.smoothing import left
 from nearbayes.calibration import Temperature
 
 ALPHAS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0)
+_UNTEMPERED = Temperature(reach=1e300, temperature=1.0)
 _PULL = 0.1  # toward alpha = 1, where few rows cannot tell the others apart
 
 
@@ -40,7 +41,8 @@ def choose_alpha(
     """The alpha whose left-out scores have the least log loss at their best temperature.
 
     Raw log loss would favour whichever alpha best blurs the overconfidence of Naive Bayes, at a
-    cost in accuracy. A row of weight 3 is three rows, of which one is left out.
+    cost in accuracy, so it only settles close calls. A row of weight 3 is three rows, of which
+    one is left out.
     """
     likelihood = posterior.likelihood
     n_classes = len(likelihood.class_count)
@@ -55,6 +57,7 @@ def choose_alpha(
     labels, weights = labels[rows], weights[rows] / leaving[rows].max()
     costs = _PULL * np.log(ALPHAS) ** 2
     for place, scores in enumerate(posterior.left_out(likelihood.read(X), absence, ALPHAS)):
-        logs = Temperature.fit(scores, labels, weights).log_probabilities(scores)
-        costs[place] -= weights @ logs[np.arange(len(rows)), labels]
+        tempered = Temperature.fit(scores, labels, weights)
+        best, raw = (weights @ m.losses(scores, labels) for m in (tempered, _UNTEMPERED))
+        costs[place] += best**0.9 * raw**0.1
     return ALPHAS[costs.argmin()]

@@ -13,6 +13,7 @@ from nearbayes.features.inputs import check_weights, group_codes, label_codes, r
 from nearbayes.files.stored import Stored, require
 
 _MOST_SCORES = 4_000_000
+_BLOCK_SCORES = 2**18
 
 
 class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored):
@@ -37,7 +38,7 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored):
                 "classifier; in a Pipeline, wrap the last step."
             )
         model = clone(self.estimator).fit(X, y, sample_weight=sample_weight)
-        labels = label_codes(model.classes_, np.ravel(y) if np.ndim(y) == 2 else y)
+        labels = label_codes(model.classes_, y)
         weights = check_weights(sample_weight, len(labels))
         weights = np.ones(len(labels)) if weights is None else weights
         rows = _usable_rows(labels, weights, group_codes(groups, len(labels)))
@@ -64,8 +65,15 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored):
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(best)
+        """In blocks, so that memory does not grow as rows x classes."""
+        require_fitted(self, "estimator_")
+        step, blocks = max(_BLOCK_SCORES // len(self.classes_), 64), [X]
+        count = len(X) if isinstance(X, list) else (*getattr(X, "shape", ()), 0)[0]
+        if count > step:
+            X = X.tocsr() if hasattr(X, "tocsr") else X
+            blocks = [getattr(X, "iloc", X)[at : at + step] for at in range(0, count, step)]
+        best = [self.predict_proba(block).argmax(axis=1) for block in blocks]
+        return self.classes_.take(np.concatenate(best))
 
     @property
     def classes_(self) -> np.ndarray:

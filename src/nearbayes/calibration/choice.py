@@ -46,8 +46,7 @@ def _choose(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> type
     for kind, lost in zip(_MAPS, losses, strict=True):
         for held in (folds == fold for fold in range(_FOLDS)):
             fitted = kind.fit(scores[~held], labels[~held], weights[~held])
-            own = np.take_along_axis(fitted.log_probabilities(scores[held]), labels[held, None], 1)
-            lost[held] = -weights[held] * own[:, 0]
+            lost[held] = weights[held] * fitted.losses(scores[held], labels[held])
     best = 0
     for rival in range(1, len(_MAPS)):
         gains = losses[best] - losses[rival]

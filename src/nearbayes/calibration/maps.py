@@ -11,6 +11,8 @@ from nearbayes.files.stored import Stored, require
 
 _OWN_CURVE = 5  # the rows that a class needs for a curve of its own
 _POOLED_SCORES = 200_000
+_SHORT_REACH = 5.0
+_FAR_ODDS = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,10 @@ class CalibrationMap(Stored, ABC):
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(self.log_probabilities(scores))
+
+    def losses(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each row's log loss."""
+        return -self.log_probabilities(scores)[np.arange(len(labels)), labels]
 
     def _loaded(self) -> None:
         require(self.reach > 0, "the calibration")
@@ -54,8 +60,19 @@ class CurveMap(CalibrationMap):
 
     @classmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
-        reach, n_classes = find_reach(scores, weights), scores.shape[1]
-        odds = tamed(log_odds(scores), reach)
+        """Where scores span orders of magnitude, their logarithms fit far better than they do."""
+        plain = cls._fit_within(find_reach(scores, weights), scores, labels, weights)
+        if np.abs(log_odds(scores)).max() <= _FAR_ODDS:
+            return plain
+        logarithmic = cls._fit_within(_SHORT_REACH, scores, labels, weights)
+        before, after = (weights @ m.losses(scores, labels) for m in (plain, logarithmic))
+        return logarithmic if after < 0.95 * before - 2 else plain
+
+    @classmethod
+    def _fit_within(
+        cls, reach: float, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    ) -> Self:
+        odds, n_classes = tamed(log_odds(scores), reach), scores.shape[1]
 
         def curve(odds: np.ndarray, hits: np.ndarray, weights: np.ndarray) -> Any:
             # Platt's targets, by the rule of succession: no curve ever reaches 0 or 1.

@@ -55,4 +55,4 @@ def tamed(values: np.ndarray, reach: float) -> np.ndarray:
     sizes = np.abs(values) / reach
     if sizes.max(initial=0) <= 1:
         return values
-    return np.where(sizes > 1, np.sign(values) * reach * (1 + np.log(sizes.clip(1, 1e9))), values)
+    return np.where(sizes > 1, np.sign(values) * reach * (1 + np.log(sizes.clip(1, 1e12))), values)

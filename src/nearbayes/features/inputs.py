@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from nearbayes.errors import InputError
+from nearbayes.features.string_codes import number_strings
 
 FLOATS = (np.float64, np.float32)
 _CSR = (csr_array, csr_matrix)
@@ -219,6 +220,9 @@ def _one_dimensional(y: Any) -> np.ndarray:
 
 def _encode_array(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kind = labels.dtype.kind
+    if kind == "U" and len(labels) > 2000 and (numbered := number_strings(labels)):
+        classes, ranks = np.unique(labels[numbered[0]], return_inverse=True)
+        return classes, ranks.take(numbered[1])
     if kind in "OUT":
         classes, codes = _encode_objects(labels.tolist())
         return classes.astype(labels.dtype), codes

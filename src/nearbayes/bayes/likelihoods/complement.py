@@ -80,7 +80,9 @@ class Complement(TermCounts):
 
         def add(start: int, stop: int) -> None:
             rows = sparse_block(queries, start, stop)
-            _add_logs(*rows, rest.totals, *table, alphas, sums[start:stop])
+            _add_logs(
+                *rows, rest.totals, *table, alphas, np.empty(cells.n_classes), sums[start:stop]
+            )
 
         map_blocks(add, len(sums), 3 * cells.n_classes * queries.nnz / max(len(sums), 1))
         outside = left(rest.totals[rest.links.indices], rest.counts)
@@ -103,17 +105,28 @@ def _add_logs(
     cell_classes: np.ndarray,
     counts: np.ndarray,
     alphas: np.ndarray,
+    changes: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """A class that holds a share u of a term changes its logarithm by log(1 - u), which is
+    -2 atanh(u / (2 - u)). Few classes can hold a large share; for the rest a short series is exact
+    to 1e-13, and unlike the logarithm it vectorises."""
     for row in range(len(out)):
         shared = 0.0
         for k in range(starts[row], starts[row + 1]):
             term, total = np.int64(terms[k]), totals[k]
-            whole = np.log(total + alphas[term])
+            smoothed, first = total + alphas[term], np.uint64(cell_starts[term])
+            cells = np.uint64(cell_starts[term + 1] - cell_starts[term])
+            whole = np.log(smoothed)
             shared += values[k] * whole
-            for cell in range(cell_starts[term], cell_starts[term + 1]):
-                if counts[cell] > 0:
-                    change = np.log(count_left(total, counts[cell]) + alphas[term]) - whole
-                    out[row, cell_classes[cell]] += values[k] * change
+            for i in range(cells):
+                z = counts[first + i] / (2 * smoothed - counts[first + i])
+                s = z * z
+                tail = 1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13)))
+                changes[i] = -2 * z * (1 + s * (1 / 3 + s * (1 / 5 + s * tail)))
+            for i in range(cells):
+                if 4 * counts[first + i] > smoothed:
+                    changes[i] = np.log(count_left(total, counts[first + i]) + alphas[term]) - whole
+                out[row, cell_classes[first + i]] += values[k] * changes[i]
         for c in range(out.shape[1]):
             out[row, c] += shared

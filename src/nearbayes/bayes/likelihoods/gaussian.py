@@ -24,7 +24,8 @@ from nearbayes.features.inputs import check_finite, read_only
 from nearbayes.files.stored import require
 
 _NOISE = 2e-15  # a column whose deviation is this small beside its mean is constant
-_LEAST_SMOOTHING = 1e-30  # keeps a class of zero variance a very narrow peak
+_TILE_ROWS = 96  # whole vectors, yet no power of two, whose rows would collide in the cache
+_UNVARIED = 1e-6  # of the column's variance, for a class whose values were all the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Gaussian(Likelihood):
         labels, by_row = read_only(labels, np.int64), row_weights(weights)
         shape = n_classes, X.shape[1]
 
-        def tally(start: int, stop: int) -> Self:
+        def tally(start: int, stop: int) -> Any:
             block, rows = dense_block(X, start, stop), slice(start, stop)
             # The first pass finds rough means, and units in which squares cannot overflow.
             counts, sums, peaks = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
@@ -122,8 +123,9 @@ class Gaussian(Likelihood):
         return out
 
     def left_out(
-        self, X: np.ndarray, absence: Absence, smoothings: Sequence[float], *, tied: bool = False
+        self, X: Any, absence: Absence, smoothings: Sequence[float], *, tied: bool = False
     ) -> np.ndarray:
+        X = X if isinstance(X, np.ndarray) else X.tocsc()
         out = np.zeros((len(smoothings), len(self.class_count), len(absence.rows)))
         for scores, smoothing in zip(out, smoothings, strict=True):
             for j in range(X.shape[1]):
@@ -144,13 +146,14 @@ class Gaussian(Likelihood):
             for rows in (absence.members, absence.rows)
         )
         starts, classes = absence.member_starts, absence.part_classes
-        parts = _without(*(array[classes] for array in moments), leavers, absence.weights, starts)
+        count, mean, variance = (array[classes] for array in moments)
+        parts = _without(count, mean, variance, leavers, absence.weights, starts)
         counts, means, variances = (np.repeat(a[:, None], len(queries), axis=1) for a in moments)
         for whole, part in zip((counts, means, variances), parts, strict=True):
             whole[absence.pairs[::-1]] = part[absence.pair_parts]
         starts = starts[absence.part_starts]
-        groups = np.ones(len(starts) - 1)
-        rest = _without(moments[0].sum(), 0 * groups, 1.0, leavers, absence.weights, starts)
+        centres = np.zeros(len(starts) - 1)
+        rest = _without(moments[0].sum(), centres, 1.0, leavers, absence.weights, starts)
         _, mean, variance = (array[absence.row_groups] for array in rest)
         informative = (variance > 0) & (queries == queries)
         variances = _smoothed(
@@ -183,7 +186,7 @@ def _smoothed(
         variances = np.broadcast_to(pooled, counts.shape)
     else:
         variances = np.where(counts > 0, variances, overall)
-    return variances + max(share, _LEAST_SMOOTHING) * overall
+    return np.where(variances > _NOISE**2, variances, _UNVARIED * overall) + share * overall
 
 
 def _without(
@@ -224,9 +227,7 @@ class NormalScorer(Scorer):
         return most if isinstance(X, np.ndarray) else min(most, dense_rows(X))
 
     def fill(self, X: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
-        tile = np.empty(
-            (X.shape[1] + 1, min(stop - start, 72))
-        )  # not a power of two, for the cache
+        tile = np.empty((X.shape[1] + 1, min(stop - start, _TILE_ROWS)))
         if sum_normals(*dense_block(X, start, stop), self._columns, self._curves, tile, out):
             check_finite(X, allow_nan=True)
 

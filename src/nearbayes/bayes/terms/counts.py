@@ -70,7 +70,9 @@ class TermCounts(Likelihood):
     def placed(self, places: np.ndarray, n_classes: int) -> Self:
         shape = self.n_terms, n_classes
         moved = {
-            name: csr_array((t.data, places[t.indices].astype(t.indices.dtype), t.indptr), shape)
+            name: csr_array(
+                (t.data.copy(), places[t.indices].astype(t.indices.dtype), t.indptr), shape
+            )
             for name, t in self._tables.items()
         }
         return self._with(moved, class_count=spread(self.class_count, places, n_classes))

@@ -3,12 +3,12 @@
 import numpy as np
 
 from nearbayes.bayes.terms.values import read
-from nearbayes.simd.compile import summing_kernel
+from nearbayes.simd.compile import kernel, summing_kernel
 
 FEW_CLASSES = 6
 
 
-@summing_kernel
+@kernel  # free to reorder these sums, LLVM would use gathers, which are slower
 def sum_few_classes(
     starts: np.ndarray,
     terms: np.ndarray,

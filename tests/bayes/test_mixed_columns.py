@@ -1,0 +1,97 @@
+"""MixedNB is the product of the plain estimators, each on its own columns."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import naive_bayes as theirs
+from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer
+
+from nearbayes import InputError, MixedNB, load
+
+KINDS = {
+    "height": "gaussian",
+    "hour": "binned",
+    "city": "categorical",
+    "member": "bernoulli",
+    "note": "text",
+}
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    hour = rng.random(400)
+    y = (hour * 4).astype(int) % 2
+    columns = {
+        "height": rng.normal(170 + 12 * y, 6),
+        "hour": hour,
+        "city": rng.choice(["Oslo", "Lima", "New York"], 400).tolist(),
+        "member": rng.random(400) < 0.3 + 0.4 * y,
+        "note": [" ".join(f"w{w}" for w in rng.integers(30 + 5 * label, size=6)) for label in y],
+    }
+    return pd.DataFrame(columns), y
+
+
+def test_it_is_the_product_of_its_parts(table):
+    X, y = table
+    model = MixedNB().fit(X, y)
+    assert model.kinds_ == KINDS
+    parts = [
+        (theirs.GaussianNB(), X[["height"]]),
+        (theirs.CategoricalNB(), np.searchsorted(model.bin_edges_["hour"], X[["hour"]])),
+        (theirs.CategoricalNB(), X["city"].factorize()[0][:, None]),
+        (theirs.BernoulliNB(), X[["member"]]),
+        (theirs.MultinomialNB(), CountVectorizer().fit_transform(X["note"])),
+    ]
+    joint = sum(peer.fit(rows, y).predict_joint_log_proba(rows) for peer, rows in parts)
+    assert_allclose(model.predict_joint_log_proba(X), joint - 4 * model.class_log_prior_)
+
+
+def test_every_container_and_a_saved_copy_agree(table, tmp_path):
+    X, y = table
+    model = MixedNB().fit(X, y)
+    expected = model.predict_proba(X)
+    for rows in pl.DataFrame(X.to_dict("list")), X.to_numpy(), X.to_dict("records"):
+        assert_allclose(MixedNB().fit(rows, y).predict_proba(rows), expected)
+        assert_allclose(model.predict_proba(rows[:1]), expected[:1])
+    assert_allclose(model.predict_proba(X[:3]), expected[:3])
+    model.save(tmp_path / "model.nbm")
+    assert_array_equal(load(tmp_path / "model.nbm").predict_proba(X), expected)
+    with pytest.raises(InputError, match="in order"):
+        model.predict(X[X.columns[::-1]])
+
+
+def test_a_row_of_missing_and_unseen_values_gets_the_prior(table):
+    X, y = table
+    rows = [[None] * 5, [np.nan, pd.NA, "Quito", None, "quite new words"]]
+    assert_allclose(MixedNB().fit(X, y).predict_proba(rows), [np.bincount(y) / len(y)] * 2)
+
+
+def test_late_values_words_and_classes_with_fixed_bins(table):
+    X, y = table
+    X = X.assign(note=X["note"].where(X.index > 0, None))
+    whole = MixedNB().fit(X, y)
+    fixed = clone(whole).set_params(kinds=whole.kinds_, bins=whole.bin_edges_)
+    streamed = clone(fixed).fit(X[:1], y[:1]).partial_fit(X[1:3], y[1:3])
+    streamed.merge(clone(fixed).fit(X[3:], y[3:]))
+    assert_allclose(streamed.predict_proba(X), whole.predict_proba(X))
+    with pytest.raises(InputError, match="kinds_"):
+        whole.merge(MixedNB(bins={"hour": 2}).fit(X, y))
+
+
+def test_left_out_scores_equal_refits(table):
+    X, y = table
+    model, groups = MixedNB().fit(X, y), (np.arange(400) % 7).astype(str)
+    found = model.left_out_log_scores(X, y, groups=groups, rows=[3, 12])
+    for scores, row in zip(found, [3, 12], strict=True):
+        kept = groups != groups[row]
+        refit = MixedNB(kinds=model.kinds_, bins=model.bin_edges_).fit(X[kept], y[kept])
+        assert_allclose(scores, refit.log_scores(X[row : row + 1])[0])
+
+
+def test_a_frames_own_categories_are_not_numbers():
+    X = pd.DataFrame({"postcode": pd.Categorical([1010, 9020, 5020] * 9), "size": range(27)})
+    assert MixedNB().fit(X, np.arange(27) % 2).kinds_["postcode"] == "categorical"
