@@ -1,0 +1,102 @@
+"""Fit on partitions: counts are merged into one model, and rows stay where they are."""
+
+from copy import copy
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import dask
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+from nearbayes.bayes import MixedNB
+from nearbayes.bayes.estimator import NaiveBayes
+from nearbayes.bayes.tuning import spaced_rows
+from nearbayes.distributed.neighbors import ClusterNeighbors
+from nearbayes.distributed.partitions import (
+    LabelledPartitions,
+    constant,
+    merge_tree,
+    stack,
+    task,
+)
+from nearbayes.errors import InputError
+from nearbayes.features.text import TextVectorizer
+from nearbayes.neighbors import KNeighborsClassifier
+
+_SAMPLE = 100_000  # rows that choose alpha and the bins
+
+
+def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    """A fitted copy of `estimator`, from a Dask array, frame or series of texts.
+
+    Naive Bayes comes back as an ordinary model, and `KNeighborsClassifier` as a
+    `ClusterNeighbors`. Either may follow a `TextVectorizer` in a pipeline.
+    """
+    steps = estimator.steps if isinstance(estimator, Pipeline) else [("", estimator)]
+    *vectorizers, classifier = (step for _, step in steps)
+    supported = isinstance(classifier, NaiveBayes | KNeighborsClassifier)
+    if not supported or [type(step) for step in vectorizers] not in ([], [TextVectorizer]):
+        raise InputError(
+            f"Cannot fit {estimator!r} on partitions. Use a Naive Bayes classifier or "
+            "KNeighborsClassifier, alone or in a pipeline after one TextVectorizer."
+        )
+    data, fitted = LabelledPartitions.of(X, y, sample_weight), []
+    for vectorizer in vectorizers:
+        surveys = [task(_survey, constant(vectorizer), texts) for texts in data.rows]
+        fitted += dask.compute(merge_tree(_merge_vocabularies, surveys))
+        shared = constant(fitted[-1])
+        data = replace(data, rows=[task(TextVectorizer.transform, shared, t) for t in data.rows])
+    if isinstance(classifier, KNeighborsClassifier):
+        fitted.append(ClusterNeighbors(classifier, data))
+    else:
+        fitted.append(_fit_bayes(classifier, data))
+    if not isinstance(estimator, Pipeline):
+        return fitted[0]
+    return Pipeline([(name, step) for (name, _), step in zip(steps, fitted, strict=True)])
+
+
+def _survey(vectorizer: TextVectorizer, texts: Any) -> TextVectorizer:
+    return clone(vectorizer).partial_fit(texts)
+
+
+def _merge_vocabularies(surveys: list[TextVectorizer]) -> TextVectorizer:
+    return copy(surveys[0]).merge(*surveys[1:])  # Dask may hand the same input out again
+
+
+def _fit_bayes(estimator: NaiveBayes, data: LabelledPartitions) -> NaiveBayes:
+    settled, classes = clone(estimator), constant(data.classes)
+    if isinstance(estimator, MixedNB) or isinstance(getattr(estimator, "alpha", None), str):
+        share = _SAMPLE / sum(data.lengths)
+        samples = [task(_sample, share, *part) for part in data]
+        settled.set_params(
+            **task(_choose_settings, constant(estimator), classes, samples).compute()
+        )
+    shared = constant(settled)
+    model = merge_tree(_merge_counts, [task(_count, shared, classes, *p) for p in data]).compute()
+    if not model.class_count_.any():
+        raise InputError("Sample weights must contain at least one non-zero number.")
+    return model.set_params(**clone(estimator).get_params())
+
+
+def _count(estimator: NaiveBayes, classes: np.ndarray, X: Any, y: Any, weights: Any) -> Any:
+    return clone(estimator).partial_fit(X, y, classes, weights)
+
+
+def _merge_counts(models: list[NaiveBayes]) -> NaiveBayes:
+    return reduce(type(models[0]).merge, models[1:], copy(models[0]))
+
+
+def _sample(share: float, X: Any, y: Any, weights: Any) -> tuple[Any, ...]:
+    rows = spaced_rows(len(y), int(np.ceil(share * len(y))))
+    return tuple(None if part is None else _safe_indexing(part, rows) for part in (X, y, weights))
+
+
+def _choose_settings(estimator: NaiveBayes, classes: np.ndarray, samples: list[Any]) -> dict:
+    """Counts add up only if every partition has the same bins, so these are chosen first."""
+    model = _count(estimator, classes, *map(stack, zip(*samples, strict=True)))
+    if isinstance(model, MixedNB):
+        return {"alpha": model.alpha_, "kinds": model.kinds_, "bins": model.bin_edges_}
+    return {"alpha": model.alpha_}

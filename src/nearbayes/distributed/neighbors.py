@@ -1,0 +1,164 @@
+"""KNN with one index for each partition. Queries travel to the rows, and polls travel back."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from nearbayes.distributed.partitions import (
+    LabelledPartitions,
+    constant,
+    count,
+    merge_tree,
+    stack,
+    task,
+)
+from nearbayes.errors import InputError
+from nearbayes.features.inputs import check_rows, check_weights, label_codes
+from nearbayes.features.scaling import Scaling
+from nearbayes.neighbors import Electorate, KNeighborsClassifier, Poll, Voting
+from nearbayes.neighbors.parameters import (
+    check_k,
+    check_parameters,
+    class_weights,
+    effective_metric,
+    fixed_voting,
+    search_options,
+)
+from nearbayes.search.ranking import COSINE_NOISE
+from nearbayes.simd.threads import using_threads
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Checks a partition against the columns of the first, and scales it."""
+
+    estimator: KNeighborsClassifier
+    scaling: Scaling | None = None
+
+    def read(self, X: Any) -> Any:
+        if not count(X):
+            return np.empty((0, self.estimator.n_features_in_))
+        rows = check_rows(self.estimator, X, reset=False)
+        return rows if self.scaling is None else self.scaling.transform(rows)
+
+
+@dataclass(frozen=True)
+class _Shard:
+    electorate: Electorate
+    n_jobs: int | None
+
+    def poll(self, queries: Any, k: int) -> Poll:
+        with using_threads(self.n_jobs):
+            return self.electorate.poll(queries, k)
+
+    def __sizeof__(self) -> int:
+        """The scheduler weighs this against the queries when it decides which of them to move."""
+        rows = self.electorate.searcher.rows
+        return int(1.5 * (2 * rows.data.nbytes if sparse.issparse(rows) else rows.nbytes))
+
+
+class ClusterNeighbors:
+    """A fitted `KNeighborsClassifier` whose indexes stay on the workers while this object lives.
+
+    Dask keeps the recipe of each index, so that of a lost worker is built again elsewhere.
+    """
+
+    def __init__(self, estimator: KNeighborsClassifier, data: LabelledPartitions) -> None:
+        self.classes_, self._voting = data.classes, _voting(estimator)
+        (estimator,) = dask.compute(task(_note_columns, clone(estimator), data.rows[0]))
+        self._noise = COSINE_NOISE if estimator.metric == "cosine" else 0.0
+        self._reader = constant(_Reader(estimator))
+        if estimator.scale is not None:
+            rows = [task(_Reader.read, self._reader, part) for part in data.rows]
+            self._reader = constant(_Reader(estimator, _scaling(estimator, rows, data.weights)))
+        classes = constant(data.classes)
+        shards = dask.persist(*(task(_index, self._reader, classes, *part) for part in data))
+        totals = np.array(dask.compute(*(task(_class_totals, shard) for shard in shards)))
+        if not totals.any():
+            raise InputError("Sample weights must contain at least one non-zero number.")
+        self._shards = [shard for shard, total in zip(shards, totals, strict=True) if total.any()]
+        self._prior = totals.sum(axis=0) / totals.sum()
+        self._class_weights = class_weights(estimator.class_weight, data.classes, self._prior)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Of rows in memory, computed now."""
+        return self.lazy_probabilities(constant(X)).compute()
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def lazy_probabilities(self, X: Any) -> Any:
+        """Of one lazy partition."""
+        queries, k = task(_Reader.read, self._reader, X), self._voting.k
+        polls = [task(_Shard.poll, shard, queries, k) for shard in self._shards]
+        poll = merge_tree(Poll.merge, polls, k, self._noise)
+        return task(_vote, constant(self._voting), poll, self._prior, self._class_weights)
+
+
+def _voting(estimator: KNeighborsClassifier) -> Voting:
+    check_parameters(estimator)
+    k, decay = fixed_voting(estimator)
+    if k is None or decay is None:
+        name = "n_neighbors" if k is None else "kernel_width"
+        raise InputError(
+            f"{name}='auto' does not work across partitions. "
+            f"Fit a sample on one machine, and pass on its {name}_."
+        )
+    if estimator.metric == "precomputed":
+        raise InputError("metric='precomputed' does not work across partitions. Pass the rows.")
+    return Voting(check_k(k), decay)
+
+
+def _note_columns(estimator: KNeighborsClassifier, X: Any) -> KNeighborsClassifier:
+    check_rows(estimator, X, reset=True, dtypes=None, values="unchecked")
+    estimator.effective_metric_, estimator.effective_metric_params_ = effective_metric(estimator)
+    return estimator
+
+
+def _scaling(estimator: KNeighborsClassifier, rows: list[Any], weights: list[Any]) -> Scaling:
+    """Ranks do not add up over partitions, so each task gathers a few whole columns."""
+    width = estimator.n_features_in_
+    edges = np.linspace(0, width, min(width, len(rows)) + 1).astype(int)
+    strips = [[task(_columns, part, *limits) for part in rows] for limits in pairwise(edges)]
+    fits = dask.compute(*(task(_fit_strip, strip, weights, estimator.scale) for strip in strips))
+    return Scaling(
+        np.concatenate([fit.offset for fit in fits]),
+        np.concatenate([fit.factor for fit in fits]),
+        [knots for fit in fits for knots in fit.knots] if estimator.scale == "rank" else None,
+    )
+
+
+def _columns(rows: Any, start: int, stop: int) -> Any:
+    return rows[:, start:stop].copy()
+
+
+def _fit_strip(parts: list[Any], weights: list[Any], kind: str) -> Scaling:
+    rows = stack(parts)
+    return Scaling.fit(rows, kind, check_weights(stack(weights), rows.shape[0]))
+
+
+def _index(
+    reader: _Reader, classes: np.ndarray, X: Any, y: Any, weights: Any
+) -> _Shard | np.ndarray:
+    """A partition's index, or zero totals if all its rows have weight zero."""
+    rows, estimator = reader.read(X), reader.estimator
+    weights = check_weights(weights, rows.shape[0], allow_all_zero=True)
+    if weights is not None and not weights.any():
+        return np.zeros(len(classes))
+    labels, options = label_codes(classes, y, rows.shape[0]), search_options(estimator)
+    with using_threads(estimator.n_jobs):
+        electorate = Electorate.fit(rows, labels, len(classes), weights, **options)
+    return _Shard(electorate, estimator.n_jobs)
+
+
+def _class_totals(shard: _Shard | np.ndarray) -> np.ndarray:
+    return shard.electorate.ballots.totals.weights if isinstance(shard, _Shard) else shard
+
+
+def _vote(voting: Voting, poll: Poll, prior: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return voting.probabilities(replace(poll, prior=prior).weighted(weights))

@@ -1,0 +1,67 @@
+"""Lazy predictions, one block for each partition of the queries."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from nearbayes.distributed.neighbors import ClusterNeighbors
+from nearbayes.distributed.partitions import constant, count, known_lengths, partitions, task
+from nearbayes.errors import InputError
+
+
+def predict(model: Any, X: Any) -> Any:
+    """A lazy Dask array of labels. `model` comes from `fit`, or is any fitted classifier."""
+    classes, parts = _classes(model), partitions(X)
+    if (blocks := _cluster_votes(model, parts)) is not None:
+        blocks = [task(_winners, block, classes) for block in blocks]
+    else:
+        blocks = _local(model, "predict", parts, classes[:0])
+    return _array(blocks, X, (), classes.dtype)
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """A lazy Dask array of probabilities, with a column for each of `model.classes_`."""
+    shape, parts = (len(_classes(model)),), partitions(X)
+    blocks = _cluster_votes(model, parts) or _local(
+        model, "predict_proba", parts, np.empty((0, *shape))
+    )
+    return _array(blocks, X, shape, np.float64)
+
+
+def _classes(model: Any) -> np.ndarray:
+    classes = getattr(model, "classes_", None)
+    if not isinstance(classes, np.ndarray):
+        raise InputError("This needs a fitted classifier with one output. Call fit first.")
+    return classes
+
+
+def _cluster_votes(model: Any, parts: list[Any]) -> list[Any] | None:
+    """Lazy probabilities, if the model's rows are on the workers."""
+    *vectorizers, last = (
+        [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    )
+    if not isinstance(last, ClusterNeighbors):
+        return None
+    for vectorizer in vectorizers:
+        parts = _local(vectorizer, "transform", parts, [])
+    return [last.lazy_probabilities(part) for part in parts]
+
+
+def _local(model: Any, method: str, parts: list[Any], nothing: Any) -> list[Any]:
+    shared = constant(model)
+    return [task(_apply, shared, method, part, nothing) for part in parts]
+
+
+def _apply(model: Any, method: str, X: Any, nothing: Any) -> Any:
+    return getattr(model, method)(X) if count(X) else nothing
+
+
+def _winners(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return classes[probabilities.argmax(axis=1)]
+
+
+def _array(blocks: list[Any], X: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    sized = zip(blocks, known_lengths(X), strict=True)
+    return da.concatenate([da.from_delayed(block, (rows, *shape), dtype) for block, rows in sized])

@@ -1,0 +1,66 @@
+"""A real cluster of two processes on loopback, which loses a worker in mid-job."""
+
+import os
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from dask.distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+from nearbayes import GaussianNB, KNeighborsClassifier, MultinomialNB, TextVectorizer
+from nearbayes.distributed import fit, predict_proba
+
+rng = np.random.default_rng(0)
+LABELS = np.sort(rng.integers(3, size=20_000))
+ROWS = rng.integers(40, size=(20_000, 3)) + 5.0 * LABELS[:, None]
+QUERIES = ROWS[::100] + 0.5
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def fatal_once(array, marker):
+    """The same array, but the first worker to read its last block dies on the spot."""
+
+    def read(block, block_id):
+        if block_id[0] == array.numblocks[0] - 1 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block
+
+    return array.map_blocks(read, meta=array._meta)
+
+
+def test_naive_bayes_survives_a_death_while_fitting(client, tmp_path):
+    model = fit(GaussianNB(), fatal_once(da.from_array(ROWS, (2500, 3)), tmp_path / "died"), LABELS)
+    assert (tmp_path / "died").exists()
+    expected = GaussianNB().fit(ROWS, LABELS).predict_proba(QUERIES)
+    assert_allclose(predict_proba(model, da.from_array(QUERIES, (50, 3))).compute(), expected)
+
+
+def test_indexes_stay_on_the_workers_and_are_rebuilt_after_a_death(client, tmp_path):
+    client.wait_for_workers(2)
+    model = fit(KNeighborsClassifier(), da.from_array(ROWS, (2500, 3)), LABELS)
+    held = client.has_what().values()
+    assert all(any(str(key).startswith("index") for key in keys) for keys in held)
+    queries = fatal_once(da.from_array(QUERIES, (50, 3)), tmp_path / "died")
+    shares = predict_proba(model, queries).compute()
+    assert (tmp_path / "died").exists()
+    assert_allclose(shares, KNeighborsClassifier().fit(ROWS, LABELS).predict_proba(QUERIES))
+
+
+def test_texts(client):
+    texts = pd.Series([f"w{a:.0f} v{b:.0f}" for a, b, _ in ROWS[::10]])
+    pipeline = make_pipeline(TextVectorizer(min_df=2), MultinomialNB())
+    lazy = dd.from_pandas(pd.DataFrame({"text": texts, "label": LABELS[::10]}), npartitions=4)
+    shares = predict_proba(fit(pipeline, lazy["text"], lazy["label"]), lazy["text"]).compute()
+    assert_allclose(shares, clone(pipeline).fit(texts, LABELS[::10]).predict_proba(texts))
