@@ -89,7 +89,7 @@ def test_a_thousand_classes_stay_small():
     model = AutoClassifier().fit(X[:5000], y[:5000])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert model.score(X[5000:], y[5000:]) > 0.97
+    assert np.mean(model.predict(X[5000:]) == y[5000:]) > 0.97
     assert peak < 500e6
 
 

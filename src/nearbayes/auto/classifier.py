@@ -197,7 +197,7 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
         one_matrix = schema.vectors and len(names) == 1 and not schema.named
         self.n_features_in_ = schema.vectors[0].width if one_matrix else len(names)
         for stale in "feature_names_in_", "left_out_":
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if schema.named:
             self.feature_names_in_ = np.array(names, object)
         if left_out is not None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from nearbayes.auto.curving import fit_curve
 from nearbayes.auto.decisions import choose, threshold_for
+from nearbayes.auto.estimates import pool_line
 from nearbayes.auto.evaluation import Tally, wilson_interval
 from nearbayes.auto.fingerprints import row_hashes
 from nearbayes.auto.fitting import fit
@@ -117,7 +118,11 @@ def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Mode
     threshold = threshold_for(options, model.classes, probabilities, labels, weights)
     predictions = choose(probabilities, model.classes, threshold)
     scored = tally.add(labels, probabilities, predictions, weights).evaluation()
-    *families, line = model.summary.head_to_head
+    # Sorted by their old weights, the summary's views are in the order of the pool's.
+    views = sorted(model.summary.views, key=lambda view: -view.weight)
+    for place in used.tolist():
+        views[place] = replace(views[place], weight=float(view_weights[place]))
+    line = pool_line(views, scored.accuracy, scored.log_loss)
     summary = replace(
         model.summary,
         accuracy=scored.accuracy,
@@ -129,7 +134,8 @@ def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Mode
         class_recall=[one.recall for one in scored.classes],
         calibration=method,
         threshold=threshold,
-        head_to_head=[*families, replace(line, accuracy=scored.accuracy, log_loss=scored.log_loss)],
+        head_to_head=[*model.summary.head_to_head[:-1], line],
+        views=views,
     )
     pool = replace(pool, weights=view_weights, bias=refit.bias, calibration=curve)
     return replace(model, pool=pool, summary=summary)

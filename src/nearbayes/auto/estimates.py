@@ -14,7 +14,7 @@ from nearbayes.auto.training import Outcome, Solo
 from nearbayes.auto.view import Task
 from nearbayes.calibration.scores import log_softmax
 
-_FAMILIES = ("knn", "bayes")
+_FAMILIES = {"knn": "KNN", "bayes": "Bayes"}
 
 
 def summarise(
@@ -22,24 +22,21 @@ def summarise(
 ) -> Summary:
     task = setup.task
     scored = _estimate(setup, outcome, classes, threshold) if len(task.sample) else None
-    accuracy, log_loss = scored and scored.accuracy, scored and scored.log_loss
+    accuracy, log_loss = (scored.accuracy, scored.log_loss) if scored else (None, None)
     views = {
         id(solo): _contender(solo, weight, scored is not None)
         for solo, weight in zip(outcome.solos, outcome.weights.tolist(), strict=True)
     }
     best = [outcome.best[family] for family in _FAMILIES if family in outcome.best]
-    kept = sorted((view for view in views.values() if view.weight), key=lambda v: -v.weight)
-    labels = {"knn": "KNN", "bayes": "Bayes"}
-    shares = {f"{labels[view.family]}, {view.name}": round(view.weight, 3) for view in kept}
-    pool = Contender("pool", "pool", accuracy, log_loss, shares, 1.0, sum(v.cost for v in kept))
+    pool = pool_line(list(views.values()), accuracy, log_loss)
     others = [solo for solo in outcome.solos if solo not in best]
     summary = Summary(
         rows=len(setup.examples.labels),
         accuracy=accuracy,
         interval=scored.interval if scored else (0.0, 1.0),
         log_loss=log_loss,
-        calibration_error=scored and scored.calibration_error,
-        balanced_accuracy=scored and scored.balanced_accuracy,
+        calibration_error=scored.calibration_error if scored else None,
+        balanced_accuracy=scored.balanced_accuracy if scored else None,
         scored_rows=int(np.bincount(setup.examples.places)[task.sample].sum()),
         classes=classes.tolist(),
         class_rows=np.bincount(setup.examples.labels).tolist(),
@@ -56,6 +53,12 @@ def summarise(
         notes=[],
     )
     return replace(summary, notes=training_notes(setup, summary, outcome.at_chance))
+
+
+def pool_line(views: list[Contender], accuracy: Any, log_loss: Any) -> Contender:
+    kept = sorted((view for view in views if view.weight), key=lambda view: -view.weight)
+    shares = {f"{_FAMILIES[view.family]}, {view.name}": round(view.weight, 3) for view in kept}
+    return Contender("pool", "pool", accuracy, log_loss, shares, 1.0, sum(v.cost for v in kept))
 
 
 def _estimate(
@@ -101,8 +104,10 @@ def _independent_rows(hits: np.ndarray, weights: np.ndarray, units: np.ndarray) 
 
 def _contender(solo: Solo, weight: float, scored: bool) -> Contender:
     view = solo.candidate
-    figures: Any = (solo.accuracy, solo.log_loss) if scored else (None, None)
-    return Contender(view.family, view.name, *figures, view.settings, weight, float(view.cost))
+    accuracy, loss = (solo.accuracy, solo.log_loss) if scored else (None, None)
+    return Contender(
+        view.family, view.name, accuracy, loss, view.settings, weight, float(view.cost)
+    )
 
 
 def _majority(task: Task, classes: np.ndarray) -> Contender:

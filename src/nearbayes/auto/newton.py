@@ -26,7 +26,7 @@ class Block:
         labels = labels[rows]
         for slot, part in zip(rivals, evidence, strict=True):
             np.subtract(part.take(rows, axis=0).T, part[rows, labels], out=slot)
-        return cls(rows, rivals, labels, weights[rows].astype(np.float32))
+        return cls(rows, rivals, labels, np.maximum(weights[rows], 1e-12).astype(np.float32))
 
     def model(self, point: np.ndarray, log_prior: np.ndarray) -> Quadratic:
         parts, classes, count = self.rivals.shape

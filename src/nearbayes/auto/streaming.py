@@ -76,7 +76,7 @@ class Sample:
 
 def draw_sample(batches: Batches) -> Sample:
     """Keep the rows with the lowest random tickets: a uniform sample, however they are sorted."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(0x5A3F1E)  # not 0, which may have generated the data too
     pieces: list[tuple[Any, np.ndarray, np.ndarray, np.ndarray]] = []  # X, y, places, tickets
     seen: Counter[Any] = Counter()
     size, bar = 0, 1.0
