@@ -155,10 +155,11 @@ def test_saving_and_pickling(model, tmp_path):
 @each
 def test_a_file_whose_parts_do_not_fit_is_refused(model, tmp_path):
     X, y = np.random.default_rng(0).poisson(1, (20, 4)), np.arange(20) % 3
-    wider, fewer = clone(model).fit(X, y), clone(model).fit(X, y)
+    wider, fewer, odd = (clone(model).fit(X, y) for _ in range(3))
     wider.n_features_in_ = 5
     fewer._posterior = replace(fewer._posterior, prior=np.ones(2))
-    for damaged in wider, fewer:
+    odd._posterior = replace(odd._posterior, options={"term_weights": np.ones(1)})
+    for damaged in wider, fewer, odd:
         damaged.save(tmp_path / "model.nbm")
         with pytest.raises(InputError, match="damaged"):
             load(tmp_path / "model.nbm")

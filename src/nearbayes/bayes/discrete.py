@@ -24,8 +24,6 @@ _SAFE_ALPHA = 1e-10  # scikit-learn's bound, for force_alpha=False
 
 
 class DiscreteNB(NaiveBayes):
-    _alpha_per_column = False
-
     def __init__(
         self,
         *,
@@ -54,7 +52,7 @@ class DiscreteNB(NaiveBayes):
             alpha = self.alpha_ if rows is None else choose_alpha(posterior, *rows)
         else:
             alpha = self._check_alpha()
-        if np.ndim(alpha) and not self._alpha_per_column:
+        if np.ndim(alpha) and not likelihood.smooths_by_column:
             raise InputError(f"The 'alpha' parameter of {type(self).__name__} is a single number.")
         if np.ndim(alpha) and np.size(alpha) != likelihood.width:
             raise InputError("alpha has no entries for the new columns. Use a single number.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Likelihood(Stored, ABC):
     """Sufficient statistics of labelled rows. Each kind has a class method
     `count(X, labels, n_classes, weights)` that makes them from integer labels."""
 
+    smooths_by_column: ClassVar[bool] = False  # whether alpha may differ between columns
     class_count: np.ndarray
 
     @property

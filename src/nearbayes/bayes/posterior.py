@@ -82,7 +82,8 @@ class Posterior(Stored):
     def _loaded(self) -> None:
         width, classes = self.likelihood.width, self.likelihood.class_count
         require_counts(np.asarray(self.smoothing, float), (width,) * np.ndim(self.smoothing))
-        require(np.ndim(self.smoothing) <= 1, "the smoothing")
+        require(np.ndim(self.smoothing) <= self.likelihood.smooths_by_column, "the smoothing")
+        require(self.options.keys() <= {"norm", "declared", "tied", "var_smoothing"}, "the options")
         if not isinstance(self.prior, str):
             require_counts(self.prior, classes.shape)
         require(self.scorer.n_classes == len(classes), "the classes")

@@ -72,8 +72,6 @@ class MultinomialNB(TermNB):
     array([[ 8., 27.]])
     """
 
-    _alpha_per_column = True
-
     def _count(self, X: Any, labels: np.ndarray, n_classes: int, weights: Any) -> Likelihood:
         return Multinomial.count(X, labels, n_classes, weights)
 
@@ -83,8 +81,6 @@ class ComplementNB(TermNB):
 
     It uses no prior unless `class_prior` is given. `norm` scales each class's weights to sum to 1.
     """
-
-    _alpha_per_column = True
 
     def __init__(
         self,

@@ -24,6 +24,8 @@ class Complement(TermCounts):
     With `norm`, each class's weights are divided by their sum.
     """
 
+    smooths_by_column = True
+
     def scorer(
         self,
         alpha: Any,

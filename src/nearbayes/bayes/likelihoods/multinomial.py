@@ -16,6 +16,8 @@ from nearbayes.bayes.terms.values import AS_IS, presence
 class Multinomial(TermCounts):
     """P(t | c) = (n[t, c] + alpha[t]) / sum over t of (n[t, c] + alpha[t])."""
 
+    smooths_by_column = True
+
     def scorer(
         self, alpha: Any, term_weights: np.ndarray | None = None, *, log: Log = floored_log
     ) -> LinearScorer:
