@@ -72,6 +72,11 @@ class Points:
         return [sparse.csr_array(m) for m in (*map(vectorizer.fit_transform, texts), *given)]
 
     @cached_property
+    def presence(self) -> Any:
+        """1 wherever a row has one of the terms."""
+        return (sparse.hstack(self.terms, format="csr") != 0).astype(np.float32).sorted_indices()
+
+    @cached_property
     def embeddings(self) -> list[np.ndarray]:
         matrices = [m for m in self.batch.vectors.values() if not sparse.issparse(m)]
         return [_unit_rows(np.nan_to_num(matrix)) for matrix in matrices]

@@ -16,6 +16,7 @@ from nearbayes.auto.task import Setup, make_task
 from nearbayes.errors import InputError
 from nearbayes.features import inputs
 from nearbayes.features.columns import Batch
+from nearbayes.insight.links import linked_columns
 from nearbayes.insight.points import Points
 from nearbayes.neighbors import Electorate, Poll, Voting
 
@@ -126,6 +127,14 @@ class Sample:
     @cached_property
     def table_misses(self) -> np.ndarray:
         return self.knn_misses(self.points.table)
+
+    @cached_property
+    def linked(self) -> np.ndarray:
+        return linked_columns(self.points, self.labels)
+
+    @cached_property
+    def linked_misses(self) -> np.ndarray:
+        return self.knn_misses(self.points.table[:, self.linked[self.points.owners]])
 
 
 def sure_gain(before: np.ndarray, after: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from nearbayes.insight.findings import Finding, Passed, Suspect, counted
 from nearbayes.insight.study import Study
 
 _ODDS = 5.0  # how much likelier another label must be
-_MOST_EXTRA_ROWS = 60_000
+_MOST_EXTRA_ROWS = 40_000  # predicting them costs about as much as training did
 _MOST_EXTRA_SCORES = 5_000_000
 
 
@@ -73,7 +73,7 @@ class Doubts:
         prior = np.bincount(labels)[labels] / len(labels)
         if self.study.model.balanced:
             prior = np.full(len(labels), 1 / len(self.study.classes))
-        rows = np.flatnonzero(self.probability < np.minimum(self.confidence / _ODDS, prior / 2))
+        rows = np.flatnonzero(self.probability < np.minimum(self.confidence / _ODDS, prior / 3))
         return rows[np.argsort(self.probability[rows] / self.confidence[rows], kind="stable")]
 
     def described(self, row: int) -> Suspect:
@@ -102,7 +102,7 @@ class Doubts:
             "Some labels may be wrong",
             f"For {counted(len(ranked), 'row')} ({share:.1%}), another label is at least "
             f"{_ODDS:g} times as likely. The likeliest, by row: {numbers}.",
-            "Check them from the top of suspect_rows, and correct or remove the wrong ones."
+            "Check them in the order of suspect_rows, and correct or remove the wrong ones."
             + " The classes overlap, so many will be right but unusual." * overlap,
             {"suspects": len(ranked), "scored_rows": self.scored},
         )

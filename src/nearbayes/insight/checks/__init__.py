@@ -1,12 +1,12 @@
 """Each check takes a study and yields its verdicts. Those that do not apply yield none."""
 
-from nearbayes.insight.checks import counts, distances, relevance, rows, votes
+from nearbayes.insight.checks import counts, distances, rows, votes
 
 ON_ROWS = rows.give_aways, rows.identifiers, rows.copies, rows.conflicts, rows.near_copies
 EXPERIMENTS = (
     distances.scales,
     distances.concentration,
-    relevance.irrelevant_columns,
+    distances.irrelevant_columns,
     votes.neighbourhoods,
     counts.zero_counts,
     counts.correlated_columns,

@@ -1,10 +1,12 @@
 """The two ways in which counting misleads Naive Bayes: zeros, and evidence counted twice."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.evaluation import Evaluation, Tally
-from nearbayes.bayes import Absence, Categorical
+from nearbayes.auto.evaluation import Tally
+from nearbayes.bayes import Absence, Categorical, Multinomial
 from nearbayes.calibration import fit_calibration
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.projection import class_sums
@@ -21,10 +23,11 @@ _BINS = 10
 
 def zero_counts(study: Study) -> Verdicts:
     sample = study.sample
-    blocks = [*sample.points.terms, *map(_one_hot, sample.points.batch.categories.T)]
+    blocks = list(map(_one_hot, sample.points.batch.categories.T))
+    blocks += [sample.points.presence] if sample.points.terms else []
     if not blocks:
         return
-    present = (sparse.hstack(blocks, format="csr") != 0).astype(np.float32)
+    present = sparse.hstack(blocks, format="csr")
     by_class = (_one_hot(sample.labels).T @ present).tocsr()
     totals = by_class.sum(axis=0)
     rows, terms = present[sample.queries].nonzero()
@@ -58,7 +61,9 @@ def zero_counts(study: Study) -> Verdicts:
 
 def _one_hot(codes: np.ndarray) -> sparse.csr_array:
     cells = codes >= 0, np.maximum(codes, 0), np.arange(len(codes) + 1)
-    return sparse.csr_array(cells, (len(codes), max(codes.max() + 1, 1)), np.float32)
+    matrix = sparse.csr_array(cells, (len(codes), max(codes.max() + 1, 1)), np.float32)
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def correlated_columns(study: Study) -> Verdicts:
@@ -79,35 +84,33 @@ def correlated_columns(study: Study) -> Verdicts:
     if strongest < _CORRELATED:
         yield Passed("correlated_columns", figure, {"pairs": pairs[:1]})
         return
-    scores, labels = _plain_bayes(sample), sample.labels[sample.queries]
+    codes = sample.points.codes(_BINS, 10 * _BINS)
+    pairs = [pair for pair in pairs if pair[2] >= _CORRELATED]
+    yield _overconfidence(study, Categorical, codes, "columns", f"{figure} ", {"pairs": pairs})
+
+
+def correlated_words(study: Study) -> Verdicts:
+    if study.sample.points.terms:
+        yield _overconfidence(study, Multinomial, study.sample.points.presence, "words", "", {})
+
+
+def _overconfidence(
+    study: Study, likelihood: Any, rows: Any, parts: str, opening: str, measures: dict
+) -> Finding | Passed:
+    scores, labels = _plain_bayes(study.sample, likelihood, rows), study.sample.labels[:QUERIES]
     cooled = fit_calibration("temperature", scores, labels).probabilities(scores)
     before, after = (
         Tally(study.classes).add(labels, probabilities).evaluation()
         for probabilities in (np.exp(scores), cooled)
     )
-    pairs = [pair for pair in pairs if pair[2] >= _CORRELATED]
-    yield _overconfidence(study, "columns", f"{figure} Plain", before, after, {"pairs": pairs})
-
-
-def correlated_words(study: Study) -> Verdicts:
-    scores, points = study.scores, study.sample.points
-    if points.batch.texts and len(points.names) < 2 and "bayes" in scores.calibrated:
-        before, after = (study.judged(p["bayes"]) for p in (scores.uncalibrated, scores.calibrated))
-        yield _overconfidence(study, "words", "Uncalibrated", before, after, {})
-
-
-def _overconfidence(
-    study: Study, parts: str, opening: str, before: Evaluation, after: Evaluation, measures: dict
-) -> Finding | Passed:
-    bins = before.reliability
-    confidence = float(np.average([b.confidence for b in bins], weights=[b.rows for b in bins]))
+    confidence = float(np.exp(scores.max(axis=1)).mean())
     final = study.evaluation.calibration_error
     measures = measures | {
         "calibration_error_before": before.calibration_error,
         "calibration_error_after": after.calibration_error,
         "calibration_error": final,
     }
-    figure = f"{opening} Naive Bayes is {confidence:.1%} sure on average, "
+    figure = f"{opening}Plain Naive Bayes is {confidence:.1%} sure on average, "
     figure += f"and {before.accuracy:.1%} right."
     if confidence < max(before.accuracy + _OVERCONFIDENT, before.interval[1]):
         return Passed(f"correlated_{parts}", figure, measures)
@@ -116,13 +119,13 @@ def _overconfidence(
         f"correlated_{parts}",
         "act" if raw else "handled",
         confidence - before.accuracy,
-        f"Naive Bayes counts correlated {parts} twice, and is overconfident",
+        f"Correlated {parts} make Naive Bayes overconfident",
         f"{figure} Its calibration error is {before.calibration_error:.3f} before calibration and "
         f"{after.calibration_error:.3f} after; the model's is {final:.3f}.",
         "Drop --calibration none (calibration=) if you act on the probabilities."
         if raw
-        else "The model weighs the evidence, and calibrates it on left-out rows. Wrap a plain "
-        "Naive Bayes estimator in Calibrated.",
+        else "The model turns down evidence that is counted twice, and is calibrated on left-out "
+        "rows. Wrap a plain Naive Bayes estimator in Calibrated.",
         measures,
     )
 
@@ -148,10 +151,9 @@ def _associations(sample: Sample) -> np.ndarray:
     return np.sqrt(np.clip((squares - by_chance) / np.minimum.outer(ranks, ranks), 0, 1))
 
 
-def _plain_bayes(sample: Sample) -> np.ndarray:
-    """The queries' left-out log-probabilities, with numbers in bins and alpha = 1."""
-    codes = sample.points.codes(_BINS, 10 * _BINS)
-    counts = Categorical.count(codes, sample.labels, sample.classes)
+def _plain_bayes(sample: Sample, likelihood: Any, rows: Any) -> np.ndarray:
+    """The queries' left-out log-probabilities at alpha = 1."""
+    counts = likelihood.count(rows, sample.labels, sample.classes)
     absence = Absence.of(sample.labels, None, sample.units, sample.queries)
     prior = np.log(np.maximum(absence.remaining(counts.class_count), 1e-9))
-    return log_softmax(counts.left_out(codes, absence, [1.0])[0] + prior)
+    return log_softmax(counts.left_out(rows, absence, [1.0])[0] + prior)

@@ -1,10 +1,9 @@
-"""Whether distances mean anything: the scales of the columns, and their number."""
+"""Whether distances mean anything: the scales of the columns, their number and their use."""
 
 import numpy as np
 
 from nearbayes.features.projection import principal_axes
 from nearbayes.files.spelling import listed
-from nearbayes.insight.checks.relevance import linked_columns
 from nearbayes.insight.findings import Finding, Passed, Verdicts
 from nearbayes.insight.points import distances
 from nearbayes.insight.study import Study, sure_gain
@@ -74,9 +73,8 @@ def concentration(study: Study) -> Verdicts:
         f". Plain KNN errs on {before.mean():.1%} of rows in all {rows.shape[1]:,} dimensions, "
         f"and on {after[0].mean():.1%} in {components} principal components"
     )
-    kept = [] if points.embeddings else linked_columns(sample)
-    if 0 < np.sum(kept) < len(kept):
-        after.append(sample.knn_misses(rows[:, kept[points.owners]]))
+    if not points.embeddings and 0 < sample.linked.mean() < 1:
+        after.append(sample.linked_misses)
         measures["selected_error"] = after[1].mean()
         figure += f". On the columns linked to the label it errs on {after[1].mean():.1%}"
     gain = max(sure_gain(before, misses) for misses in after)
@@ -91,6 +89,36 @@ def concentration(study: Study) -> Verdicts:
         if gain
         else "Fewer dimensions recover nothing here. Neighbours will be poor guides until there "
         "are more rows, or columns that say more.",
+        measures,
+    )
+
+
+def irrelevant_columns(study: Study) -> Verdicts:
+    sample = study.sample
+    points = sample.points
+    if len(points.names) < 2:
+        return
+    kept = sample.linked
+    if kept.all():
+        yield Passed("irrelevant_columns", "Every column shows a link to the label.")
+    if kept.all() or not kept.any():
+        return
+    names = points.names[~kept].tolist()
+    before, after = sample.table_misses, sample.linked_misses
+    measures = {"columns": names, "error": before.mean(), "selected_error": after.mean()}
+    figure = f"No link to the label shows in {len(names):,} of {len(kept):,} columns"
+    if not (gain := sure_gain(before, after)):
+        yield Passed("irrelevant_columns", f"{figure}, but they cost KNN little.", measures)
+        return
+    yield Finding(
+        "irrelevant_columns",
+        "handled",
+        gain,
+        "Irrelevant columns blur the distances",
+        f"{figure}: {listed(names, 6)}. Plain KNN errs on {before.mean():.1%} of rows with them, "
+        f"and on {after.mean():.1%} without.",
+        "The model learns how much each column should count. Leave these out with --ignore "
+        "(ignore=) for a smaller and faster model.",
         measures,
     )
 

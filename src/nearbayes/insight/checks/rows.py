@@ -8,6 +8,7 @@ from nearbayes.insight.findings import Finding, Passed, Verdicts, counted
 from nearbayes.insight.study import Study
 
 _MANY_NEAR_COPIES = 0.1
+_FEW_CONFLICTS = 0.001
 _EXAMPLES = 5
 
 
@@ -89,7 +90,7 @@ def conflicts(study: Study) -> Verdicts:
     examples = [sorted(numbers[first[starts[at] : ends[at]]].tolist()) for at in worst]
     yield Finding(
         "conflicts",
-        "note" if setup.left_out_by == "row" else "act",
+        "note" if setup.left_out_by == "row" or lost < _FEW_CONFLICTS * len(labels) else "act",
         lost / len(labels),
         "Identical rows have different labels",
         f"Labels disagree within {counted(split, 'set')} of identical rows, such as rows "

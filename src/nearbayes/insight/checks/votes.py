@@ -11,8 +11,9 @@ from nearbayes.insight.study import USUAL_K, Study, sure_gain
 
 _KS = (1, 3, 5, 9, 15, 25, 51)
 _LARGE_K = 25
-_RARE = 3.0  # times smaller than the largest class
+_IMBALANCED = 3.0  # the largest class over the smallest
 _RARE_QUERIES = 500
+_NEGLECT = 0.2  # in recall, behind the largest class
 _OVERLAP = 0.05  # the 1-NN error from which the floor under all classifiers is worth a finding
 
 Misses = Callable[[int], np.ndarray]  # from k to which queries it gets wrong
@@ -21,7 +22,7 @@ Misses = Callable[[int], np.ndarray]  # from k to which queries it gets wrong
 def neighbourhoods(study: Study) -> Verdicts:
     sample = study.sample
     sizes = np.bincount(study.labels, minlength=sample.classes)
-    rare = (sizes * _RARE <= sizes.max()) & (sizes > 0)
+    rare = (2 * sizes <= sizes.max()) & (sizes > 0)
     rare_rows = np.flatnonzero(rare[sample.labels])
     queries = np.union1d(sample.queries, rare_rows[:_RARE_QUERIES])
     given = min(study.model.k or USUAL_K, len(sample) - 1)
@@ -72,13 +73,14 @@ def _imbalance(
     measures: dict = {"ratio": ratio}
     scores = [score for score, small in zip(study.evaluation.classes, rare, strict=True) if small]
     recalls = [score.recall for score in scores if score.recall is not None]
-    if not recalls or not rare[labels].any():
+    if ratio < _IMBALANCED or not recalls or not rare[labels].any():
         return Passed("imbalance", figure, measures)
     asked = rare[labels]
     shares = 1 / np.bincount(labels)[labels[asked]]  # each small class counts the same
     near, far = (1 - np.average(misses(depth)[asked], weights=shares) for depth in (1, k))
     recall = float(np.mean(recalls))
-    neglected = recall < (study.evaluation.classes[sizes.argmax()].recall or 0) - 0.2
+    usual = study.evaluation.classes[sizes.argmax()].recall or 0
+    neglected = recall < usual - _NEGLECT
     measures |= {"recall_at_1": near, "recall_at_k": far, "k": k, "recall": recall}
     if not neglected and (near - far < 0.1 or not sure_gain(misses(k)[asked], misses(1)[asked])):
         return Passed("imbalance", f"{figure} Small classes are still found.", measures)
@@ -90,7 +92,7 @@ def _imbalance(
         float((1 - recall) * sizes[rare].sum() / sizes.sum()),
         f"Large classes outvote {listed(names, 3)}",
         f"{figure} Of a small class's rows, plain KNN finds {near:.0%} at k = 1 and {far:.0%} at "
-        f"k = {k}; the model finds {recall:.0%}.",
+        f"k = {k}; the model finds {recall:.0%}, against {usual:.0%} of the largest class.",
         "If a miss in a small class costs more, train with --balanced (balanced=True), which "
         "gives up some accuracy for recall. Or set a threshold with --positive and --precision."
         if act
@@ -129,7 +131,7 @@ def _overlap(study: Study, misses: Misses) -> Finding | Passed:
         return Passed("overlap", figure, measures)
     if reached < low:
         fix = (
-            "The model is already below that range, so the rows are too few for it to hold. "
+            "The model already beats that range, so this sample is too small for it to hold. "
             "More rows should lower the error."
         )
     else:
@@ -137,4 +139,5 @@ def _overlap(study: Study, misses: Misses) -> Finding | Passed:
             f"Another classifier might gain up to {100 * (reached - low):.1f} points. Beyond that, "
             "add rows or columns that tell the classes apart, mend labels, or merge classes."
         )
-    return Finding("overlap", "note", low, "The classes overlap", figure, fix, measures)
+    symptom = "Neighbours often disagree" if reached < low else "The classes overlap"
+    return Finding("overlap", "note", low, symptom, figure, fix, measures)

@@ -27,8 +27,9 @@ CLASS_COLOURS = (
 )
 _MOST_NUMBERED = 100  # classes whose numbers fit on the map
 _MOST_CELLS = 200  # on a side of the confusion matrix
+_ROWS_OF_A_POINT = 30
 _STYLE = {
-    "font.size": 10,
+    "font.size": 9,
     "text.color": INK,
     "axes.edgecolor": RULE,
     "axes.labelcolor": MUTED,
@@ -55,7 +56,7 @@ def chart(width: float, height: float, kind: str = "svg") -> Callable[..., Calla
         def picture(*data: Any) -> str:
             content = io.BytesIO()
             with style.context(["default", _STYLE]):  # whatever the user's own settings are
-                figure = Figure((width, height), dpi=170, layout="constrained")
+                figure = Figure((width, height), dpi=160, layout="constrained")
                 draw(figure.subplots(), *data)
                 unsigned = dict.fromkeys(("Date", "Creator") if kind == "svg" else ("Software",))
                 figure.savefig(content, format=kind, metadata=unsigned)
@@ -87,7 +88,7 @@ def tuning(axes: Axes, curve: Curve, colour: str) -> None:
     spare = max(0.02 - (high - low), 0.2 * (high - low)) / 2
     axes.set_ylim(max(low - spare, -0.001), high + spare)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(lambda error, _: f"{100 * error:.3g}%")
     axes.set(xlabel=curve.setting, ylabel="Left-out error")
 
 
@@ -96,9 +97,8 @@ def reliability(axes: Axes, evaluations: dict[str, Evaluation]) -> None:
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle=(0, (3, 3)))
     least = 1.0
     for family, evaluation in evaluations.items():
-        bins = [b for b in evaluation.reliability if b.rows >= min(10, evaluation.rows / 25)]
-        x, y = [b.confidence for b in bins], [b.accuracy for b in bins]
-        sizes = [8 + 110 * (b.rows / evaluation.rows) ** 0.5 for b in bins]
+        rows, x, y = _merged_bins(evaluation)
+        sizes = 8 + 110 * np.sqrt(rows / rows.sum())
         colour, final = FAMILY_COLOURS[family], family == "pool"
         axes.plot(x, y, color=colour, linewidth=2.2 if final else 1.2, zorder=2 + final)
         axes.scatter(x, y, sizes, colour, edgecolors="white", linewidths=0.6, zorder=2.5 + final)
@@ -107,6 +107,18 @@ def reliability(axes: Axes, evaluations: dict[str, Evaluation]) -> None:
     axes.set(xlim=limits, ylim=limits, xlabel="Confidence", ylabel="Share that was right")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
+
+
+def _merged_bins(evaluation: Evaluation) -> np.ndarray:
+    """Rows, confidence and accuracy. A bin too thin to mean anything joins the next."""
+    least, merged = min(_ROWS_OF_A_POINT, evaluation.rows / 20), [np.zeros(3)]
+    for bin_ in evaluation.reliability:
+        if merged[-1][0] >= least:
+            merged.append(np.zeros(3))
+        merged[-1] += max(bin_.rows, 1) * np.array([1, bin_.confidence, bin_.accuracy])
+    totals = np.transpose(merged)
+    totals[1:] /= totals[0]
+    return totals
 
 
 @chart(5.2, 5.2, "png")
@@ -130,10 +142,10 @@ def confusion(axes: Axes, counts: np.ndarray) -> None:
     axes.grid(False)
 
 
-@chart(7.2, 4.9, "png")
+@chart(8.2, 5.2, "png")
 def row_map(axes: Axes, rows: Map, classes: int) -> None:
     palette = to_rgba_array([class_colour(place) for place in range(classes)])
-    size = float(np.clip(9000 / len(rows.labels), 15, 50))
+    size = float(np.clip(12000 / len(rows.labels), 20, 50))
     axes.grid(False)
     if regions := rows.regions:
         shades = palette[regions.predictions]
@@ -153,4 +165,4 @@ def row_map(axes: Axes, rows: Map, classes: int) -> None:
             own = rows.places[rows.labels == label]
             middle = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
             text = axes.annotate(str(label + 1), middle, (5, 4), textcoords="offset points")
-            text.set(size=8.5, weight="bold", path_effects=halo)
+            text.set(size=9, weight="bold", path_effects=halo)

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearbayes.auto import AutoClassifier
 from nearbayes.auto.evaluation import Evaluation, Tally
+from nearbayes.auto.explanation import Profile
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.features.inputs import require_fitted
@@ -42,23 +43,16 @@ def render(model: AutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, 
     if (X is None) != (y is None) or (X is None and test is None):
         raise InputError("A report needs rows. Give the X and y of the fit, test=(X, y), or both.")
     training = None if X is None else Study.of_training(model, X, y, groups)
+    scored: Scored | None
     if test is not None:
-        announce("Scoring the rows for the report")
-        batch = model.schema_.read(test[0])
-        scored: Scored | None = Scored(batch, np.arange(len(batch)), model.evaluate(batch, test[1]))
-        labels = Tally(model.classes_).places(test[1], len(batch))
-        known = labels >= 0
-        study = Study.of_test(model, batch.take(known), labels[known]) if known.any() else None
-        entries = contest(model, batch, test[1], scored and scored.evaluation)
-    else:
-        assert training is not None
-        study, rows = training, training.scores.rows
-        scored = Scored(training.batch, rows, training.evaluation) if len(rows) else None
+        study, scored = _tested(model, *test)
+        entries = contest(model, scored.batch, test[1], scored.evaluation)
+    elif training is not None:
+        study, scored = training, _left_out(training)
         entries = contest(model, training.batch, y, None)
-    examined = training or study
+    examined, summary = training or study, model.summary_
     diagnosis = examined and examine(examined, X)
     announce("Drawing the report")
-    summary = model.summary_
     return _template().render(
         summary=summary,
         schema=model.schema_,
@@ -72,9 +66,24 @@ def render(model: AutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, 
         scores=scored and _scores(model, scored),
         pictures=_pictures(study) if study and scored else None,
         curves=_curves(model),
-        profiles=[profile for profile in model.overview(_WORDS).classes if profile.parts],
+        profiles=_profiles(model),
         notes=summary.notes + (scored.evaluation.notes if scored else []),
     )
+
+
+def _left_out(training: Study) -> Scored | None:
+    rows = training.scores.rows
+    return Scored(training.batch, rows, training.evaluation) if len(rows) else None
+
+
+def _tested(model: AutoClassifier, X: Any, y: Any) -> tuple[Study | None, Scored]:
+    """Rows whose label the model does not know are scored, but not studied."""
+    announce("Scoring the rows for the report")
+    batch = model.schema_.read(X)
+    scored = Scored(batch, np.arange(len(batch)), model.evaluate(batch, y))
+    labels = Tally(model.classes_).places(y, len(batch))
+    known = labels >= 0
+    return Study.of_test(model, batch.take(known), labels[known]) if known.any() else None, scored
 
 
 def _template() -> Any:
@@ -132,6 +141,14 @@ def _pictures(study: Study) -> dict[str, Any]:
         "rows": rows,
         "map": rows and charts.row_map(rows, len(study.classes)),
     }
+
+
+def _profiles(model: AutoClassifier) -> list[Profile]:
+    profiles = []
+    for profile in model.overview(_WORDS).classes:
+        parts = [part for part in profile.parts if part.log_odds >= 0.05]
+        profiles.append(Profile(profile.label, sorted(parts, key=lambda part: -part.log_odds)))
+    return [profile for profile in profiles if profile.parts]
 
 
 def _curves(model: AutoClassifier) -> list[tuple[Any, str]]:

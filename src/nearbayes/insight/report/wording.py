@@ -8,6 +8,7 @@ from markupsafe import Markup
 from nearbayes.files.spelling import clipped, visible
 
 NONE = "–"
+_JOINTS = re.compile(r"(?<=[_/])")  # where a long name may wrap
 _QUOTED = re.compile(r"""((?<!\w)'[^']*'|"[^"]*")""")
 
 
@@ -18,7 +19,8 @@ def printable(value: Any) -> Any:
 
 def name(value: Any, most: int = 80) -> Markup:
     """A label, a column or a cell, whose direction of writing leaves its neighbours alone."""
-    return Markup("<bdi>{}</bdi>").format(printable(clipped(str(value), most)))
+    pieces = _JOINTS.split(printable(clipped(str(value), most)))
+    return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(pieces))
 
 
 def sentence(text: str) -> Markup:
@@ -28,7 +30,9 @@ def sentence(text: str) -> Markup:
 
 
 def percent(share: float | None) -> str:
-    return NONE if share is None else f"{share:.1%}"
+    if share is None:
+        return NONE
+    return ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
 
 
 def decimal(value: float | None) -> str:

@@ -1,55 +1,24 @@
-"""Columns that show no link to the label."""
+"""Which columns show a link to the label."""
 
 import numpy as np
 from scipy.special import chdtrc
 from scipy.stats import false_discovery_control
 
-from nearbayes.files.spelling import listed
-from nearbayes.insight.findings import Finding, Passed, Verdicts
-from nearbayes.insight.study import QUERIES, Sample, Study, sure_gain
+from nearbayes.insight.points import Points
 
 _FALSE_DISCOVERIES = 0.05
 _MOST_PAIRED = 500  # columns; the test of pairs costs their square
+_PAIRED_ROWS = 4000
 
 
-def irrelevant_columns(study: Study) -> Verdicts:
-    sample = study.sample
-    points = sample.points
-    if len(points.names) < 2:
-        return
-    kept = linked_columns(sample)
-    if kept.all():
-        yield Passed("irrelevant_columns", "Every column shows a link to the label.")
-    if kept.all() or not kept.any():
-        return
-    names = points.names[~kept].tolist()
-    before, after = sample.table_misses, sample.knn_misses(points.table[:, kept[points.owners]])
-    measures = {"columns": names, "error": before.mean(), "selected_error": after.mean()}
-    figure = f"No link to the label shows in {len(names):,} of {len(kept):,} columns"
-    if not (gain := sure_gain(before, after)):
-        yield Passed("irrelevant_columns", f"{figure}, but they cost KNN little.", measures)
-        return
-    yield Finding(
-        "irrelevant_columns",
-        "handled",
-        gain,
-        "Irrelevant columns blur the distances",
-        f"{figure}: {listed(names, 6)}. Plain KNN errs on {before.mean():.1%} of rows with them, "
-        f"and on {after.mean():.1%} without.",
-        "The model learns how much each column should count. Leave these out with --ignore "
-        "(ignore=) for a smaller and faster model.",
-        measures,
-    )
-
-
-def linked_columns(sample: Sample) -> np.ndarray:
+def linked_columns(points: Points, labels: np.ndarray) -> np.ndarray:
     """Whether each column depends on the label, alone or together with one other."""
-    labels = np.unique(sample.labels, return_inverse=True)[1]
+    labels = np.unique(labels, return_inverse=True)[1]
     bins = int(np.clip(len(labels) / (10 * (labels.max() + 1)), 2, 8))
-    codes = sample.points.codes(bins, 8 * bins)
+    codes = points.codes(bins, 8 * bins)
     chances = np.array([_chance_alone(column, labels) for column in codes.T])
     linked = false_discovery_control(chances) < _FALSE_DISCOVERIES
-    table, owners = sample.points.table[: 2 * QUERIES], sample.points.owners
+    table, owners = points.table[:_PAIRED_ROWS], points.owners
     if not linked.all() and table.shape[1] <= _MOST_PAIRED:
         paired = _chances_in_pairs(table, labels[: len(table)], linked[owners])
         linked[owners[paired < _FALSE_DISCOVERIES]] = True
