@@ -41,23 +41,26 @@ class Bag(Stored):
     roomy: int  # in a vocabulary up to this size, even the terms of a single text are kept
 
     def weigh(self, words: Words) -> Weighted:
-        counts = _count(self.kind, words, self.vocabulary)
+        counts = count_terms(self.kind, words, self.vocabulary)
         return Weighted(counts.matrix, self.weights.apply(counts.matrix, counts.unknown))
 
     def read(self, reading: Reading) -> Weighted:
         return self.weigh(reading.shared(self.column.read))
 
     def locate(self, text: str) -> tuple[np.ndarray, list[str]]:
-        """Each occurrence of a known term: its place in the vocabulary, and how it is written."""
+        """Each word of each occurrence of a known term: the term's place, and the spelling."""
         column = self.column
         language = None if self.kind == LETTERS else column.language
         terms = replace(KINDS[self.kind], language=language, stop_words=column.stop_words)
         places, begins, ends = terms.locate(text, self.vocabulary, punctuation=column.punctuation)
-        return places, [" ".join(text[a:b].split()) for a, b in zip(begins, ends, strict=True)]
+        written = [text[begin:end] for begin, end in zip(begins, ends, strict=True)]
+        if self.kind != PAIRS:
+            return places, written
+        return places.repeat(2), [word for pair in written for word in column.ends_of(pair)]
 
     def learn(self, lesson: Lesson) -> Growth:
         """Take in the lesson's new terms, while there is room."""
-        counts = _count(self.kind, lesson.shared(self.column.learn))
+        counts = count_terms(self.kind, lesson.shared(self.column.learn))
         places, size = self.vocabulary.find(counts.vocabulary), len(self.vocabulary)
         new = np.flatnonzero(places < 0)
         frequency = frequencies(counts.matrix)[new]
@@ -95,8 +98,8 @@ class Filled:
         return 1 + 0.05 * self.matrix.nnz / self.matrix.shape[0]
 
 
-def fill(task: Task, column: TextColumn, words: Words, kind: str, scheme: str) -> Filled:
-    counts = _count(kind, words)
+def fill(task: Task, column: TextColumn, kind: str, counts: Counts, scheme: str) -> Filled:
+    """Make a bag of the training rows' counts, which become their weights."""
     matrix, vocabulary = counts.matrix, counts.vocabulary
     frequency = frequencies(matrix)
     weights = TermWeights.fit(scheme, matrix, frequency)
@@ -124,7 +127,7 @@ def _bar(frequency: np.ndarray, most: int, roomy: int) -> int:
     return max(least_frequency(frequency, max(most, 0)), 1 if len(frequency) <= roomy else 2)
 
 
-def _count(kind: str, words: Words, vocabulary: Vocabulary | None = None) -> Counts:
+def count_terms(kind: str, words: Words, vocabulary: Vocabulary | None = None) -> Counts:
     tokens = words.whole if kind == LETTERS else words.stems
     if vocabulary is None or not isinstance(tokens, list):
         return KINDS[kind].count(tokens, vocabulary)

@@ -22,6 +22,8 @@ from nearbayes.features.text import (
     words_of,
 )
 from nearbayes.features.text.analysis import Analysis
+from nearbayes.features.text.characters import Split
+from nearbayes.features.text.scanning import scan
 from nearbayes.files.stored import Stored, require
 
 _SHORT = 400  # characters, up to which one text is quicker to read in plain Python
@@ -63,9 +65,14 @@ class TextColumn(Stored):
         texts = reading.batch.texts[self.name]
         if len(texts) != 1 or len(texts[0]) > _SHORT:
             return self.split(texts)
-        words = words_of(texts[0], "punctuation" if self.punctuation else "words")
+        words = words_of(texts[0], self._split)
         whole = self._stopper.listed(words)
         return Words(whole, stem(whole, self.language) if self.language else whole)
+
+    def ends_of(self, phrase: str) -> list[str]:
+        """The first and the last word, as they are written."""
+        _, (data, begins, ends) = scan([phrase], self._split)
+        return [data[begins[at] : ends[at]].tobytes().decode() for at in (0, -1)]
 
     def learn(self, lesson: Lesson) -> Words:
         words = self.split(lesson.batch.texts[self.name])
@@ -76,6 +83,10 @@ class TextColumn(Stored):
             new = find_markers(words.stems, counts, lesson.labels, lesson.weights, even)
             self.markers = [old.get(label, found) for label, found in enumerate(new)]
         return words
+
+    @property
+    def _split(self) -> Split:
+        return "punctuation" if self.punctuation else "words"
 
     @cached_property
     def _stopper(self) -> Terms:

@@ -113,4 +113,4 @@ def _customs(variant: str, scheme: str) -> tuple[float, list[float], float]:
         return 1.0, [0.01, 0.03, 0.1, 0.3, 1.0, 3.0], 0.5
     if variant == "complement":
         return 0.1, [0.03, 0.1, 0.5], 2.0
-    return 0.03, [0.001, 0.003, 0.01, 0.03, 0.1, 0.3], 1.0
+    return 0.03, [0.003, 0.01, 0.03, 0.1, 0.3], 1.0

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nearbayes.auto.folds import Folds
-from nearbayes.auto.texts.bags import LETTERS, PAIRS, WORDS, Filled, fill
+from nearbayes.auto.texts.bags import LETTERS, PAIRS, WORDS, Filled, count_terms, fill
 from nearbayes.auto.texts.columns import TextColumn, find_markers
 from nearbayes.auto.texts.counted import VARIANTS, counted_candidate
 from nearbayes.auto.texts.embedded import embedded_candidate
@@ -12,12 +12,12 @@ from nearbayes.auto.texts.reweighted import MOST_CLASSES, reweighted_candidate
 from nearbayes.auto.view import Candidate, Task
 from nearbayes.errors import InputError
 from nearbayes.features.encoder import SentenceEncoder
-from nearbayes.features.text import Counts
 from nearbayes.progress import announce
+from nearbayes.simd.threads import map_threads
 
-# Letter groups are ten times as many as words. They make up for a lack of words, so long texts
-# and large collections do as well without them.
-_SHORT_TEXT, _MOST_LETTERS = 400, 10_000_000
+# Letter groups are ten times as many as words. They make up for a lack of words, so many long
+# texts, or very many short ones, do about as well without them.
+_SHORT_TEXT, _FEW_LETTERS, _MOST_LETTERS = 400, 1_000_000, 10_000_000
 _FEW_CLASSES = 32  # with more, every class's complement is much the same
 
 
@@ -40,9 +40,8 @@ def candidates(task: Task) -> Iterator[Candidate]:
         announce("Tuning Naive Bayes on words")
         if reweights:
             yield reweighted_candidate(task, folds, bags)
-        for filled in bags:
-            for variant in _variants(task, filled.bag.kind, reweights):
-                yield counted_candidate(task, folds, filled, variant)
+        plain = [(bag, variant) for bag in bags for variant in _variants(task, bag, reweights)]
+        yield from map_threads(lambda pair: counted_candidate(task, folds, *pair), plain)
     if settings.wants("knn"):
         announce("Finding the nearest texts")
         for filled in bags:
@@ -55,15 +54,14 @@ def _bags(task: Task, name: str) -> list[Filled]:
     column = TextColumn.of(name, settings)
     words = column.split(texts)
     kinds = [WORDS] if settings.textbook else [WORDS, PAIRS]
-    letters = sum(map(len, texts))
-    if not settings.textbook and letters < min(_SHORT_TEXT * len(texts), _MOST_LETTERS):
+    affordable = min(max(_SHORT_TEXT * len(texts), _FEW_LETTERS), _MOST_LETTERS)
+    if not settings.textbook and sum(map(len, texts)) < affordable:
         kinds.append(LETTERS)
     counts_words = settings.textbook and settings.model == "bayes"
     scheme = settings.term_weights or ("counts" if counts_words else "tfidf")
-    bags = [fill(task, column, words, kind, scheme) for kind in kinds]
-    counts = Counts(bags[0].matrix, bags[0].bag.vocabulary)
-    column.markers = find_markers(words.stems, counts, task.labels, task.weights, task.prior)
-    return bags
+    counts = {kind: count_terms(kind, words) for kind in kinds}
+    column.markers = find_markers(words.stems, counts[WORDS], task.labels, task.weights, task.prior)
+    return map_threads(lambda kind: fill(task, column, kind, counts.pop(kind), scheme), kinds)
 
 
 def _reweights(task: Task) -> bool:
@@ -74,10 +72,10 @@ def _reweights(task: Task) -> bool:
     return settings.model == "auto" and free and suited
 
 
-def _variants(task: Task, kind: str, beside_reweighted: bool) -> list[str]:
+def _variants(task: Task, filled: Filled, beside_reweighted: bool) -> list[str]:
     if task.settings.variant in VARIANTS:
         return [task.settings.variant]
-    if task.settings.textbook or kind == PAIRS:
+    if task.settings.textbook or filled.bag.kind == PAIRS:
         return ["multinomial"]
     variants = [] if beside_reweighted else ["multinomial"]
     return [*variants, "complement"] if task.classes <= _FEW_CLASSES else variants

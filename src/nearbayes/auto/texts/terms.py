@@ -12,7 +12,7 @@ from nearbayes.auto.view import Clue, Reading, View
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import require
 
-_UNUSUAL = 0.1  # this share of the training texts counts as less than wholly familiar
+_UNUSUAL = 0.02  # this share of the training texts counts as less than wholly familiar
 _LEAST_KNOWN = 0.1
 
 
@@ -78,7 +78,7 @@ class LinearTermView(TermView):
         raise NotImplementedError
 
     def clues(self, reading: Reading) -> list[Clue]:
-        """A term's share is split evenly among the places where it is written."""
+        """A term's share is split evenly among the words that it is written in."""
         clues = []
         for place, bag in enumerate(self.bags):
             matrix, name = reading.shared(bag.read).matrix, bag.column.name

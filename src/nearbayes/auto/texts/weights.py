@@ -33,9 +33,7 @@ def presence(matrix: Any) -> Any:
 
 def frequencies(matrix: Any) -> np.ndarray:
     """In how many rows each term occurs."""
-    counts = np.zeros(matrix.shape[1], np.int64)
-    np.add.at(counts, matrix.indices, 1)  # bincount would copy the indices to 64 bits
-    return counts
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
 def inverse_frequency(frequency: Any, rows: int) -> np.ndarray:
