@@ -8,7 +8,7 @@ import numpy as np
 from nearbayes.auto.view import Task
 
 FOLDS = 12  # splits evenly into 2, 3, 4 or 6 rounds
-LARGE = 6000  # rows, from which half of them teach about as much as all
+LARGE = 5000  # rows, from which half of them teach about as much as all
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Naive Bayes on levels: a weighted sum of tables, one for each column or pair of columns."""
+"""Naive Bayes on levels: a weighted sum of tables, one for each column or joint."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,14 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from nearbayes.auto.tables.joints import MOST_QUESTIONS, Joint, answers, joint_cells, shares
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.view import Clue, Family, Lesson, Reading, View
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import Stored, require
-from nearbayes.simd.compile import kernel
+from nearbayes.simd.compile import vector_kernel
 from nearbayes.simd.threads import map_blocks
 
-Columns = tuple[int, ...]  # one column, or a pair
+Source = int | Joint  # a column, or questions on several
 
 
 @dataclass(frozen=True)
@@ -42,32 +43,31 @@ class Smoothing(Stored):
         return np.log(odds, out=odds)
 
 
-def positions_of(levels: Levels, columns: Columns) -> np.ndarray | None:
+def positions_of(levels: Levels, source: Source) -> np.ndarray | None:
     """Where a number's levels lie, from 0 to 1. The level of missing values lies far off."""
-    if len(columns) > 1 or columns[0] >= levels.numbers:
+    if not isinstance(source, int) or source >= levels.numbers:
         return None
-    return np.append(-100, levels.ranks[columns[0], 1 : levels.sizes[columns[0]]])
+    return np.append(-100, levels.ranks[source, 1 : levels.sizes[source]])
 
 
-def cells_of(levels: Levels, columns: Columns, table: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each row's cell in the counts of a column or pair, and the number of cells."""
-    if len(columns) == 1:
-        return table[:, columns[0]], int(levels.sizes[columns[0]])
-    first, second = (levels.coarse(column)[table[:, column]] for column in columns)
-    return first * levels.COARSE + second, levels.COARSE**2
+def cells_of(levels: Levels, source: Source, table: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each row's cell in the counts of a column or joint, and the number of cells."""
+    if isinstance(source, int):
+        return table[:, source], int(levels.sizes[source])
+    return joint_cells(levels, source, table), 1 << len(source)
 
 
 @dataclass(eq=False)
 class LevelCounts(Stored):
-    """The counts of a column or pair, (classes, cells), and weighted ways to smooth them."""
+    """The counts of a column or joint, (classes, cells), and weighted ways to smooth them."""
 
-    columns: Columns
+    source: Source
     counts: np.ndarray
     smoothings: list[tuple[float, Smoothing]]
 
     def table(self, levels: Levels) -> np.ndarray:
         """Weighted evidence, (cells, classes)."""
-        positions = positions_of(levels, self.columns)
+        positions = positions_of(levels, self.source)
         tables = [weight * way.evidence(self.counts, positions) for weight, way in self.smoothings]
         return np.sum(tables, axis=0).T
 
@@ -91,23 +91,27 @@ class BinnedBayes(View):
         return evidence, reading.shared(self.levels.familiarity)
 
     def clues(self, reading: Reading) -> list[Clue]:
-        """A pair's evidence is split evenly between its columns."""
         row = reading.shared(self.levels.read)
         columns, parts = [], []
         for likelihood, table in zip(self.likelihoods, self._tables, strict=True):
-            cell = cells_of(self.levels, likelihood.columns, row)[0][0]
-            columns += likelihood.columns
-            parts += [table[cell] / len(likelihood.columns)] * len(likelihood.columns)
+            source = likelihood.source
+            cell = cells_of(self.levels, source, row)[0][0]
+            if isinstance(source, int):
+                columns.append(source)
+                parts.append(table[cell])
+            else:
+                columns += [column for column, _ in source]
+                parts += list(shares(table, likelihood.counts.sum(axis=0), cell))
         return self.levels.clues(reading.batch, np.array(columns), np.array(parts))
 
     def telling(self, count: int) -> list[list[Clue]]:
         """Values and ranges, by their evidence times the share of the class that has them."""
         places, evidence, merit = [], [], []
         for likelihood in self.likelihoods:
-            if len(likelihood.columns) > 1:
+            column, size = likelihood.source, likelihood.counts.shape[1]
+            if not isinstance(column, int):
                 continue
-            column, size = likelihood.columns[0], likelihood.counts.shape[1]
-            runs = self.levels.coarse(column) if column < self.levels.numbers else np.arange(size)
+            runs = self.levels.runs(column)
             firsts = np.unique(runs, return_index=True)[1]
             counts = np.add.reduceat(likelihood.counts, firsts, axis=1)
             evidence.append(Smoothing(len(self.bias)).evidence(counts, None))
@@ -135,7 +139,7 @@ class BinnedBayes(View):
         lesson.shared(self.levels.grow)
         table = lesson.shared(self.levels.read)
         for likelihood in self.likelihoods:
-            cells, size = cells_of(self.levels, likelihood.columns, table)
+            cells, size = cells_of(self.levels, likelihood.source, table)
             counts = np.bincount(
                 lesson.labels * size + cells, lesson.weights, lesson.classes * size
             )
@@ -157,40 +161,50 @@ class BinnedBayes(View):
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """All tables end to end. A row's place in one is a sum of two steps, each looked up by
-        the level of a column. `plan` gives each table's two columns, and where their steps begin.
+        """All tables end to end. A row's place in one is a sum of steps, each looked up by the
+        level of a column. `plan` lists each step's column, its lookup, and whether it is the last.
         """
-        plan, steps, begins, start = [], [], 0, 0
+        plan, steps, begin, start = [], [], 0, 0
         for likelihood, table in zip(self.likelihoods, self._tables, strict=True):
-            first, second = likelihood.columns[0], likelihood.columns[-1]
-            if len(likelihood.columns) == 1:
-                pair = np.arange(len(table)), np.zeros(len(table), int)
+            source, sizes = likelihood.source, self.levels.sizes
+            if isinstance(source, int):
+                lookups = [(source, np.arange(len(table)))]
             else:
-                pair = self.levels.coarse(first) * Levels.COARSE, self.levels.coarse(second)
-            plan.append((first, begins, second, begins + len(pair[0])))
-            steps += [pair[0] + start, pair[1]]
-            begins, start = begins + len(pair[0]) + len(pair[1]), start + len(table)
+                lookups = [
+                    (asked[0], answers(self.levels, asked, np.arange(sizes[asked[0]])) * 2**bit)
+                    for bit, asked in enumerate(source)
+                ]
+            for place, (column, lookup) in enumerate(lookups, 1):
+                last = place == len(lookups)
+                plan.append((column, begin, last))
+                steps.append(lookup + start * last)
+                begin += len(lookup)
+            start += len(table)
         tables = np.ascontiguousarray(np.vstack(self._tables), np.float64)
-        return np.array(plan, np.int64), np.concatenate(steps, dtype=np.int64), tables
+        return np.array(plan, np.uint32), np.concatenate(steps).astype(np.uint32), tables
 
     def _loaded(self) -> None:
         require(self.bias.ndim == 1 and len(self.likelihoods) > 0, "likelihoods")
         sizes = self.levels.sizes
         for likelihood in self.likelihoods:
-            columns = likelihood.columns
-            require(len(columns) in (1, 2) and all(0 <= c < len(sizes) for c in columns), "columns")
-            cells = sizes[columns[0]] if len(columns) == 1 else Levels.COARSE**2
+            source = likelihood.source
+            columns = [source] if isinstance(source, int) else [column for column, _ in source]
+            require(0 < len(columns) <= MOST_QUESTIONS, "a joint")
+            require(all(column in range(len(sizes)) for column in columns), "columns")
+            cells = sizes[source] if isinstance(source, int) else 1 << len(source)
             require(likelihood.counts.shape == (len(self.bias), cells), "counts")
             require(likelihood.counts.dtype == float and len(likelihood.smoothings) > 0, "counts")
 
 
-@kernel
+@vector_kernel
 def _add_up(
     table: np.ndarray, plan: np.ndarray, steps: np.ndarray, tables: np.ndarray, evidence: np.ndarray
 ) -> None:
     for row in range(len(table)):
-        for part in range(len(plan)):
-            place = steps[plan[part, 1] + table[row, plan[part, 0]]]
-            place += steps[plan[part, 3] + table[row, plan[part, 2]]]
-            for label in range(evidence.shape[1]):
-                evidence[row, label] += tables[place, label]
+        place = 0
+        for step in range(len(plan)):
+            place += steps[plan[step, 1] + table[row, plan[step, 0]]]
+            if plan[step, 2]:
+                for label in range(evidence.shape[1]):
+                    evidence[row, label] += tables[place, label]
+                place = 0

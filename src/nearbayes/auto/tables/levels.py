@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -26,8 +25,6 @@ class Levels(Stored):
     A number's levels ascend with it. A category's go from its commonest value to its rarest,
     and new values are appended, so a level keeps its meaning when the schema grows.
     """
-
-    COARSE: ClassVar[int] = 8  # levels of a column as half of a pair
 
     schema: Schema
     edges: np.ndarray  # (numbers, _EXACT): between the levels from 1 up, then infinity
@@ -83,19 +80,21 @@ class Levels(Stored):
         return levels
 
     def familiarity(self, reading: Reading) -> np.ndarray | None:
-        """1 until a number lies a whole range beyond its training range, then 1 / excess^2."""
+        """1 / excess^4, but at most 1. The excess is how many ranges the numbers lie beyond their
+        training ranges, as a root mean square: among many skewed columns, one is always far out.
+        """
         centre, inverse = self._ranges
         with np.errstate(over="ignore", invalid="ignore"):
-            reach = np.abs(reading.batch.numbers - centre) * inverse
-        excess = np.fmax.reduce(reach, axis=1, initial=0.0) - 0.5
-        return np.maximum(excess, 1) ** -2 if excess.max(initial=0) > 1 else None
+            beyond = np.fmax(np.abs(reading.batch.numbers - centre) * inverse - 0.5, 0)
+            squares = np.einsum("ij,ij->i", beyond, beyond) / max(self.numbers, 1)
+        return np.maximum(squares, 1) ** -2 if squares.max(initial=0) > 1 else None
 
-    def coarse(self, column: int) -> np.ndarray:
-        """Each level's coarse level: sevenths of a number, a category's commonest values."""
+    def runs(self, column: int) -> np.ndarray:
+        """The run that each level is shown in: a fifth of a number's rows, or one category."""
         size = self.sizes[column]
-        if column >= self.numbers or size <= self.COARSE:
-            return np.minimum(np.arange(size), self.COARSE - 1)
-        return np.append(0, 1 + self.ranks[column, 1:size] * (self.COARSE - 1.001)).astype(int)
+        if column >= self.numbers:
+            return np.arange(size)
+        return np.append(0, 1 + self.ranks[column, 1:size] * 5).astype(int)
 
     def clues(self, batch: Batch, columns: np.ndarray, evidence: np.ndarray) -> list[Clue]:
         """Gather the evidence of parts, each from one of `columns`, for a batch of one row."""
@@ -115,8 +114,12 @@ class Levels(Stored):
             return self.schema.categories[column - self.numbers].values[code] or "missing"
         number = self.schema.numbers[column]
         bounds = np.r_[self.limits[0, column], self.edges[column]].clip(max=self.limits[1, column])
-        low, high = (number.shown(float(f"{bounds[at]:.6g}")) for at in (first - 1, last))
-        return f"{low} to {high}"
+        low, high = bounds[first - 1], bounds[last]
+        if not np.r_[self.limits[:, column] % 1, bounds % 0.5].any():  # whole numbers
+            low, high = np.ceil(low), np.floor(high)
+        elif number.kind == "number":
+            low, high = float(f"{low:.4g}"), float(f"{high:.4g}")
+        return " to ".join(dict.fromkeys(str(number.shown(float(end))) for end in (low, high)))
 
     def grow(self, lesson: Lesson) -> None:
         """Take in a lesson's new category values and wider ranges."""

@@ -1,12 +1,15 @@
 """The vote of the nearest rows of a table, or of a vector column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from nearbayes.auto.folds import LARGE
-from nearbayes.auto.tables.spaces import Points, Space, VectorSpace
+from nearbayes.auto.tables.matrices import Matrix
+from nearbayes.auto.tables.spaces import Points, Space
 from nearbayes.auto.tables.stretches import Stretch, Stretches
 from nearbayes.auto.view import Candidate, Family, Reading, Task, View, Voters
 from nearbayes.auto.voting import depth, evidence_of, voters_of, voting_candidate
@@ -14,16 +17,18 @@ from nearbayes.features.columns import Schema
 from nearbayes.files.stored import require
 from nearbayes.neighbors import Electorate, Poll, Voting
 
+_NEAR = 0.05
+_FEWEST_DIMENSIONS = 4  # in fewer, many rows lie that near by chance
 _BLOCK = 1 << 20  # values at a time
 
 
 @dataclass(frozen=True, eq=False)
 class NearestRows(View):
-    """With no `stretch`, a table's points or a column's vectors are searched as they are."""
+    """With no `stretch`, the points of the space are searched as they are."""
 
     family: ClassVar[Family] = "knn"
 
-    space: Space
+    space: Space | Matrix
     stretch: Stretch | None
     electorate: Electorate
     voting: Voting
@@ -48,17 +53,13 @@ class NearestRows(View):
         require(self.reach > 0, "the reach of the training rows")
 
     def _poll(self, reading: Reading) -> Poll:
-        if self.stretch is not None:
-            queries = self.stretch(reading.shared(self.space.points))
-        elif isinstance(self.space, VectorSpace):
-            queries = reading.batch.vectors[self.space.name]
-        else:
-            queries = reading.shared(self.space.points)
+        points = reading.shared(self.space.points)
+        queries = points if self.stretch is None else self.stretch(points)
         return self.electorate.poll(queries, self.voting.k)
 
 
 def plain_candidate(
-    task: Task, space: Space, rows: np.ndarray, metric: str, name: str
+    task: Task, space: Space | Matrix, rows: Any, metric: str, name: str
 ) -> Candidate:
     """Nothing is learned from the labels, so one index serves tuning and the model."""
     electorate = _index(task, rows, metric)
@@ -70,6 +71,7 @@ def plain_candidate(
         poll,
         lambda voting: NearestRows(space, None, electorate, voting, reach),
         rows.shape[1],
+        rows.__getitem__,
     )
 
 
@@ -95,11 +97,13 @@ def stretched_candidate(
         poll,
         lambda voting: NearestRows(space, final, index(final), voting, reach),
         final.factors.shape[-1],
+        points,
     )
 
 
-def _candidate(task: Task, name: str, poll: Poll, build: Any, width: int) -> Candidate:
-    gaps = _farthest(poll)
+def _candidate(
+    task: Task, name: str, poll: Poll, build: Callable[[Voting], View], width: int, points: Points
+) -> Candidate:
     return voting_candidate(
         task,
         name,
@@ -109,8 +113,7 @@ def _candidate(task: Task, name: str, poll: Poll, build: Any, width: int) -> Can
         settings={"dimensions": width},
         cost=5 + 5e-6 * len(task.labels) * width,
         familiarity=_familiarity(poll, _reach(poll)),
-        # Among few dimensions some rows lie very close by chance.
-        near_copies=float(np.mean(poll.nearest < 0.05 * gaps)) if len(poll) and width >= 8 else 0.0,
+        near_copies=_near_copies(task, poll, points),
     )
 
 
@@ -129,8 +132,19 @@ def _most(task: Task) -> int:
     return 30 if len(task.labels) >= LARGE else 50
 
 
-def _farthest(poll: Poll) -> np.ndarray:
-    return np.append(np.inf, poll.distances)[poll.starts[1:]]
+def _near_copies(task: Task, poll: Poll, points: Points) -> float:
+    """The share of rows whose nearest voter is far nearer than their last, over all columns."""
+    queries = np.flatnonzero(poll.sizes > 1)
+    queries = queries[np.argsort(task.keys[task.sample[queries]], kind="stable")[:500]]
+    first, last = poll.rows[poll.starts[queries]], poll.rows[poll.starts[queries + 1] - 1]
+    named = (first >= 0) & (last >= 0)
+    here = points(task.sample[queries[named]])
+    if not named.any() or here.shape[1] < _FEWEST_DIMENSIONS:
+        return 0.0
+    with np.errstate(over="ignore"):
+        gaps = (here - points(rows[named]) for rows in (first, last))
+        near, far = ((g.power(2) if sparse.issparse(g) else g**2).sum(axis=1) for g in gaps)
+    return np.count_nonzero((near > 0) & (near < _NEAR**2 * far)) / len(queries)
 
 
 def _reach(poll: Poll) -> float:
@@ -138,7 +152,8 @@ def _reach(poll: Poll) -> float:
     near = poll.nearest < np.inf
     if near.sum() < 10:
         return np.inf
-    reach = max(np.quantile(poll.nearest[near], 0.995), np.median(_farthest(poll)[near]) / 2)
+    farthest = poll.distances[poll.starts[1:][near] - 1]
+    reach = max(np.quantile(poll.nearest[near], 0.995), np.median(farthest) / 2)
     return 1.5 * float(reach) or np.inf
 
 

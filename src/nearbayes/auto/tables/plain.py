@@ -9,14 +9,26 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.tables.levels import Levels
-from nearbayes.auto.view import Candidate, Clue, Family, Lesson, Reading, Task, View
+from nearbayes.auto.texts.judging import centred
+from nearbayes.auto.view import VETO, Candidate, Clue, Family, Lesson, Reading, Task, View
 from nearbayes.bayes import Absence, Bernoulli, Categorical, Complement, Gaussian, Multinomial
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import require
 
-TERM_VARIANTS = {"multinomial": Multinomial, "bernoulli": Bernoulli, "complement": Complement}
-_VARIANCE_SMOOTHING = 1e-9
+VARIANTS: dict[str, Any] = {
+    "multinomial": Multinomial,
+    "bernoulli": Bernoulli,
+    "complement": Complement,
+    "gaussian": Gaussian,
+    "categorical": Categorical,
+}
+VARIANCE_SMOOTHING = 1e-9
+
+
+def term_parts(scorer: Any, variant: str, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The evidence of each of one row's terms."""
+    return (values > 0 if variant == "bernoulli" else values)[:, None] * scorer.weights(terms)
 
 
 @dataclass(eq=False)
@@ -49,17 +61,16 @@ class PlainBayes(View):
         if self.variant == "categorical":
             sizes = self.levels.sizes[self.columns] - 1
             return Categorical.count(inputs, labels, classes, weights, sizes)
-        kind: Any = TERM_VARIANTS.get(self.variant, Gaussian)
-        return kind.count(inputs, labels, classes, weights)
+        return VARIANTS[self.variant].count(inputs, labels, classes, weights)
 
     def weigh(self, reading: Reading) -> tuple[np.ndarray, np.ndarray | None]:
         return self._scorer(self.inputs(reading)), reading.shared(self.levels.familiarity)
 
     def clues(self, reading: Reading) -> list[Clue]:
         inputs = self.inputs(reading)
-        if self.variant in TERM_VARIANTS:
-            values = (inputs > 0 if self.variant == "bernoulli" else inputs).toarray().T
-            parts = values * self._scorer.weights() + self._scorer.bias / len(values)
+        if sparse.issparse(inputs):
+            parts = term_parts(self._scorer, self.variant, self.columns, inputs.toarray()[0])
+            parts += self._scorer.bias / len(parts)
         else:
             parts = self._scorer.by_column(inputs)[0]
         return self.levels.clues(reading.batch, self.columns, parts)
@@ -72,16 +83,13 @@ class PlainBayes(View):
 
     def check(self, schema: Schema, classes: int, rows: int) -> None:
         self.levels.check(schema)
-        likelihood, numbers = self.likelihood, self.levels.numbers
-        kinds = TERM_VARIANTS | {"gaussian": Gaussian, "categorical": Categorical}
-        require(type(likelihood) is kinds.get(self.variant), "the variant")
-        require(len(likelihood.class_count) == classes, "the classes of a view")
-        if self.variant == "categorical":
-            require(self.columns.shape == (len(likelihood.values),), "the views' columns")
-            require(np.isin(self.columns, range(len(self.levels.sizes))).all(), "columns")
-        else:
-            width = likelihood.means.shape[1] if self.variant == "gaussian" else likelihood.n_terms
-            require(width == numbers == len(self.columns), "the views' columns")
+        require(type(self.likelihood) is VARIANTS.get(self.variant), "the variant")
+        shape = len(self.likelihood.class_count), self.likelihood.width
+        require(shape == (classes, len(self.columns)), "the shape of a view")
+        require(np.isin(self.columns, range(len(self.levels.sizes))).all(), "the views' columns")
+        require(
+            self.variant == "categorical" or len(self.columns) == self.levels.numbers, "columns"
+        )
 
     @cached_property
     def _scorer(self) -> Any:
@@ -97,7 +105,7 @@ def plain_candidates(task: Task, levels: Levels, reading: Reading) -> Iterator[C
     absence = Absence.of(task.labels, task.weights, task.units, task.sample)
     for columns, kind in (numbers, variant), (categories, "categorical"):
         if len(columns):
-            smoothing = _VARIANCE_SMOOTHING if kind == "gaussian" else alpha
+            smoothing = VARIANCE_SMOOTHING if kind == "gaussian" else alpha
             yield _candidate(task, PlainBayes(levels, columns, kind, smoothing), reading, absence)
 
 
@@ -107,13 +115,13 @@ def _candidate(task: Task, blank: PlainBayes, reading: Reading, absence: Absence
     evidence = np.zeros((0, task.classes))
     if len(task.sample):
         evidence = view.likelihood.left_out(inputs, absence, [view.smoothing])[0]
-    evidence = np.maximum(evidence - evidence.max(axis=1, keepdims=True), -750)
+    evidence = np.maximum(centred(evidence), VETO)
     return Candidate(
         "bayes",
         f"{view.variant} columns",
         {} if view.variant == "gaussian" else {"alpha": view.smoothing},
         cost=0.01 * len(view.columns),
-        evidence=evidence.astype(np.float32),
+        evidence=evidence,
         build=lambda: view,
         tuned=0,
     )

@@ -8,12 +8,14 @@ import numpy as np
 from nearbayes.auto.folds import LARGE, Folds
 from nearbayes.auto.tables.gaussians import ClassMoments, GaussianBayes, Shrinkage
 from nearbayes.auto.tables.spaces import Points, Space, VectorSpace
+from nearbayes.auto.texts.judging import centred, error_and_loss, fit_scale
 from nearbayes.auto.view import Candidate, Task
 from nearbayes.features.projection import principal_axes
 
 # With nothing to judge by, the first setting of a list is taken.
 _SHARED = [(ridge, 0.0) for ridge in (0.4, 0.8, 0.15, 0.03, 0.001)]
 _OWN = [(ridge, own) for own in (0.5, 0.9) for ridge in (0.4, 0.1, 0.003)]
+_FEWEST_JUDGES = 20
 _WIDEST = 1024
 _MOST_COVARIANCES = 150_000  # classes x width^2
 _TUNING_CELLS = 30_000  # rows x classes
@@ -71,12 +73,13 @@ def _candidate(
             judged = turn.held_out[folds.of_row[rows]]
             if judged.any():
                 evidence[judged] = shrinkage.densities(moments)(project(rows[judged]))
-        return evidence - evidence.max(axis=1, keepdims=True)
+        return centred(evidence)
 
-    best = options[0]
-    if len(task.sample) >= 20:
-        some = folds.some_places(max(_TUNING_CELLS // max(task.classes, 10), 500))
-        best = min(options, key=lambda way: _loss(task, task.sample[some], left_out(way, some)))
+    some = folds.some_places(len(task.sample))
+    if len(task.labels) >= LARGE:  # one round has judges enough, and solves a third as often
+        some = some[rounds[0].held_out[folds.of_row[task.sample[some]]]]
+    some = some[: max(_TUNING_CELLS // max(task.classes, 10), 500)]
+    best = min(options, key=lambda way: tempered_loss(task, some, left_out(way, some)))
     return Candidate(
         "bayes",
         name,
@@ -84,18 +87,14 @@ def _candidate(
         cost=0.005 * space.width + 1e-4 * task.classes * width * (width if by_class else 1),
         evidence=left_out(best, np.arange(len(task.sample))),
         build=lambda: GaussianBayes(space, axes, whole, best),
+        tuned=2,
         trust=0.5,
     )
 
 
-def _loss(task: Task, rows: np.ndarray, evidence: np.ndarray) -> float:
-    """The log loss at the best of a few temperatures, since the pool will choose one."""
-    by_class, log_prior = np.ascontiguousarray(evidence.T), np.log(task.prior, dtype=np.float32)
-    losses = []
-    for weight in (0.03, 0.06, 0.12, 0.25, 0.5, 0.75, 1, 1.5, 2.5):
-        scores = np.maximum(by_class * weight, -30) + log_prior[:, None]
-        surprise = (
-            np.log(np.exp(scores).sum(axis=0)) - scores[task.labels[rows], np.arange(len(rows))]
-        )
-        losses.append(task.weights[rows] @ np.minimum(surprise, 12))
-    return min(losses)
+def tempered_loss(task: Task, places: np.ndarray, evidence: np.ndarray) -> float:
+    """The log loss of some of the sample at its best temperature, since the pool will find that."""
+    rows = task.sample[places]
+    if len(rows) < _FEWEST_JUDGES:
+        return 0.0
+    return error_and_loss(task, rows, fit_scale(task, rows, evidence, 1.0) * evidence)[1]

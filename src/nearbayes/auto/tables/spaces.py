@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.view import Clue, Lesson, Reading, Task
@@ -47,7 +49,8 @@ class TableSpace(Stored):
         known = weights @ ~np.isnan(scaled)
         centre = weights @ (np.nan_to_num(scaled) / np.where(known > 0, known, 1))
         most = int(np.clip(_MOST_VALUES // len(table), 32, _MOST_INDICATORS))
-        return cls(levels, scale, scaling, _indicators(levels, table[some_rows], most), centre)
+        indicators = _indicators(levels, table[some_rows], most, lean=scale in _OWN_SCALES)
+        return cls(levels, scale, scaling, indicators, centre)
 
     @property
     def width(self) -> int:
@@ -115,7 +118,7 @@ class VectorSpace(Stored):
     radius: float  # of nearly all training points
 
     @classmethod
-    def fit(cls, name: str, vectors: np.ndarray) -> "VectorSpace":
+    def fit(cls, name: str, vectors: Any) -> "VectorSpace":
         directions = _directions(vectors)
         centre = directions.mean(axis=0, dtype=float).astype(np.float32)
         lengths = np.linalg.norm(directions - centre, axis=1)
@@ -129,7 +132,7 @@ class VectorSpace(Stored):
     def points(self, reading: Reading) -> np.ndarray:
         return self.place(reading.batch.vectors[self.name])
 
-    def place(self, vectors: np.ndarray) -> np.ndarray:
+    def place(self, vectors: Any) -> np.ndarray:
         """A zero vector has no direction, and stands at the centre."""
         points = _directions(vectors)
         np.subtract(points, self.centre, out=points, where=points.any(axis=1, keepdims=True))
@@ -149,8 +152,8 @@ class VectorSpace(Stored):
         """New rows do not move the points of the old ones."""
 
     def check(self, schema: Schema) -> None:
-        found = [(c.width, c.sparse) for c in schema.vectors if c.name == self.name]
-        require(found == [(self.width, False)], "the views' columns")
+        found = [c.width for c in schema.vectors if c.name == self.name]
+        require(found == [self.width], "the views' columns")
 
     def _loaded(self) -> None:
         require(self.centre.ndim == 1 and self.centre.dtype == np.float32, "vector centre")
@@ -160,19 +163,24 @@ Space = TableSpace | VectorSpace
 Points = Callable[[np.ndarray], np.ndarray]  # from training rows to their points
 
 
-def _directions(vectors: np.ndarray) -> np.ndarray:
+def _directions(vectors: Any) -> np.ndarray:
     """float32 rows of length 1, or 0. Dividing by the largest value first avoids overflow."""
+    vectors = vectors.toarray() if sparse.issparse(vectors) else vectors
     largest = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))[:, None]
     rows = (vectors / np.where(largest > 0, largest, 1)).astype(np.float32, copy=False)
     rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1)[:, None]
     return rows
 
 
-def _indicators(levels: Levels, table: np.ndarray, most: int) -> np.ndarray:
+def _indicators(levels: Levels, table: np.ndarray, most: int, lean: bool) -> np.ndarray:
     """The columns and levels whose indicators vary most. A number has one only for level 0."""
     found = []
     for column, cells in enumerate(table.T):
         shares = np.bincount(cells)[: 1 if column < levels.numbers else _LEVELS_OF_A_COLUMN + 1]
         shares = shares / len(table)
+        if lean and np.count_nonzero(shares) == 2:  # either indicator tells the other
+            shares[shares.argmax()] = 0
         found += [(-p * (1 - p), column, level) for level, p in enumerate(shares) if 0 < p < 1]
+    if not found and not levels.numbers:  # all is constant, yet a point needs a dimension
+        found = [(0.0, 0, 0)]
     return np.array(sorted(place[1:] for place in sorted(found)[:most]), int).reshape(-1, 2).T

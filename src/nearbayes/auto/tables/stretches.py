@@ -74,22 +74,21 @@ def weighted(task: Task, folds: Folds, points: Points) -> Stretches:
 
 
 def projected(task: Task, folds: Folds, points: Points, start: Stretches) -> Stretches:
-    """The discriminant axes of columns that are weighted as in `start`."""
+    """The discriminant axes of the columns that `start` keeps."""
 
     def learn(rows: np.ndarray, first: Stretch) -> Stretch:
         rows = rows[: max(_TEACHERS, 100 * task.classes)]
         if len(rows) < _FEWEST_TEACHERS:
             return first
-        first = Stretch(first.kept, np.ones(len(first.kept), np.float32))
-        taught, basis = first(points(rows)), np.diag(first.factors.astype(float))
-        if len(basis) > _WIDEST:
-            axes = principal_axes(taught[:3000], _WIDEST // 2)
-            taught, basis = taught @ axes, first.factors[:, None] * axes
+        taught, basis = points(rows).take(first.kept, axis=1), None
+        if len(first.kept) > _WIDEST:
+            basis = principal_axes(taught[:3000], _WIDEST // 2)
+            taught = taught @ basis
         axes = discriminant_axes(
             taught.astype(float), task.labels[rows], task.weights[rows], _MOST_AXES
         )
         spread = np.sqrt((taught @ axes).var(axis=0).sum()) or 1.0
-        return Stretch(first.kept, basis @ axes / spread)
+        return Stretch(first.kept, (axes if basis is None else basis @ axes) / spread)
 
     rounds = [(turn, learn(turn.teachers, first)) for turn, first in start.rounds]
     return Stretches(rounds, learn(folds.shuffled, start.final))

@@ -1,32 +1,31 @@
-"""Choose the smoothing, columns, pairs and weights of `BinnedBayes`, out of fold."""
+"""Choose the smoothing, columns, joints and weights of `BinnedBayes`, out of fold."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import softmax
 
 from nearbayes.auto.folds import FOLDS, Folds, Round
 from nearbayes.auto.pool import fit_weights
 from nearbayes.auto.tables.binned import (
     BinnedBayes,
-    Columns,
     LevelCounts,
     Smoothing,
+    Source,
     cells_of,
     positions_of,
 )
+from nearbayes.auto.tables.joints import find_joints
 from nearbayes.auto.tables.levels import Levels
-from nearbayes.auto.tables.pairs import interacting_pairs
 from nearbayes.auto.view import Candidate, Task
 from nearbayes.simd.threads import map_threads
 
-_ROWS = 6.0  # of prior, added to each level
-_WIDTHS = (0.1, 0.2, 0.04, 0.015, 0.0)  # with no evidence either way, the first is taken
+_FOR_NUMBERS = [(6.0, 0.1), (6.0, 0.2), (6.0, 0.04), (6.0, 0.015), (1.0, 0.0)]
+_FOR_CATEGORIES = [(6.0, 0.0), (1.0, 0.0), (36.0, 0.0)]
 _MOST_COLUMNS = 64
 _MOST_CELLS = 40_000  # rows x classes to fit the weights on
 _SHRINKAGE = 2.0
 
-Term = tuple[Columns, Smoothing]
+Term = tuple[Source, Smoothing]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,55 +36,51 @@ class _Counter:
     folds: Folds
     levels: Levels
     table: np.ndarray
-    known: dict[Columns, np.ndarray] = field(default_factory=dict)
+    known: dict[Source, np.ndarray] = field(default_factory=dict)
 
-    def counts(self, columns: Columns) -> np.ndarray:
+    def counts(self, source: Source) -> np.ndarray:
         """(folds, classes, cells)"""
-        if columns not in self.known:
-            cells, size = cells_of(self.levels, columns, self.table)
+        if source not in self.known:
+            cells, size = cells_of(self.levels, source, self.table)
             places = (self.folds.of_row * self.task.classes + self.task.labels) * size + cells
             counts = np.bincount(places, self.task.weights, FOLDS * self.task.classes * size)
-            self.known[columns] = counts.astype(np.float32).reshape(FOLDS, -1, size)
-        return self.known[columns]
+            self.known[source] = counts.astype(np.float32).reshape(FOLDS, -1, size)
+        return self.known[source]
 
     def evidence(
         self, term: Term, rows: np.ndarray, table: np.ndarray, hidden: np.ndarray
     ) -> np.ndarray:
         """Of `rows`, whose levels are `table`: each without its own fold and the `hidden` ones."""
-        columns, smoothing = term
-        counts = self.counts(columns) * ~hidden[:, None, None]
-        tables = smoothing.evidence(_others(counts), positions_of(self.levels, columns))
-        cells, size = cells_of(self.levels, columns, table)
+        source, smoothing = term
+        counts = self.counts(source) * ~hidden[:, None, None]
+        tables = smoothing.evidence(_others(counts), positions_of(self.levels, source))
+        cells, size = cells_of(self.levels, source, table)
         by_cell = tables.transpose(0, 2, 1).reshape(FOLDS * size, -1)
         return by_cell.take(self.folds.of_row[rows] * size + cells, axis=0)
 
     def best_smoothing(self, column: int, hidden: np.ndarray) -> tuple[float, Term]:
         """The log-likelihood that the column gains on its own, and the smoothing that gains it."""
-        counts = self.counts((column,))[~hidden]
+        counts = self.counts(column)[~hidden]
         counts = counts[::2] + counts[1::2]  # fewer folds choose as well, in half the time
-        others, positions = _others(counts), positions_of(self.levels, (column,))
-        rows = prior_rows(self.task)
-        if positions is not None:
-            ways = [Smoothing(rows, width) for width in _WIDTHS]
-        elif self.task.settings.alpha is None:
-            ways = [Smoothing(rows * factor) for factor in (1, 1 / 6, 6)]
-        else:
-            ways = [Smoothing(rows)]
+        others, positions = _others(counts), positions_of(self.levels, column)
+        ways = _smoothings(self.task, positions is not None)
         gains = [float(np.vdot(counts, way.evidence(others, positions))) for way in ways]
         best = int(np.argmax(np.round(gains, 2)))
-        return gains[best], ((column,), ways[best])
+        return gains[best], (column, ways[best])
 
     def accuracy(self, column: int) -> float:
-        counts = self.counts((column,))
+        counts = self.counts(column)
         others = _others(counts)
         guesses = (others + others.sum(axis=2, keepdims=True) * 1e-9).argmax(axis=1)
         return float(np.take_along_axis(counts, guesses[:, None], axis=1).sum() / counts.sum())
 
 
-def prior_rows(task: Task) -> float:
-    """A user's alpha is added to each class."""
-    alpha = task.settings.alpha
-    return _ROWS if alpha is None else max(alpha * task.classes, 1e-9)
+def _smoothings(task: Task, ordered: bool) -> list[Smoothing]:
+    """Those worth trying, the usual one first. A user's alpha is added to each class."""
+    ways = _FOR_NUMBERS if ordered else _FOR_CATEGORIES
+    if (alpha := task.settings.alpha) is not None:
+        ways = [(max(alpha * task.classes, 1e-9), width) for _, width in ways]
+    return [Smoothing(*way) for way in dict.fromkeys(ways)]
 
 
 def binned_candidate(task: Task, folds: Folds, levels: Levels, table: np.ndarray) -> Candidate:
@@ -107,18 +102,18 @@ def binned_candidate(task: Task, folds: Folds, levels: Levels, table: np.ndarray
 
     fits = map_threads(judge, rounds)
     # The final model is the mean of the rounds' models, on the counts of all the rows.
-    likelihoods: dict[Columns, LevelCounts] = {}
+    likelihoods: dict[Source, LevelCounts] = {}
     for weights, _ in fits:
         for (part, smoothing), weight in weights.items():
             counts = counter.counts(part).sum(axis=0, dtype=float)
             likelihoods.setdefault(part, LevelCounts(part, counts, []))
             likelihoods[part].smoothings.append((weight / len(fits), smoothing))
     view = BinnedBayes(levels, list(likelihoods.values()), np.mean([b for _, b in fits], axis=0))
-    pairs = sum(len(part) == 2 for part in likelihoods)
+    joints = sum(not isinstance(part, int) for part in likelihoods)
     return Candidate(
         "bayes",
         "weighted columns",
-        {"columns": len(likelihoods) - pairs, "pairs": pairs},
+        {"columns": len(likelihoods) - joints, "joints": joints},
         cost=0.01 * len(likelihoods) * (2 + task.classes / 4),
         evidence=evidence,
         build=lambda: view,
@@ -142,10 +137,9 @@ def _learn(counter: _Counter, turn: Round) -> tuple[dict[Term, float], np.ndarra
     parts = np.array([counter.evidence(term, rows, table, turn.held_out) for term in terms])
     fit = fit_weights(parts, labels, mass, log_prior, default, shrinkage=_SHRINKAGE)
     scores = np.tensordot(fit.weights.astype(np.float32), parts, 1) + fit.bias + log_prior
-    columns = [part[0] for part, _ in terms]
-    pairs = interacting_pairs(counter.levels, table, columns, labels, mass, softmax(scores, axis=1))
-    if pairs:
-        added = [(pair, Smoothing(prior_rows(task))) for pair in pairs]
+    columns = [column for column, _ in terms if isinstance(column, int)]
+    if joints := find_joints(counter.levels, table, columns, labels, mass, scores):
+        added: list[Term] = [(joint, _smoothings(task, False)[0]) for joint in joints]
         more = [counter.evidence(term, rows, table, turn.held_out) for term in added]
         terms, default = terms + added, np.append(default, np.zeros(len(added)))
         fit = fit_weights(

@@ -1,0 +1,149 @@
+"""Find columns that say more together than Naive Bayes hears from them apart.
+
+A *joint* is up to four yes/no questions, each on one column. Its answers form one more
+categorical column, which Naive Bayes counts and weighs like any other.
+"""
+
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from nearbayes.auto.tables.levels import Levels
+from nearbayes.simd.compile import vector_kernel
+
+# Each question is (column, level): is a number at most at that level, a category exactly at it?
+Joint = tuple[tuple[int, int], ...]
+
+MOST_QUESTIONS = 4
+_MOST_JOINTS = 12
+_MOST_CLASSES = 32  # with more, sixteen cells tell few of them apart
+_MOST_PAIRS = 600  # columns x classes to search
+_LEVELS = 130  # rarer values of a category are not asked about
+_DAMPING = 2.0  # added to a cell's variance, to quieten nearly empty cells
+_STEP = 0.7
+_NO_MISTAKE = 0.1  # of probability, on the worst row
+_LEAST_GAIN = 0.01  # a question that splits no cell gains only rounding
+
+
+def answers(levels: Levels, question: tuple[int, int], cells: np.ndarray) -> np.ndarray:
+    column, level = question
+    return cells <= level if column < levels.numbers else cells == level
+
+
+def joint_cells(levels: Levels, joint: Joint, table: np.ndarray) -> np.ndarray:
+    """Each row's answers, as the bits of a number."""
+    return sum(
+        answers(levels, question, table[:, question[0]]) * np.int32(1 << bit)
+        for bit, question in enumerate(joint)
+    )
+
+
+def shares(evidence: np.ndarray, mass: np.ndarray, cell: int) -> np.ndarray:
+    """Split `evidence[cell]` among the questions, by Shapley's rule.
+
+    A question gets what its answer adds to the expected evidence, averaged over all the orders
+    in which the answers could come. The evidence expected before any answer is shared evenly.
+    """
+    count, cells = len(mass).bit_length() - 1, np.arange(len(mass))
+    expected = [
+        np.average(evidence, axis=0, weights=((cells ^ cell) & known == 0) * (mass + 1e-9))
+        for known in cells
+    ]
+    parts = np.tile(expected[0] / count, (count, 1))
+    for bit in range(count):
+        for size in range(count):
+            for earlier in combinations({1 << b for b in range(count) if b != bit}, size):
+                gain = expected[sum(earlier) + (1 << bit)] - expected[sum(earlier)]
+                parts[bit] += gain / count / comb(count - 1, size)
+    return parts
+
+
+def find_joints(
+    levels: Levels,
+    table: np.ndarray,
+    columns: list[int],
+    labels: np.ndarray,
+    weights: np.ndarray,
+    scores: np.ndarray,
+) -> list[Joint]:
+    """Joints of the first few `columns`, whose cells explain the mistakes in `scores`.
+
+    Each question is the one that a score test finds most significant. The scores then move
+    toward the labels in each cell, so that the next joint looks for something else.
+    """
+    classes = scores.shape[1]
+    if classes > _MOST_CLASSES:
+        return []
+    columns = columns[: _MOST_PAIRS // classes]
+    asked = np.ascontiguousarray(np.minimum(table[:, columns], _LEVELS).T, np.uint8)
+    ordered = np.array(columns) < levels.numbers
+    sizes = np.minimum(levels.sizes[columns], _LEVELS)
+    scores, truth = np.array(scores.T, np.float32, order="C"), labels == np.arange(classes)[:, None]
+    joints: list[Joint] = []
+    for _ in range(_MOST_JOINTS):
+        odds = np.exp(np.maximum(scores - scores.max(axis=0), -30))
+        odds /= odds.sum(axis=0)
+        moments = np.vstack([truth - odds, odds * (1 - odds)]) * weights.astype(np.float32)
+        moments = moments[1::2] if classes == 2 else moments  # one class mirrors the other
+        if np.abs(moments[: len(moments) // 2]).max() < _NO_MISTAKE:
+            break
+        by_row, half = np.ascontiguousarray(moments.T), len(moments) // 2
+        joint: Joint = ()
+        cells = np.zeros(len(labels), np.uint8)
+        while len(joint) < MOST_QUESTIONS:
+            gains = np.zeros((len(columns), _LEVELS), np.float32)
+            sums = np.empty((_LEVELS + 2, 1 << len(joint), len(moments)), np.float32)
+            _gains(asked, ordered, sizes, cells, by_row, sums, gains)
+            place, level = divmod(int(gains.argmax()), _LEVELS)
+            if joint and gains[place, level] < _LEAST_GAIN:
+                break
+            question = columns[place], level
+            cells += answers(levels, question, asked[place]) * np.uint8(1 << len(joint))
+            joint += (question,)
+        totals = np.array([np.bincount(cells, moment) for moment in moments])
+        scores[-half:] += (_STEP * totals[:half] / (totals[half:] + _DAMPING)).take(cells, axis=1)
+        if len(joint) > 1 and joint not in joints:
+            joints.append(joint)
+    return joints
+
+
+@vector_kernel
+def _gains(
+    asked: np.ndarray,
+    ordered: np.ndarray,
+    sizes: np.ndarray,
+    cells: np.ndarray,
+    moments: np.ndarray,
+    sums: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """For each question, how far it raises the sum over cells and classes of error^2 / variance.
+
+    A row's `moments` are its errors and then its variances. The last of `sums` is their total.
+    """
+    width, last = moments.shape[1], len(sums) - 1
+    half = width // 2
+    for column in range(len(asked)):
+        for level in range(sizes[column] + 1):
+            for cell in range(sums.shape[1]):
+                for moment in range(width):
+                    sums[level, cell, moment] = sums[last, cell, moment] = 0
+        for row in range(len(cells)):
+            for moment in range(width):
+                sums[asked[column, row], cells[row], moment] += moments[row, moment]
+        for level in range(sizes[column] + 1):
+            for cell in range(sums.shape[1]):
+                for moment in range(width):
+                    sums[last, cell, moment] += sums[level, cell, moment]
+                    if ordered[column]:
+                        sums[level, cell, moment] = sums[last, cell, moment]
+        for level in range(sizes[column]):
+            gain = 0.0
+            for cell in range(sums.shape[1]):
+                for label in range(half):
+                    error, variance = sums[level, cell, label], sums[level, cell, half + label]
+                    errors, variances = sums[last, cell, label], sums[last, cell, half + label]
+                    gain += error**2 / (variance + _DAMPING) - errors**2 / (variances + _DAMPING)
+                    gain += (errors - error) ** 2 / (variances - variance + _DAMPING)
+            gains[column, level] = gain

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from nearbayes.auto.tables.gaussians import ClassMoments, Shrinkage
+from nearbayes.auto.tables.joints import shares
+from nearbayes.auto.tables.relevance import _slope
+from nearbayes.features.projection import discriminant_axes, principal_axes
+
+X, Y = load_wine(return_X_y=True)
+X = (X - X.mean(axis=0)) / X.std(axis=0)
+ONES = np.ones(len(Y))
+
+
+def cosines(ours, theirs):
+    return np.abs((ours * theirs).sum(0)) / np.sqrt((ours**2).sum(0) * (theirs**2).sum(0))
+
+
+def test_axes_are_those_of_scikit_learn():
+    fisher = LinearDiscriminantAnalysis().fit(X, Y).scalings_
+    assert cosines(discriminant_axes(X, Y, ONES, 2, shrinkage=0), fisher) == pytest.approx(1)
+    assert cosines(principal_axes(X, 3), PCA(3).fit(X).components_.T) == pytest.approx(1)
+
+
+def test_shared_axes_are_linear_discriminant_analysis():
+    ours = Shrinkage(1e-9).densities(ClassMoments.count(X, Y, ONES, 3, False))(X)
+    peer = LinearDiscriminantAnalysis(solver="lsqr").fit(X, Y)
+    np.testing.assert_allclose(ours + np.log(peer.priors_), peer.decision_function(X), atol=1e-4)
+
+
+def test_the_slope_of_the_column_weights_matches_finite_differences():
+    rows, labels = X[::2], Y[::2]
+
+    def loss(logs):
+        squares = (((rows[:, None] - rows) * np.exp(logs)) ** 2).sum(axis=2)
+        picks = np.exp(-squares) * (1 - np.eye(len(rows)))
+        right = (picks * (labels[:, None] == labels)).sum(axis=1) / picks.sum(axis=1)
+        return -np.log(0.05 + right).mean()
+
+    expected = [(loss(step - 1) - loss(-step - 1)) / 2e-5 for step in 1e-5 * np.eye(13)]
+    slope = _slope(rows / np.e, labels, np.arange(len(rows)), ONES[::2])
+    np.testing.assert_allclose(slope, expected, atol=1e-6)
+
+
+def test_a_question_that_changes_nothing_gets_no_share():
+    answers = np.arange(8)[:, None] >> np.arange(3) & 1
+    evidence = (3.0 * answers[:, 0] - answers[:, 2] - 1)[:, None]
+    assert shares(evidence, np.ones(8), 0b101).ravel() == pytest.approx([1.5, 0, -0.5])
