@@ -25,7 +25,7 @@ def timed(work, *, compiles=False):
         return work.measure()
     if compiles:
         work()
-    return measure(work)
+    return measure(work, budget=0.1, long_run=1.0)
 
 
 def compare(name, race, size):
