@@ -136,15 +136,6 @@ def test_many_blocks_give_one_result_for_any_order_and_threads(terms):
     assert as_counters(alone)[::50] == [naive_terms(text, terms) for text in texts[::50]]
 
 
-@given(texts_in_any_script.filter(len), kinds_of_terms, st.data())
-def test_taking_rows_equals_tokenising_them(texts, terms, data):
-    rows = data.draw(st.lists(st.integers(0, len(texts) - 1)))
-    taken = terms.count(tokenise(texts).take(np.array(rows, int)))
-    direct = terms.count(tokenise([texts[row] for row in rows]))
-    assert taken.vocabulary.tolist() == direct.vocabulary.tolist()
-    assert as_counters(taken) == as_counters(direct)
-
-
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -200,7 +191,7 @@ def test_terms_lead_back_to_the_words_as_written():
 def test_a_stem_is_shown_in_its_commonest_spelling():
     tokens = tokenise(["movies Movie movies", "the loving loved"])
     terms = Terms(language="english", stop_words=("the",))
-    assert terms.written(tokens) == {"movi": "movies", "love": "loving"}
+    assert terms.words(tokens).commonest_spellings() == {"movi": "movies", "love": "loving"}
 
 
 def test_small_count_types_saturate():

@@ -1,15 +1,10 @@
 """A hash table that numbers distinct strings. Hashes only propose: the bytes decide."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from nearbayes.features.text.strings import END, PADDING, Spans, append, load_chunk
 from nearbayes.simd.compile import inline, kernel
+from nearbayes.simd.lanes import prefetch
 
 # A slot is two integers. The first is a key: a string of up to eight bytes, filled up with END,
 # or else a hash marked by a byte that UTF-8 never holds. The second is 0 in an empty slot, or
@@ -67,18 +62,6 @@ class Interner:
             store = np.empty(4 * len(self._store) + length, np.uint8)
             store[: self._used] = self._store[: self._used]
             self._store = store
-
-
-@intrinsic
-def _prefetch(_: Any, array: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        items = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(items, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type] + 3 * [cgutils.int32_t])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
-
-    return types.void(array, types.uint64), generate
 
 
 @inline
@@ -152,7 +135,7 @@ def intern(
         for i in range(len(keys)):
             keys[i] = _key(data, begins[i], ends[i])
     for i in range(first, len(keys)):
-        _prefetch(slots, _home(keys[np.uint64(min(i + _AHEAD, len(keys) - 1))], slots))
+        prefetch(slots, _home(keys[np.uint64(min(i + _AHEAD, len(keys) - 1))], slots))
         key, begin, end = keys[np.uint64(i)], begins[np.uint64(i)], ends[np.uint64(i)]
         slot = _slot(key, data, begin, end, slots, store)
         entry = slots[slot + np.uint64(1)]

@@ -99,10 +99,6 @@ class Terms(Stored):
             tokens = tokens.without(self._stop_list.find(tokens.words) >= 0)
         return tokens.stemmed(self.language) if self.language else tokens
 
-    def written(self, tokens: Tokens) -> dict[str, str]:
-        """The commonest spelling of each word or stem."""
-        return self.words(tokens).commonest_spellings()
-
     def listed(self, words: list[str]) -> list[str]:
         """Each occurrence of a term among one text's words. For a few words, Python is quickest."""
         words = [word for word in words if word and word not in self._stop_set]

@@ -1,7 +1,7 @@
 """Texts as sequences of words. All work on a word's letters is done once per distinct word."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
@@ -40,18 +40,7 @@ class Tokens:
         return cls(Rows(starts, items), words, np.arange(len(words), dtype=np.int32), words)
 
     def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    @property
-    def starts(self) -> np.ndarray:
-        """The number of tokens before each text, dropped ones included."""
-        return self.rows.starts
-
-    def take(self, texts: np.ndarray) -> Self:
-        rows = self.rows.take(texts)
-        unused = np.ones(len(self.words) + 1, bool)  # the last is for the dropped
-        unused[self.word_of[rows.items]] = False
-        return replace(self, rows=rows).without(unused[:-1])
+        return len(self.rows.starts) - 1
 
     def without(self, dropped: np.ndarray) -> Self:
         """Drop the words that a mask marks."""
