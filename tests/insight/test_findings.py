@@ -179,6 +179,12 @@ def test_the_cover_hart_range_holds_the_true_bayes_error():
     assert 0.1 < low < norm.cdf(-1) < high < 0.26
 
 
+def test_shuffled_labels_are_the_worst_finding():
+    first = diagnose(*blobs(1000, gap=0)).findings[0]
+    assert (first.kind, first.level) == ("overlap", "act")
+    assert first.measures["lowest_error"][0] > 0.3
+
+
 def test_copies_and_their_conflicts():
     X, y = blobs(200)
     X, y = np.vstack([X, X[:30]]), np.append(y, y[:30])

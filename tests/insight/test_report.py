@@ -85,6 +85,7 @@ def test_a_loaded_model_is_reported_on_test_rows(tmp_path):
         assert " ".join(map(str, [label, *counts])) in text
     for phrase in ("Decision regions", "Naive Bayes, uncalibrated", "never saw", "classes overlap"):
         assert phrase in text
+    assert "error against k" in text and "error against alpha" in text
     *_, size = re.findall(r"([\d.]+) kB", text)
     assert 1000 * float(size) == pytest.approx((tmp_path / "model.nbm").stat().st_size, rel=0.25)
 

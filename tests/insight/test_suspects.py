@@ -35,6 +35,7 @@ def test_rows_beyond_the_left_out_sample_are_checked(monkeypatch):
     monkeypatch.setattr(task, "MOST_SAMPLE_ROWS", 500)
     X, y = separate(1500)
     y, rows = changed(y, 30)
+    X = {"east": X[:, 0], "north": X[:, 1]}
     model = AutoClassifier().fit(X, y)
     assert len(model.left_out_.rows) == 500
     assert set(diagnose(X, y, model=model).suspect_rows) == rows

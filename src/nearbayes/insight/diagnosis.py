@@ -24,21 +24,21 @@ def diagnose(
     model = model or AutoClassifier()
     if not hasattr(model, "classes_"):
         model = AutoClassifier(**model.get_params()).fit(X, y, groups=groups)
-    return examine(Study.of_training(model, X, y, groups), X)
+    return examine(Study.of_training(model, X, y, groups))
 
 
-def examine(study: Study, X: Any = None) -> Diagnosis:
+def examine(study: Study) -> Diagnosis:
     announce("Checking the data")
     rows, notes = len(study.labels), []
     with using_threads(study.model.n_jobs):
         verdicts = [verdict for check in checks.ON_ROWS for verdict in check(study)]
-        if min(len(study.setup.task.sample), len(study.scores.rows)) >= FEWEST_ROWS:
+        if study.large_enough:
             verdicts += [verdict for check in checks.EXPERIMENTS for verdict in check(study)]
         else:
             notes.append(
                 f"Most checks need at least {FEWEST_ROWS} distinct rows, and were skipped."
             )
-        doubts = Doubts.of(study, X)
+        doubts = Doubts.of(study)
     ranked = doubts.ranked()
     if doubts.scored:
         verdicts.append(doubts.verdict(ranked))

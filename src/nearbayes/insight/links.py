@@ -15,7 +15,7 @@ def linked_columns(points: Points, labels: np.ndarray) -> np.ndarray:
     """Whether each column depends on the label, alone or together with one other."""
     labels = np.unique(labels, return_inverse=True)[1]
     bins = int(np.clip(len(labels) / (10 * (labels.max() + 1)), 2, 8))
-    codes = points.codes(bins, 8 * bins)
+    codes = points.codes(bins)
     chances = np.array([_chance_alone(column, labels) for column in codes.T])
     linked = false_discovery_control(chances) < _FALSE_DISCOVERIES
     table, owners = points.table[:_PAIRED_ROWS], points.owners

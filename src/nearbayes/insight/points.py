@@ -55,11 +55,11 @@ class Points:
         most = np.clip(_INDICATORS // max(self._ranks.shape[1], 1), 3, _INDICATORS_OF_A_COLUMN)
         return [ranks[:, None] == np.arange(min(ranks.max() + 1, most)) for ranks in self._ranks.T]
 
-    def codes(self, bins: int, values: int) -> np.ndarray:
+    def codes(self, bins: int = 10) -> np.ndarray:
         """Numbers in equal bins, and categories with all but their commonest values as one."""
         numbers = self.batch.numbers
         binned = bin_codes(numbers, [bin_edges(column, [bins])[0] for column in numbers.T])
-        return np.hstack([np.where(binned < 0, bins, binned), np.minimum(self._ranks, values)])
+        return np.hstack([np.where(binned < 0, bins, binned), np.minimum(self._ranks, 10 * bins)])
 
     @cached_property
     def terms(self) -> list[Any]:

@@ -1,11 +1,13 @@
 """What the checks share: the rows, their honest scores, and a sample to experiment on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_softmax
 
 from nearbayes.auto import AutoClassifier
 from nearbayes.auto.decisions import choose
@@ -13,6 +15,7 @@ from nearbayes.auto.evaluation import Evaluation, Tally
 from nearbayes.auto.fingerprints import mixed, row_size
 from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import Setup, make_task
+from nearbayes.bayes import Absence
 from nearbayes.errors import InputError
 from nearbayes.features import inputs
 from nearbayes.features.columns import Batch
@@ -72,6 +75,10 @@ class Study:
         data = self.batch, self.labels, len(self.classes), None, self.groups
         return make_task(self.model.schema_, *data)
 
+    @property
+    def large_enough(self) -> bool:
+        return min(len(self.setup.task.sample), len(self.scores.rows)) >= FEWEST_ROWS
+
     @cached_property
     def evaluation(self) -> Evaluation:
         probabilities, threshold = self.scores.probabilities, self.model.summary_.threshold
@@ -123,6 +130,13 @@ class Sample:
     def knn_misses(self, rows: Any) -> np.ndarray:
         """Which queries the usual KNN gets wrong, if the sample is given as `rows`."""
         return self.misses(self.poll(rows, USUAL_K, self.queries), USUAL_K, self.queries)
+
+    def bayes_scores(self, likelihood: Any, rows: Any, alphas: Sequence[float]) -> np.ndarray:
+        """Plain Naive Bayes' log-probabilities, as (alphas, queries, classes)."""
+        counts = likelihood.count(rows, self.labels, self.classes)
+        absence = Absence.of(self.labels, None, self.units, self.queries)
+        prior = np.log(np.maximum(absence.remaining(counts.class_count), 1e-9))
+        return log_softmax(counts.left_out(rows, absence, alphas) + prior, axis=2)
 
     @cached_property
     def table_misses(self) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Rows whose label the other rows speak against."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.base import clone
 
-from nearbayes.auto.streaming import take_rows
-from nearbayes.insight.findings import Finding, Passed, Suspect, counted
+from nearbayes.auto.fitting import learn
+from nearbayes.auto.options import checked_options
+from nearbayes.auto.task import Examples
+from nearbayes.insight.findings import Finding, Passed, Suspect
 from nearbayes.insight.study import Study
 
 _ODDS = 5.0  # how much likelier another label must be
@@ -25,15 +26,13 @@ class Doubts:
     confidence: np.ndarray  # in that class
 
     @classmethod
-    def of(cls, study: Study, X: Any = None) -> Self:
-        """Given X, it also scores rows beyond the model's left-out sample."""
+    def of(cls, study: Study) -> Self:
         count = len(study.labels)
         doubts = cls(study, np.full(count, np.nan), np.zeros(count, int), np.zeros(count))
         doubts._record(study.scores.rows, study.scores.probabilities)
         first = study.setup.rows[study.setup.examples.places]  # equal in values and label
-        unscored = np.isnan(doubts.probability[first])
-        if X is not None and len(study.scores.rows):
-            doubts._score_rest(X, first, unscored)
+        if study.trained_on:
+            doubts._score_rest(np.unique(first[np.isnan(doubts.probability[first])]))
         origin = np.where(np.isnan(doubts.probability), first, np.arange(count))
         return cls(
             study, doubts.probability[origin], doubts.rival[origin], doubts.confidence[origin]
@@ -46,20 +45,21 @@ class Doubts:
         self.probability[rows] = probabilities[places, labels]
         self.rival[rows], self.confidence[rows] = others.argmax(axis=1), others.max(axis=1)
 
-    def _score_rest(self, X: Any, first: np.ndarray, unscored: np.ndarray) -> None:
-        """A model of the scored rows alone has seen none of the others."""
+    def _score_rest(self, rest: np.ndarray) -> None:
+        """Training scores only a sample. A model of that sample has seen none of the others."""
         study, known = self.study, self.study.scores.rows
-        taught = np.unique(study.labels[known])
-        rest = np.unique(first[unscored & np.isin(study.labels, taught)])
+        taught, labels = np.unique(study.labels[known], return_inverse=True)
+        rest = rest[np.isin(study.labels[rest], taught)]
         if len(taught) < 2 or not len(rest):
             return
         most = min(_MOST_EXTRA_ROWS, _MOST_EXTRA_SCORES // len(study.classes))
-        rest = rest[:: -(-len(rest) // most)]
+        rest = rest[np.random.default_rng(0).permutation(len(rest))[:most]]
         groups = None if study.groups is None else study.groups[known]
-        judge = clone(study.model).set_params(positive=None, precision=None)
-        judge.fit(take_rows(X, known), study.labels[known], groups=groups)
+        options = checked_options(study.model.get_params() | {"positive": None, "precision": None})
+        examples = Examples.of(study.batch.take(known), labels, study.scores.weights, groups)
+        judge, _ = learn(options, study.model.schema_, taught, examples, known)
         probabilities = np.zeros((len(rest), len(study.classes)))
-        probabilities[:, taught] = judge.predict_proba(take_rows(X, rest))
+        probabilities[:, taught] = np.exp(judge.log_probabilities(study.batch.take(rest)))
         self._record(rest, probabilities)
 
     @property
@@ -100,9 +100,10 @@ class Doubts:
             "note" if overlap else "act",
             share,
             "Some labels may be wrong",
-            f"For {counted(len(ranked), 'row')} ({share:.1%}), another label is at least "
+            f"For {len(ranked):,} of {self.scored:,} rows, another label is at least "
             f"{_ODDS:g} times as likely. The likeliest, by row: {numbers}.",
             "Check them in the order of suspect_rows, and correct or remove the wrong ones."
-            + " The classes overlap, so many will be right but unusual." * overlap,
+            + " Most mistakes here are close calls, so many suspects will be right but unusual."
+            * overlap,
             {"suspects": len(ranked), "scored_rows": self.scored},
         )

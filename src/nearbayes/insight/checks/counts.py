@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.evaluation import Tally
-from nearbayes.bayes import Absence, Categorical, Multinomial
+from nearbayes.bayes import Categorical, Multinomial
 from nearbayes.calibration import fit_calibration
-from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.projection import class_sums
 from nearbayes.files.spelling import listed
 from nearbayes.insight.findings import Finding, Passed, Verdicts
@@ -18,7 +17,6 @@ _MANY_VETOED = 0.01
 _CORRELATED = 0.5
 _OVERCONFIDENT = 0.02
 _WIDEST = 1000  # columns of the table whose correlations are measured
-_BINS = 10
 
 
 def zero_counts(study: Study) -> Verdicts:
@@ -84,7 +82,7 @@ def correlated_columns(study: Study) -> Verdicts:
     if strongest < _CORRELATED:
         yield Passed("correlated_columns", figure, {"pairs": pairs[:1]})
         return
-    codes = sample.points.codes(_BINS, 10 * _BINS)
+    codes = sample.points.codes()
     pairs = [pair for pair in pairs if pair[2] >= _CORRELATED]
     yield _overconfidence(study, Categorical, codes, "columns", f"{figure} ", {"pairs": pairs})
 
@@ -97,7 +95,8 @@ def correlated_words(study: Study) -> Verdicts:
 def _overconfidence(
     study: Study, likelihood: Any, rows: Any, parts: str, opening: str, measures: dict
 ) -> Finding | Passed:
-    scores, labels = _plain_bayes(study.sample, likelihood, rows), study.sample.labels[:QUERIES]
+    (scores,) = study.sample.bayes_scores(likelihood, rows, [1.0])
+    labels = study.sample.labels[: len(scores)]
     cooled = fit_calibration("temperature", scores, labels).probabilities(scores)
     before, after = (
         Tally(study.classes).add(labels, probabilities).evaluation()
@@ -144,16 +143,8 @@ def _associations(sample: Sample) -> np.ndarray:
     for block in map(slice, starts, [*starts[1:], len(covariance)]):
         variances, axes = np.linalg.eigh(covariance[block, block])
         whitener[block, block] = axes / np.sqrt(np.where(variances > 1e-6, variances, np.inf))
-        ranks.append(max(np.count_nonzero(variances > 1e-6), 1))
+        ranks.append(max(int(np.sum(variances > 1e-6)), 1))
     squares = np.square(whitener.T @ covariance @ whitener)
     squares = np.add.reduceat(np.add.reduceat(squares, starts), starts, axis=1)
-    by_chance = np.outer(ranks, ranks) / max(len(labels) - np.count_nonzero(sizes), 1)
+    by_chance = np.outer(ranks, ranks) / max(len(labels) - int(np.count_nonzero(sizes)), 1)
     return np.sqrt(np.clip((squares - by_chance) / np.minimum.outer(ranks, ranks), 0, 1))
-
-
-def _plain_bayes(sample: Sample, likelihood: Any, rows: Any) -> np.ndarray:
-    """The queries' left-out log-probabilities at alpha = 1."""
-    counts = likelihood.count(rows, sample.labels, sample.classes)
-    absence = Absence.of(sample.labels, None, sample.units, sample.queries)
-    prior = np.log(np.maximum(absence.remaining(counts.class_count), 1e-9))
-    return log_softmax(counts.left_out(rows, absence, [1.0])[0] + prior)

@@ -81,7 +81,7 @@ def conflicts(study: Study) -> Verdicts:
     pairs, first, sizes = np.unique(sets * classes + labels, return_index=True, return_counts=True)
     starts = np.flatnonzero(np.diff(pairs // classes, prepend=-1))
     outvoted = np.add.reduceat(sizes, starts) - np.maximum.reduceat(sizes, starts)
-    split, lost = np.count_nonzero(outvoted), int(outvoted.sum())
+    split, lost = int(np.count_nonzero(outvoted)), int(outvoted.sum())
     if not split:
         yield Passed("conflicts", "Copies of a row always have the same label.")
         return
@@ -98,7 +98,7 @@ def conflicts(study: Study) -> Verdicts:
         f"{counted(lost, 'mistake')} there.",
         "Correct the wrong labels, or add a column that tells these rows apart. Until then the "
         "model divides its probability between their labels.",
-        {"sets": int(split), "unavoidable_errors": lost, "examples": examples},
+        {"sets": split, "unavoidable_errors": lost, "examples": examples},
     )
 
 

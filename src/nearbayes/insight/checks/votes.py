@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from scipy.special import entr
 
 from nearbayes.files.spelling import listed
 from nearbayes.insight.findings import Finding, Passed, Verdicts
@@ -49,7 +50,7 @@ def _choice_of_k(study: Study, misses: Misses, ks: list[int], given: int) -> Fin
     if best < given:
         fault, cause = "large", "rows of other classes outvote the nearest"
     curve = next((c for c in study.model.summary_.curves if c.setting == "k"), None)
-    chosen = f", and chose k = {curve.chosen:g} for its own view of the rows" if curve else ""
+    chosen = f", and chose k = {curve.chosen:g}" if curve else ""
     return Finding(
         "k",
         "act" if fixed else "handled",
@@ -86,6 +87,12 @@ def _imbalance(
         return Passed("imbalance", f"{figure} Small classes are still found.", measures)
     names = [study.classes[place] for place in np.argsort(sizes, kind="stable") if rare[place]]
     act = neglected and not study.model.balanced
+    fix = "The model weighs its votes and corrects for class sizes, which resists the pull."
+    if act:
+        fix = (
+            "If a miss in a small class costs more, train with --balanced (balanced=True), which "
+            "gives up some accuracy for recall. Or set a threshold with --positive and --precision."
+        )
     return Finding(
         "imbalance",
         "act" if act else "handled",
@@ -93,11 +100,7 @@ def _imbalance(
         f"Large classes outvote {listed(names, 3)}",
         f"{figure} Of a small class's rows, plain KNN finds {near:.0%} at k = 1 and {far:.0%} at "
         f"k = {k}; the model finds {recall:.0%}, against {usual:.0%} of the largest class.",
-        "If a miss in a small class costs more, train with --balanced (balanced=True), which "
-        "gives up some accuracy for recall. Or set a threshold with --positive and --precision."
-        if act
-        else "The model's weighted votes and class bias resist the pull. For more recall still, "
-        "train with --balanced (balanced=True).",
+        fix,
         measures | {"classes": names},
     )
 
@@ -129,15 +132,20 @@ def _overlap(study: Study, misses: Misses) -> Finding | Passed:
     )
     if error < _OVERLAP or reached < _OVERLAP / 2:
         return Passed("overlap", figure, measures)
+    shares = np.bincount(scores.labels, scores.weights) / scores.weights.sum()
+    if study.evaluation.log_loss > 0.99 * entr(shares).sum():
+        symptom = "The model does no better than chance"
+        fix = "Check that labels and rows line up, or add columns that say something of the label."
+        return Finding("overlap", "act", 1.0, symptom, figure, fix, measures)
+    symptom = "The classes overlap"
+    fix = (
+        f"Another classifier might gain up to {100 * (reached - low):.1f} points. Beyond that, "
+        "add rows or columns that tell the classes apart, mend labels, or merge classes."
+    )
     if reached < low:
+        symptom = "Neighbours often disagree"
         fix = (
             "The model already beats that range, so this sample is too small for it to hold. "
             "More rows should lower the error."
         )
-    else:
-        fix = (
-            f"Another classifier might gain up to {100 * (reached - low):.1f} points. Beyond that, "
-            "add rows or columns that tell the classes apart, mend labels, or merge classes."
-        )
-    symptom = "Neighbours often disagree" if reached < low else "The classes overlap"
     return Finding("overlap", "note", low, symptom, figure, fix, measures)

@@ -158,11 +158,12 @@ def row_map(axes: Axes, rows: Map, classes: int) -> None:
         axes.margins(0.02)
     for chosen, edge, width in ((~rows.wrong, "white", 0.3), (rows.wrong, INK, 0.9)):
         colours = palette[rows.labels[chosen]]
-        axes.scatter(*rows.places[chosen].T, size, colours, edgecolors=edge, linewidths=width)
+        across, up = rows.places[chosen].T
+        axes.scatter(across, up, size, colours, edgecolors=edge, linewidths=width)
     if len(CLASS_COLOURS) < classes <= _MOST_NUMBERED:
         halo = [withStroke(linewidth=2.5, foreground="white")]
         for label in np.unique(rows.labels):
             own = rows.places[rows.labels == label]
             middle = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
-            text = axes.annotate(str(label + 1), middle, (5, 4), textcoords="offset points")
+            text = axes.annotate(f"#{label + 1}", middle, (5, 4), textcoords="offset points")
             text.set(size=9, weight="bold", path_effects=halo)

@@ -28,13 +28,13 @@ class Entry:
 def contest(model: AutoClassifier, rows: Batch, y: Any, test: Evaluation | None) -> list[Entry]:
     """`test` is the model's evaluation on `rows` and `y`, if they are not its training rows."""
     majority, *others = model.summary_.head_to_head
-    entries = [Entry(majority, *(_majority_scores(model, test) if test else ()))]
+    entries = [Entry(majority, *_majority_scores(model, test)) if test else Entry(majority)]
     for contender in others:
         pooled = contender.family == "pool"
         player = model if pooled else model.alone(contender.family)
         scored = test if pooled or test is None else player.evaluate(rows, y)
-        scores = (scored.accuracy, scored.log_loss) if scored else (None, None)
-        entries.append(Entry(contender, *scores, _speed(player, rows), _file_size(player)))
+        accuracy, loss = (scored.accuracy, scored.log_loss) if scored else (None, None)
+        entries.append(Entry(contender, accuracy, loss, _speed(player, rows), _file_size(player)))
     return entries
 
 

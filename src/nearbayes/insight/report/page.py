@@ -10,6 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nearbayes.auto import AutoClassifier
 from nearbayes.auto.evaluation import Evaluation, Tally
 from nearbayes.auto.explanation import Profile
+from nearbayes.auto.view import Curve
+from nearbayes.bayes import Categorical
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.features.inputs import require_fitted
@@ -19,7 +21,7 @@ from nearbayes.insight.findings import LEVELS, counted
 from nearbayes.insight.report import charts, wording
 from nearbayes.insight.report.atlas import map_rows
 from nearbayes.insight.report.contest import contest
-from nearbayes.insight.study import Study
+from nearbayes.insight.study import Sample, Study
 from nearbayes.progress import announce
 
 _MOST_WRITTEN_CLASSES = 10  # with more, the confusion matrix is a picture
@@ -27,6 +29,7 @@ _MOST_LISTED = 300  # classes or columns
 _PAIRS = 10
 _MISTAKES = 10
 _WORDS = 8
+_ALPHAS = [0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0]
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def render(model: AutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, 
         study, scored = training, _left_out(training)
         entries = contest(model, training.batch, y, None)
     examined, summary = training or study, model.summary_
-    diagnosis = examined and examine(examined, X)
+    diagnosis = examined and examine(examined)
     announce("Drawing the report")
     return _template().render(
         summary=summary,
@@ -65,9 +68,9 @@ def render(model: AutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, 
         diagnosis=diagnosis,
         scores=scored and _scores(model, scored),
         pictures=_pictures(study) if study and scored else None,
-        curves=_curves(model),
+        curves=_curves(model, examined),
         profiles=_profiles(model),
-        notes=summary.notes + (scored.evaluation.notes if scored else []),
+        notes=summary.notes,
     )
 
 
@@ -132,7 +135,9 @@ def _scores(model: AutoClassifier, scored: Scored) -> dict[str, Any]:
 
 def _pictures(study: Study) -> dict[str, Any]:
     raw = study.scores.uncalibrated
-    lines = {family: study.judged(raw[family]) for family in ("knn", "bayes") if family in raw}
+    lines: dict[str, Evaluation] = {
+        family: study.judged(raw[family]) for family in ("knn", "bayes") if family in raw
+    }
     lines["pool"] = study.evaluation
     rows = map_rows(study)
     return {
@@ -151,11 +156,22 @@ def _profiles(model: AutoClassifier) -> list[Profile]:
     return [profile for profile in profiles if profile.parts]
 
 
-def _curves(model: AutoClassifier) -> list[tuple[Any, str]]:
+def _curves(model: AutoClassifier, study: Study | None) -> list[tuple[Curve, str]]:
     """The first curve of each setting belongs to its family's best view that has one."""
-    drawn = []
-    for setting, family in (("k", "knn"), ("alpha", "bayes")):
-        curves = (c for c in model.summary_.curves if c.setting == setting and c.values)
-        if curve := next(curves, None):
-            drawn.append((curve, charts.tuning(curve, charts.FAMILY_COLOURS[family])))
-    return drawn
+    curves = {curve.setting: curve for curve in model.summary_.curves[::-1] if curve.values}
+    if "alpha" not in curves and study and study.large_enough and len(study.sample.points.names):
+        curves["alpha"] = _plain_alpha_curve(study.sample)
+    return [
+        (curves[setting], charts.tuning(curves[setting], charts.FAMILY_COLOURS[family]))
+        for setting, family in (("k", "knn"), ("alpha", "bayes"))
+        if setting in curves
+    ]
+
+
+def _plain_alpha_curve(sample: Sample) -> Curve:
+    """For tables, whose views are smoothed by other means. It belongs to no view."""
+    scores = sample.bayes_scores(Categorical, sample.points.codes(), _ALPHAS)
+    labels = sample.labels[sample.queries]
+    errors = (scores.argmax(axis=2) != labels).mean(axis=1)
+    losses = -scores[:, sample.queries, labels].mean(axis=1)
+    return Curve("", "alpha", _ALPHAS, errors.tolist(), losses.tolist(), _ALPHAS[losses.argmin()])
