@@ -44,7 +44,7 @@ def values(table):
 def workbook(rows, top=0):
     content = io.BytesIO()
     with xlsxwriter.Workbook(content) as book:
-        book.add_worksheet("Cover")
+        book.add_worksheet("Cover").write(0, 0, "Read me")
         sheet = book.add_worksheet("Data")
         for place, row in enumerate(rows):
             sheet.write_row(top + place, 0, row)
@@ -69,6 +69,7 @@ SAVED = {
     "empty rows": PLAIN.replace("a\n", "a\n\n,,\n  \n"),
     "empty columns": PLAIN.replace("\n", ",,\n"),
     "header again": PLAIN.replace("Zoë", "name,size,label\nZoë"),
+    "totals": PLAIN + "Total,2501.75,\n",
     "semicolons": 'name;size;label\nAnn;1,5;a\n"Bo, ""jr""";2.500,25;b\nZoë;NA;a\n',
     "sep line": 'sep=|\nname|size|label\nAnn|1.5|a\nBo, "jr"|2 500.25|b\nZoë|?|a\n',
     "tabs, bare quotes": 'name\tsize\tlabel\nAnn\t1.5\ta\nBo, "jr"\t2,500.25\tb\nZoë\t\ta\n',
@@ -100,7 +101,7 @@ def test_another_encoding_must_be_named(read, encoding):
     [
         ("", "is empty"),
         ("text,label\n", "no data rows"),
-        ("text,label\nhi,a\nwell, no,b\nyes,a\n", r"row 2 \(line 3\) has 3 cells"),
+        ("text,label\nhi,a\nwell, no,b\nyes,a\n", r"row 2 \(line 3\) has 3 cell"),
         ("text,label\nhi,a\nbroken\nline,b\n", r"row 2 \(line 3\) has 1 cell"),
         ("text,label\nhi,a\nlong,er,b\nshort\nyes,a\n", "row 2"),
         ('text,label\nhi,a\n"open,b\nyes,a\n', "row 2.*never closes"),
@@ -141,6 +142,7 @@ def test_a_workbook_keeps_every_digit(read):
         (["1.234", "1.234,5"], [1234, 1234.5]),
         (["1\u00a0234", "1'234.5", "12,34,567"], [1234, 1234.5, 1234567]),
         (["−3", "(4)", "$5", "6 €", "7%", "1e3", " .28 "], [-3, -4, 5, 6, 0.07, 1000, 0.28]),
+        (["１２.５", "3.25-"], [12.5, -3.25]),
     ],
 )
 def test_numbers_as_people_write_them(read, cells, numbers):

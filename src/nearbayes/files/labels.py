@@ -25,15 +25,20 @@ def find_label(table: Table) -> str:
         if name := find_name(wanted, names):
             return name
     head = table.frame.head(5000)
-    ends = list(dict.fromkeys([*names[::-1][:1], *names[:50], *names[-50:]]))
-    most = max(head.height // 5, 2)
-    likely = [name for name in ends if 2 <= head[name].n_unique() <= most]
+    ends = list(dict.fromkeys(names[:50] + names[-50:]))
+    distinct = {name: head[name].alias("cell").n_unique() for name in ends}
+    likely = [name for name in ends if 2 <= distinct[name] <= max(head.height // 5, 2)]
     if not table.named and len(likely) == 1:
         return likely[0]
-    hint = " If the file has no header row, add --no-header." if table.named else ""
+    if any((head[name].alias("cell") == name).any() for name in likely if head[name].dtype == str):
+        raise InputError(
+            f"{table.source} starts with data, not with column names. Add --no-header, or name "
+            "the column to predict with --label."
+        )
+    likely.sort(key=lambda name: (name not in (names[0], names[-1]), distinct[name]))
     raise InputError(
         f"{table.source} has no column named label, class or target. Say which to predict with "
-        f"--label; the likely columns are {listed(likely or names)}.{hint}"
+        f"--label; the likely columns are {listed(likely or names, 5)}."
     )
 
 
@@ -110,8 +115,10 @@ class Labels:
         labels = [
             self._exact.get(spelling, self._known[key_of(spelling)]) for spelling in spellings
         ]
+        if len(set(map(type, labels))) > 1:  # a word among classes that are numbers
+            labels = list(map(str, labels))
         # Fixed-width strings are quick to sort, but every row pays for the longest.
-        plain = len(set(map(type, labels))) == 1 and all(len(str(v)) <= 16 for v in labels)
+        plain = all(len(str(label)) <= 16 for label in labels)
         return table, np.array(labels, None if plain else object)[codes.drop_nulls().to_numpy()]
 
     @property

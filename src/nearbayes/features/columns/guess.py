@@ -39,6 +39,7 @@ _TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|descrip
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
+EMPTY = "empty"
 IDENTIFIER = "an identifier, which says nothing of new rows"
 TIMESTAMP = "a date or time, and new rows will lie beyond it"
 
@@ -54,7 +55,7 @@ def guess_column(
             notes.append(
                 f"{name!r} looks like numbers with units. Remove those to use the numbers."
             )
-    if reason and not alone:
+    if reason == EMPTY or (reason and not alone):
         return Column(name, "ignored", reason)
     if kind == "category":
         return _category(name, cells, notes)
@@ -133,6 +134,8 @@ def _guess_kind(name: str, cells: Cells, source: Source, alone: bool) -> tuple[s
         return _number_kind(name, cells.astype(np.float64))
     sample = as_list(cells[:: max(len(cells) // SAMPLE, 1)])
     first = next((cell for cell in sample if _is_present(cell)), None)
+    if first is None and not any(read_texts(cells)):
+        return "number", EMPTY
     if isinstance(first, date | np.datetime64):
         return "date", TIMESTAMP
     if isinstance(first, list | tuple | np.ndarray) and isinstance(first[0], Real):
@@ -194,7 +197,7 @@ def _constant(distinct: int, rows: int) -> str:
 def _number_kind(name: str, numbers: np.ndarray) -> tuple[str, str]:
     known = numbers[~np.isnan(numbers)]
     if not len(known):
-        return "number", "empty"
+        return "number", EMPTY
     low, high = known.min(), known.max()
     if low == high:
         return "number", _constant(1, len(numbers))

@@ -89,6 +89,8 @@ def _guess_columns(
     columns |= {name: guess(name, len(wanted) == 1) for name in wanted}
     if all(columns[name].kind == "ignored" for name in wanted):
         columns |= {name: guess(name, True) for name in wanted}  # a poor column beats none
+    if all(columns[name].kind == "ignored" for name in wanted):
+        raise InputError(f"{source.title} has nothing to learn from: {listed(wanted)} is empty.")
     left_out: dict[str, list[str]] = {}
     for name in wanted:
         if columns[name].kind == "ignored":
