@@ -13,7 +13,7 @@ from nearbayes.auto.tables.nearest import plain_candidate, stretched_candidate
 from nearbayes.auto.tables.plain import plain_candidates
 from nearbayes.auto.tables.shrinking import gaussian_candidates, tempered_loss
 from nearbayes.auto.tables.spaces import TableSpace, VectorSpace
-from nearbayes.auto.tables.weighing import binned_candidate
+from nearbayes.auto.tables.weighing import binned_candidates
 from nearbayes.auto.view import Candidate, Reading, Task
 from nearbayes.progress import announce
 
@@ -42,9 +42,9 @@ def _of_table(task: Task, folds: Folds) -> list[Candidate]:
         if settings.textbook or settings.variant:
             yield from plain_candidates(task, levels, reading)
             return
-        binned = binned_candidate(task, folds, levels, table)
-        yield binned
-        if len(task.sample) >= LARGE and _loss(task, folds, binned) < _SOLVED:
+        binned = binned_candidates(task, folds, levels, table)
+        yield from binned
+        if len(task.sample) >= LARGE and _loss(task, folds, binned[-1]) < _SOLVED:
             return
         space = TableSpace.fit(task, levels, table, surveyed, "clipped")
         points = space.points(reading).__getitem__
@@ -62,6 +62,8 @@ def _of_table(task: Task, folds: Folds) -> list[Candidate]:
         weighted = stretches.weighted(task, folds, points)
         first = stretched_candidate(task, space, points, weighted, metric, "weighted columns")
         yield first
+        if len(task.labels) < LARGE:  # few rows may teach the wrong weights
+            yield plain_candidate(task, space, rows, metric, "columns")
         if settings.metric is None and _promising(task, folds, first, rivals):
             axes = stretches.projected(task, folds, points, weighted)
             yield stretched_candidate(task, space, points, axes, "euclidean", "discriminant axes")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-_STEPS = 24
+_STEPS = 32
 _ANCHORS = 128
 _REFERENCES = 1024
 _FIRST_STEP = 0.4  # in log weight
 _PULL = 1.0  # toward equal weights, in rows
-_NEGLIGIBLE = 0.02  # the share of the variance that the dropped columns may hold together
+_NEGLIGIBLE = 0.005  # the share of the variance that the dropped columns may hold together
 _FEWEST_COLUMNS = 20  # dropping more would not speed the search
 
 

@@ -83,70 +83,103 @@ def _smoothings(task: Task, ordered: bool) -> list[Smoothing]:
     return [Smoothing(*way) for way in dict.fromkeys(ways)]
 
 
-def binned_candidate(task: Task, folds: Folds, levels: Levels, table: np.ndarray) -> Candidate:
-    counter = _Counter(task, folds, levels, table)
-    columns = range(table.shape[1])
-    accuracy = dict(zip(levels.names, map(counter.accuracy, columns), strict=True))
-    rounds = list(folds.rounds())
+@dataclass(frozen=True)
+class _Weighing:
+    """The positive weights of a round's terms, and its class biases."""
+
+    weights: dict[Term, float]
+    bias: np.ndarray
+
+    @classmethod
+    def of(cls, terms: list[Term], weights: np.ndarray, bias: np.ndarray) -> "_Weighing":
+        kept = {term: float(w) for term, w in zip(terms, weights, strict=True) if w > 0}
+        return cls(kept or {terms[0]: 0.0}, bias)
+
+
+def binned_candidates(
+    task: Task, folds: Folds, levels: Levels, table: np.ndarray
+) -> list[Candidate]:
+    """Single columns, and the same with joints. On few rows joints may be fitted to noise."""
+    counter, rounds = _Counter(task, folds, levels, table), list(folds.rounds())
+    accuracy = dict(zip(levels.names, map(counter.accuracy, range(table.shape[1])), strict=True))
+    single, joint = zip(*map_threads(lambda turn: _learn(counter, turn), rounds), strict=True)
+    offers = {"weighted columns": single}
+    if any(ours is not theirs for ours, theirs in zip(single, joint, strict=True)):
+        offers["weighted columns and joints"] = joint
+    return [
+        _candidate(
+            counter,
+            list(zip(rounds, fits, strict=True)),
+            name,
+            accuracy if len(task.sample) else {},
+        )
+        for name, fits in offers.items()
+    ]
+
+
+def _candidate(
+    counter: _Counter, fits: list[tuple[Round, _Weighing]], name: str, accuracy: dict[str, float]
+) -> Candidate:
+    task = counter.task
     evidence = np.empty((len(task.sample), task.classes), np.float32)
 
-    def judge(turn: Round) -> tuple[dict[Term, float], np.ndarray]:
-        weights, bias = _learn(counter, turn)
+    def judge(turn: Round, fit: _Weighing) -> None:
         rows = task.sample[turn.places]
-        judged, nothing = table[rows], np.zeros(FOLDS, bool)
-        scores = np.tile(bias.astype(np.float32), (len(rows), 1))
-        for term, weight in weights.items():
-            scores += np.float32(weight) * counter.evidence(term, rows, judged, nothing)
+        table, nothing = counter.table[rows], np.zeros(FOLDS, bool)
+        scores = np.tile(fit.bias.astype(np.float32), (len(rows), 1))
+        for term, weight in fit.weights.items():
+            scores += np.float32(weight) * counter.evidence(term, rows, table, nothing)
         evidence[turn.places] = scores
-        return weights, bias
 
-    fits = map_threads(judge, rounds)
+    map_threads(lambda pair: judge(*pair), fits)
     # The final model is the mean of the rounds' models, on the counts of all the rows.
-    likelihoods: dict[Source, LevelCounts] = {}
-    for weights, _ in fits:
-        for (part, smoothing), weight in weights.items():
-            counts = counter.counts(part).sum(axis=0, dtype=float)
-            likelihoods.setdefault(part, LevelCounts(part, counts, []))
-            likelihoods[part].smoothings.append((weight / len(fits), smoothing))
-    view = BinnedBayes(levels, list(likelihoods.values()), np.mean([b for _, b in fits], axis=0))
-    joints = sum(not isinstance(part, int) for part in likelihoods)
+    counted: dict[Source, LevelCounts] = {}
+    for _, fit in fits:
+        for (source, smoothing), weight in fit.weights.items():
+            counts = counter.counts(source).sum(axis=0, dtype=float)
+            counted.setdefault(source, LevelCounts(source, counts, []))
+            counted[source].smoothings.append((weight / len(fits), smoothing))
+    bias = np.mean([fit.bias for _, fit in fits], axis=0)
+    joints = sum(not isinstance(source, int) for source in counted)
     return Candidate(
         "bayes",
-        "weighted columns",
-        {"columns": len(likelihoods) - joints, "joints": joints},
-        cost=0.01 * len(likelihoods) * (2 + task.classes / 4),
+        name,
+        {"columns": len(counted) - joints} | ({"joints": joints} if joints else {}),
+        cost=0.01 * len(counted) * (2 + task.classes / 4),
         evidence=evidence,
-        build=lambda: view,
+        build=lambda: BinnedBayes(counter.levels, list(counted.values()), bias),
         tuned=0,
-        column_accuracy=accuracy if len(task.sample) else {},
+        trust=0.0 if joints else 1.0,
+        column_accuracy=accuracy,
     )
 
 
-def _learn(counter: _Counter, turn: Round) -> tuple[dict[Term, float], np.ndarray]:
-    """The positive weights and the class biases, from the round's teachers alone."""
+def _learn(counter: _Counter, turn: Round) -> tuple[_Weighing, _Weighing]:
+    """Without joints and with them, from the round's teachers alone."""
     task = counter.task
     ranked = [counter.best_smoothing(c, turn.held_out) for c in range(counter.table.shape[1])]
-    terms = [term for _, term in sorted(ranked, key=lambda found: -found[0])[:_MOST_COLUMNS]]
+    columns = sorted(range(len(ranked)), key=lambda column: -ranked[column][0])[:_MOST_COLUMNS]
+    terms = [ranked[column][1] for column in columns]
     default = np.full(len(terms), min(1.0, 1.5 / np.sqrt(len(ranked))))
     rows = turn.teachers[: max(_MOST_CELLS // max(task.classes, 4), 500)]
     if len(task.sample) < FOLDS or not len(rows):
-        return dict(zip(terms, default.tolist(), strict=True)), np.zeros(task.classes)
+        usual = _Weighing.of(terms, default, np.zeros(task.classes))
+        return usual, usual
 
-    table, labels, mass = counter.table[rows], task.labels[rows], task.weights[rows]
-    log_prior = np.log(task.prior)
+    table, log_prior = counter.table[rows], np.log(task.prior)
+    known = task.labels[rows], task.weights[rows]
     parts = np.array([counter.evidence(term, rows, table, turn.held_out) for term in terms])
-    fit = fit_weights(parts, labels, mass, log_prior, default, shrinkage=_SHRINKAGE)
+    fit = fit_weights(parts, *known, log_prior, default, shrinkage=_SHRINKAGE)
+    single = _Weighing.of(terms, fit.weights, fit.bias)
     scores = np.tensordot(fit.weights.astype(np.float32), parts, 1) + fit.bias + log_prior
-    columns = [column for column, _ in terms if isinstance(column, int)]
-    if joints := find_joints(counter.levels, table, columns, labels, mass, scores):
-        added: list[Term] = [(joint, _smoothings(task, False)[0]) for joint in joints]
-        more = [counter.evidence(term, rows, table, turn.held_out) for term in added]
-        terms, default = terms + added, np.append(default, np.zeros(len(added)))
-        fit = fit_weights(
-            np.vstack([parts, more]), labels, mass, log_prior, default, shrinkage=_SHRINKAGE
-        )
-    weights = {term: float(w) for term, w in zip(terms, fit.weights, strict=True) if w > 0}
-    return weights or {terms[0]: 0.0}, fit.bias
+    joints = find_joints(counter.levels, table, columns, *known, scores)
+    if not joints:
+        return single, single
+    added: list[Term] = [(joint, _smoothings(task, ordered=False)[0]) for joint in joints]
+    more = [counter.evidence(term, rows, table, turn.held_out) for term in added]
+    parts, default = np.vstack([parts, more]), np.append(default, np.zeros(len(added)))
+    fit = fit_weights(parts, *known, log_prior, default, shrinkage=_SHRINKAGE)
+    return single, _Weighing.of(terms + added, fit.weights, fit.bias)
 
 
 def _others(counts: np.ndarray) -> np.ndarray:
