@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.view import VETO, Candidate, Curve, Task, View, Voters
-from nearbayes.neighbors import Poll, Voting, kernel_widths, score_rules
+from nearbayes.neighbors import Ballots, Poll, Voting, kernel_widths, score_rules
 
 _KS = (1, 2, 3, 5, 8, 12, 20, 30, 50)
 _FLOORS = (0.03, 0.3, 1.0, 3.0)
@@ -61,10 +61,18 @@ def evidence_of(voting: Voting, poll: Poll) -> np.ndarray:
     return evidence
 
 
-def voters_of(voting: Voting, poll: Poll) -> Voters:
-    """Who voted on the poll's first query."""
+def voters_of(voting: Voting, poll: Poll, ballots: Ballots | None = None) -> Voters:
+    """Who voted on the poll's first query.
+
+    Rows that a view cannot tell apart are polled as their first copy, whose label may differ.
+    """
     voters = voting.voters(poll)
-    return Voters(voters.rows, voters.distances, voters.votes)
+    rows = voters.rows.copy()
+    if ballots is not None:
+        for place in np.flatnonzero((rows >= 0) & (ballots.labels[rows] != voters.labels)):
+            alike = ballots.copies.heads == rows[place]
+            rows[place] = (alike & (ballots.labels == voters.labels[place])).argmax()
+    return Voters(rows, voters.distances, voters.votes)
 
 
 def _tune(task: Task, name: str, poll: Poll, most: int) -> tuple[Voting, Curve]:
@@ -74,7 +82,8 @@ def _tune(task: Task, name: str, poll: Poll, most: int) -> tuple[Voting, Curve]:
         poll, rows = poll.take(few), rows[few]
     ks = np.array([settings.k] if settings.k else [k for k in _KS if k <= most])
     votes = settings.votes or ("uniform" if settings.textbook else "exponential")
-    decays, strays = [votes], np.zeros(1)
+    decays: list[Any] = [votes]
+    strays = np.zeros(1)
     if votes == "exponential":
         decays, strays = kernel_widths(poll, _WIDTHS), _stray(_WIDTHS, _USUAL_WIDTH)
     # Equal votes from many rows would drown the nearest, when there are few rows in all.

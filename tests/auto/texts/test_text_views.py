@@ -51,10 +51,9 @@ def test_no_view_learns_random_labels_from_the_other_texts_of_a_group():
     groups = np.arange(900) // 3
     texts = [f"{text} thread{group}" for text, group in zip(texts, groups, strict=True)]
     labels = np.random.default_rng(1).permutation(300)[groups] % 2
-    assert max(accuracy(c.evidence, labels) for c in candidates(task_of(texts, labels))) > 0.9
-    assert (
-        max(accuracy(c.evidence, labels) for c in candidates(task_of(texts, labels, groups))) < 0.6
-    )
+    by_row, by_group = (candidates(task_of(texts, labels, given)) for given in (None, groups))
+    assert max(accuracy(candidate.evidence, labels) for candidate in by_row) > 0.9
+    assert max(accuracy(candidate.evidence, labels) for candidate in by_group) < 0.6
 
 
 def test_the_order_of_rows_within_groups_does_not_matter():
@@ -131,6 +130,20 @@ def test_the_nearest_of_two_sentences_wins(metric, weights):
     assert model.predict(asked).tolist() == ["Positive", "Positive", "Negative"]
 
 
+def test_texts_with_the_same_words_vote_under_their_own_labels():
+    model = AutoClassifier("knn", k=2).fit(["Red wine", "red WINE", "green tea"], ["a", "b", "c"])
+    neighbours = model.explain(["red wines"])[0].neighbours
+    assert [(voter.row, voter.label) for voter in neighbours] == [(1, "a"), (2, "b")]
+
+
+@pytest.mark.parametrize("text", ["", " \n", "\0 w1\0", "\ud800 w1 \ud800", "w1 " + "é" * 5000])
+def test_odd_texts_train_and_are_explained(text):
+    texts, labels = corpus(40)
+    model = AutoClassifier().fit([text, *texts[1:]], labels)
+    (explanation,) = model.explain([text])
+    assert explanation.probability == pytest.approx(model.predict_proba([text, "w1"])[0].max())
+
+
 def test_the_language_decides_which_spellings_are_one_word():
     def evidence(language):
         model = AutoClassifier("bayes", calibration="none", language=language)
@@ -157,9 +170,8 @@ def test_several_columns_each_add_what_they_know_even_where_some_are_blank():
     def export(rows, seed):
         (subject, first), (body, second) = corpus(rows, 2, 14, seed), corpus(rows, 2, 14, seed + 1)
         remark = ["" if row % 5 else text for row, text in enumerate(corpus(rows, seed=9)[0])]
-        return pd.DataFrame(
-            {"subject": subject, "body": body, "remark": remark}
-        ), 2 * first + second
+        frame = pd.DataFrame({"subject": subject, "body": body, "remark": remark})
+        return frame, 2 * first + second
 
     model, (new, labels) = AutoClassifier(kinds="text").fit(*export(800, 0)), export(400, 2)
     assert model.score(new, labels) > 0.85

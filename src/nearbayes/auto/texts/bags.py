@@ -104,7 +104,9 @@ def fill(task: Task, column: TextColumn, kind: str, counts: Counts, scheme: str)
     frequency = frequencies(matrix)
     weights = TermWeights.fit(scheme, matrix, frequency)
     most = min(max(_MOST_CELLS // task.classes, _FEWEST_TERMS), _MOST_TERMS)
-    limits = (_MOST_TEXTBOOK_TERMS,) * 2 if task.settings.textbook else (most, _FEWEST_TERMS)
+    # A rare word tells more than a rare pair does.
+    roomy = max(most // 2, _FEWEST_TERMS) if kind == WORDS else _FEWEST_TERMS
+    limits = (_MOST_TEXTBOOK_TERMS,) * 2 if task.settings.textbook else (most, roomy)
     least = _bar(frequency, *limits)
     known = _left_out_known(task, matrix, frequency > least, weights)
     weights.apply(matrix)
@@ -135,7 +137,7 @@ def count_terms(kind: str, words: Words, vocabulary: Vocabulary | None = None) -
     places = vocabulary.find(Strings.of(tally))
     order = places.argsort()
     places, counts = places[order], np.fromiter(tally.values(), np.float32, len(tally))[order]
-    unknown = places.searchsorted(0)
+    unknown = int(places.searchsorted(0))
     starts = np.array([[0, len(places) - unknown], [0, unknown]], np.int32)
     return Counts(
         canonical_matrix(starts[0], places[unknown:], counts[unknown:], len(vocabulary)),

@@ -77,7 +77,7 @@ def counted_candidate(task: Task, folds: Folds, filled: Filled, variant: str) ->
     if settings.alpha is not None:
         alpha, alphas = float(settings.alpha), [float(settings.alpha)]
     places = np.sort(folds.some_places(TUNING_ROWS))
-    rows, scale, curves = task.sample[places], usual_scale, ()
+    rows, scale, curves = task.sample[places], usual_scale, []
     tried = left_out(rows, alphas)
     best = alphas.index(alpha)
     if len(rows):
@@ -88,7 +88,7 @@ def counted_candidate(task: Task, folds: Folds, filled: Filled, variant: str) ->
             strays = np.log(np.divide(alphas, alpha)) ** 2
             best = int(np.argmin(losses + _PULL * strays / len(rows)))
         alpha, scale = alphas[best], scales[best]
-        curves = (Curve(name, "alpha", alphas, errors, losses, alpha),)
+        curves.append(Curve(name, "alpha", alphas, errors, losses, alpha))
     scale = 1.0 if settings.textbook else scale
     evidence = tried[best] if len(rows) == len(task.sample) else left_out(task.sample, [alpha])[0]
     enough, familiarity = usual_known([filled])
@@ -101,7 +101,7 @@ def counted_candidate(task: Task, folds: Folds, filled: Filled, variant: str) ->
         evidence=np.float32(scale) * evidence,
         build=lambda: view,
         familiarity=familiarity,
-        curves=curves,
+        curves=tuple(curves),
         tuned=2,
         trust=0.5,
     )

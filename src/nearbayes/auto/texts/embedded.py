@@ -28,7 +28,7 @@ class NearestMeanings(View):
         return evidence_of(self.voting, reading.shared(self._poll)), None
 
     def voters(self, reading: Reading) -> Voters:
-        return voters_of(self.voting, reading.shared(self._poll))
+        return voters_of(self.voting, reading.shared(self._poll), self.electorate.ballots)
 
     def check(self, schema: Schema, classes: int, rows: int) -> None:
         require(schema.kinds.get(self.column) == "text", "a text column")

@@ -37,7 +37,8 @@ class NearestTexts(TermView):
         return evidence_of(self.voting, self._poll(matrices[0]))
 
     def voters(self, reading: Reading) -> Voters:
-        return voters_of(self.voting, self._poll(reading.shared(self.bags[0].read).matrix))
+        poll = self._poll(reading.shared(self.bags[0].read).matrix)
+        return voters_of(self.voting, poll, self.electorate.ballots)
 
     def check(self, schema: Schema, classes: int, rows: int) -> None:
         super().check(schema, classes, rows)

@@ -18,6 +18,7 @@ from nearbayes.simd.threads import map_threads
 # Letter groups are ten times as many as words. They make up for a lack of words, so many long
 # texts, or very many short ones, do about as well without them.
 _SHORT_TEXT, _FEW_LETTERS, _MOST_LETTERS = 400, 1_000_000, 10_000_000
+_MOST_STREAMED_LETTERS = 2_000_000  # more may be the sample of a far longer stream
 _FEW_CLASSES = 32  # with more, every class's complement is much the same
 
 
@@ -54,7 +55,8 @@ def _bags(task: Task, name: str) -> list[Filled]:
     column = TextColumn.of(name, settings)
     words = column.split(texts)
     kinds = [WORDS] if settings.textbook else [WORDS, PAIRS]
-    affordable = min(max(_SHORT_TEXT * len(texts), _FEW_LETTERS), _MOST_LETTERS)
+    most = _MOST_STREAMED_LETTERS if settings.model == "bayes" else _MOST_LETTERS
+    affordable = min(max(_SHORT_TEXT * len(texts), _FEW_LETTERS), most)
     if not settings.textbook and sum(map(len, texts)) < affordable:
         kinds.append(LETTERS)
     counts_words = settings.textbook and settings.model == "bayes"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import merge
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,15 @@ _LEAST_KNOWN = 0.1
 
 def usual_known(filled: Sequence[Filled]) -> tuple[float, np.ndarray]:
     """The share of a text that must be known for full trust, and the sample's familiarity."""
-    known = sum(part.known for part in filled) / len(filled)
+    known = np.mean([part.known for part in filled], axis=0)
     some = known[known > 0]
     enough = max(float(np.quantile(some, _UNUSUAL)) if len(some) else 0.0, _LEAST_KNOWN)
     return enough, np.minimum(known / enough, 1)
+
+
+def _strongest_first(lists: Sequence[list[Clue]], label: int) -> list[Clue]:
+    """Merge the columns' clues, each column in its own order."""
+    return list(merge(*lists, key=lambda clue: -clue.evidence[label]))
 
 
 @dataclass(eq=False)
@@ -39,26 +45,24 @@ class TermView(View):
 
     def telling(self, count: int) -> list[list[Clue]]:
         """Those of each class's markers that, as texts of their own, speak for it."""
-        columns = list(dict.fromkeys(bag.column for bag in self.bags))
-        judged = [self._judge_markers(column) for column in columns]
-        telling = []
-        for label, lines in enumerate(zip(*(column.markers for column in columns), strict=True)):
-            ranked = [
-                (rank, place, Clue(columns[place].name, word, judged[place][word]))
-                for place, line in enumerate(lines)
-                for rank, word in enumerate(filter(None, line.split("\n")))
-                if judged[place][word][label] > 0
-            ]
-            telling.append([clue for *_, clue in sorted(ranked)[:count]])
-        return telling
+        by_column = map(self._markers, dict.fromkeys(bag.column for bag in self.bags))
+        return [
+            _strongest_first(lists, label)[:count]
+            for label, lists in enumerate(zip(*by_column, strict=True))
+        ]
 
-    def _judge_markers(self, column: TextColumn) -> dict[str, np.ndarray]:
+    def _markers(self, column: TextColumn) -> list[list[Clue]]:
         texts = sorted({"", *"\n".join(column.markers).split("\n")})
         words, blank = column.split(texts), column.split([""] * len(texts))
         bags = [bag.weigh(words if bag.column is column else blank) for bag in self.bags]
         evidence = self.evidence([weighted.matrix for weighted in bags])
         evidence = evidence - evidence[0]
-        return dict(zip(texts, evidence - evidence.mean(axis=1, keepdims=True), strict=True))
+        evidence -= evidence.mean(axis=1, keepdims=True)
+        clues = {word: Clue(column.name, word, e) for word, e in zip(texts, evidence, strict=True)}
+        return [
+            [clues[word] for word in line.split("\n") if clues[word].evidence[label] > 0]
+            for label, line in enumerate(column.markers)
+        ]
 
     def check(self, schema: Schema, classes: int, rows: int) -> None:
         require(bool(self.bags) and 0 < self.enough <= 1, "a view of terms")
