@@ -51,6 +51,12 @@ def test_an_unseen_label_is_an_error_with_a_note(helpdesk, tickets):
     assert json.loads(json.dumps(scored.to_dict(), allow_nan=False))["rows"] == 100
 
 
+def test_scoring_the_training_rows_gets_a_note(helpdesk, tickets):
+    assert "100% of these rows" in helpdesk.evaluate(*tickets(600)).notes[0]
+    assert "100% of these rows" in helpdesk.alone("bayes").evaluate(*tickets(600)).notes[0]
+    assert not helpdesk.evaluate(*tickets(100, seed=1)).notes
+
+
 def test_no_rows_is_refused(helpdesk):
     with pytest.raises(InputError, match="no labelled rows"):
         helpdesk.evaluate_batches([])

@@ -17,7 +17,7 @@ def noisy_views(rows, classes, strengths, seed=0):
 
 
 def reference(evidence, labels, weights, log_prior, default):
-    parts = len(evidence)
+    parts, weights = len(evidence), weights * weights.sum() / (weights @ weights)
 
     def loss(point):
         scores = log_prior + point[parts:] + np.tensordot(point[:parts], evidence, 1)
@@ -47,6 +47,15 @@ def test_the_fit_is_the_minimum_that_a_general_optimiser_finds(rows, classes):
 def test_wildly_overconfident_evidence_is_scaled_down():
     evidence, *rest = noisy_views(3000, 4, [1.5])
     assert fit_weights(evidence * 1e4, *rest).weights[0] == pytest.approx(1.5e-4, rel=0.1)
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1e40])
+def test_the_unit_of_the_row_weights_does_not_matter(unit):
+    evidence, labels, weights, log_prior = noisy_views(100, 3, [1, 2])
+    expected = fit_weights(evidence, labels, weights, log_prior).weights
+    assert np.array_equal(
+        fit_weights(evidence, labels, weights * unit, log_prior).weights, expected
+    )
 
 
 def test_with_no_rows_the_weights_are_the_defaults():

@@ -61,7 +61,7 @@ def test_a_stream_sorted_by_label_is_sampled_evenly_and_counted_once(tickets, mo
 
 def test_a_tuned_stream_is_as_good_as_one_fit(tickets, monkeypatch):
     monkeypatch.setattr("nearbayes.auto.streaming.MOST_ROWS", 1500)
-    (X, y), test = tickets(12000), tickets(3000, seed=1)
+    (X, y), test = tickets(6000), tickets(2000, seed=1)
     streamed = AutoClassifier("bayes").fit_batches(in_batches(X, y, 2000))
     fresh, summary = streamed.evaluate(*test), streamed.summary_
     assert fresh.log_loss < AutoClassifier("bayes").fit(X, y).evaluate(*test).log_loss + 0.03

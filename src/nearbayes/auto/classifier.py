@@ -154,6 +154,7 @@ class AutoClassifier(Stored, ClassifierMixin, BaseEstimator):
         for X, y in batches:
             batch = model.schema.read(X)
             labels = tally.places(y, len(batch))
+            tally.trained_on += model.seen(batch, labels)
             for block in self._blocks(batch):
                 tally.add(labels[: len(block)], block, model.choose(block))
                 labels = labels[len(block) :]

@@ -8,6 +8,7 @@ import numpy as np
 from nearbayes.auto.options import Options
 from nearbayes.auto.summary import Threshold
 from nearbayes.errors import InputError
+from nearbayes.files.spelling import listed
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def choose(probabilities: np.ndarray, classes: np.ndarray, threshold: Threshold 
 def class_place(classes: np.ndarray, label: Any) -> int:
     labels = classes.tolist()
     if label not in labels:
-        shown = ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
+        shown = listed(labels)
         raise InputError(f"The positive class {label!r} is not a label. Choose from {shown}.")
     return labels.index(label)
 

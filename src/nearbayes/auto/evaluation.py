@@ -10,12 +10,14 @@ import numpy as np
 from nearbayes.auto.shown import Section, Shown
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import encode_labels
+from nearbayes.files.spelling import listed
 
 SMALLEST_PROBABILITY = 1e-15  # keeps the log loss of a vetoed or unseen label finite
 _STEPS = 300  # of confidence; the reliability bins and coverage levels fall on these steps
 _BINS = 15
 _LEVELS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 _MISTAKES = 20
+_MANY_TRAINED_ON = 0.2
 
 
 def wilson_interval(share: float, count: float, z: float = 1.96) -> tuple[float, float]:
@@ -108,6 +110,7 @@ class Tally:
     def __init__(self, classes: Sequence[Any] | np.ndarray) -> None:
         self.classes = np.asarray(classes).tolist()
         self.rows = 0
+        self.trained_on = 0.0  # of those rows
         self.unseen: Counter[str] = Counter()
         self._loss = self._squared_weights = 0.0
         # The last line is for unseen labels.
@@ -187,19 +190,22 @@ class Tally:
             coverage=[self._coverage(level, total) for level in _LEVELS],
             mistakes=list(self._mistakes),
             unseen_labels=dict(self.unseen.most_common(100)),
-            notes=self._notes(),
+            notes=list(self._notes()),
         )
 
     def _coverage(self, level: float, total: float) -> Coverage:
         kept, _, right = self._steps[:, round(level * _STEPS) :].sum(axis=1)
         return Coverage(level, min(float(kept) / total, 1.0), _ratio(right, kept))
 
-    def _notes(self) -> list[str]:
-        if not self.unseen:
-            return []
-        names = ", ".join(repr(label) for label, _ in self.unseen.most_common(5))
-        more = ", ..." if len(self.unseen) > 5 else ""
-        return [
-            f"Rows with a label that training never saw count as errors: {self.unseen.total():,}"
-            f" ({names}{more})."
-        ]
+    def _notes(self) -> Iterator[str]:
+        if self.unseen:
+            names = listed([label for label, _ in self.unseen.most_common()])
+            yield (
+                "Rows with a label that training never saw count as errors: "
+                f"{self.unseen.total():,} ({names})."
+            )
+        if (share := min(self.trained_on / self.rows, 1.0)) >= _MANY_TRAINED_ON:
+            yield (
+                f"{share:.0%} of these rows were also in training, so the scores are higher "
+                "than they would be on new rows."
+            )

@@ -1,6 +1,6 @@
 """Split a prediction's log-odds into the parts that the pool added up."""
 
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -114,6 +114,8 @@ def overview(model: Model, count: int) -> Overview:
 
 
 def _interleaved(parts: list[Part]) -> list[Part]:
-    """Words and values in turn, each in its view's order, since their ranks do not compare."""
-    kinds = [[part for part in parts if part.kind == kind] for kind in ("word", "value")]
-    return [kind[rank] for rank in range(len(parts)) for kind in kinds if rank < len(kind)]
+    """The values and each text's words in turn, since the ranks of different views do not compare."""
+    lists: dict[str | None, list[Part]] = {}
+    for part in parts:
+        lists.setdefault(part.column if part.kind == "word" else None, []).append(part)
+    return [part for rank in zip_longest(*lists.values()) for part in rank if part]

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.features.inputs import read_only
+from nearbayes.files.spelling import key_of
 from nearbayes.simd.compile import kernel
 from nearbayes.simd.threads import map_blocks
 
@@ -66,7 +67,7 @@ class Fingerprints:
 
     def __init__(self, schema: Schema) -> None:
         self._numbers, self._categories = _by_name(schema.numbers), _by_name(schema.categories)
-        values = [["\0", *column.values] for column in schema.categories]
+        values = [["\0", *map(key_of, column.values)] for column in schema.categories]
         self._values = hash_names([value for column in values for value in column])
         self._starts = np.cumsum([1, *map(len, values)])[:-1]
 

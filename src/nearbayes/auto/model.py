@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -49,13 +50,20 @@ class Model(Stored):
     def choose(self, probabilities: np.ndarray) -> np.ndarray:
         return choose(probabilities, self.classes, self.summary.threshold)
 
-    def sketch(self, whole: bool = False) -> Sketch:
+    @cached_property
+    def sketch(self) -> Sketch:
         if isinstance(held := self.memory, Sketch):
             return held
-        hashes = labelled(
-            row_hashes(self.schema, held.batch)[held.places], self.classes, held.labels
-        )
-        return Sketch.of(hashes, len(hashes)) if whole else Sketch.of(hashes)
+        hashes = row_hashes(self.schema, held.batch)[held.places]
+        return Sketch.of(labelled(hashes, self.classes, held.labels), size=len(hashes))
+
+    def seen(self, batch: Batch, labels: np.ndarray) -> float:
+        """How many of these rows were trained on, unless repeats are to be expected."""
+        if self.summary.left_out_by == "row" and self.summary.copies:
+            return 0.0
+        known = labels >= 0
+        hashes = labelled(row_hashes(self.schema, batch)[known], self.classes, labels[known])
+        return self.sketch.seen(hashes)
 
     def alone(self, family: str) -> Model:
         if family not in self.leaders:
@@ -67,7 +75,7 @@ class Model(Stored):
             summary=replace(self.summary, threshold=None),
             pool=self.leaders[family],
             leaders={family: self.leaders[family]},
-            memory=self.sketch() if family == "bayes" else self.memory,
+            memory=self.sketch.plus(np.zeros(0, np.uint64)) if family == "bayes" else self.memory,
         )
 
     def _loaded(self) -> None:

@@ -9,7 +9,7 @@ from nearbayes.auto.task import Setup
 from nearbayes.files.spelling import listed
 
 _FEW_ROWS = 30
-_MANY_NEAR_COPIES = 0.1
+MANY_NEAR_COPIES = 0.1
 
 
 def training_notes(setup: Setup, summary: Summary, at_chance: bool) -> list[str]:
@@ -38,7 +38,7 @@ def _on_rows(setup: Setup, summary: Summary) -> Iterator[str]:
             f"There are only {summary.rows - summary.copies:,} distinct rows, each many times. "
             "The estimate assumes that new rows will repeat them too."
         )
-    if summary.near_copies >= _MANY_NEAR_COPIES and summary.left_out_by != "group":
+    if summary.near_copies >= MANY_NEAR_COPIES and summary.left_out_by != "group":
         yield (
             f"{summary.near_copies:.0%} of the rows have a near-copy, so the estimate is "
             "optimistic for unrelated rows. If rows come in groups, such as threads or patients, "

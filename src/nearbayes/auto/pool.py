@@ -63,7 +63,7 @@ class _Problem:
                 break
             while not _loss(trial := self.models(point, folds)) < here.loss:
                 point, gain = here.point + (point - here.point) / 4, gain / 4
-                if not gain > enough / 100:  # what is left is lost in rounding
+                if not enough / 100 < gain < np.inf:  # what is left is lost in rounding
                     return here.point, models
             models = trial
         return point, models
@@ -99,6 +99,14 @@ class Fit:
         return scores
 
 
+def as_counts(weights: np.ndarray) -> np.ndarray:
+    """Scaled to add up to Kish's effective number of rows: a heavy row is still one observation."""
+    if not len(weights):
+        return weights
+    weights = weights / weights.max()
+    return weights * (weights.sum() / (weights @ weights))
+
+
 def fit_weights(
     evidence: np.ndarray,
     labels: np.ndarray,
@@ -116,7 +124,7 @@ def fit_weights(
     The weights are shrunk toward `default` and the class biases toward zero. `folds` gives each
     row's fold. A part is dropped if it saves less than its toll, as a share of the loss.
     """
-    parts, count, classes = evidence.shape
+    (parts, count, classes), weights = evidence.shape, as_counts(weights)
     centre = np.broadcast_to(np.asarray(default, float), parts).copy()
     precision = np.full(parts, float(shrinkage))
     if bias and classes <= _MOST_BIASED_CLASSES:

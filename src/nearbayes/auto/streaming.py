@@ -97,6 +97,8 @@ def draw_sample(batches: Batches) -> Sample:
         if sum(len(piece[1]) for piece in pieces) > 1.5 * size:
             pieces = [_lowest(pieces, size)]
             bar = pieces[0][3].max()
+        elif len(pieces) > 8:  # many small pieces would pin the heap's freed blocks
+            pieces = [_lowest(pieces, 2 * size)]
     if not pieces:
         raise InputError("There are no labelled rows to train on. Give at least two.")
     return Sample(*_lowest(pieces, size)[:3], seen.total())

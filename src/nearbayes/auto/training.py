@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearbayes.auto.curving import fit_curve
-from nearbayes.auto.pool import FOLDS, fit_weights
+from nearbayes.auto.pool import FOLDS, as_counts, fit_weights
 from nearbayes.auto.pooled import Pool
 from nearbayes.auto.task import Setup
 from nearbayes.auto.twins import Twins
@@ -102,18 +102,13 @@ def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
     return Outcome(pool, probabilities, at_chance, calibration, solos, weights, best, alone)
 
 
-def _as_counts(weights: np.ndarray) -> np.ndarray:
-    """Scaled to add up to Kish's effective number of rows: a heavy row is still one observation."""
-    return weights * (weights.sum() / (weights @ weights))
-
-
 def _at_chance(task: Task, log_probabilities: np.ndarray) -> bool:
     """Whether the gain over the prior is both small and no more than the best of many views
     shows on shuffled labels."""
     labels = task.labels[task.sample]
     if len(labels) < _FEWEST_TO_JUDGE:
         return False
-    weights, log_prior = _as_counts(task.weights[task.sample]), np.log(task.prior)[labels]
+    weights, log_prior = as_counts(task.weights[task.sample]), np.log(task.prior)[labels]
     gain = weights @ (log_probabilities[np.arange(len(labels)), labels] - log_prior)
     return bool(gain < min(_LUCKY_GAIN, -0.2 * weights @ log_prior))
 
@@ -148,7 +143,7 @@ def _fit_pool(
     fit = fit_weights(
         evidence,
         task.labels[task.sample],
-        _as_counts(task.weights[task.sample]),
+        task.weights[task.sample],
         log_prior,
         default,
         folds=task.folds(FOLDS)[task.sample],

@@ -81,13 +81,13 @@ def retune(
         sides = zip((held.groups, groups), own, strict=True)
         groups = np.concatenate([own if given is None else given for given, own in sides])
     examples = Examples.of(batch, labels, np.append(held.weights, np.ones(rows)), groups)
-    seen = model.sketch(whole=True).seen(added.hashes)
+    seen = model.sketch.seen(added.hashes)
     grown, left_out = learn(options, lesson.schema, added.classes, examples, np.arange(len(batch)))
     return grown, left_out, _report(model, grown, rows, seen, exact=True)
 
 
 def count_batches(old: Model, batches: Iterable[tuple[Any, Any]]) -> tuple[Model, Update]:
-    model, known, rows, seen = old, old.sketch(), 0, 0.0
+    model, known, rows, seen = old, old.sketch, 0, 0.0
     for X, y in batches:
         added = Addition.to(model, X, y)
         model = count(model, added)
@@ -126,7 +126,7 @@ def count(model: Model, added: Addition) -> Model:
         class_rows=rows.tolist(),
         class_recall=placed(summary.class_recall, None).tolist(),
     )
-    memory, leaders = model.sketch().plus(added.hashes), {"bayes": leader}
+    memory, leaders = model.sketch.plus(added.hashes), {"bayes": leader}
     return Model(lesson.schema, added.classes, summary, pool, leaders, memory, model.row_weight)
 
 

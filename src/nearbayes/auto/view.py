@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -134,7 +134,7 @@ class Reading:
         self.batch = batch
         self._known: dict[Hashable, Any] = {}
 
-    def shared(self, compute: Callable[[Reading], Shared]) -> Shared:
+    def shared(self, compute: Callable[[Self], Shared]) -> Shared:
         """`compute(self)`, run once however many views ask. Pass a bound method of a part that
         the views share, such as a tokeniser; equal methods of the same object are one key."""
         if compute not in self._known:
