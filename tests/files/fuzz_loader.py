@@ -3,7 +3,7 @@
 A file may be refused, or may load and answer. It fails this script if it crashes the process or
 makes a kernel read out of bounds, which shows as an IndexError under NUMBA_BOUNDSCHECK=1:
 
-    NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=scratch python tests/files/fuzz_loader.py 500
+    cd tests && NUMBA_BOUNDSCHECK=1 python -m files.fuzz_loader 500
 """
 
 import random
@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from make_version_1 import FOLDER, answers, kinds
+from files.make_version_1 import FOLDER, answers, kinds
 
 from nearbayes import InputError, load
 from nearbayes.files.archive import read_archive, write_archive

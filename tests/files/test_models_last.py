@@ -34,9 +34,8 @@ def test_saving_changes_no_answer(name, tmp_path):
     assert np.array_equal(answers(nearbayes.load(tmp_path / "fitted.nbm"), X), answers(model, X))
 
 
-def test_altered_models_never_crash_the_process(tmp_path):
-    fuzzer = FOLDER.with_name("fuzz_loader.py")
-    run = subprocess.run(
-        [sys.executable, fuzzer, "15"], capture_output=True, text=True, cwd=tmp_path
-    )
-    assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-2000:]
+def test_altered_models_never_crash_the_process():
+    command = [sys.executable, "-m", "files.fuzz_loader", "15"]
+    run = subprocess.run(command, capture_output=True, text=True, cwd=FOLDER.parents[1])
+    assert run.returncode == 0, run.stderr[-2000:]
+    assert "refused" in run.stdout

@@ -61,7 +61,8 @@ def nearbayes(
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Add a command. A parameter that is a dataclass stands for one option per field."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation

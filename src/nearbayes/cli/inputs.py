@@ -108,6 +108,7 @@ class DataFile:
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
             raise InputError("--separator takes one ASCII character, tab or space.")
         header, only_text = options.header, None
+        expected: tuple[str, ...]
         expected = labels.LABEL_NAMES if self.labelling.label is None else (self.labelling.label,)
         if schema is not None:
             expected = (*schema.kinds, *([schema.label] if schema.label else expected))
@@ -151,7 +152,7 @@ def _label_for(schema: Schema, table: Table) -> str | None:
     names = [name for name in table.frame.columns if find_name(name, list(schema.kinds)) is None]
     if not table.named:
         return schema.label_at(table.frame.columns)
-    wanted = (schema.label,) if schema.label and schema.named else ()
+    wanted: tuple[str, ...] = (schema.label,) if schema.label and schema.named else ()
     if not wanted or table.aside:  # the classes of a folder are in "label"
         wanted += labels.LABEL_NAMES
     return next(filter(None, (find_name(name, names) for name in wanted)), None)

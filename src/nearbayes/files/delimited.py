@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,9 +30,9 @@ _QUOTE, _LINE_FEED = b'"\n'
 _PREAMBLE = re.compile(r'(?:"?sep=(.)"?\n)?')
 
 
-def _records(text: str, separator: str, quoted: bool = True, strict: bool = False) -> "csv.Reader":
+def _records(text: str, separator: str, quoted: bool = True, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = (match[0] for match in re.finditer(".*\n", text))
     return csv.reader(
         lines,

@@ -104,7 +104,7 @@ class Encoder:
 
     def _encode_large(self, value: Any) -> dict[str, Any]:
         if isinstance(value, Stored):
-            cls = type(value)
+            cls: type = type(value)
             names = [name for name in _attributes(cls) if hasattr(value, name)]
             state = {name: self.encode(getattr(value, name)) for name in names}
             return {"object": [cls.__name__, cls.__module__, state]}
@@ -169,11 +169,11 @@ class Decoder:
         raise DamagedError(f"a value of unknown kind {tag!r:.40}")
 
     def _decode_object(self, name: str, module: str, state: dict[str, Any]) -> Stored:
-        cls = self._find(name, module)
+        cls: type = self._find(name, module)
         attributes = _attributes(cls)
         require(state.keys() <= attributes.keys(), f"unknown attributes of {name}")
         defaults = {key: value for key, value in attributes.items() if value is not _NO_DEFAULT}
-        made = object.__new__(cls)
+        made: Stored = object.__new__(cls)
         for key, value in (defaults | {k: self.decode(v) for k, v in state.items()}).items():
             object.__setattr__(made, key, value)  # frozen dataclasses too
         made._loaded()

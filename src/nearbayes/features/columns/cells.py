@@ -148,17 +148,17 @@ def _iso_days(cell: Any) -> float:
 
 def read_vectors(cells: Cells, column: Column, source: Source) -> Any:
     """Float arrays and canonical CSR matrices pass through uncopied. No vector reads as zeros."""
-    matrix = cells if getattr(cells, "ndim", 0) == 2 else _stack_vectors(cells, column, source)
+    matrix: Any = cells if getattr(cells, "ndim", 0) == 2 else _stack_vectors(cells, column, source)
     if column.width and matrix.shape[1] != column.width:
         problem = f"{matrix.shape[1]} features, but the model is expecting {column.width}."
         raise source.error(0, column.name, f"X has {problem} Embed it as the training rows were.")
     dtype = np.float32 if matrix.dtype.itemsize <= 2 or matrix.dtype == np.float32 else np.float64
-    if isinstance(matrix, np.ndarray):
+    dense = isinstance(matrix, np.ndarray)
+    if dense:
         matrix = np.ascontiguousarray(matrix, dtype)
     elif matrix.dtype != dtype or not matrix.has_canonical_format:
         matrix = matrix.astype(dtype, copy=True)
         matrix.sum_duplicates()
-    dense = isinstance(matrix, np.ndarray)
     values = matrix if dense else matrix.data
     if values.size and not np.isfinite([values.min(), values.max()]).all():
         place = int(np.isfinite(values).argmin())

@@ -49,7 +49,7 @@ def _resolve(wanted: Any, source: Source) -> list[str]:
         if source.table is not None and source.matrix is None and isinstance(name, str):
             names.append(source.table.column(name))
         elif isinstance(name, int | np.integer) and 0 <= name < len(source.names):
-            names.append(source.names[name])
+            names.append(source.names[int(name)])
         elif match := find_name(str(name), source.names):
             names.append(match)
         else:
