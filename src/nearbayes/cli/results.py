@@ -141,7 +141,7 @@ def show_explanation(explanation: Explanation, top: int) -> None:
             for n in explanation.neighbours
         ),
     )
-    if explanation.familiarity < 0.5:
+    if explanation.familiarity < 0.5 and all(n.distance for n in explanation.neighbours):
         show("This row is unlike the training rows, so its evidence counts for less.")
 
 

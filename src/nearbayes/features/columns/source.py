@@ -35,6 +35,8 @@ class Source:
 
     def error(self, row: int, column: str, problem: str) -> InputError:
         place = f"X[{row}]" if self.table is None else f"{self.title}, row {self.table.rows[row]}"
+        if self.table is not None and self.table.rows[row] == 1 and not self.table.named:
+            problem += " If this row is a header, add --header."
         return InputError(f"{place}, column {column!r}: {problem}")
 
 
