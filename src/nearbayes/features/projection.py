@@ -9,7 +9,8 @@ def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
     centred = rows - rows.mean(axis=0)
-    return randomized_svd(centred, min(count, *rows.shape), n_iter=2, random_state=0)[2].T
+    rough = randomized_svd(centred, min(count, *rows.shape), n_iter=2, random_state=0)[2]
+    return np.linalg.qr(rough.T.astype(float))[0]  # orthonormal to float64, whatever the rows' type
 
 
 def class_sums(

@@ -54,7 +54,7 @@ def test_parts_add_up_and_files_give_the_same_evidence(case, tmp_path):
         for row in (0, 7):
             reading = Reading(task.batch.take([row]))
             alone = view.weigh(reading)[0][0]
-            np.testing.assert_allclose(alone, evidence[row], rtol=1e-4, atol=1e-3)
+            np.testing.assert_allclose(alone, evidence[row], atol=1e-9)
             if view.family == "bayes":
                 parts = sum(clue.evidence for clue in view.clues(reading))
                 np.testing.assert_allclose(parts, alone, atol=1e-8)

@@ -38,7 +38,9 @@ class ClassMoments(Stored):
         classes: int,
         by_class: bool,
     ) -> "ClassMoments":
-        rooted = points * np.sqrt(weights, dtype=np.float32)[:, None]
+        # A tight class's covariance is a small difference of large sums, and must stay positive.
+        points = points.astype(float, copy=False) if by_class else points
+        rooted = points * np.sqrt(weights, dtype=points.dtype)[:, None]
         groups = [rooted[labels == label] for label in range(classes)] if by_class else [rooted]
         return cls(
             np.bincount(labels, weights, classes).astype(float),
@@ -95,7 +97,7 @@ class Shrinkage(Stored):
         ridge = np.diag(self.ridge * (target + _LEAST_VARIANCE))
         if not self.own:
             slopes = np.linalg.solve((1 - self.ridge) * within + ridge, means.T)
-            return _Linear(means, slopes.astype(np.float32))
+            return _Linear(means, slopes)
         mass = moments.mass[:, None, None]
         scatters = moments.products - mass * means[:, :, None] * means[:, None, :]
         covariances = self.own * (scatters + within) / (mass + 1) + (1 - self.own) * within
@@ -154,7 +156,7 @@ class _Quadratic:
         """All classes' whiteners side by side, so that one product applies them all."""
         matrix = self.whiteners.reshape(-1, self.means.shape[1]).T
         shift = np.einsum("cvw,cw->cv", self.whiteners, self.means).ravel()
-        return matrix.astype(np.float32), shift.astype(np.float32)
+        return matrix, shift
 
 
 @dataclass(eq=False)
@@ -172,7 +174,6 @@ class GaussianBayes(View):
     def clues(self, reading: Reading) -> list[Clue]:
         point = reading.shared(self.space.points)[0].astype(float)
         parts = self._densities.parts(point, np.eye(len(point)) if self.axes is None else self.axes)
-        parts += (self.weigh(reading)[0][0] - parts.sum(axis=0)) / len(parts)  # float32 rounding
         return self.space.clues(reading.batch, parts)
 
     def add(self, lesson: Lesson) -> None:
@@ -187,7 +188,8 @@ class GaussianBayes(View):
         require(len(self.moments.mass) == classes, "the classes of a view")
 
     def _points(self, reading: Reading) -> np.ndarray:
-        points = reading.shared(self.space.points)
+        # In float32, BLAS would round a row differently in each size of batch.
+        points = reading.shared(self.space.points).astype(float)
         return points if self.axes is None else points @ self.axes
 
     @cached_property

@@ -33,10 +33,10 @@ def answers(levels: Levels, question: tuple[int, int], cells: np.ndarray) -> np.
 
 def joint_cells(levels: Levels, joint: Joint, table: np.ndarray) -> np.ndarray:
     """Each row's answers, as the bits of a number."""
-    return sum(
-        answers(levels, question, table[:, question[0]]) * np.int32(1 << bit)
-        for bit, question in enumerate(joint)
-    )
+    cells = np.zeros(len(table), np.int32)
+    for bit, question in enumerate(joint):
+        cells += answers(levels, question, table[:, question[0]]) * np.int32(1 << bit)
+    return cells
 
 
 def shares(evidence: np.ndarray, mass: np.ndarray, cell: int) -> np.ndarray:

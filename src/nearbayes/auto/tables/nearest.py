@@ -42,7 +42,7 @@ class NearestRows(View):
         return evidence_of(self.voting, poll), familiarity
 
     def voters(self, reading: Reading) -> Voters:
-        return voters_of(self.voting, reading.shared(self._poll))
+        return voters_of(self.voting, reading.shared(self._poll), self.electorate.ballots)
 
     def check(self, schema: Schema, classes: int, rows: int) -> None:
         self.space.check(schema)
@@ -142,7 +142,7 @@ def _near_copies(task: Task, poll: Poll, points: Points) -> float:
     if not named.any() or here.shape[1] < _FEWEST_DIMENSIONS:
         return 0.0
     with np.errstate(over="ignore"):
-        gaps = (here - points(rows[named]) for rows in (first, last))
+        gaps: Any = (here - points(rows[named]) for rows in (first, last))
         near, far = ((g.power(2) if sparse.issparse(g) else g**2).sum(axis=1) for g in gaps)
     return np.count_nonzero((near > 0) & (near < _NEAR**2 * far)) / len(queries)
 

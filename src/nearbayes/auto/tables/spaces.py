@@ -176,8 +176,8 @@ def _indicators(levels: Levels, table: np.ndarray, most: int, lean: bool) -> np.
     """The columns and levels whose indicators vary most. A number has one only for level 0."""
     found = []
     for column, cells in enumerate(table.T):
-        shares = np.bincount(cells)[: 1 if column < levels.numbers else _LEVELS_OF_A_COLUMN + 1]
-        shares = shares / len(table)
+        counts = np.bincount(cells)[: 1 if column < levels.numbers else _LEVELS_OF_A_COLUMN + 1]
+        shares = counts / len(table)
         if lean and np.count_nonzero(shares) == 2:  # either indicator tells the other
             shares[shares.argmax()] = 0
         found += [(-p * (1 - p), column, level) for level, p in enumerate(shares) if 0 < p < 1]
