@@ -80,6 +80,16 @@ def test_a_stream_that_repeats_itself_is_neither_flattered_nor_overconfident(tic
     assert fresh.calibration_error < 0.05
 
 
+@pytest.mark.parametrize("family", ["auto", "bayes"])
+def test_a_new_row_weighs_as_much_as_an_ordinary_old_one(tickets, family):
+    X, y = tickets(200)
+    plain, tiny = (AutoClassifier(family).fit(X[:100], y[:100], weight) for weight in (1, 2**-60))
+    plain.update(X[100:], y[100:])
+    tiny.update(X[100:], y[100:])
+    assert tiny.summary_.rows == 200
+    assert tiny.predict_proba(X) == pytest.approx(plain.predict_proba(X))
+
+
 def test_a_bad_batch_leaves_the_model_as_it_was(tickets):
     X, y = tickets(200)
     model = AutoClassifier("bayes").fit(X[:100], y[:100])

@@ -8,6 +8,7 @@ import numpy as np
 from nearbayes.auto.decisions import choose
 from nearbayes.auto.evaluation import Evaluation, Tally, wilson_interval
 from nearbayes.auto.notes import training_notes
+from nearbayes.auto.pool import as_counts
 from nearbayes.auto.summary import Contender, LeftOut, Summary, Threshold
 from nearbayes.auto.task import Setup
 from nearbayes.auto.training import Outcome, Solo
@@ -65,7 +66,7 @@ def _estimate(
     setup: Setup, outcome: Outcome, classes: np.ndarray, threshold: Threshold | None
 ) -> Evaluation:
     task = setup.task
-    labels, weights = task.labels[task.sample], task.weights[task.sample]
+    labels, weights = task.labels[task.sample], as_counts(task.weights[task.sample])
     predictions = choose(outcome.probabilities, classes, threshold)
     scored = Tally(classes).add(labels, outcome.probabilities, predictions, weights).evaluation()
     units = task.sample if task.units is None else task.units[task.sample]

@@ -114,7 +114,7 @@ def overview(model: Model, count: int) -> Overview:
 
 
 def _interleaved(parts: list[Part]) -> list[Part]:
-    """The values and each text's words in turn, since the ranks of different views do not compare."""
+    """The values and each text's words in turn, since different views' ranks do not compare."""
     lists: dict[str | None, list[Part]] = {}
     for part in parts:
         lists.setdefault(part.column if part.kind == "word" else None, []).append(part)

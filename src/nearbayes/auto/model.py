@@ -30,7 +30,7 @@ class Model(Stored):
     pool: Pool
     leaders: dict[str, Pool]  # the best view of each family, on its own
     memory: Examples | Sketch  # the rows if a KNN view votes with them, or else their hashes
-    row_weight: float  # the user's weight that the views count as 1
+    row_weight: float  # how many of the user's ordinary rows the views count as 1
 
     def readings(self, batch: Batch) -> Iterator[Reading]:
         """The batch in blocks, so that neither features nor scores grow with it."""

@@ -60,7 +60,7 @@ class Setup:
     hashes: np.ndarray  # of the values of each row of the task
     left_out_by: str
     copies: int
-    row_weight: float  # the user's weight that became 1 in the task
+    row_weight: float  # how many of the user's ordinary rows weigh 1 in the task
     unscorable: np.ndarray  # classes that vanish when one of their units is left out
 
 
@@ -112,6 +112,7 @@ def make_task(
         keys,
         settings,
     )
+    row_weight /= float(np.median(examples.weights))
     return Setup(task, examples, rows, hashes, left_out_by, copies, row_weight, unscorable)
 
 

@@ -59,8 +59,8 @@ def gather(task: Task) -> list[Candidate]:
         candidates += tables.candidates(task)
     if not candidates:
         raise InputError(
-            f"No {task.settings.model} model suits these columns and settings. "
-            "Check the columns' kinds, or fix fewer settings."
+            "The columns are empty, or no view of them suits these settings. "
+            "Check the data and the columns' kinds, or fix fewer settings."
         )
     return candidates
 
