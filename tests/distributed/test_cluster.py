@@ -7,13 +7,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from dask.distributed import Client, LocalCluster
+from dask.distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from nearbayes import GaussianNB, KNeighborsClassifier, MultinomialNB, TextVectorizer
 from nearbayes.distributed import fit, predict_proba
+from nearbayes.distributed.partitions import partitions
+from nearbayes.distributed.placement import spread
 
 rng = np.random.default_rng(0)
 LABELS = np.sort(rng.integers(3, size=20_000))
@@ -24,6 +26,8 @@ QUERIES = ROWS[::100] + 0.5
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    # Even with no dashboard, the scheduler would take port 8787 for its health check.
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
         yield client
 
@@ -40,6 +44,14 @@ def fatal_once(array, marker):
     return array.map_blocks(read, meta=array._meta)
 
 
+def test_indexes_are_planned_evenly_and_near_their_rows(client):
+    rows = da.from_array(ROWS, (5000, 3)).map_blocks(np.copy)
+    worker, other = client.nthreads()
+    rows = client.persist(rows, workers=[worker])
+    wait(rows)
+    assert spread(partitions(rows)) == [[worker], [worker], [other], [other]]
+
+
 def test_naive_bayes_survives_a_death_while_fitting(client, tmp_path):
     model = fit(GaussianNB(), fatal_once(da.from_array(ROWS, (2500, 3)), tmp_path / "died"), LABELS)
     assert (tmp_path / "died").exists()
@@ -50,8 +62,8 @@ def test_naive_bayes_survives_a_death_while_fitting(client, tmp_path):
 def test_indexes_stay_on_the_workers_and_are_rebuilt_after_a_death(client, tmp_path):
     client.wait_for_workers(2)
     model = fit(KNeighborsClassifier(), da.from_array(ROWS, (2500, 3)), LABELS)
-    held = client.has_what().values()
-    assert all(any(str(key).startswith("index") for key in keys) for keys in held)
+    held = {key for keys in client.has_what().values() for key in keys}
+    assert sum(str(key).startswith("index") for key in held) == 8
     queries = fatal_once(da.from_array(QUERIES, (50, 3)), tmp_path / "died")
     shares = predict_proba(model, queries).compute()
     assert (tmp_path / "died").exists()

@@ -54,9 +54,9 @@ def test_weights_equal_repeated_rows(rows, kind, store):
 
 
 @each_kind
-@pytest.mark.parametrize(("unit", "offset"), [(1e300, 0), (1e-300, 0), (1, 1.7e9)])
+@pytest.mark.parametrize(("unit", "offset"), [(4e307, 0), (1e-300, 0), (1, 1.7e9)])
 def test_extreme_units_and_offsets(kind, unit, offset):
-    column = np.c_[[0.0, 1, 2, 7]]
+    column = np.c_[[-4.0, -3, -2, 4]]
     assert_allclose(scaled(column * unit + offset, kind), scaled(column, kind), atol=1e-6)
 
 

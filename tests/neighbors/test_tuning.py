@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_classification
 
-from nearbayes import KNeighborsClassifier
+from nearbayes import Calibrated, KNeighborsClassifier
 
 ROWS, LABELS = make_classification(3000, 6, n_informative=4, flip_y=0.2, random_state=0)
 
@@ -78,3 +78,9 @@ def test_left_out_log_scores_equal_refitting_without_the_group():
     scores = model.fit(rows, labels).left_out_log_scores(rows, labels, groups=groups, rows=[3, 0])
     model.fit(rows[groups != "x"], labels[groups != "x"])
     assert_allclose(scores, model.log_scores(rows[[3, 0]]))
+
+
+def test_calibration_softens_the_certainty_of_one_neighbour():
+    model = Calibrated(KNeighborsClassifier(1)).fit(ROWS[:1500], LABELS[:1500])
+    confidence = model.predict_proba(ROWS[1500:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(ROWS[1500:], LABELS[1500:]), abs=0.04)

@@ -17,6 +17,7 @@ from nearbayes.distributed.partitions import (
     stack,
     task,
 )
+from nearbayes.distributed.placement import holders, on, spread
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_rows, check_weights, label_codes
 from nearbayes.features.scaling import Scaling
@@ -76,12 +77,16 @@ class ClusterNeighbors:
         if estimator.scale is not None:
             rows = [task(_Reader.read, self._reader, part) for part in data.rows]
             self._reader = constant(_Reader(estimator, _scaling(estimator, rows, data.weights)))
-        classes = constant(data.classes)
-        shards = dask.persist(*(task(_index, self._reader, classes, *part) for part in data))
+        classes, planned = constant(data.classes), []
+        for part, home in zip(data, spread(data.rows), strict=True):
+            with on(home):
+                planned.append(task(_index, self._reader, classes, *part))
+        shards = dask.persist(*planned)
         totals = np.array(dask.compute(*(task(_class_totals, shard) for shard in shards)))
         if not totals.any():
             raise InputError("Sample weights must contain at least one non-zero number.")
         self._shards = [shard for shard, total in zip(shards, totals, strict=True) if total.any()]
+        self._holders = holders(self._shards)
         self._prior = totals.sum(axis=0) / totals.sum()
         self._class_weights = class_weights(estimator.class_weight, data.classes, self._prior)
 
@@ -95,7 +100,10 @@ class ClusterNeighbors:
     def lazy_probabilities(self, X: Any) -> Any:
         """Of one lazy partition."""
         queries, k = task(_Reader.read, self._reader, X), self._voting.k
-        polls = [task(_Shard.poll, shard, queries, k) for shard in self._shards]
+        polls = []
+        for shard, home in zip(self._shards, self._holders, strict=True):
+            with on(home):
+                polls.append(task(_Shard.poll, shard, queries, k))
         poll = merge_tree(Poll.merge, polls, k, self._noise)
         return task(_vote, constant(self._voting), poll, self._prior, self._class_weights)
 

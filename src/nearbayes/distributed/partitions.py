@@ -50,7 +50,7 @@ def count(part: Any) -> int:
     return part.shape[0] if hasattr(part, "shape") else len(part)
 
 
-def known_lengths(collection: Any) -> tuple[float, ...]:
+def known_lengths(collection: Any) -> tuple[Any, ...]:
     """The rows of each partition, or NaN where only computing it would tell."""
     if not dask.is_dask_collection(collection):
         return (count(collection),)

@@ -4,6 +4,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.delayed import optimize
 from sklearn.pipeline import Pipeline
 
 from nearbayes.distributed.neighbors import ClusterNeighbors
@@ -64,4 +65,11 @@ def _winners(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def _array(blocks: list[Any], X: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     sized = zip(blocks, known_lengths(X), strict=True)
-    return da.concatenate([da.from_delayed(block, (rows, *shape), dtype) for block, rows in sized])
+    array = da.concatenate([da.from_delayed(block, (rows, *shape), dtype) for block, rows in sized])
+    return _PlacedArray(array.dask, array.name, array.chunks, array.dtype)
+
+
+class _PlacedArray(da.Array):
+    """An array whose tasks are not fused, since fusing forgets on which workers they belong."""
+
+    __dask_optimize__ = staticmethod(optimize)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,18 @@ class Scaling(Stored):
             values = rows[block]
             if self.knots is not None:
                 values = np.transpose(list(map(_ranks, values.T, self.knots)))
-            np.multiply(values - self.offset, self.factor, out=scaled[block])
+            self._shift(values, scaled[block])
         return scaled
+
+    def _shift(self, values: np.ndarray, out: np.ndarray) -> np.ndarray:
+        if self._is_vast:
+            return np.multiply(values / 2 - self.offset / 2, self.factor * 2, out=out)
+        return np.multiply(values - self.offset, self.factor, out=out)
+
+    @cached_property
+    def _is_vast(self) -> bool:
+        """Whether x - offset may overflow."""
+        return bool((np.abs(self.offset) > 1e290).any())
 
     def _keeps_zero(self) -> bool:
         if self.knots is None:
@@ -129,11 +140,12 @@ def _dense_moments(
     rows: np.ndarray, weights: np.ndarray, low: np.ndarray, factor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of (x - low) * factor. The second pass is about the mean."""
-    mean = np.zeros_like(low)
+    mean, unit = np.zeros_like(low), Scaling(low, factor)
     for _ in range(2):
         mass, total, squares = np.zeros((3, len(low)))
         for block in _blocks(rows):
-            values, weight = (rows[block] - low) * factor - mean, weights[block]
+            values, weight = unit.transform(rows[block], np.float64), weights[block]
+            values -= mean
             missing = np.isnan(values)
             if missing.any():
                 values[missing] = 0

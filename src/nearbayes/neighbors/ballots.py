@@ -77,8 +77,11 @@ class Ballots(Stored):
     @cached_property
     def by_head(self) -> Counts:
         """Rows x classes, with the labels of all copies in the row of the first."""
-        rows = np.arange(self.copies.count) if self.weights is None else self.weights.nonzero()[0]
-        cells = self.copies.heads_of(rows), self.labels[rows]
+        rows = np.arange(self.copies.count, dtype=np.int32)
+        heads = rows if self.copies.heads is None else self.copies.heads
+        if self.weights is not None:
+            rows = rows[self.weights > 0]
+        cells = heads[rows], self.labels[rows]  # int32, which halves the table's indices
         return self.sum(rows, cells, (self.copies.count, self.classes))
 
     def poll(self, found: Neighbours) -> Poll:

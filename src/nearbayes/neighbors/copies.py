@@ -29,8 +29,8 @@ class Copies(Stored):
             present = np.flatnonzero(weights)
             first = np.full(len(first), len(group))
             np.minimum.at(first, group[present], present)
-            return cls(len(group), np.where(weights > 0, first[group], -1))
-        return cls(len(group), None if len(first) == len(group) else first[group])
+            return cls(len(group), np.where(weights > 0, first[group], -1).astype(np.int32))
+        return cls(len(group), None if len(first) == len(group) else first.astype(np.int32)[group])
 
     @property
     def first(self) -> np.ndarray | None:
@@ -42,7 +42,7 @@ class Copies(Stored):
         return self.count if self.heads is None else int(np.count_nonzero(self.heads >= 0))
 
     def heads_of(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.heads is None else self.heads[rows]
+        return rows if self.heads is None else self.heads[rows].astype(np.int64)
 
     def nearest(self, found: Neighbours, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and rows of the k nearest, copies included, as queries x k matrices.
@@ -64,7 +64,7 @@ class Copies(Stored):
     @cached_property
     def _next(self) -> np.ndarray:
         """Each row's next copy, or -1."""
-        following = np.full(self.count, -1)
+        following = np.full(self.count, -1, np.int32)
         if self.heads is not None:
             later = np.flatnonzero((self.heads >= 0) & (self.heads != np.arange(self.count)))
             later = later[np.argsort(self.heads[later], kind="stable")]
@@ -76,7 +76,7 @@ class Copies(Stored):
     def _loaded(self) -> None:
         require(isinstance(self.count, int) and self.count > 0, "number of rows")
         if (heads := self.heads) is not None:
-            require(heads.dtype == np.int64 and heads.shape == (self.count,), "copies")
+            require(heads.dtype.kind == "i" and heads.shape == (self.count,), "copies")
             require(((heads >= -1) & (heads <= np.arange(self.count))).all(), "copies")
 
 

@@ -71,7 +71,7 @@ def _sample(electorate: Electorate) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     ballots = electorate.ballots
     rows = np.flatnonzero(ballots.weights_of(np.arange(ballots.copies.count)))
     if ballots.copies.heads is not None:
-        pairs = ballots.copies.heads[rows] * ballots.classes + ballots.labels[rows]
+        pairs = ballots.copies.heads_of(rows) * ballots.classes + ballots.labels[rows]
         rows = rows[np.unique(pairs, return_index=True)[1]]
     if len(rows) > _SAMPLE:
         heads = np.unique(ballots.copies.heads_of(rows))
