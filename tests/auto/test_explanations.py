@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.datasets import load_wine
 
 from nearbayes import AutoClassifier
 
@@ -57,6 +58,14 @@ def test_the_overview_lists_each_class_its_own_words_and_values(helpdesk):
     assert set(words[:3]) <= {"password", "locked", "account", "reset", "email", "username"}
     assert ("channel", "web") in [(part.column, part.name) for part in login.parts]
     assert all(part.log_odds > 0 for part in login.parts)
+
+
+def test_a_table_has_an_overview_whichever_views_win():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    for profile in AutoClassifier().fit(X, y).overview().classes:
+        odds = [part.log_odds for part in profile.parts]
+        assert len(odds) == 10
+        assert odds == sorted(odds, reverse=True)
 
 
 def test_results_are_json_and_show_markup_as_plain_text():

@@ -103,11 +103,13 @@ def overview(model: Model, count: int) -> Overview:
                 if clue.column not in heard:
                     rest = np.logaddexp.reduce(others + np.delete(clue.evidence, place))
                     odds = float(clue.evidence[place] - rest + np.logaddexp.reduce(others))
-                    profiles[place].append(Part(_kind(schema, clue), clue.column, clue.value, odds))
+                    if odds > 0:
+                        part = Part(_kind(schema, clue), clue.column, clue.value, odds)
+                        profiles[place].append(part)
         heard |= {clue.column for clues in telling for clue in clues}
     return Overview(
         [
-            Profile(label, _interleaved(parts)[:count])
+            Profile(label, sorted(_interleaved(parts)[:count], key=_size))
             for label, parts in zip(classes.tolist(), profiles, strict=True)
         ]
     )

@@ -62,7 +62,7 @@ class Pool(Stored):
         yield "views", scores
         # The bias corrects the views, so it fades when they all fall silent.
         scores = scores + np.minimum(2 * familiarity, 1.0) * self.bias
-        yield "class bias", scores
+        yield "fitted offset between the classes", scores
         if self.calibration is not None:
             scores = self.calibration.log_probabilities(scores)
             yield "calibration curve", scores

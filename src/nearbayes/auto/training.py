@@ -1,6 +1,7 @@
 """Gather the candidate views, pool them, and keep those that pay their way."""
 
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from nearbayes.auto.pool import FOLDS, as_counts, fit_weights
 from nearbayes.auto.pooled import Pool
 from nearbayes.auto.task import Setup
 from nearbayes.auto.twins import Twins
-from nearbayes.auto.view import Candidate, Task
+from nearbayes.auto.view import Candidate, Task, View
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.errors import InputError
 from nearbayes.progress import announce
@@ -44,30 +45,31 @@ class Outcome:
     alone: dict[str, Pool]
 
 
-def gather(task: Task) -> list[Candidate]:
-    candidates: list[Candidate] = []
-    schema = task.schema
+def gather(task: Task) -> list[list[Candidate]]:
+    """The candidates for the texts, and those for the other columns."""
+    sources, schema = [], task.schema
     if schema.texts:
         from nearbayes.auto import texts
 
-        candidates += texts.candidates(task)
+        sources.append(list(texts.candidates(task)))
     elif task.settings.embed:
         raise InputError("embed needs a text column, and there is none. Drop the option.")
     if schema.numbers or schema.categories or schema.vectors:
         from nearbayes.auto import tables
 
-        candidates += tables.candidates(task)
-    if not candidates:
+        sources.append(list(tables.candidates(task)))
+    if not any(sources):
         raise InputError(
             "The columns are empty, or no view of them suits these settings. "
             "Check the data and the columns' kinds, or fix fewer settings."
         )
-    return candidates
+    return sources
 
 
 def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
     task = setup.task
-    candidates = gather(task)
+    sources = gather(task)
+    candidates = list(chain(*sources))
     announce("Pooling the views")
     wary = calibration != "none"
     evidence = np.empty((len(candidates), len(task.sample), task.classes), np.float32)
@@ -84,8 +86,9 @@ def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
     leaders = [solos.index(solo) for solo in best.values()]
     kept = sorted({*np.flatnonzero(weights).tolist(), *leaders}, key=lambda i: (-weights[i], i))
     views = {place: candidates[place].build() for place in kept}
+    views |= _tellers(sources, views)
     class_weights = np.bincount(task.labels, task.weights, task.classes)
-    pool = Pool(list(views.values()), weights[kept], bias, class_weights, wary, balanced)
+    pool = Pool(list(views.values()), weights[list(views)], bias, class_weights, wary, balanced)
     alone = {
         family: replace(pool, views=[views[place]], weights=np.array([solo.weight]), bias=0 * bias)
         for (family, solo), place in zip(best.items(), leaders, strict=True)
@@ -100,6 +103,19 @@ def train(setup: Setup, calibration: str, balanced: bool) -> Outcome:
     if balanced:
         probabilities = np.exp(log_softmax(scores - pool.log_prior))
     return Outcome(pool, probabilities, at_chance, calibration, solos, weights, best, alone)
+
+
+def _tellers(sources: list[list[Candidate]], kept: dict[int, View]) -> dict[int, View]:
+    """More views, so that one of each source can list the classes' telling words or values."""
+    tellers: dict[int, View] = {}
+    start = 0
+    for source in sources:
+        places = [start + at for at, one in enumerate(source) if one.family == "bayes"]
+        if not any(place in kept and kept[place].tells for place in places):
+            built = ((place, source[place - start].build()) for place in places)
+            tellers.update(islice(((place, view) for place, view in built if view.tells), 1))
+        start += len(source)
+    return tellers
 
 
 def _at_chance(task: Task, log_probabilities: np.ndarray) -> bool:

@@ -212,6 +212,10 @@ class View(Stored):
         """For each class, up to `count` words or values that best mark it out, best first."""
         return []
 
+    @property
+    def tells(self) -> bool:
+        return type(self).telling is not View.telling
+
     def check(self, schema: Schema, classes: int, rows: int) -> None:
         """After loading, `require` that the view fits the model's columns, classes and rows."""
 
