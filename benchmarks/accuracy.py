@@ -3,7 +3,7 @@
     python benchmarks/accuracy.py DATA_FOLDER [SET ...] [--peers] [--cache peers.json]
 
 The folder holds the files named in SETS. A set with no test file gives every third row to testing.
-The peers take about half an hour; `--cache` keeps their results for later runs on the same machine.
+The peers take some minutes; `--cache` keeps their results for later runs on the same machine.
 """
 
 import argparse
@@ -74,6 +74,10 @@ def load(folder, name):
         yield frame[label].to_numpy()
 
 
+def grid_search(model, grid):
+    return GridSearchCV(model, grid, n_jobs=-1)
+
+
 def text_peers(texts):
     def tfidf(**options):
         return TfidfVectorizer(sublinear_tf=True, **options)
@@ -85,11 +89,11 @@ def text_peers(texts):
     knn = KNeighborsClassifier(metric="cosine", weights="distance")
     return {
         "NB": make_pipeline(CountVectorizer(), MultinomialNB()),
-        "NB grid": GridSearchCV(
+        "NB grid": grid_search(
             Pipeline([("terms", tfidf()), ("nb", MultinomialNB())]),
             {"terms__ngram_range": [(1, 1), (1, 2)], "nb__alpha": [0.003, 0.01, 0.03, 0.1, 0.3, 1]},
         ),
-        "KNN grid": GridSearchCV(
+        "KNN grid": grid_search(
             Pipeline([("terms", tfidf()), ("knn", knn)]),
             {"knn__n_neighbors": [1, 5, 9, 15, 25, 51]},
         ),
@@ -102,7 +106,7 @@ def table_peers():
     models = {
         "Gaussian NB": GaussianNB(),
         "KNN": KNeighborsClassifier(),
-        "KNN grid": GridSearchCV(KNeighborsClassifier(), grid),
+        "KNN grid": grid_search(KNeighborsClassifier(), grid),
         "Logistic": LogisticRegression(max_iter=1000),
         "Boosting": HistGradientBoostingClassifier(early_stopping=False),
     }

@@ -4,20 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearbayes.auto import AutoClassifier
-    from nearbayes.bayes import (
-        BernoulliNB,
-        CategoricalNB,
-        ComplementNB,
-        GaussianNB,
-        MixedNB,
-        MultinomialNB,
-    )
-    from nearbayes.calibration import Calibrated
+    from nearbayes.auto.classifier import AutoClassifier
+    from nearbayes.bayes.column_estimators import CategoricalNB, GaussianNB, MixedNB
+    from nearbayes.bayes.term_estimators import BernoulliNB, ComplementNB, MultinomialNB
+    from nearbayes.calibration.calibrated import Calibrated
     from nearbayes.errors import InputError
-    from nearbayes.features.text import TextVectorizer
+    from nearbayes.features.text.vectorizer import TextVectorizer
+    from nearbayes.insight import diagnose, write_report
     from nearbayes.loading import load
-    from nearbayes.neighbors import KNeighborsClassifier, NearestNeighbors
+    from nearbayes.neighbors.classifier import KNeighborsClassifier
+    from nearbayes.neighbors.nearest import NearestNeighbors
 
 __all__ = [
     "AutoClassifier",
@@ -32,19 +28,29 @@ __all__ = [
     "MultinomialNB",
     "NearestNeighbors",
     "TextVectorizer",
+    "diagnose",
     "load",
+    "write_report",
 ]
 
 # Names load on first use, so that `nearbayes --help` imports nothing heavy.
 _HOMES = {
-    "AutoClassifier": "auto",
-    "Calibrated": "calibration",
+    "AutoClassifier": "auto.classifier",
+    "BernoulliNB": "bayes.term_estimators",
+    "Calibrated": "calibration.calibrated",
+    "CategoricalNB": "bayes.column_estimators",
+    "ComplementNB": "bayes.term_estimators",
+    "GaussianNB": "bayes.column_estimators",
     "InputError": "errors",
-    "KNeighborsClassifier": "neighbors",
-    "NearestNeighbors": "neighbors",
-    "TextVectorizer": "features.text",
+    "KNeighborsClassifier": "neighbors.classifier",
+    "MixedNB": "bayes.column_estimators",
+    "MultinomialNB": "bayes.term_estimators",
+    "NearestNeighbors": "neighbors.nearest",
+    "TextVectorizer": "features.text.vectorizer",
+    "diagnose": "insight",
     "load": "loading",
-} | {name: "bayes" for name in __all__ if name.endswith("NB")}
+    "write_report": "insight",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-from nearbayes.cli import main
+from nearbayes.cli import start
 
 if __name__ == "__main__":
-    main()
+    start()

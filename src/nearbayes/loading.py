@@ -19,6 +19,15 @@ _LAYERS = tuple(
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model that `save` or `nearbayes train` wrote. No code from the file is run."""
+    return load_with(path, {})
+
+
+def load_with(path: str | os.PathLike[str], stand_ins: dict[str, type[Stored]]) -> Any:
+    """As `load`, with other classes in place of those of some names."""
+
+    def find(name: str, module: str) -> type[Stored]:
+        return stand_ins.get(name) or _find_class(name, module)
+
     try:
         stream = Path(path).open("rb")  # noqa: SIM115 - failing to open is not damage
     except OSError as error:
@@ -26,7 +35,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         with stream:
             encoded, arrays = read_archive(stream, str(path))
-        model = Decoder(arrays, _find_class).decode(encoded)
+        model = Decoder(arrays, find).decode(encoded)
         require(isinstance(model, Stored), "no model inside")
     except MissingExtraError:
         raise

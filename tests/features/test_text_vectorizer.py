@@ -78,7 +78,7 @@ def assert_agree(ours, theirs):
         {"vocabulary": {"sat", "cat"}},
         {"dtype": np.float32},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_counts_and_tfidf_equal_scikit_learns(parameters):
     ours, theirs = TextVectorizer(**parameters), CountVectorizer(**parameters)
@@ -96,7 +96,7 @@ def test_counts_and_tfidf_equal_scikit_learns(parameters):
         {"smooth_idf": False},
         {"sublinear_tf": True},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_weights_equal_scikit_learns(parameters):
     ours, theirs = TextVectorizer(weighting="tfidf", **parameters), TfidfVectorizer(**parameters)
@@ -250,7 +250,7 @@ def test_bad_documents_are_named(documents, message):
         {"punctuation": True, "token_pattern": "a"},
         {"min_df": 2, "vocabulary": ["cat"]},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_bad_or_idle_parameters_are_refused_by_name(parameters):
     with pytest.raises(InputError, match=next(iter(parameters))):

@@ -58,7 +58,7 @@ def test_every_parameter_is_there_with_its_default(name):
         {"metric": "mahalanobis", "metric_params": {"VI": np.diag([1.0, 2, 3, 4])}},
         {"metric": lambda a, b: abs(a - b).max()},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_results_equal_the_peer_without_ties(options):
     ours = KNeighborsClassifier(**options).fit(ROWS, LABELS)
@@ -194,7 +194,7 @@ def test_fitting_does_not_copy_the_rows():
         {"scale": True},
         {"n_jobs": 0},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_a_bad_parameter_is_refused_by_name(options):
     with pytest.raises(InputError, match=f"(?i){next(iter(options))}"):

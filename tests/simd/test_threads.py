@@ -1,7 +1,9 @@
 import threading
 
+import numpy  # noqa: F401 - loads the BLAS that is limited
 import pytest
 
+from nearbayes.simd import blas
 from nearbayes.simd.threads import map_blocks, map_threads, thread_count, using_threads
 
 
@@ -37,3 +39,15 @@ def test_an_interrupt_stops_the_remaining_work():
     with using_threads(2):
         map_threads(abs, range(4))
     assert len(done) <= 1
+
+
+def test_overlapping_blas_limits_end_with_the_last():
+    def threads():
+        return {pool["filepath"]: pool["num_threads"] for pool in blas._libraries().info()}
+
+    with blas._libraries().limit(limits=2, user_api="blas"):
+        before, first, second = threads(), blas.one_blas_thread(), blas.one_blas_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert threads() != before
+        second.__exit__(None, None, None)
+        assert threads() == before

@@ -17,6 +17,7 @@ from nearbayes.errors import InputError
 from nearbayes.features import inputs
 from nearbayes.features.columns import Schema
 from nearbayes.progress import announce
+from nearbayes.simd.blas import one_blas_thread
 
 
 def fit(
@@ -38,6 +39,7 @@ def fit(
     return learn(options, schema, classes, Examples.of(batch, labels, weights, groups), rows)
 
 
+@one_blas_thread()
 def learn(
     options: Options, schema: Schema, classes: np.ndarray, given: Examples, rows: np.ndarray
 ) -> tuple[Model, LeftOut]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from nearbayes.auto.view import Reading
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.files.stored import Stored, require
+from nearbayes.simd.blas import one_blas_thread
 
 _VALUES_AT_ONCE = 4_000_000  # letters, numbers and class scores in one block of predictions
 
@@ -40,11 +42,18 @@ class Model(Stored):
         for start in range(0, len(batch), size):
             yield Reading(batch if len(batch) <= size else batch.take(slice(start, start + size)))
 
+    def blocks(self, batch: Batch) -> Iterator[np.ndarray]:
+        """The log-probabilities of each of those blocks."""
+        for reading in self.readings(batch):
+            with one_blas_thread() if len(batch) > 1 else nullcontext():
+                scores = self.pool.log_probabilities(reading)
+            yield scores
+
     def log_probabilities(self, batch: Batch) -> np.ndarray:
         scores, start = np.empty((len(batch), len(self.classes))), 0
-        for reading in self.readings(batch):
-            scores[start : start + len(reading.batch)] = self.pool.log_probabilities(reading)
-            start += len(reading.batch)
+        for block in self.blocks(batch):
+            scores[start : start + len(block)] = block
+            start += len(block)
         return scores
 
     def choose(self, probabilities: np.ndarray) -> np.ndarray:

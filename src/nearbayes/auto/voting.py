@@ -61,17 +61,16 @@ def evidence_of(voting: Voting, poll: Poll) -> np.ndarray:
     return evidence
 
 
-def voters_of(voting: Voting, poll: Poll, ballots: Ballots | None = None) -> Voters:
+def voters_of(voting: Voting, poll: Poll, ballots: Ballots) -> Voters:
     """Who voted on the poll's first query.
 
     Rows that a view cannot tell apart are polled as their first copy, whose label may differ.
     """
     voters = voting.voters(poll)
     rows = voters.rows.copy()
-    if ballots is not None:
-        for place in np.flatnonzero((rows >= 0) & (ballots.labels[rows] != voters.labels)):
-            alike = ballots.copies.heads == rows[place]
-            rows[place] = (alike & (ballots.labels == voters.labels[place])).argmax()
+    for place in np.flatnonzero((rows >= 0) & (ballots.labels[rows] != voters.labels)):
+        alike = ballots.copies.heads == rows[place]
+        rows[place] = (alike & (ballots.labels == voters.labels[place])).argmax()
     return Voters(rows, voters.distances, voters.votes)
 
 

@@ -8,10 +8,12 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
 from nearbayes.bayes.tuning import left_out_losses, spaced_rows
+from nearbayes.simd.blas import one_blas_thread
 from nearbayes.simd.threads import map_threads
 
 BIN_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
-_MOST_ROWS = 50_000
+_MOST_ROWS = 20_000  # to place the edges and fill the bins
+_MOST_JUDGES = 3000
 
 
 def bin_edges(
@@ -49,6 +51,7 @@ def bin_codes(X: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
     return codes
 
 
+@one_blas_thread()
 def choose_bins(
     X: np.ndarray,
     labels: np.ndarray,
@@ -68,7 +71,7 @@ def choose_bins(
     X, labels = X[kept], labels[kept]
     weights = np.ones(len(X)) if weights is None else weights[kept]
     cells = X.shape[1] * n_classes * len(BIN_COUNTS)
-    rows = spaced_rows(len(X), min(max(20_000_000 // max(cells, 1), 1000), 20_000))
+    rows = spaced_rows(len(X), min(max(20_000_000 // max(cells, 1), 1000), _MOST_JUDGES))
     if groups is None:
         absence = Absence.of(labels, np.minimum(weights, 1), None, rows)
     else:

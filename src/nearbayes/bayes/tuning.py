@@ -8,6 +8,7 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.posterior import Posterior
 from nearbayes.bayes.smoothing import left
 from nearbayes.calibration import Temperature
+from nearbayes.simd.blas import one_blas_thread
 
 ALPHAS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0)
 _UNTEMPERED = Temperature(reach=1e300, temperature=1.0)
@@ -35,6 +36,7 @@ def left_out_losses(
     return losses
 
 
+@one_blas_thread()
 def choose_alpha(
     posterior: Posterior, X: Any, labels: np.ndarray, weights: np.ndarray | None
 ) -> float:

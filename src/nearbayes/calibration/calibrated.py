@@ -11,6 +11,7 @@ from nearbayes.calibration.maps import CalibrationMap, CurveMap
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights, group_codes, label_codes, require_fitted
 from nearbayes.files.stored import Stored, require
+from nearbayes.simd.blas import one_blas_thread
 
 _MOST_SCORES = 4_000_000
 _BLOCK_SCORES = 2**18
@@ -29,6 +30,7 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored):
         self.estimator = estimator
         self.method = method
 
+    @one_blas_thread()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Rows of one group, such as copies or one patient's, are left out together."""
         check_method(self.method)

@@ -1,11 +1,22 @@
 """The command line: parse, call the library, print."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from nearbayes.errors import InputError, MissingExtraError
+
+
+def start() -> NoReturn:
+    """The process's entry. Nearly all of its objects are modules' and live to the end, so
+    searching them for cycles, during imports and at exit, would take a fifth of a short run."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto import AutoClassifier
+from nearbayes.auto.learner import Learner
 from nearbayes.auto.shown import plain
 from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile
@@ -33,7 +33,7 @@ def train(
     as_json: bool,
 ) -> None:
     check_outputs([output, report], data.paths + (test.paths if test else []))
-    model = AutoClassifier(**settings.parameters())
+    model = Learner(**settings.parameters())
     with progress():
         if settings.model == "bayes" and not (group or report):
             _fit_stream(model, data, columns)
@@ -63,7 +63,7 @@ def train(
 def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json: bool) -> None:
     from nearbayes import insight
 
-    model = AutoClassifier()
+    model = Learner()
     with progress():
         table, y, groups = _fit(model, data, columns, group)
         diagnosis = insight.diagnose(table, y, groups=groups, model=model)
@@ -93,7 +93,7 @@ def update(path: str, data: DataFile, group: str | None, output: str, as_json: b
 
 
 def _fit(
-    model: AutoClassifier, data: DataFile, columns: ColumnOptions, group: str | None
+    model: Learner, data: DataFile, columns: ColumnOptions, group: str | None
 ) -> tuple[Table, np.ndarray, np.ndarray | None]:
     ((table, y),) = data.labelled(whole=True)
     _prepare(model, table, y, columns, group)
@@ -103,7 +103,7 @@ def _fit(
     return table, y, groups
 
 
-def _fit_stream(model: AutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
+def _fit_stream(model: Learner, data: DataFile, columns: ColumnOptions) -> None:
     with data.rereadable(), _naming(data):
         start = list(islice(data.labelled(), 2))
         _prepare(model, *start[0], columns, None)
@@ -114,7 +114,7 @@ def _fit_stream(model: AutoClassifier, data: DataFile, columns: ColumnOptions) -
 
 
 def _prepare(
-    model: AutoClassifier, table: Table, y: np.ndarray, columns: ColumnOptions, group: str | None
+    model: Learner, table: Table, y: np.ndarray, columns: ColumnOptions, group: str | None
 ) -> None:
     """Set the parameters that name columns or a class, as this file spells them."""
     ignore = _names(table, columns.ignore) + ([table.column(group)] if group else [])

@@ -1,23 +1,18 @@
 """Checks on the paths that a command is given, made before any long work."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from nearbayes.auto.learner import Learner
 from nearbayes.errors import InputError
-from nearbayes.loading import load
-
-if TYPE_CHECKING:
-    from nearbayes.auto import AutoClassifier
+from nearbayes.loading import load_with
 
 
-def open_model(path: str) -> AutoClassifier:
-    model = load(path)
+def open_model(path: str) -> Learner:
+    model = load_with(path, {"AutoClassifier": Learner})
     if not hasattr(model, "schema_"):
         raise InputError(
             f"{path} holds a {type(model).__name__}, which only Python can use. The command line "

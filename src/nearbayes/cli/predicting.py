@@ -16,8 +16,8 @@ from nearbayes.files.output import write_rows
 from nearbayes.files.spelling import as_written, listed
 
 if TYPE_CHECKING:
-    from nearbayes.auto import AutoClassifier
     from nearbayes.auto.evaluation import Evaluation
+    from nearbayes.auto.learner import Learner
     from nearbayes.cli.inputs import DataFile
     from nearbayes.features.columns import Schema
     from nearbayes.files.table import Table
@@ -82,7 +82,7 @@ def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> No
         say(f"Wrote {report}.")
 
 
-def score(model: AutoClassifier, data: DataFile, keep: bool) -> tuple[Evaluation, Any]:
+def score(model: Learner, data: DataFile, keep: bool) -> tuple[Evaluation, Any]:
     """The model's evaluation. The file streams, unless we `keep` its rows and labels."""
     if not keep:
         return model.evaluate_batches(data.labelled(model)), None
@@ -119,7 +119,7 @@ def explain(
     say_notes(data.notes if data else [])
 
 
-def _as_rows(model: AutoClassifier, texts: list[str]) -> Any:
+def _as_rows(model: Learner, texts: list[str]) -> Any:
     schema = model.schema_
     if len(schema.used) > 1 or not (schema.texts or schema.categories):
         raise InputError(
@@ -129,7 +129,7 @@ def _as_rows(model: AutoClassifier, texts: list[str]) -> Any:
     return [{schema.used[0].name: text} for text in texts]
 
 
-def _in_pieces(model: AutoClassifier, data: DataFile) -> Iterator[Table]:
+def _in_pieces(model: Learner, data: DataFile) -> Iterator[Table]:
     step = max(MOST_SCORES // len(model.classes_), 1)
     for table in data.tables(model.schema_):
         if table.rows[0] == 1:
@@ -148,7 +148,7 @@ def _cells(table: Table, name: str) -> list[str]:
     return list(map(as_written, table.frame[name].to_list()))
 
 
-def _find_row(model: AutoClassifier, data: DataFile, row: int) -> Table:
+def _find_row(model: Learner, data: DataFile, row: int) -> Table:
     for table in data.tables(model.schema_):
         if row <= table.rows[-1]:
             return table.take(table.rows == row)

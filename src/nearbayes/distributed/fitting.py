@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from nearbayes.bayes import MixedNB
+from nearbayes.bayes.column_estimators import MixedNB
 from nearbayes.bayes.estimator import NaiveBayes
 from nearbayes.bayes.tuning import spaced_rows
 from nearbayes.distributed.neighbors import ClusterNeighbors
@@ -23,8 +23,8 @@ from nearbayes.distributed.partitions import (
     task,
 )
 from nearbayes.errors import InputError
-from nearbayes.features.text import TextVectorizer
-from nearbayes.neighbors import KNeighborsClassifier
+from nearbayes.features.text.vectorizer import TextVectorizer
+from nearbayes.neighbors.classifier import KNeighborsClassifier
 
 _SAMPLE = 100_000  # rows that choose alpha and the bins
 

@@ -21,7 +21,8 @@ from nearbayes.distributed.placement import holders, on, spread
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_rows, check_weights, label_codes
 from nearbayes.features.scaling import Scaling
-from nearbayes.neighbors import Electorate, KNeighborsClassifier, Poll, Voting
+from nearbayes.neighbors import Electorate, Poll, Voting
+from nearbayes.neighbors.classifier import KNeighborsClassifier
 from nearbayes.neighbors.parameters import (
     check_k,
     check_parameters,

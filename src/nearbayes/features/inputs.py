@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from nearbayes.errors import InputError
 from nearbayes.features.string_codes import number_strings
@@ -33,6 +32,8 @@ def as_input_error() -> Iterator[None]:
 
 def require_fitted(estimator: Any, attribute: str = "classes_") -> None:
     if attribute not in estimator.__dict__:
+        from sklearn.utils.validation import check_is_fitted
+
         check_is_fitted(estimator, attribute)
 
 
@@ -62,6 +63,9 @@ def check_rows(
     """
     rows = _plain_rows(estimator, X, reset, sparse)
     if rows is None:
+        from sklearn.utils import check_array
+        from sklearn.utils.validation import validate_data
+
         with as_input_error():
             rows = validate_data(
                 estimator,
@@ -145,7 +149,7 @@ def check_finite(rows: Any, *, allow_nan: bool) -> None:
     if cells.dtype.kind != "f":
         return
     flat = cells.ravel("K")
-    if np.vdot(flat, flat) < np.inf:  # one pass through BLAS, and no array of flags
+    if abs(np.einsum("i->", flat)) < np.inf:  # one quick pass, with no array of flags
         return
     bad = np.isinf(cells) if allow_nan else ~np.isfinite(cells)
     if bad.any():
@@ -215,7 +219,11 @@ def encode_labels(
 def _one_dimensional(y: Any) -> np.ndarray:
     with as_input_error():
         labels = np.asarray(y)
-        return labels if labels.ndim == 1 else column_or_1d(y, warn=True)
+        if labels.ndim == 1:
+            return labels
+        from sklearn.utils import column_or_1d
+
+        return column_or_1d(y, warn=True)
 
 
 def _encode_array(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -30,6 +30,7 @@ class Stored:
 
     __slots__ = ()
     _saved: ClassVar[tuple[str, ...]] = ()
+    _stored_as: ClassVar[tuple[str, str] | None] = None  # the name and module of another class
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -107,7 +108,7 @@ class Encoder:
             cls: type = type(value)
             names = [name for name in _attributes(cls) if hasattr(value, name)]
             state = {name: self.encode(getattr(value, name)) for name in names}
-            return {"object": [cls.__name__, cls.__module__, state]}
+            return {"object": [*(value._stored_as or (cls.__name__, cls.__module__)), state]}
         if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}

@@ -10,7 +10,7 @@ from scipy import sparse
 from nearbayes.bayes import bin_codes, bin_edges
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.scaling import Scaling
-from nearbayes.features.text import TextVectorizer
+from nearbayes.features.text.vectorizer import TextVectorizer
 
 _INDICATORS = 600  # for all categories together
 _INDICATORS_OF_A_COLUMN = 16

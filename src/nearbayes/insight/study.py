@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
-from nearbayes.auto import AutoClassifier
 from nearbayes.auto.decisions import choose
 from nearbayes.auto.evaluation import Evaluation, Tally
 from nearbayes.auto.fingerprints import mixed, row_size
+from nearbayes.auto.learner import Learner
 from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import Setup, make_task
 from nearbayes.bayes import Absence
@@ -32,7 +32,7 @@ _MOST_SCORES = 10_000_000
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    model: AutoClassifier
+    model: Learner
     batch: Batch
     labels: np.ndarray  # places in the model's classes
     groups: np.ndarray | None
@@ -40,7 +40,7 @@ class Study:
     trained_on: bool  # whether these are the model's training rows
 
     @classmethod
-    def of_training(cls, model: AutoClassifier, X: Any, y: Any, groups: Any = None) -> Self:
+    def of_training(cls, model: Learner, X: Any, y: Any, groups: Any = None) -> Self:
         inputs.require_fitted(model)
         if not hasattr(model, "left_out_"):
             raise InputError(
@@ -57,7 +57,7 @@ class Study:
         return cls(model, batch, labels, inputs.group_codes(groups, len(batch)), scores, True)
 
     @classmethod
-    def of_test(cls, model: AutoClassifier, batch: Batch, labels: np.ndarray) -> Self:
+    def of_test(cls, model: Learner, batch: Batch, labels: np.ndarray) -> Self:
         """Rows that the model has not seen, all with labels that it knows."""
         size = min(len(batch), _MOST_SCORES // len(model.classes_))
         rows = np.sort(np.random.default_rng(0).permutation(len(batch))[:size])

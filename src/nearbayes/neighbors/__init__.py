@@ -1,11 +1,9 @@
 """Votes, ties, left-out scores, and the k-nearest-neighbour estimators."""
 
 from nearbayes.neighbors.ballots import Ballots
-from nearbayes.neighbors.classifier import KNeighborsClassifier
 from nearbayes.neighbors.copies import Copies
 from nearbayes.neighbors.curves import Curves, kernel_widths, score_rules
 from nearbayes.neighbors.electorate import Electorate
-from nearbayes.neighbors.nearest import NearestNeighbors
 from nearbayes.neighbors.poll import Poll
 from nearbayes.neighbors.voting import Voters, Voting
 
@@ -14,8 +12,6 @@ __all__ = [
     "Copies",
     "Curves",
     "Electorate",
-    "KNeighborsClassifier",
-    "NearestNeighbors",
     "Poll",
     "Voters",
     "Voting",

@@ -9,6 +9,7 @@ import numpy as np
 from nearbayes.files.stored import Stored, require
 from nearbayes.search import Neighbours, group_copies
 from nearbayes.simd.compile import kernel
+from nearbayes.simd.threads import map_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,12 @@ class Copies(Stored):
         if self.heads is None and len(found.rows) == shape[0] * k:
             return found.distances.reshape(shape), found.rows.reshape(shape)
         distances, rows = np.full(shape, np.nan), np.full(shape, -1)
-        _list_copies(found.starts, found.rows, found.distances, self._next, distances, rows)
+        lists = found.rows, found.distances, *self._lists
+
+        def fill(a: int, b: int) -> None:
+            _list_copies(found.starts[a : b + 1], *lists, distances[a:b], rows[a:b])
+
+        map_blocks(fill, shape[0], 20 * k)
         if len(short := np.flatnonzero(rows[:, -1] < 0)):
             spare = np.arange(k) if self.heads is None else np.flatnonzero(self.heads >= 0)[:k]
             for query in short:
@@ -62,16 +68,15 @@ class Copies(Stored):
         return distances, rows
 
     @cached_property
-    def _next(self) -> np.ndarray:
-        """Each row's next copy, or -1."""
-        following = np.full(self.count, -1, np.int32)
-        if self.heads is not None:
-            later = np.flatnonzero((self.heads >= 0) & (self.heads != np.arange(self.count)))
-            later = later[np.argsort(self.heads[later], kind="stable")]
-            heads = self.heads[later]
-            opens = np.diff(heads, prepend=-1) != 0
-            following[np.where(opens, heads, np.roll(later, 1))] = later
-        return following
+    def _lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each set of copies in order, closed by -1, and where each first copy's set opens."""
+        heads = np.arange(self.count) if self.heads is None else self.heads
+        members = np.argsort(heads, kind="stable")[self.count - self.present :]
+        closes = np.flatnonzero(np.diff(heads[members], append=-1)) + 1
+        lists, opens = np.insert(members, closes, -1), np.zeros(self.count, np.int64)
+        places = np.append(0, closes[:-1]) + np.arange(len(closes))
+        opens[lists[places]] = places
+        return lists, opens
 
     def _loaded(self) -> None:
         require(isinstance(self.count, int) and self.count > 0, "number of rows")
@@ -85,7 +90,8 @@ def _list_copies(
     starts: np.ndarray,
     heads: np.ndarray,
     head_distances: np.ndarray,
-    following: np.ndarray,
+    lists: np.ndarray,
+    opens: np.ndarray,
     distances: np.ndarray,
     rows: np.ndarray,
 ) -> None:
@@ -93,8 +99,12 @@ def _list_copies(
     for query in range(len(rows)):
         listed = 0
         for entry in range(starts[query], starts[query + 1]):
-            row, distance = heads[entry], head_distances[entry]
-            while row >= 0:
+            distance = head_distances[entry]
+            if listed == k and distance > distances[query, k - 1]:
+                break
+            at = opens[heads[entry]]
+            while lists[at] >= 0:
+                row = lists[at]
                 place = listed  # the copies of tied rows interleave, in order of row number
                 while (
                     place > 0
@@ -109,4 +119,4 @@ def _list_copies(
                     break
                 rows[query, place], distances[query, place] = row, distance
                 listed = min(listed + 1, k)
-                row = following[row]
+                at += 1

@@ -19,12 +19,14 @@ ROWS_PER_CELL, MOST_CELLS = 1024, 256
 def tree_is_faster(points: Points, k: int) -> bool:
     """How many rows a tree measures depends on the data's true dimension, not on its width."""
     size = len(points.members)
-    if points.width <= ALWAYS_A_TREE or points.width >= NEVER_A_TREE or size < FEW_ROWS:
+    if points.width <= ALWAYS_A_TREE or points.width >= NEVER_A_TREE:
         return points.width <= ALWAYS_A_TREE
+    if size < FEW_ROWS:  # a tree prunes little, but lists rows more cheaply
+        return points.width <= ALWAYS_A_TREE + 2 and 3 < k < size / 8
     large = min(max(TRIAL_ROWS, size // 32), size)
     sample = points.sample(large)
     queries = points.rows[sample[:: large // TRIAL_QUERIES]]
-    k = min(k, large // 16)
+    k = min(k + 1, large // 16)  # each query finds itself first
     few, many = (
         KDTree(replace(points, members=members)).explore(queries, k, 2 * k + 128)[1] / len(queries)
         for members in (sample[::4].copy(), sample)
@@ -32,7 +34,7 @@ def tree_is_faster(points: Points, k: int) -> bool:
     # The count grows as a power of the rows, and the power itself falls slowly.
     power = 0.75 * np.clip(np.log(many / few) / np.log(4), 0, 1)
     measured = many * (size / large) ** power
-    per_row = 0.05 + points.width / (150 if points.metric == MANHATTAN else 400)
+    per_row = 0.1 + points.width / (150 if points.metric == MANHATTAN else 400)  # nanoseconds
     return bool(measured * (0.6 + points.width / 10) < size * per_row + 100 * k)
 
 
@@ -42,10 +44,10 @@ def flat_or_cells(points: Points, k: int) -> Flat:
     if flat.size < FEW_ROWS:
         return flat
     queries = points.rows[points.members[flat.size // (2 * GROUP) :: flat.size // GROUP][:GROUP]]
-    passed = flat.passing(queries, k)
+    passed = flat.passing(queries, k + 1)
     if passed > 4 * k + 100 + flat.size / 200:
         del flat
         flat = Cells(points, k_means(points, min(len(points.members) // ROWS_PER_CELL, MOST_CELLS)))
-        passed = flat.passing(queries, k)
+        passed = flat.passing(queries, k + 1)
     flat.spare = max(flat.spare, int(3 * passed))
     return flat

@@ -1,5 +1,7 @@
 """Exact dense search at the speed of 8-bit arithmetic. `codes.py` has the bound."""
 
+import math
+
 import numpy as np
 
 from nearbayes.search.codes import LENGTH, pack
@@ -17,7 +19,7 @@ SHARED_BYTES = 1 << 23  # codes worth splitting a lone query over threads for
 
 def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """An empty array that starts on a cache line, so that no register load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + 64, np.uint8)
     start = -buffer.ctypes.data % 64
     return buffer[start : start + size].view(dtype).reshape(shape)
@@ -89,7 +91,7 @@ class Flat(Index):
             np.zeros(groups * GROUP, word),
             np.empty((count, 5), np.float32),
             np.empty(count, np.int64),
-            np.empty((GROUP, RUN), np.float32),
+            aligned((GROUP, RUN), np.float32),
             upper_bounds(count, k),
             *found,
         )

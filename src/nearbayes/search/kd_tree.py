@@ -13,14 +13,13 @@ from nearbayes.search.shortlist import (
     limit_of,
     make_room,
     prune,
-    tighten,
+    tighten_all,
     upper_bounds,
 )
 from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import at_most, load, lowest_bit, magnitude, splat, store
+from nearbayes.simd.lanes import WIDE_LANES, at_most, load, lowest_bit, magnitude, splat, store
 from nearbayes.simd.threads import map_blocks
 
-WIDE = STRIDE // 4  # float64 lanes in a register
 CACHED_BYTES = 1 << 19  # a tree this small stays in cache in any order of queries
 
 
@@ -30,8 +29,9 @@ def _measure(columns: Any, at: int, query: Any, manhattan: bool, limit: float, s
     a = b = c = d = splat(0.0)
     for j in range(np.uint64(len(query))):
         value = splat(query[j])
-        e, f = load(columns, at) - value, load(columns, at + WIDE) - value
-        g, h = load(columns, at + 2 * WIDE) - value, load(columns, at + 3 * WIDE) - value
+        e, f = load(columns, at), load(columns, at + WIDE_LANES)
+        g, h = load(columns, at + 2 * WIDE_LANES), load(columns, at + 3 * WIDE_LANES)
+        e, f, g, h = e - value, f - value, g - value, h - value
         if manhattan:
             a, b, c, d = a + magnitude(e), b + magnitude(f), c + magnitude(g), d + magnitude(h)
         else:
@@ -39,8 +39,8 @@ def _measure(columns: Any, at: int, query: Any, manhattan: bool, limit: float, s
         at += columns.shape[1]
     tile, mask = (a, b, c, d), 0
     for t in range(4):
-        store(sums, t * WIDE, tile[t])
-        mask |= at_most(tile[t], splat(limit)) << t * WIDE
+        store(sums, t * WIDE_LANES, tile[t])
+        mask |= at_most(tile[t], splat(limit)) << t * WIDE_LANES
     return mask
 
 
@@ -57,6 +57,7 @@ def _search(
     waiting: Any,
     bounds: Any,
     sums: Any,
+    fresh: Any,
     upper: Any,
     rows: Any,
     distances: Any,
@@ -91,15 +92,16 @@ def _search(
                 mask = _measure(columns, first, query, manhattan, limit, sums)
                 mask &= (1 << min(stop - first, STRIDE)) - 1
                 if mask:
-                    fits, count = make_room(found, q, limit, STRIDE), counts[q]
+                    fits, count, added = make_room(found, q, limit, STRIDE), counts[q], 0
                     while mask:
                         bit = np.uint64(lowest_bit(mask))
                         mask &= mask - 1
-                        place = np.uint64(q), np.uint64(count if fits else 0)
+                        place = np.uint64(q), np.uint64(count + added if fits else 0)
                         rows[place], distances[place] = first + np.int64(bit), sums[bit]
-                        count += 1
-                        tighten(upper, q, sums[bit] * (1 / unit))
-                    counts[q], limit = count, (limit_of(upper, q) + 1e-36) * size
+                        fresh[np.uint64(added)] = sums[bit] * (1 / unit)
+                        added += 1
+                    tighten_all(upper, q, fresh, added)
+                    counts[q], limit = count + added, (limit_of(upper, q) + 1e-36) * size
                     if metric == COSINE:
                         limit += 1e-14
             start = stop
@@ -162,6 +164,7 @@ class KDTree(Index):
             np.empty((depth, 4), np.int64),
             np.empty((depth, 2)),
             np.empty(STRIDE),
+            np.empty(STRIDE, np.float32),
             upper_bounds(len(queries), k),
             *found,
         )

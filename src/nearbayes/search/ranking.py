@@ -7,12 +7,13 @@ import numpy as np
 
 from nearbayes.search.index import Index
 from nearbayes.simd.compile import inline, vector_kernel
+from nearbayes.simd.lanes import WIDE_LANES, at_most, bit_count, load, prefetch, splat
 from nearbayes.simd.threads import map_blocks
 
 TIE = 1e-12  # distances this close, relatively, are equal
 COSINE_NOISE = 4e-15  # a cosine distance is the difference of numbers near 1
 PLACES = 1 << 20  # on all the shortlists of one block: 12 MB
-SHORT = 400  # up to here, counting the smaller entries sorts faster than moving them
+SHORT = 12 * WIDE_LANES  # up to here, counting the smaller entries sorts faster than moving them
 
 
 @dataclass(frozen=True)
@@ -30,27 +31,44 @@ class Neighbours:
 
 
 @inline
-def _sort(rows: Any, distances: Any, spare_rows: Any, spare_distances: Any) -> None:
-    count = np.uint64(len(rows))
-    if count <= SHORT:
-        for i in range(count):
-            spare_rows[i], spare_distances[i] = rows[i], distances[i]
-        for i in range(count):
-            row, distance, place = spare_rows[i], spare_distances[i], np.uint64(0)
-            for j in range(count):
-                other = spare_distances[j]
-                place += np.uint64((other < distance) | (other == distance) & (spare_rows[j] < row))
-            rows[place], distances[place] = row, distance
-        return
-    gap = len(rows)
-    while gap > 1:  # Shell's sort
-        gap = max(gap * 5 // 11, 1)
-        for i in range(gap, len(rows)):
+def _sort_by_counting(rows: Any, distances: Any, spare: Any) -> None:
+    """Each entry's place is the count of those before it, which takes no branch."""
+    count, (old_rows, old_distances) = len(rows), (spare[0], spare[1])
+    for i in range(np.uint64(count), np.uint64(count + WIDE_LANES)):
+        old_distances[i] = np.nan
+    for i in range(np.uint64(count)):
+        row, distance, place = splat(old_rows[i]), splat(old_distances[i]), 0
+        for at in range(0, count, WIDE_LANES):
+            others = load(old_distances, at)
+            after = at_most(distance, others) & at_most(row, load(old_rows, at))
+            place += bit_count(at_most(others, distance) & ~after)
+        rows[np.uint64(place)], distances[np.uint64(place)] = old_rows[i], old_distances[i]
+
+
+@inline
+def _sort_by_buckets(rows: Any, distances: Any, spare: Any) -> None:
+    """Buckets of equal width leave little for Shell's sort, which keeps the worst case mild."""
+    count, (old_rows, old_distances, ends) = len(rows), (spare[0], spare[1], spare[2])
+    low, high = np.inf, -np.inf
+    for i in range(np.uint64(count)):
+        low, high, ends[i] = min(low, distances[i]), max(high, distances[i]), 0
+    if 1e-300 < high - low < 1e300:
+        scale = (count - 1) / (high - low)
+        for i in range(np.uint64(count)):
+            ends[np.uint64((old_distances[i] - low) * scale)] += 1
+        for i in range(1, count):
+            ends[i] += ends[i - 1]
+        for i in range(count - 1, -1, -1):
+            bucket = np.uint64((old_distances[i] - low) * scale)
+            ends[bucket] -= 1
+            place = np.uint64(ends[bucket])
+            rows[place], distances[place] = old_rows[i], old_distances[i]
+    gap = count // 4
+    while gap > 1:
+        gap = max(gap // 3, 1)
+        for i in range(gap, count):
             row, distance, at = rows[i], distances[i], i
-            while at >= gap and (
-                distances[at - gap] > distance
-                or (distances[at - gap] == distance and rows[at - gap] > row)
-            ):
+            while at >= gap and (distances[at - gap], rows[at - gap]) > (distance, row):
                 rows[at], distances[at] = rows[at - gap], distances[at - gap]
                 at -= gap
             rows[at], distances[at] = row, distance
@@ -65,18 +83,26 @@ def _rank(
     places: Any,
     best_rows: Any,
     best_distances: Any,
-    spare_rows: Any,
-    spare_distances: Any,
+    spare: Any,
 ) -> int:
     """Sort each list, cut it after the k-th row's ties, and copy out its first k rows."""
     k, longest = best_rows.shape[1], 0
     for q in range(len(counts)):
+        ahead = places[min(q + 4, len(counts) - 1)] * k
+        for at in range(ahead, ahead + min(k, 32) + 7, 8):
+            prefetch(best_rows, at)
+            prefetch(best_distances, at)
         count = counts[q]
         if count <= rows.shape[1]:
             listed, apart = rows[q, :count], distances[q, :count]
             unsorted = True
             while unsorted:
-                _sort(listed, apart, spare_rows, spare_distances)
+                for i in range(np.uint64(count)):
+                    spare[0, i], spare[1, i] = listed[i], apart[i]
+                if count <= SHORT:
+                    _sort_by_counting(listed, apart, spare)
+                else:
+                    _sort_by_buckets(listed, apart, spare)
                 unsorted, level = False, 0.0
                 for i in range(np.uint64(count)):
                     if apart[i] > level * (1 + TIE) + noise:
@@ -85,8 +111,8 @@ def _rank(
                         apart[i], unsorted = level, True
             kept = min(k, count)
             for i in range(np.uint64(kept)):
-                at = np.uint64(places[q]), i
-                best_rows[at], best_distances[at] = listed[i], apart[i]
+                to = np.uint64(places[q]), i
+                best_rows[to], best_distances[to] = listed[i], apart[i]
             while kept < count and apart[kept] == apart[k - 1]:
                 kept += 1
             counts[q] = kept
@@ -122,9 +148,9 @@ class Ranking:
 
     def _settle(self, index: Index, queries: Any, places: np.ndarray, room: int) -> None:
         rows, distances, counts = index.shortlist(queries, self.k, room)
-        spare = np.empty(SHORT, np.int32), np.empty(SHORT)
+        spare = np.empty((3, rows.shape[1] + WIDE_LANES))
         longest = _rank(
-            rows, distances, counts, self.noise, places, self.rows, self.distances, *spare
+            rows, distances, counts, self.noise, places, self.rows, self.distances, spare
         )
         self.counts[places] = counts
         if longest <= min(self.k, rows.shape[1]):

@@ -22,9 +22,9 @@ from nearbayes.simd.lanes import (
 )
 
 GROUP = 6  # queries per step: 6 x 2 accumulators fit AVX2's 16 registers
-RUN = 256  # the most rows between two passes of the sieve
-RUN_BYTES = 1 << 14  # a run of panels stays in the first cache while all queries visit it
-UP, DOWN = np.float32(1 + ROUNDING), np.float32(1 - ROUNDING)
+RUN = 32 * LANES  # the most rows between two passes of the sieve
+RUN_BYTES = 24_000  # a run of panels stays in the first cache while all queries visit it
+DOWN = np.float32(1 - ROUNDING)
 ZERO, TWO = np.float32(0), np.float32(2)
 
 
@@ -78,78 +78,75 @@ def _multiply_one(
 
 
 @inline
-def _list(
-    mask: int, low: Any, high: Any, slots: Any, at: int, found: Any, upper: Any, q: int
-) -> None:
-    while mask:
-        bit = lowest_bit(mask)
-        mask &= mask - 1
-        if lane(low, bit) <= limit_of(upper, q):
-            offer(found, upper, q, slots[np.uint64(at + bit)], lane(low, bit), lane(high, bit))
-
-
-@inline
-def _sift_euclidean(
-    sums: Any,
-    start: int,
-    stop: int,
-    facts: Any,
-    slots: Any,
-    asked: Any,
-    found: Any,
-    upper: Any,
-    q: int,
-) -> None:
+def _euclidean_gap(products: Any, facts: Any, at: int, asked: Any) -> tuple[Any, Any]:
+    """A lower bound on the square of |q' - x'|, and how far the true distance may be from that."""
     stride = facts.shape[1]
-    scale, norm, error = splat(TWO * asked[SCALE]), splat(asked[NORM] * DOWN), splat(asked[ERROR])
-    reach = splat(limit_of(upper, q) + asked[ERROR])
-    for at in range(start, stop, LANES):
-        products = load(sums, at - start) * load(facts, SCALE * stride + at)
-        norms, errors = load(facts, NORM * stride + at), load(facts, ERROR * stride + at)
-        square = norms * splat(DOWN) + norm - products * scale
-        mask = at_most(square, (errors + reach) * (errors + reach))
-        if not mask:
-            continue
-        margin, slack = errors + error, (norms + norm) * splat(np.float32(2 * ROUNDING))
-        low = root(greatest(square, splat(ZERO))) - margin
-        high = root(square + slack) + margin
-        # A second bound, tighter where one row is far longer than the other:
-        # |q.x - q'.x'| <= |q| |x - x'| + |q - q'| (|x| + |x - x'|).
-        lengths, length = load(facts, LENGTH * stride + at), splat(asked[LENGTH])
-        both = lengths * lengths + length * length
-        doubt = splat(TWO) * (length * errors + error * (lengths + errors))
-        doubt = doubt + both * splat(TWO * asked[DRIFT])
-        square = both - products * scale
-        low = greatest(root(square - doubt), low)
-        high = least(root(square + doubt), high)
-        mask &= at_most(low, splat(limit_of(upper, q)))
-        _list(mask, low, high, slots, at, found, upper, q)
-        reach = splat(limit_of(upper, q) + asked[ERROR])
+    norms = load(facts, NORM * stride + at) * splat(DOWN) + splat(asked[NORM] * DOWN)
+    scales = load(facts, SCALE * stride + at) * splat(TWO * asked[SCALE])
+    return norms - products * scales, load(facts, ERROR * stride + at) + splat(asked[ERROR])
 
 
 @inline
-def _sift_manhattan(
-    sums: Any,
-    start: int,
-    stop: int,
-    facts: Any,
-    slots: Any,
-    asked: Any,
-    found: Any,
-    upper: Any,
-    q: int,
-) -> None:
+def _euclidean_bounds(products: Any, facts: Any, at: int, asked: Any) -> tuple[Any, Any]:
+    stride, (square, margin) = facts.shape[1], _euclidean_gap(products, facts, at, asked)
+    slack = (load(facts, NORM * stride + at) + splat(asked[NORM])) * splat(np.float32(3 * ROUNDING))
+    low, high = root(greatest(square, splat(ZERO))) - margin, root(square + slack) + margin
+    # A second bound, tighter where one row is far longer than the other:
+    # |q.x - q'.x'| <= |q| |x - x'| + |q - q'| (|x| + |x - x'|).
+    errors, lengths = load(facts, ERROR * stride + at), load(facts, LENGTH * stride + at)
+    error, length = splat(asked[ERROR]), splat(asked[LENGTH])
+    both = lengths * lengths + length * length
+    doubt = splat(TWO) * (length * errors + error * (lengths + errors) + both * splat(asked[DRIFT]))
+    square = both - products * load(facts, SCALE * stride + at) * splat(TWO * asked[SCALE])
+    return greatest(root(square - doubt), low), least(root(square + doubt), high)
+
+
+@inline
+def _manhattan_bounds(inside: Any, facts: Any, at: int, asked: Any) -> tuple[Any, Any]:
     """The distance is its part within the bytes' range plus its part beyond that range."""
-    stride, beyond, error = facts.shape[1], splat(asked[NORM]), splat(asked[ERROR])
-    limit = splat(limit_of(upper, q))
-    for at in range(start, stop, LANES):
-        inside, outside = load(sums, at - start), load(facts, NORM * stride + at)
-        margin = load(facts, ERROR * stride + at) + error
-        low = inside + magnitude(outside - beyond) - margin
-        mask = at_most(low, limit)
-        if mask:
-            _list(mask, low, inside + outside + beyond + margin, slots, at, found, upper, q)
-            limit = splat(limit_of(upper, q))
+    outside, beyond = load(facts, NORM * facts.shape[1] + at), splat(asked[NORM])
+    margin = load(facts, ERROR * facts.shape[1] + at) + splat(asked[ERROR])
+    return inside + magnitude(outside - beyond) - margin, inside + outside + beyond + margin
+
+
+@inline
+def _sieve(
+    sums: Any, start: int, count: int, facts: Any, asked: Any, limit: Any, manhattan: bool
+) -> int:
+    """A bit for each of `count` registers in which a row may be within the limit."""
+    hits = 0
+    for register in range(count - 1, -1, -1):
+        rough, at = load(sums, register * LANES), start + register * LANES
+        if manhattan:
+            mask = at_most(_manhattan_bounds(rough, facts, at, asked)[0], splat(limit))
+        else:
+            square, margin = _euclidean_gap(rough, facts, at, asked)
+            mask = at_most(square, (margin + splat(limit)) * (margin + splat(limit)))
+        hits = 2 * hits + (mask != 0)
+    return hits
+
+
+@inline
+def _sift(
+    sums: Any, start: int, stop: int, stored: Any, asked: Any, found: Any, upper: Any, q: int
+) -> None:
+    """List the rows of a run whose lower bound is within the query's limit."""
+    facts, slots, manhattan = stored
+    count = (stop - start) // LANES
+    hits = _sieve(sums, start, count, facts, asked, limit_of(upper, q), manhattan)
+    while hits:
+        offset = lowest_bit(hits) * LANES
+        hits &= hits - 1
+        rough, at = load(sums, offset), start + offset
+        if manhattan:
+            low, high = _manhattan_bounds(rough, facts, at, asked)
+        else:
+            low, high = _euclidean_bounds(rough, facts, at, asked)
+        mask = at_most(low, splat(limit_of(upper, q)))
+        while mask:
+            bit = lowest_bit(mask)
+            mask &= mask - 1
+            offer(found, upper, q, slots[np.uint64(at + bit)], lane(low, bit), lane(high, bit))
 
 
 @vector_kernel
@@ -183,7 +180,7 @@ def scan(
     found, manhattan = (rows, lower, counts), panels.itemsize == 8
     steps, height = panels.shape[1:]
     run = max(min(RUN // height, RUN_BYTES // (steps * height * panels.itemsize)), 1)
-    levels = np.int64(QUERY_LEVELS)
+    levels, stored = np.int64(QUERY_LEVELS), (facts, slots, panels.itemsize == 8)
     for visit in range(len(visits)):
         cell, size = visits[visit, 0], 0
         for place in range(visits[visit - 1, 3] if visit else 0, visits[visit, 3]):
@@ -210,10 +207,6 @@ def scan(
                         _multiply_one(panels, panel, words, bias, lead, sums, to)
                 start, stop = first * height, last * height
                 for at in range(lead, min(lead + GROUP, size)):
-                    mine, about, q = sums[at - lead], asked[at], active[at]
-                    if manhattan:
-                        _sift_manhattan(mine, start, stop, facts, slots, about, found, upper, q)
-                    else:
-                        _sift_euclidean(mine, start, stop, facts, slots, about, found, upper, q)
+                    _sift(sums[at - lead], start, stop, stored, asked[at], found, upper, active[at])
     for q in range(len(counts)):
         prune(found, q, limit_of(upper, q))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearbayes.simd.compile import inline
-from nearbayes.simd.lanes import LANES, greatest, least, load, shift_in, splat, store
+from nearbayes.simd.lanes import LANES, greatest, lane, least, load, shift_in, splat, store
 
 FAR = np.float32(np.inf)
 
@@ -92,6 +92,18 @@ def tighten(upper: Any, q: int, bound: Any) -> None:
         old = load(upper, at)
         store(upper, at, least(greatest(shift_in(before, old), value), old))
         before = old
+
+
+@inline
+def tighten_all(upper: Any, q: int, bounds: Any, count: int) -> None:
+    """The same for several bounds. Each register takes them all, and passes on what it drops."""
+    for at in range(q * upper.shape[1], (q + 1) * upper.shape[1], LANES):
+        kept = load(upper, at)
+        for i in range(np.uint64(count)):
+            value = splat(bounds[i])
+            bounds[i] = lane(greatest(kept, value), LANES - 1)
+            kept = least(greatest(shift_in(splat(-FAR), kept), value), kept)
+        store(upper, at, kept)
 
 
 @inline

@@ -10,6 +10,7 @@ from typing import Any
 
 from numba import config, njit
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 from nearbayes.progress import announce
 
@@ -62,7 +63,11 @@ class _KernelCache(caching.FunctionCache):
         return super()._index_key(signature, codegen), sources, config.BOUNDSCHECK
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # Numba's own method first imports all of its compiler. Compiled code needs only this.
+        rtsys.initialize(context)
+        compiled = None
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(signature, context)
         if compiled is None:
             announce("Compiling for this CPU (first run only)")
         return compiled

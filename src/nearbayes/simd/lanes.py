@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 TRIPLE, CPU, FEATURES = cpu_target.target_context.codegen().magic_tuple()
 BITS = 512 if "+avx512vnni" in FEATURES else 256 if "+avx2" in FEATURES else 128
 LANES = BITS // 32
+WIDE_LANES = BITS // 64
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
@@ -129,6 +130,11 @@ def at_most(_: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     return mask(mask), lambda c, builder, s, a: builder.cttz(a[0], cgutils.true_bit)
+
+
+@intrinsic
+def bit_count(_: Any, mask: Any) -> Any:
+    return mask(mask), lambda c, builder, s, a: builder.ctpop(a[0])
 
 
 def _choice(comparison: str) -> Any:

@@ -8,8 +8,6 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
-import joblib
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -23,6 +21,8 @@ _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 @cache
 def _cores() -> int:
     """The cores that this process may use. joblib sets the variable in its worker processes."""
+    import joblib
+
     limit = os.environ.get("NUMBA_NUM_THREADS", "")
     cores = joblib.cpu_count()
     return min(cores, max(int(limit), 1)) if limit.isdigit() else cores

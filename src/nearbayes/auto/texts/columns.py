@@ -11,18 +11,10 @@ import numpy as np
 from nearbayes.auto.texts.weights import presence
 from nearbayes.auto.view import Lesson, Reading, Settings
 from nearbayes.bayes import Multinomial
-from nearbayes.features.text import (
-    Counts,
-    Terms,
-    TextVectorizer,
-    Tokens,
-    Vocabulary,
-    stem,
-    tokenise,
-    words_of,
-)
-from nearbayes.features.text.analysis import Analysis
+from nearbayes.features.text import Counts, Terms, Tokens, Vocabulary, stem, tokenise, words_of
+from nearbayes.features.text.analysis import stop_list
 from nearbayes.features.text.characters import Split
+from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.scanning import scan
 from nearbayes.files.stored import Stored, require
 
@@ -51,11 +43,10 @@ class TextColumn(Stored):
     def of(cls, name: str, settings: Settings) -> Self:
         language = (settings.language or "english").lower()
         stop_words = language if settings.stop_words is True else settings.stop_words or None
-        parameters = TextVectorizer(
-            stop_words=stop_words, stem=None if language == "none" else language
-        ).get_params()
-        terms = Analysis(parameters).terms()
-        return cls(name, not settings.textbook, terms.language, terms.stop_words)
+        stemmer = None if language == "none" else language
+        if stemmer:
+            stem([], stemmer)  # refuses an unknown language before any work
+        return cls(name, not settings.textbook, stemmer, stop_list(stop_words, Folding()))
 
     def split(self, texts: Sequence[str]) -> Words:
         whole = self._stopper.words(tokenise(texts, punctuation=self.punctuation))

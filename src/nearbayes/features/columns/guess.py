@@ -34,6 +34,7 @@ _ID_NAME = re.compile(
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|created|updated|_at$|^ts$")
 # Seconds and milliseconds since 1970, dates such as 20241231, and a spreadsheet's count of days.
 _EPOCHS = ((5e8, 4e9), (5e11, 4e12), (19e6, 21e6), (36_500, 51_000))
+_DIGIT = re.compile(r"\d")
 _WITH_UNIT = re.compile(r"\s*-?\d[\d.,]* ?[^\d\s.,+]{1,4}\s*")
 _TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|description)s?")
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code
@@ -164,6 +165,9 @@ def _written_kind(
 
     strings = as_strings(sample).str.head(200)
     strings = strings.filter(~is_blank(strings))
+    written = strings.to_list()
+    if written and not _DIGIT.search("".join(written)):
+        return _string_kind(name, cells, written, alone)
     numeric = np.count_nonzero(~np.isnan(_parse(strings, source)[0]))
     padded = strings.str.contains("^0[0-9]+$").any() and not strings.str.contains("[.,]").any()
     if numeric >= len(strings) / 2 and not padded:  # 007 and 02134 are codes
@@ -175,7 +179,7 @@ def _written_kind(
             return "number", ""  # reading it names the first cell that is no number
     if len(strings) and look_like_dates(strings).sum() >= 0.9 * len(strings):
         return "date", TIMESTAMP
-    return _string_kind(name, cells, strings.to_list(), alone)
+    return _string_kind(name, cells, written, alone)
 
 
 def _parse(cells: Cells, source: Source) -> tuple[np.ndarray, list[str]]:
@@ -229,7 +233,8 @@ def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tup
     size = max(len(sample), 1)
     letters = sum(map(len, sample)) / size
     starts = [text.strip() for text in sample]
-    words = 1 + sum(text.count(" ") + len(_UNSPACED.findall(text)) / 2 for text in starts) / size
+    joined = "".join(starts)
+    words = 1 + (joined.count(" ") + len(_UNSPACED.findall(joined)) / 2) / size
     varied = len(set(sample)) / size
     if words >= 4 and (varied > 0.3 or len(set(sample)) > 100):
         return "text", ""
@@ -238,9 +243,8 @@ def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tup
     if reason := _constant(strings.n_unique(), len(strings)):
         return "category", reason
     rare = distinct > 0.45 * present  # just under a half, so that doubling the rows changes nothing
-    coded = (
-        words < 1.1 and letters <= 64 and sum(any(map(str.isdigit, s)) for s in starts) > size / 2
-    )
+    coded = rare and words < 1.1 and letters <= 64
+    coded = coded and sum(map(bool, map(_DIGIT.search, starts))) > size / 2
     if rare and not alone:
         unique = distinct > 0.9 * present or strings.unique_counts().n_unique() == 1
         if _ID_NAME.search(name) or (coded and unique and distinct >= 2 * ENOUGH_ROWS):

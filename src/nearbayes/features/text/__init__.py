@@ -6,13 +6,11 @@ tokens. `TextVectorizer` is the two steps with scikit-learn's interface.
 
 from nearbayes.features.text.terms import Counts, Terms
 from nearbayes.features.text.tokens import Tokens, stem, tokenise, words_of
-from nearbayes.features.text.vectorizer import TextVectorizer
 from nearbayes.features.text.vocabulary import Vocabulary
 
 __all__ = [
     "Counts",
     "Terms",
-    "TextVectorizer",
     "Tokens",
     "Vocabulary",
     "stem",

@@ -75,7 +75,9 @@ class Analysis:
             )
         if language is not None:
             stem([], language)
-        return Terms(self._unit, int(sizes[0]), int(sizes[1]), language, self._stop_words())
+        fold = str if self._tokenizer else self.folding
+        stop_words = stop_list(self._parameters["stop_words"], fold)
+        return Terms(self._unit, int(sizes[0]), int(sizes[1]), language, stop_words)
 
     def tokens(self, documents: Any) -> Tokens:
         if self._input != "content":
@@ -109,20 +111,6 @@ class Analysis:
     def _decode(self, text: bytes) -> str:
         return text.decode(self._parameters["encoding"], self._parameters["decode_error"])
 
-    def _stop_words(self) -> tuple[str, ...]:
-        words = self._parameters["stop_words"]
-        if words is None:
-            return ()
-        if isinstance(words, str):
-            from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-            if words != "english":
-                raise InputError(f"stop_words={words!r} is not built in. Use 'english' or a list.")
-            words = ENGLISH_STOP_WORDS - _NEGATIONS
-        if not np.iterable(words) or not all(isinstance(word, str) for word in words):
-            raise InputError("stop_words must be 'english' or a list of strings.")
-        return tuple(sorted(set(words if self._tokenizer else map(self.folding, words))))
-
     def _refuse_unused(self) -> None:
         analyzer = self._parameters["analyzer"]
         splitting = ("tokenizer", "token_pattern", *_OWN_SPLITTING)
@@ -154,3 +142,18 @@ class Analysis:
 
 def _read_file(path: Any) -> bytes:
     return Path(path).read_bytes()
+
+
+def stop_list(words: Any, fold: Callable[[str], str]) -> tuple[str, ...]:
+    """A `stop_words` setting as sorted words, folded as the texts will be."""
+    if words is None:
+        return ()
+    if isinstance(words, str):
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        if words != "english":
+            raise InputError(f"stop_words={words!r} is not built in. Use 'english' or a list.")
+        words = ENGLISH_STOP_WORDS - _NEGATIONS
+    if not np.iterable(words) or not all(isinstance(word, str) for word in words):
+        raise InputError("stop_words must be 'english' or a list of strings.")
+    return tuple(sorted(set(map(fold, words))))

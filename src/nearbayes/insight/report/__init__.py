@@ -3,13 +3,13 @@
 import os
 from typing import Any
 
-from nearbayes.auto import AutoClassifier
+from nearbayes.auto.learner import Learner
 from nearbayes.files.atomic import replacing
 
 
 def write_report(
     path: str | os.PathLike[str],
-    model: AutoClassifier,
+    model: Learner,
     X: Any = None,
     y: Any = None,
     *,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto import AutoClassifier
 from nearbayes.auto.evaluation import SMALLEST_PROBABILITY, Evaluation
+from nearbayes.auto.learner import Learner
 from nearbayes.auto.summary import Contender
 from nearbayes.features.columns import Batch
 from nearbayes.files.stored import Encoder
@@ -25,7 +25,7 @@ class Entry:
     size: int | None = None  # of its model file, in bytes
 
 
-def contest(model: AutoClassifier, rows: Batch, y: Any, test: Evaluation | None) -> list[Entry]:
+def contest(model: Learner, rows: Batch, y: Any, test: Evaluation | None) -> list[Entry]:
     """`test` is the model's evaluation on `rows` and `y`, if they are not its training rows."""
     majority, *others = model.summary_.head_to_head
     entries = [Entry(majority, *_majority_scores(model, test)) if test else Entry(majority)]
@@ -38,14 +38,14 @@ def contest(model: AutoClassifier, rows: Batch, y: Any, test: Evaluation | None)
     return entries
 
 
-def _majority_scores(model: AutoClassifier, test: Evaluation) -> tuple[float, float]:
+def _majority_scores(model: Learner, test: Evaluation) -> tuple[float, float]:
     prior = np.array(model.summary_.class_rows) / model.summary_.rows
     counts = np.array([score.rows for score in test.classes])
     loss = counts @ np.log(prior) + (test.rows - counts.sum()) * np.log(SMALLEST_PROBABILITY)
     return counts[prior.argmax()] / test.rows, -loss / test.rows
 
 
-def _speed(model: AutoClassifier, rows: Batch) -> float:
+def _speed(model: Learner, rows: Batch) -> float:
     some, times = rows.take(slice(0, None, len(rows) // _TIMED_ROWS + 1)), []
     for _ in range(2):  # the first pass may build an index
         start = perf_counter()
@@ -54,7 +54,7 @@ def _speed(model: AutoClassifier, rows: Batch) -> float:
     return len(some) / min(times)
 
 
-def _file_size(model: AutoClassifier) -> int:
+def _file_size(model: Learner) -> int:
     """But for the archive's headers. Nothing is written."""
     encoder = Encoder()
     text = json.dumps(encoder.encode(model), ensure_ascii=False, separators=(",", ":"))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nearbayes.auto import AutoClassifier
 from nearbayes.auto.evaluation import Evaluation, Tally
 from nearbayes.auto.explanation import Profile
+from nearbayes.auto.learner import Learner
 from nearbayes.auto.view import Curve
 from nearbayes.bayes import Categorical
 from nearbayes.errors import InputError
@@ -41,7 +41,7 @@ class Scored:
     evaluation: Evaluation
 
 
-def render(model: AutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, groups: Any) -> str:
+def render(model: Learner, X: Any, y: Any, test: tuple[Any, Any] | None, groups: Any) -> str:
     require_fitted(model)
     if (X is None) != (y is None) or (X is None and test is None):
         raise InputError("A report needs rows. Give the X and y of the fit, test=(X, y), or both.")
@@ -79,7 +79,7 @@ def _left_out(training: Study) -> Scored | None:
     return Scored(training.batch, rows, training.evaluation) if len(rows) else None
 
 
-def _tested(model: AutoClassifier, X: Any, y: Any) -> tuple[Study | None, Scored]:
+def _tested(model: Learner, X: Any, y: Any) -> tuple[Study | None, Scored]:
     """Rows whose label the model does not know are scored, but not studied."""
     announce("Scoring the rows for the report")
     batch = model.schema_.read(X)
@@ -113,7 +113,7 @@ def _source(X: Any) -> str:
     return PurePath(X.source).name if isinstance(X, Table) else ""
 
 
-def _scores(model: AutoClassifier, scored: Scored) -> dict[str, Any]:
+def _scores(model: Learner, scored: Scored) -> dict[str, Any]:
     evaluation, counts = scored.evaluation, scored.evaluation.confusion
     true, predicted = counts.nonzero()
     order = np.argsort(-counts[true, predicted], kind="stable")
@@ -148,7 +148,7 @@ def _pictures(study: Study) -> dict[str, Any]:
     }
 
 
-def _profiles(model: AutoClassifier) -> list[Profile]:
+def _profiles(model: Learner) -> list[Profile]:
     profiles = []
     for profile in model.overview(_WORDS).classes:
         parts = [part for part in profile.parts if part.log_odds >= 0.05]
@@ -156,7 +156,7 @@ def _profiles(model: AutoClassifier) -> list[Profile]:
     return [profile for profile in profiles if profile.parts]
 
 
-def _curves(model: AutoClassifier, study: Study | None) -> list[tuple[Curve, str]]:
+def _curves(model: Learner, study: Study | None) -> list[tuple[Curve, str]]:
     """The first curve of each setting belongs to its family's best view that has one."""
     curves = {curve.setting: curve for curve in model.summary_.curves[::-1] if curve.values}
     if "alpha" not in curves and study and study.large_enough and len(study.sample.points.names):
