@@ -113,3 +113,11 @@ def test_a_column_of_mostly_zeros_keeps_bins_for_the_rest():
     assert codes[-1] == -1
     assert set(codes[:950]) == {0}
     assert len(set(codes[950:-1])) >= 6
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 5, 16, 37])
+def test_bin_codes_equal_a_sorted_search(count):
+    random = np.random.default_rng(count)
+    edges, values = np.arange(count, dtype=float), random.integers(-2, 2 * count + 2, 200) / 2
+    codes = bin_codes(np.append(values, np.nan)[:, None], [edges])[:, 0]
+    assert codes.tolist() == [*edges.searchsorted(values), -1]

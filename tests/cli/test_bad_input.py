@@ -1,5 +1,6 @@
 """Bad input gets one message and status 2, and harms no file."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -56,3 +57,10 @@ def test_each_fault_gets_one_message_and_changes_nothing(run):
 @pytest.mark.parametrize("command", ["train", "train mail.csv --model forest", "fly"])
 def test_wrong_usage_is_status_2(run, command):
     assert "Usage:" in run(command, status=2).err
+
+
+def test_a_first_row_of_data_is_never_taken_for_a_header_unasked(run):
+    Path("bare.csv").write_text(Path("mail.csv").read_text().partition("\n")[2])
+    assert "--no-header" in run("train bare.csv --label 3", status=2).err
+    assert json.loads(run("train bare.csv --label 3 --no-header --json").out)["rows"] == 90
+    assert json.loads(run("train bare.csv --label 3 --header --json").out)["rows"] == 89

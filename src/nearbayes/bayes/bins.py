@@ -8,7 +8,9 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
 from nearbayes.bayes.tuning import left_out_losses, spaced_rows
+from nearbayes.features.inputs import read_only
 from nearbayes.simd.blas import one_blas_thread
+from nearbayes.simd.compile import kernel
 from nearbayes.simd.threads import map_threads
 
 BIN_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
@@ -44,11 +46,25 @@ def bin_edges(
 
 def bin_codes(X: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
     """Each value's bin, from 0 to the number of its column's edges, and -1 for NaN."""
-    codes = np.empty(X.shape, np.int32)
+    codes = np.empty(X.shape[::-1], np.int32)
     for j, cuts in enumerate(edges):
-        codes[:, j] = cuts.searchsorted(X[:, j])
-    codes[X != X] = -1
-    return codes
+        _find_bins(read_only(cuts, float), read_only(X[:, j], float), codes[j])
+    return np.ascontiguousarray(codes.T)
+
+
+@kernel
+def _find_bins(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
+    """A binary search in which all values take each step together, so that none branches."""
+    for i in range(len(values)):
+        codes[i] = 0
+    span = len(edges) + 1
+    while span > 1:
+        half = span // 2
+        for i in range(len(values)):
+            codes[i] += half * (edges[np.uint64(codes[i] + half - 1)] < values[i])
+        span -= half
+    for i in range(len(values)):
+        codes[i] = codes[i] if values[i] == values[i] else -1
 
 
 @one_blas_thread()

@@ -10,6 +10,8 @@ from nearbayes.errors import InputError
 from nearbayes.features.columns.source import as_source
 from nearbayes.features.inputs import check_names, check_rows
 
+_FEW_ROWS = 5000
+
 
 class Columns:
     """A matrix, or a list of columns. `numbers` is the matrix if it is numeric, else None."""
@@ -78,4 +80,13 @@ def _as_array(cells: Any) -> np.ndarray:
         return np.fromiter(cells, object, len(cells))
     if isinstance(cells, np.ndarray):
         return cells if cells.dtype.kind in "biuf" else cells.astype(object)
-    return cells.to_numpy() if cells.dtype.is_numeric() else _as_array(cells.to_list())
+    if cells.dtype.is_numeric():
+        return cells.to_numpy()
+    if cells.dtype != str or len(cells) < _FEW_ROWS:
+        return _as_array(cells.to_list())
+    import polars as pl
+
+    # One Python string for each distinct value, and so one hash, in place of one for each row.
+    values = cells.drop_nulls().unique()
+    codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1)
+    return _as_array([*values.to_list(), None]).take(codes.to_numpy())

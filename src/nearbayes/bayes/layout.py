@@ -117,7 +117,8 @@ def _kind(X: Columns, j: int, used: Any, asked: str | None) -> str:
         raise InputError(f"Column {X.names[j]!r} has the kind {asked!r}. Choose from {KINDS}.")
     column = X[j][used]
     cells = column.tolist() if column.dtype.kind not in "biuf" else []
-    strings = [cell for cell in cells if isinstance(cell, str)]
+    only_strings = set(map(type, cells)) == {str}
+    strings = cells if only_strings else [cell for cell in cells if isinstance(cell, str)]
     if asked is not None:
         return "text" if asked == "multinomial" and strings else asked
     if j in X.categorical:

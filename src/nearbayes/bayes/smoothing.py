@@ -19,7 +19,8 @@ _ROUNDING = 1e-11  # of a sum of many weighted counts, relative to that sum
 
 def floored_log(smoothed: Any, copies: Any = 1) -> np.ndarray:
     """The logarithm, with an alpha of 0 taken as the least that keeps it finite."""
-    return np.log(np.maximum(smoothed, np.maximum(copies, 1) * LEAST_ALPHA))
+    floored = np.maximum(smoothed, np.maximum(copies, 1) * LEAST_ALPHA)
+    return np.log(floored, out=floored if floored.ndim else None)
 
 
 def finite_part(smoothed: Any, copies: Any = 1) -> np.ndarray:

@@ -52,7 +52,7 @@ def choose_alpha(
     leaving = np.minimum(weights, 1)
     stays = left(likelihood.class_count[labels], leaving) > 0  # else the row's class vanishes
     rows = np.flatnonzero(stays & (weights > 0))
-    rows = rows[spaced_rows(len(rows), min(max(500_000 // n_classes, 500), 20_000))]
+    rows = rows[spaced_rows(len(rows), min(max(500_000 // n_classes, 500), 10_000))]
     if not len(rows) or n_classes < 2:
         return 1.0
     absence = Absence.of(labels, leaving, None, rows)

@@ -37,7 +37,7 @@ class Temperature(CalibrationMap):
         near, step = 0.0, 1.0 if slope(0) < 0 else -1.0
         while slope(near + step) * step < 0 and abs(near) < 600:
             near += step
-        return cls(reach, float(np.exp(brentq(slope, near, near + step, xtol=1e-9))))
+        return cls(reach, float(np.exp(brentq(slope, near, near + step, xtol=1e-7))))
 
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
         return log_softmax(tamed(gaps(scores), self.reach) / self.temperature)

@@ -128,6 +128,7 @@ class DataFile:
             lines=self.lines,
             expected=tuple(name for name in expected if not name.isdecimal()),
             only_text=only_text,
+            header_confirmed=bool(options.header),
         )
 
     @contextmanager

@@ -101,9 +101,10 @@ def _plain_rows(estimator: Any, X: Any, reset: bool, sparse: bool) -> Any:
             return None
     elif type(X).__name__ == "DataFrame" and type(X).__module__.startswith(("pandas", "polars")):
         names = X.columns if isinstance(X.columns, list) else X.columns.tolist()
-        if set(map(type, names)) != {str} or len(set(names)) < len(names):
+        kinds = set(map(type, names))
+        if kinds not in ({str}, {int}) or len(set(names)) < len(names):
             return None
-        rows = X.to_numpy()
+        rows, names = X.to_numpy(), names if kinds == {str} else None
     else:
         return None
     if rows.ndim != 2 or 0 in rows.shape or rows.dtype.kind not in "biuf":

@@ -15,3 +15,4 @@ class Dialect:
     lines: bool = False  # one text on each line
     expected: tuple[str, ...] = ()  # names that mark the header among the rows above the data
     only_text: str | None = None  # the column that a file of plain lines would stand for
+    header_confirmed: bool = False  # by the user, so it stands even if it looks like data

@@ -69,6 +69,11 @@ def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
     if titles := [rows[row][0] or " ".join(rows[row]).strip() for row in filled if row < place]:
         notes.append(f"Skipped {listed(titles, 3)} above the header of {name}.")
     if any(_recurs(cells, column, below) for column in range(min(len(cells), 100))):
+        if not (known or counting or dialect.header_confirmed):
+            raise InputError(
+                f"{name} seems to start with data, not with column names. Add --no-header, or "
+                "--header if its first row does name the columns."
+            )
         notes.append(f"The header of {name} looks like data. If it is data, add --no-header.")
     return Header(cells, _names(cells, notes), place + 1, notes)
 

@@ -36,7 +36,10 @@ class Copies(Stored):
     @property
     def first(self) -> np.ndarray | None:
         """The rows to index, or None for all of them."""
-        return None if self.heads is None else np.flatnonzero(self.heads == np.arange(self.count))
+        if self.heads is None:
+            return None
+        rows = np.arange(self.count, dtype=np.int32)
+        return rows[self.heads == rows]
 
     @cached_property
     def present(self) -> int:
@@ -73,7 +76,8 @@ class Copies(Stored):
         heads = np.arange(self.count) if self.heads is None else self.heads
         members = np.argsort(heads, kind="stable")[self.count - self.present :]
         closes = np.flatnonzero(np.diff(heads[members], append=-1)) + 1
-        lists, opens = np.insert(members, closes, -1), np.zeros(self.count, np.int64)
+        lists = np.insert(members.astype(np.int32), closes, -1)
+        opens = np.zeros(self.count, np.uint32)
         places = np.append(0, closes[:-1]) + np.arange(len(closes))
         opens[lists[places]] = places
         return lists, opens
@@ -102,7 +106,7 @@ def _list_copies(
             distance = head_distances[entry]
             if listed == k and distance > distances[query, k - 1]:
                 break
-            at = opens[heads[entry]]
+            at = np.int64(opens[heads[entry]])
             while lists[at] >= 0:
                 row = lists[at]
                 place = listed  # the copies of tied rows interleave, in order of row number

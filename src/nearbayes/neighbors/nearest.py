@@ -12,6 +12,7 @@ from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
 from nearbayes.neighbors.parameters import OWN_METRICS
 from nearbayes.neighbors.training import TrainingRows
 from nearbayes.search import Searcher
+from nearbayes.simd.threads import thread_count, using_threads
 
 # scikit-learn's index for radius queries, built on first use and dropped with our own.
 _radius_indexes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -91,7 +92,7 @@ class NearestNeighbors(NeighborsEstimator):
 
         index = self._index
         queries = None if X is None else self._queries(X, index)
-        with as_input_error():
+        with as_input_error(), using_threads(self.n_jobs):
             if index not in _radius_indexes:
                 _radius_indexes[index] = neighbors.NearestNeighbors(
                     n_neighbors=None,
@@ -100,7 +101,7 @@ class NearestNeighbors(NeighborsEstimator):
                     metric=self.effective_metric_,
                     p=None if "p" in self.effective_metric_params_ else self.p,
                     metric_params=self.effective_metric_params_,
-                    n_jobs=self.n_jobs,
+                    n_jobs=thread_count(),
                 ).fit(index.searcher.rows)
             query = getattr(_radius_indexes[index], method)
             return query(queries, self.radius if radius is None else radius, *options)

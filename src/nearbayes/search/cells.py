@@ -17,8 +17,8 @@ from nearbayes.search.recall import Trial
 from nearbayes.search.shortlist import Shortlist
 from nearbayes.simd.threads import map_blocks
 
-ROWS_PER_CENTRE = 40  # in the sample that k-means sees
-ROUNDS = 6
+ROWS_PER_CENTRE = 32  # in the sample that k-means sees
+ROUNDS = 5
 
 
 def _nearest(centres: Flat, prepared: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +36,7 @@ def _centre_index(centres: np.ndarray, metric: int) -> Flat:
 def _assign(points: Points, centres: Flat) -> np.ndarray:
     def block(start: int, stop: int) -> np.ndarray:
         prepared = points.prepare(points.rows[points.members[start:stop]])
-        return _nearest(centres, prepared, 1)[0][:, 0]
+        return _nearest(centres, prepared, 1)[0][:, 0].astype(np.uint16)
 
     return np.concatenate(map_blocks(block, len(points.members), centres.cost(1), centres.block))
 
@@ -61,7 +61,7 @@ class Cells(Flat):
 
     def __init__(self, points: Points, centres: np.ndarray) -> None:
         self.centre_index = _centre_index(centres, points.metric)
-        self.cells = _assign(points, self.centre_index).astype(np.uint16)
+        self.cells = _assign(points, self.centre_index)
         super().__init__(points, centres, self.cells)
         self.block = 4 * Flat.block
 
@@ -104,11 +104,17 @@ class InvertedFile(Cells):
         announce("Sorting rows into cells")
         index = cls(points, k_means(points, min(int(len(points.members) ** 0.5), 30_000)), 1, k)
         index.probes = len(index.centres)
-        trial = Trial.of(points, index, k)
+        block, index.block = index.block, Flat.block // 2  # visiting every cell takes more memory
+        trial, index.block = Trial.of(points, index, k), block
         # A true neighbour is found exactly when its cell is among those visited.
-        order = _nearest(index.centre_index, points.prepare(trial.queries), index.probes)[0]
-        cells = index.cells[np.searchsorted(points.members, trial.truth)]
-        needed = np.take_along_axis(np.argsort(order, axis=1), cells.astype(np.intp), axis=1) + 1
+        cells = index.cells[np.searchsorted(points.members, trial.truth.astype(np.int32))]
+
+        def turns(start: int, stop: int) -> np.ndarray:
+            prepared = points.prepare(trial.queries[start:stop])
+            order = _nearest(index.centre_index, prepared, index.probes)[0]
+            return np.take_along_axis(np.argsort(order, axis=1), cells[start:stop], axis=1) + 1
+
+        needed = np.vstack(map_blocks(turns, len(cells), 100 * index.probes, 32))
         index.probes, index.recall = trial.least_effort(lambda n: needed <= n, recall, index.probes)
         return index
 

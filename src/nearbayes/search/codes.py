@@ -18,6 +18,7 @@ import numpy as np
 from nearbayes.search.distances import COSINE, MANHATTAN
 from nearbayes.simd.bytewise import STORED_SHIFT
 from nearbayes.simd.compile import inline, vector_kernel
+from nearbayes.simd.lanes import prefetch
 
 SCALE, NORM, ERROR, LENGTH = range(4)
 DRIFT = 4  # a fifth fact, the same for all rows: the relative error of a LENGTH
@@ -96,7 +97,9 @@ def pack(
     for panel in range(start, stop):
         for place in range(height):
             slot = panel * height + place
-            row = slots[slot]
+            row, ahead = slots[slot], slots[min(slot + 3, len(slots) - 1)] * rows.shape[1]
+            for j in range(0, min(rows.shape[1], 256), 64 // rows.itemsize):
+                prefetch(rows, ahead + j)
             if row >= 0:
                 factor = 1 / lengths[row] if metric == COSINE else 1.0
                 offset_from(centres[cells[panel]], rows[row], factor, unit, offsets)

@@ -118,14 +118,12 @@ def _lay_out(
     members: np.ndarray, cells: np.ndarray, count: int, height: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The row in each slot, or -1, and each cell's first panel. Cells fill whole panels."""
-    sizes = np.bincount(cells) if count > 1 else np.array([len(members)])
-    sizes = np.pad(sizes, (0, count - len(sizes))) if len(sizes) < count else sizes
-    bounds = np.concatenate([[0], np.cumsum(-(-sizes // height))])
+    groups = [members]
+    if count > 1:
+        ends = np.cumsum(np.bincount(cells, minlength=count))
+        groups = np.split(members[np.argsort(cells, kind="stable")], ends[:-1])
+    bounds = np.cumsum([0, *(-(-len(group) // height) for group in groups)])
     slots = np.full(bounds[-1] * height, -1, np.int32)
-    if count == 1:
-        slots[: len(members)] = members
-    else:
-        shifts = bounds[:-1] * height - (np.cumsum(sizes) - sizes)
-        places = np.arange(len(members)) + np.repeat(shifts, sizes)
-        slots[places] = members[np.argsort(cells.astype(np.uint16), kind="stable")]
+    for group, first in zip(groups, bounds * height, strict=False):
+        slots[first : first + len(group)] = group
     return slots, bounds

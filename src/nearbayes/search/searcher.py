@@ -156,8 +156,8 @@ class Searcher(Stored):
             self.algorithm = "brute"
             index = InvertedLists(self.rows, members, metric, lengths, self._usual, whole)
         else:
-            kept = lengths if metric == COSINE else NO_LENGTHS
-            index = self._dense_index(Points(frozen(self.rows), members, metric, kept))
+            lengths = lengths if metric == COSINE else NO_LENGTHS
+            index = self._dense_index(Points(frozen(self.rows), members, metric, lengths))
         if whole:
             return index
         return Union(index, PlainScan(self.rows, self._members[~ordinary], metric))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from secrets import randbits
 from typing import Any
 
 from numba import config, njit
@@ -57,6 +58,12 @@ class _KernelCache(caching.FunctionCache):
     """Numba's own key misses changes in the other files that a kernel inlines."""
 
     _impl_class = _Storage
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        # Numba numbers its files, so two processes could write different code under one name.
+        pattern = self._cache_file._data_name_pattern
+        self._cache_file._data_name = lambda _: pattern.format(number=randbits(48))
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         sources = _digest(self._py_func.__module__), _digest(__name__)

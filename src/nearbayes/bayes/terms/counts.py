@@ -65,7 +65,8 @@ class TermCounts(Likelihood):
         if self.n_terms > other.n_terms:
             other = other.with_terms(np.arange(other.n_terms), self.n_terms)
         sums = {name: table + other._tables[name] for name, table in self._tables.items()}
-        return self._with(sums, class_count=self.class_count + other.class_count)
+        # SciPy's sum of sorted tables is sorted.
+        return replace(self, **sums, class_count=self.class_count + other.class_count)
 
     def placed(self, places: np.ndarray, n_classes: int) -> Self:
         shape = self.n_terms, n_classes
