@@ -175,3 +175,8 @@ def test_gaps_in_a_sparse_table_of_distances_are_no_neighbours():
     table = sparse.csr_array(([0.0, 2.0, 1.0, 5.0], [0, 1, 2, 1], [0, 3, 4, 4]), shape=(3, 3))
     found = Searcher(table, "precomputed").search(table, 2)
     assert (list(found.starts), list(found.rows)) == ([0, 2, 3, 3], [0, 2, 1])
+
+
+def test_squared_distances_keep_their_digits_far_from_zero():
+    searcher = Searcher(1.7e9 + np.array([[0.0], [3], [10]]), "sqeuclidean")
+    assert list(searcher.search(np.array([[1.7e9 + 2]]), 3).distances) == [1, 4, 64]

@@ -80,7 +80,7 @@ class Searcher(Stored):
         k, count = min(int(k), len(self._members)), queries.shape[0]
         ranking = Ranking(count, k, ties, COSINE_NOISE if cosine else 0.0)
         rest = np.full(count, np.inf)
-        if self.metric not in METRICS:
+        if self._base not in METRICS:
             ranking.ask(self._index, queries)
             return ranking.neighbours(rest)
         lengths = _survey(queries, "Query")
@@ -98,7 +98,10 @@ class Searcher(Stored):
                 rest[short] = 1.0
             else:
                 ranking.pad(np.flatnonzero(short), self._members, 1.0)
-        return ranking.neighbours(rest)
+        found = ranking.neighbours(rest)
+        if self.metric == "sqeuclidean":
+            np.square(found.distances, out=found.distances)
+        return found
 
     def _like_rows(self, queries: Any) -> Any:
         queries, precomputed = _floats(queries), self.metric == "precomputed"
@@ -117,11 +120,12 @@ class Searcher(Stored):
         return lengths >= 0
 
     def _build(self) -> None:
+        self._base = "euclidean" if self.metric == "sqeuclidean" else self.metric
         self._is_sparse = not isinstance(self.rows, np.ndarray)
         count = self.rows.shape[0]
         self._members = np.arange(count, dtype=np.int32) if self.members is None else self.members
         self._index: Index
-        if self.algorithm in APPROXIMATE and (self._is_sparse or self.metric not in METRICS):
+        if self.algorithm in APPROXIMATE and (self._is_sparse or self._base not in METRICS):
             raise InputError(
                 f"algorithm={self.algorithm!r} needs dense rows and a metric among "
                 f"{', '.join(METRICS)}. Use algorithm='auto'."
@@ -129,7 +133,7 @@ class Searcher(Stored):
         if self.metric == "precomputed":
             self._index = Precomputed(self._members, self.rows.size // self.rows.shape[0])
             self.algorithm = "brute"
-        elif self.metric not in METRICS:
+        elif self._base not in METRICS:
             settings = {"metric_params": self.metric_params, "leaf_size": self.leaf_size}
             self._index = library = LibraryIndex(
                 self.rows, self._members, self.metric, algorithm=self.algorithm, **settings
@@ -141,7 +145,7 @@ class Searcher(Stored):
             self.recall = 1.0 if self._index.recall is None else self._index.recall
 
     def _own_index(self) -> Index:
-        metric, lengths = METRICS.index(self.metric), _survey(self.rows, "Row")
+        metric, lengths = METRICS.index(self._base), _survey(self.rows, "Row")
         self._plain = PlainScan(self.rows, self._members, metric)
         if self._is_sparse:
             self._usual = float(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 1.0
@@ -174,7 +178,7 @@ class Searcher(Stored):
             case "kd_tree":
                 return KDTree(points)
             case "ball_tree":
-                return BallTree(points, self.metric, self.leaf_size)
+                return BallTree(points, self._base, self.leaf_size)
             case "hnsw":
                 return Graph(points, target, k)
             case "lsh":
