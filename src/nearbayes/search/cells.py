@@ -4,6 +4,7 @@ Rounding about a near centre also keeps the flat bound tight where one centre wo
 with tight clusters far apart or one column that dwarfs the rest.
 """
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from nearbayes.simd.threads import map_blocks
 
 ROWS_PER_CENTRE = 32  # in the sample that k-means sees
 ROUNDS = 5
+STEPS = 256  # values of the stretch to choose from
 
 
 def _nearest(centres: Flat, prepared: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -93,43 +95,66 @@ class Cells(Flat):
 
 
 class InvertedFile(Cells):
-    """Only the cells with the nearest centres are visited: as few as reach the recall."""
+    """Only near cells are visited: at most `probes`, and none whose centre is over `stretch`
+    times as far as the nearest. So a query in the middle of a cell visits few."""
 
-    def __init__(self, points: Points, centres: np.ndarray, probes: int, k: int) -> None:
+    def __init__(
+        self, points: Points, centres: np.ndarray, probes: int, stretch: float, k: int
+    ) -> None:
         super().__init__(points, centres)
-        self.probes, self.k, self.block = probes, k, 8 * Flat.block
+        self.probes, self.stretch, self.k = probes, stretch, k
+        self.block, self.spare = 32 * Flat.block, 96  # many queries share each read of a cell
 
     @classmethod
     def tuned(cls, points: Points, recall: float, k: int) -> "InvertedFile":
         announce("Sorting rows into cells")
-        index = cls(points, k_means(points, min(int(len(points.members) ** 0.5), 30_000)), 1, k)
-        index.probes = len(index.centres)
-        block, index.block = index.block, Flat.block // 2  # visiting every cell takes more memory
-        trial, index.block = Trial.of(points, index, k), block
-        # A true neighbour is found exactly when its cell is among those visited.
-        cells = index.cells[np.searchsorted(points.members, trial.truth.astype(np.int32))]
-
-        def turns(start: int, stop: int) -> np.ndarray:
-            prepared = points.prepare(trial.queries[start:stop])
-            order = _nearest(index.centre_index, prepared, index.probes)[0]
-            return np.take_along_axis(np.argsort(order, axis=1), cells[start:stop], axis=1) + 1
-
-        needed = np.vstack(map_blocks(turns, len(cells), 100 * index.probes, 32))
-        index.probes, index.recall = trial.least_effort(lambda n: needed <= n, recall, index.probes)
+        centres = k_means(points, min(int(len(points.members) ** 0.5), 30_000))
+        index = cls(points, centres, len(centres), np.inf, k)
+        exact = copy(index)
+        exact.block = Flat.block // 2  # visiting every cell takes memory
+        index._tune(Trial.of(points, exact, k), recall)
         return index
+
+    def _tune(self, trial: Trial, recall: float) -> None:
+        """A true neighbour is found exactly when its cell is among those visited."""
+        count = len(self.centres)
+        cells = self.cells[np.searchsorted(self.points.members, trial.truth.astype(np.int32))]
+
+        def locate(start: int, stop: int) -> np.ndarray:
+            order, stretches = self._near_cells(trial.queries[start:stop], count)[1:]
+            turns = np.take_along_axis(np.argsort(order, axis=1), cells[start:stop], axis=1)
+            return np.array([turns, np.take_along_axis(stretches, turns, axis=1)])
+
+        turns, stretches = np.hstack(map_blocks(locate, len(cells), 100 * count, 32))
+        self.probes, self.recall = trial.least_effort(lambda n: turns < n, recall, count)
+        if (more := self.probes * 3 // 2 + 1) >= count:
+            return
+        # On clustered rows it pays to allow more cells, but to skip the far ones.
+        limits = np.quantile(stretches, 1 - np.linspace(1, 0, STEPS) ** 2, method="higher")
+        step, reached = trial.least_effort(
+            lambda n: (turns < more) & (stretches <= limits[n - 1]), recall, STEPS
+        )
+        visited = self._near_cells(trial.queries, more)[2] <= limits[step - 1]
+        if visited.sum(axis=1).mean() < self.probes:
+            self.probes, self.stretch, self.recall = more, float(limits[step - 1]), reached
+
+    def _near_cells(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+        prepared = self.points.prepare(queries)
+        cells, distances = _nearest(self.centre_index, prepared, count)
+        distances += 1e-300
+        with np.errstate(over="ignore"):
+            return prepared, cells, distances / distances[:, :1]
 
     def cost(self, k: int) -> float:
         return super().cost(k) * self.probes / len(self.centres) + self.centre_index.cost(k)
 
     def shortlist(self, queries: np.ndarray, k: int, room: int) -> Shortlist:
-        # More neighbours than it was tuned for lie in more cells.
-        probes = int(self.probes * max(k / (self.k + 1), 1) ** 0.5)
-        if probes >= len(self.centres):
+        more = max(k / (self.k + 1), 1) ** 0.5  # more neighbours than it was tuned for lie farther
+        if (probes := int(self.probes * more)) >= len(self.centres):
             return super().shortlist(queries, k, room)
-        prepared = self.points.prepare(queries)
-        cells = _nearest(self.centre_index, prepared, probes)[0]
-        visitors = np.repeat(np.arange(len(cells)), probes - 1)
-        found = self._visit(prepared, cells[:, 0], cells[:, 1:].ravel(), visitors, k, room)
+        prepared, cells, stretches = self._near_cells(queries, probes)
+        near = stretches[:, 1:] <= (self.stretch if more == 1 else np.inf)
+        found = self._visit(prepared, cells[:, 0], cells[:, 1:][near], near.nonzero()[0], k, room)
         return found.completed(
             min(k, self.size), lambda short: Cells.shortlist(self, queries[short], k, room)
         )

@@ -7,6 +7,7 @@ import numpy as np
 from nearbayes.search.cells import Cells, k_means
 from nearbayes.search.distances import MANHATTAN, Points
 from nearbayes.search.flat import Flat
+from nearbayes.search.kd_build import LEAF
 from nearbayes.search.kd_tree import KDTree
 from nearbayes.search.scan import GROUP
 
@@ -19,10 +20,12 @@ ROWS_PER_CELL, MOST_CELLS = 1024, 256
 def tree_is_faster(points: Points, k: int) -> bool:
     """How many rows a tree measures depends on the data's true dimension, not on its width."""
     size = len(points.members)
-    if points.width <= ALWAYS_A_TREE or points.width >= NEVER_A_TREE:
-        return points.width <= ALWAYS_A_TREE
+    if points.width >= NEVER_A_TREE or (k > size / 8 > LEAF):  # too little is left to prune
+        return False
+    if points.width <= ALWAYS_A_TREE:
+        return True
     if size < FEW_ROWS:  # a tree prunes little, but lists rows more cheaply
-        return points.width <= ALWAYS_A_TREE + 2 and 3 < k < size / 8
+        return points.width <= ALWAYS_A_TREE + 2 and k > 3
     large = min(max(TRIAL_ROWS, size // 32), size)
     sample = points.sample(large)
     queries = points.rows[sample[:: large // TRIAL_QUERIES]]
@@ -34,7 +37,7 @@ def tree_is_faster(points: Points, k: int) -> bool:
     # The count grows as a power of the rows, and the power itself falls slowly.
     power = 0.75 * np.clip(np.log(many / few) / np.log(4), 0, 1)
     measured = many * (size / large) ** power
-    per_row = 0.1 + points.width / (150 if points.metric == MANHATTAN else 400)  # nanoseconds
+    per_row = 0.08 + points.width / (150 if points.metric == MANHATTAN else 400)  # nanoseconds
     return bool(measured * (0.6 + points.width / 10) < size * per_row + 100 * k)
 
 

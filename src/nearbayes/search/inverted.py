@@ -19,8 +19,8 @@ from nearbayes.search.shortlist import Shortlist, limit_of, offer, prune, upper_
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import LANES, at_most, lane, load, lowest_bit, splat, store
 
-TILE = 8192  # rows whose sums fit the first cache
-COMMON = 12  # a term in over one row in this many is faster as a dense vector
+TILE = 4096  # rows whose sums fit the first cache
+COMMON = 7  # a term in over one row in this many is faster as a dense vector
 FAINTEST = 1e-18  # weights are no smaller, so that no product of two is lost in float32
 LONGEST = 1e15  # rows are within this factor of the usual length, so that no sum overflows
 

@@ -40,7 +40,7 @@ class Searcher(Stored):
 
     _saved = (
         *("rows", "members", "metric", "metric_params", "leaf_size", "k"),
-        *("algorithm", "target", "recall", "centres", "probes"),
+        *("algorithm", "target", "recall", "centres", "probes", "stretch"),
     )
 
     def __init__(
@@ -69,7 +69,7 @@ class Searcher(Stored):
         self.algorithm, self.target, self.leaf_size, self.k = algorithm, recall, leaf_size, int(k)
         self.recall: float | None = None
         self.centres: np.ndarray | None = None
-        self.probes = 0
+        self.probes, self.stretch = 0, 1.0
         self._build()
 
     def search(self, queries: Any, k: int, *, ties: bool = True) -> Neighbours:
@@ -184,10 +184,10 @@ class Searcher(Stored):
             case "lsh":
                 return Hashes(points, target, k)
             case "ivf" if self.centres is not None:
-                return InvertedFile(points, self.centres, self.probes, k)
+                return InvertedFile(points, self.centres, self.probes, self.stretch, k)
             case "ivf":
                 index = InvertedFile.tuned(points, target, k)
-                self.centres, self.probes = index.centres, index.probes
+                self.centres, self.probes, self.stretch = index.centres, index.probes, index.stretch
                 return index
         return flat_or_cells(points, k)
 
@@ -211,6 +211,7 @@ class Searcher(Stored):
         if self.centres is not None:
             centres = self.centres = np.array(self.centres, np.float64, order="C")
             require(centres.shape[1:] == (width,) and 1 <= self.probes <= len(centres), "cells")
+            require(self.stretch >= 1, "cells")
             require(len(centres) < 2**15 and (np.abs(centres) < 1e150).all(), "cell centres")
         self._build()
 
