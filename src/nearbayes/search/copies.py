@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.search.distances import frozen
+from nearbayes.features.inputs import read_only
 from nearbayes.simd.compile import inline, kernel
 from nearbayes.simd.threads import map_blocks
 
@@ -42,10 +42,10 @@ def _hash_sparse(starts: Any, columns: Any, values: Any, hashes: Any) -> None:
 def _hashes(rows: Any) -> np.ndarray:
     hashes = np.empty(rows.shape[0], np.uint64)
     if isinstance(rows, np.ndarray):
-        rows = frozen(rows)
+        rows = read_only(rows)
         map_blocks(lambda a, b: _hash_dense(rows[a:b], hashes[a:b]), len(rows), 2 + rows.shape[1])
     else:
-        _hash_sparse(frozen(rows.indptr), frozen(rows.indices), frozen(rows.data), hashes)
+        _hash_sparse(read_only(rows.indptr), read_only(rows.indices), read_only(rows.data), hashes)
     return hashes
 
 

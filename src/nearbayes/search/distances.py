@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.features.inputs import read_only
 from nearbayes.search.shortlist import Shortlist
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import prefetch
@@ -14,13 +15,6 @@ METRICS = "euclidean", "manhattan", "cosine"
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 SMALLEST, LARGEST = 1e-140, 1e140  # sizes whose squares add up without leaving float64
 NO_LENGTHS = np.empty(0)
-
-
-def frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view. Numba compiles twice for users' arrays that may be either kind."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @inline
@@ -41,7 +35,7 @@ def _lengths(rows: Any, lengths: Any) -> None:
 
 
 def lengths_of(rows: np.ndarray) -> np.ndarray:
-    rows, lengths = frozen(rows), np.empty(len(rows))
+    rows, lengths = read_only(rows), np.empty(len(rows))
     map_blocks(lambda a, b: _lengths(rows[a:b], lengths[a:b]), len(rows), 3 + rows.shape[1] / 5)
     return lengths
 
@@ -87,7 +81,7 @@ class Points:
     @classmethod
     def of(cls, rows: np.ndarray, metric: int) -> "Points":
         lengths = lengths_of(rows) if metric == COSINE else NO_LENGTHS
-        return cls(frozen(rows), np.arange(len(rows), dtype=np.int32), metric, lengths)
+        return cls(read_only(rows), np.arange(len(rows), dtype=np.int32), metric, lengths)
 
     @property
     def width(self) -> int:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.search.distances import COSINE, MANHATTAN, frozen, length_of
+from nearbayes.features.inputs import read_only
+from nearbayes.search.distances import COSINE, MANHATTAN, length_of
 from nearbayes.search.index import Index
 from nearbayes.search.shortlist import Shortlist, limit_of, offer, prune, upper_bounds
 from nearbayes.simd.compile import inline, vector_kernel
@@ -28,9 +29,9 @@ LONGEST = 1e15  # rows are within this factor of the usual length, so that no su
 def parts_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A CSR matrix in the one set of types that the kernels are compiled for."""
     return (
-        frozen(matrix.indptr.astype(np.int64, copy=False)),
-        frozen(matrix.indices.astype(np.int32, copy=False)),
-        frozen(matrix.data.astype(np.float64, copy=False)),
+        read_only(matrix.indptr, np.int64),
+        read_only(matrix.indices, np.int32),
+        read_only(matrix.data, np.float64),
     )
 
 

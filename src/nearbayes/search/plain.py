@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.search.distances import COSINE, LARGEST, MANHATTAN, SMALLEST, frozen
+from nearbayes.features.inputs import read_only
+from nearbayes.search.distances import COSINE, LARGEST, MANHATTAN, SMALLEST
 from nearbayes.search.index import Index
 from nearbayes.search.ranking import COSINE_NOISE, TIE
 from nearbayes.search.shortlist import Shortlist
@@ -99,7 +100,7 @@ class PlainScan(Index):
 
     def _table(self, rows: np.ndarray, members: np.ndarray, queries: np.ndarray) -> np.ndarray:
         distances = np.empty((len(queries), len(members)))
-        _pairwise(frozen(rows), members, queries.astype(np.float64), self.metric, distances)
+        _pairwise(read_only(rows), members, queries.astype(np.float64), self.metric, distances)
         return distances
 
 

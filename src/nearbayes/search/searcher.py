@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.errors import InputError
+from nearbayes.features.inputs import read_only
 from nearbayes.files.stored import Stored, require
 from nearbayes.search.cells import InvertedFile
 from nearbayes.search.choice import flat_or_cells, tree_is_faster
-from nearbayes.search.distances import COSINE, METRICS, NO_LENGTHS, Points, frozen, lengths_of
+from nearbayes.search.distances import COSINE, METRICS, NO_LENGTHS, Points, lengths_of
 from nearbayes.search.faiss_indexes import Graph, Hashes
 from nearbayes.search.flat import WIDEST
 from nearbayes.search.index import Index, Union
@@ -161,7 +162,7 @@ class Searcher(Stored):
             index = InvertedLists(self.rows, members, metric, lengths, self._usual, whole)
         else:
             lengths = lengths if metric == COSINE else NO_LENGTHS
-            index = self._dense_index(Points(frozen(self.rows), members, metric, lengths))
+            index = self._dense_index(Points(read_only(self.rows), members, metric, lengths))
         if whole:
             return index
         return Union(index, PlainScan(self.rows, self._members[~ordinary], metric))
