@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
 from nearbayes import InputError
-from nearbayes.features.inputs import check_rows, check_weights, encode_labels, grow_classes
+from nearbayes.features.inputs import check_rows, check_weights
+from nearbayes.features.labels import encode_labels, grow_classes
 
 DRAWS = np.random.default_rng(0).integers(900, size=3000)
 WORDS = np.char.add("é猫", DRAWS.astype(str))

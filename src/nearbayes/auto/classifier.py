@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from nearbayes.auto.learner import Learner
-from nearbayes.features.inputs import check_weights, encode_labels
+from nearbayes.features.inputs import check_weights
+from nearbayes.features.labels import encode_labels
 
 
 class AutoClassifier(ClassifierMixin, BaseEstimator, Learner):

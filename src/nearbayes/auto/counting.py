@@ -25,7 +25,7 @@ from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import sample_size
 from nearbayes.auto.updating import Addition, count
 from nearbayes.calibration.scores import log_softmax
-from nearbayes.features.inputs import encode_labels
+from nearbayes.features.labels import encode_labels
 from nearbayes.progress import announce
 
 _HELD_BACK_SHARE = 0.2

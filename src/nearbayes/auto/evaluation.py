@@ -9,7 +9,7 @@ import numpy as np
 
 from nearbayes.auto.shown import Section, Shown
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import encode_labels
+from nearbayes.features.labels import encode_labels
 from nearbayes.files.spelling import listed
 
 SMALLEST_PROBABILITY = 1e-15  # keeps the log loss of a vetoed or unseen label finite

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearbayes.features.columns import Batch, Column, Schema
-from nearbayes.features.inputs import read_only
 from nearbayes.files.spelling import key_of
+from nearbayes.simd.arrays import read_only
 from nearbayes.simd.compile import kernel
 from nearbayes.simd.threads import map_blocks
 

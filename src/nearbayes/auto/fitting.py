@@ -14,8 +14,9 @@ from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import Examples, make_task
 from nearbayes.auto.training import train
 from nearbayes.errors import InputError
-from nearbayes.features import inputs
 from nearbayes.features.columns import Schema
+from nearbayes.features.inputs import check_weights
+from nearbayes.features.labels import encode_labels, group_codes
 from nearbayes.progress import announce
 from nearbayes.simd.blas import one_blas_thread
 
@@ -26,8 +27,8 @@ def fit(
     announce("Reading the columns")
     schema = options.schema(X)
     batch = schema.read(X)
-    classes, labels = inputs.encode_labels(y, len(batch))
-    weights = inputs.check_weights(sample_weight, len(batch))
+    classes, labels = encode_labels(y, len(batch))
+    weights = check_weights(sample_weight, len(batch))
     groups, rows = group_hashes(groups, len(batch)), np.arange(len(batch))
     if groups is not None and len(batch) > 1 and (groups == groups[0]).all():
         raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
@@ -64,7 +65,7 @@ def learn(
 
 
 def group_hashes(groups: Any, count: int) -> np.ndarray | None:
-    codes = inputs.group_codes(groups, count)
+    codes = group_codes(groups, count)
     if codes is None:
         return None
     first = np.unique(codes, return_index=True)[1]

@@ -11,7 +11,8 @@ import numpy as np
 from nearbayes.auto.fingerprints import row_size
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
-from nearbayes.features.inputs import encode_labels
+from nearbayes.features.labels import encode_labels
+from nearbayes.features.matrices import stack
 from nearbayes.files.table import Table
 
 Batches = Iterable[tuple[Any, Any]]  # of X and y
@@ -37,12 +38,8 @@ def join_rows(pieces: Sequence[Any]) -> Any:
         return Table.join(pieces)
     if isinstance(first, list | tuple):
         return list(chain.from_iterable(pieces))
-    if isinstance(first, np.ndarray):
-        return np.concatenate(pieces)
-    if hasattr(first, "tocsr"):
-        from scipy import sparse
-
-        return sparse.vstack(pieces, format="csr")
+    if isinstance(first, np.ndarray) or hasattr(first, "tocsr"):
+        return stack(pieces)
     import narwhals
 
     frames = [narwhals.from_native(piece, allow_series=True) for piece in pieces]

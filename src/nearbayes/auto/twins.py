@@ -16,8 +16,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.auto.fingerprints import Fingerprints
+from nearbayes.auto.sketch import Sketch
 from nearbayes.auto.task import Setup
 from nearbayes.features.columns import Batch, Schema
+from nearbayes.features.runs import ranges
 from nearbayes.files.stored import Stored, require
 
 _DOUBTS = np.geomspace(0.01, 100, 17)
@@ -62,20 +64,19 @@ class Twins(Stored):
         return Fingerprints(self.schema)
 
     def vote(self, batch: Batch, log_probabilities: np.ndarray) -> np.ndarray:
-        hashes = self._fingerprints(batch)
-        places = self.hashes[:-1].searchsorted(hashes)
-        (rows,) = (self.hashes[places] == hashes).nonzero()
+        places = Sketch(self.hashes).find(self._fingerprints(batch))
+        (rows,) = (places >= 0).nonzero()
         if not len(rows):
             return log_probabilities
         starts, found = self.votes.indptr, places[rows]
         # SciPy's row indexing alone would cost a single query a tenth of a millisecond.
         sizes = starts[found + 1] - starts[found]
-        cells = np.arange(sizes.sum()) + (starts[found + 1] - sizes.cumsum()).repeat(sizes)
+        firsts, cells = ranges(starts[found], sizes)
         voted = rows.repeat(sizes), self.votes.indices[cells]
         votes = self.votes.data[cells] / self.doubt
         result = log_probabilities.copy()
         result[voted] = np.logaddexp(result[voted], np.log(votes))
-        result[rows] -= np.log1p(np.add.reduceat(votes, sizes.cumsum() - sizes))[:, None]
+        result[rows] -= np.log1p(np.add.reduceat(votes, firsts[:-1]))[:, None]
         return result
 
     def _loaded(self) -> None:

@@ -19,7 +19,7 @@ from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Lesson
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
-from nearbayes.features.inputs import encode_labels, grow_classes
+from nearbayes.features.labels import encode_labels, grow_classes
 
 _STALE = "Rows were added since training. The settings and the estimates date from training."
 NO_ROWS = "There are no labelled rows to add. Give at least one."

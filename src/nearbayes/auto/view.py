@@ -22,6 +22,7 @@ from nearbayes.files.stored import Stored
 
 if TYPE_CHECKING:
     from nearbayes.features.columns import Batch, Schema
+    from nearbayes.neighbors import Voters
 
 Family = Literal["knn", "bayes"]
 Shared = TypeVar("Shared")
@@ -30,7 +31,7 @@ VETO = -750.0  # stands for log 0, since evidence must be finite; its exponentia
 
 
 @dataclass(frozen=True)
-class Settings(Stored):
+class Settings:
     """What the user has fixed. None leaves the choice to tuning."""
 
     model: str = "auto"  # auto, knn, bayes
@@ -175,15 +176,6 @@ class Clue:
     evidence: np.ndarray  # (classes,)
 
 
-@dataclass(frozen=True)
-class Voters:
-    """The training rows that voted on one query, nearest first."""
-
-    rows: np.ndarray  # rows of `Task.batch`
-    distances: np.ndarray
-    votes: np.ndarray  # shares of the vote, adding up to 1
-
-
 class View(Stored):
     """A kept view. It stores no raw texts or rows of its own: the classifier holds those."""
 
@@ -205,7 +197,7 @@ class View(Stored):
         return []
 
     def voters(self, reading: Reading) -> Voters | None:
-        """For a reading of one row, who voted."""
+        """For a reading of one row, who voted: rows of `Task.batch`."""
         return None
 
     def telling(self, count: int) -> list[list[Clue]]:

@@ -1,12 +1,13 @@
 """What every KNN view shares: tuning its votes on a left-out poll, and reading them as evidence."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.view import VETO, Candidate, Curve, Task, View, Voters
-from nearbayes.neighbors import Ballots, Poll, Voting, kernel_widths, score_rules
+from nearbayes.auto.view import VETO, Candidate, Curve, Task, View
+from nearbayes.neighbors import Ballots, Poll, Voters, Voting, kernel_widths, score_rules
 
 _KS = (1, 2, 3, 5, 8, 12, 20, 30, 50)
 _FLOORS = (0.03, 0.3, 1.0, 3.0)
@@ -71,7 +72,7 @@ def voters_of(voting: Voting, poll: Poll, ballots: Ballots) -> Voters:
     for place in np.flatnonzero((rows >= 0) & (ballots.labels[rows] != voters.labels)):
         alike = ballots.copies.heads == rows[place]
         rows[place] = (alike & (ballots.labels == voters.labels[place])).argmax()
-    return Voters(rows, voters.distances, voters.votes)
+    return replace(voters, rows=rows)
 
 
 def _tune(task: Task, name: str, poll: Poll, most: int) -> tuple[Voting, Curve]:

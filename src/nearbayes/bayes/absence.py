@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.bayes.smoothing import left
+from nearbayes.features.runs import starts_of
 
 
 @dataclass(frozen=True)
@@ -94,10 +95,3 @@ class Absence:
         gone = self.part_adder() @ (np.ones(len(self.members)) if values is None else values)
         rest[self.pairs] = left(totals[self.part_classes], gone)[self.pair_parts]
         return rest
-
-
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Where each of consecutive runs starts, and where the last one ends."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
-    return starts

@@ -8,7 +8,7 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
 from nearbayes.bayes.tuning import left_out_losses, spaced_rows
-from nearbayes.features.inputs import read_only
+from nearbayes.simd.arrays import read_only
 from nearbayes.simd.blas import one_blas_thread
 from nearbayes.simd.compile import kernel
 from nearbayes.simd.threads import map_threads

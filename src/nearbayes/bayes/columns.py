@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from nearbayes.errors import InputError
 from nearbayes.features.columns.source import as_source
 from nearbayes.features.inputs import check_names, check_rows
+from nearbayes.files.spelling import is_missing
 
 _FEW_ROWS = 5000
 
@@ -51,10 +52,6 @@ class Columns:
                     "numbers. Mend the cell, or make the column categorical in `kinds`."
                 ) from error
         return np.array(cells)
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def read_columns(estimator: Any, X: Any, *, reset: bool) -> Columns:

@@ -17,13 +17,10 @@ from nearbayes.features.inputs import (
     as_input_error,
     check_rows,
     check_weights,
-    encode_labels,
-    group_codes,
-    grow_classes,
-    label_codes,
     require_fitted,
     row_numbers,
 )
+from nearbayes.features.labels import encode_labels, group_codes, grow_classes, label_codes
 from nearbayes.files.stored import Stored, require
 
 Rows = tuple[Any, np.ndarray, np.ndarray | None]  # checked X, integer labels and weights
@@ -65,7 +62,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         """Apply the parameters. `rows` are given when they are the first that the model sees."""
 
     def _check_rows(self, X: Any, *, reset: bool) -> Any:
-        return check_rows(self, X, reset=reset, dtypes=None, values="unchecked", canonical=False)
+        return check_rows(self, X, reset=reset, dtypes=None, values="unchecked", any_order=True)
 
     def _check_more_rows(self, X: Any) -> Any:
         return self._check_rows(X, reset=False)

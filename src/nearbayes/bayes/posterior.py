@@ -11,8 +11,8 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.likelihood import Likelihood, require_counts
 from nearbayes.bayes.scorer import Scorer, subtract_best
 from nearbayes.bayes.smoothing import finite_part, order
-from nearbayes.features.inputs import read_only
 from nearbayes.files.stored import Stored, require
+from nearbayes.simd.arrays import read_only
 
 
 @dataclass(frozen=True, eq=False)

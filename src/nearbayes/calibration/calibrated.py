@@ -9,7 +9,8 @@ from sklearn.utils import Tags, get_tags
 from nearbayes.calibration.choice import check_method, fit_calibration
 from nearbayes.calibration.maps import CalibrationMap, CurveMap
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_weights, group_codes, label_codes, require_fitted
+from nearbayes.features.inputs import check_weights, require_fitted
+from nearbayes.features.labels import group_codes, label_codes
 from nearbayes.files.stored import Stored, require
 from nearbayes.simd.blas import one_blas_thread
 

@@ -19,7 +19,8 @@ from nearbayes.distributed.partitions import (
 )
 from nearbayes.distributed.placement import holders, on, spread
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_rows, check_weights, label_codes
+from nearbayes.features.inputs import check_rows, check_weights
+from nearbayes.features.labels import label_codes
 from nearbayes.features.scaling import Scaling
 from nearbayes.neighbors import Electorate, Poll, Voting
 from nearbayes.neighbors.classifier import KNeighborsClassifier

@@ -10,10 +10,10 @@ from uuid import uuid4
 import dask
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import encode_labels, grow_classes
+from nearbayes.features import matrices
+from nearbayes.features.labels import encode_labels, grow_classes
 from nearbayes.simd.threads import using_threads
 
 _FAN_IN = 8  # results that one task merges, and so holds at once
@@ -93,7 +93,7 @@ def stack(parts: Sequence[Any]) -> Any:
         return None
     if isinstance(parts[0], pd.DataFrame | pd.Series):
         return pd.concat(parts)
-    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+    return matrices.stack(parts)
 
 
 def measure(parts: Sequence[Any]) -> list[int]:

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 # Keys of what people and programs write for "no value". A label is never one of these.
@@ -13,17 +13,22 @@ _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")  # 5.0 is how many programs write the label 5
 
 
+def is_missing(value: Any) -> bool:
+    """None, pandas' NA, or a NaN or NaT, which differ from themselves."""
+    if value is None or type(value).__name__ == "NAType":
+        return True
+    return not isinstance(value, Sized) and bool(value != value)
+
+
 def as_written(value: Any) -> str:
     """A cell as text; empty if it is missing."""
     if isinstance(value, str):
         return value
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if value is None or type(value).__name__ == "NAType":
-        return ""
     if isinstance(value, list | tuple):
         return " ".join(map(as_written, value))
-    return "" if str(value) in ("nan", "NaT") else str(value).removesuffix(".0")
+    return "" if is_missing(value) else str(value).removesuffix(".0")
 
 
 def key_of(spelling: str) -> str:

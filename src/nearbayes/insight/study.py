@@ -17,8 +17,9 @@ from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import Setup, make_task
 from nearbayes.bayes import Absence
 from nearbayes.errors import InputError
-from nearbayes.features import inputs
 from nearbayes.features.columns import Batch
+from nearbayes.features.inputs import require_fitted
+from nearbayes.features.labels import group_codes, label_codes
 from nearbayes.insight.links import linked_columns
 from nearbayes.insight.points import Points
 from nearbayes.neighbors import Electorate, Poll, Voting
@@ -41,20 +42,20 @@ class Study:
 
     @classmethod
     def of_training(cls, model: Learner, X: Any, y: Any, groups: Any = None) -> Self:
-        inputs.require_fitted(model)
+        require_fitted(model)
         if not hasattr(model, "left_out_"):
             raise InputError(
                 "A model file keeps no left-out scores. Fit the model on these rows again, "
                 "or give rows that it has not seen as test=(X, y) to write_report."
             )
         batch, scores = model.schema_.read(X), model.left_out_
-        labels = inputs.label_codes(model.classes_, y, len(batch))
+        labels = label_codes(model.classes_, y, len(batch))
         if (
             scores.rows.max(initial=0) >= len(labels)
             or (labels[scores.rows] != scores.labels).any()
         ):
             raise InputError("The model was fitted on other rows. Give the X and y of its fit.")
-        return cls(model, batch, labels, inputs.group_codes(groups, len(batch)), scores, True)
+        return cls(model, batch, labels, group_codes(groups, len(batch)), scores, True)
 
     @classmethod
     def of_test(cls, model: Learner, batch: Batch, labels: np.ndarray) -> Self:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearbayes.features.runs import ranges
 from nearbayes.files.stored import Stored, require
 from nearbayes.neighbors.copies import Copies
-from nearbayes.neighbors.poll import Poll, ranges
+from nearbayes.neighbors.poll import Poll
 from nearbayes.search import Neighbours
 
 _POPULATION_REPEATS = 8  # a file pasted together a few times stays under this

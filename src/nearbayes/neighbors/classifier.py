@@ -8,14 +8,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import (
-    check_weights,
-    encode_labels,
-    group_codes,
-    grow_classes,
-    require_fitted,
-    row_numbers,
-)
+from nearbayes.features.inputs import check_weights, require_fitted, row_numbers
+from nearbayes.features.labels import encode_labels, group_codes, grow_classes
 from nearbayes.neighbors.ballots import Ballots
 from nearbayes.neighbors.curves import Curves
 from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows

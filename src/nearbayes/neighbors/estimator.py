@@ -16,7 +16,6 @@ from nearbayes.neighbors.copies import Copies
 from nearbayes.neighbors.electorate import FEW_QUERIES
 from nearbayes.neighbors.fitted import IndexedRows
 from nearbayes.neighbors.parameters import (
-    OWN_METRICS,
     check_k,
     check_parameters,
     effective_metric,
@@ -25,6 +24,7 @@ from nearbayes.neighbors.parameters import (
 )
 from nearbayes.neighbors.training import TrainingRows
 from nearbayes.search import Searcher
+from nearbayes.search.distances import METRICS
 from nearbayes.simd.threads import using_threads
 
 
@@ -145,7 +145,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
     def _rows(self, X: Any, *, reset: bool) -> Any:
         if self.metric == "precomputed":
             return _check_distances(self, X, reset)
-        ours = index_metric(self.effective_metric_) in OWN_METRICS
+        ours = index_metric(self.effective_metric_) in METRICS
         return check_rows(self, X, reset=reset, values="unchecked" if ours else "finite")
 
     def _queries(self, X: Any, index: IndexedRows) -> Any:
@@ -175,7 +175,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         if self.algorithm.endswith("_tree") and searcher.algorithm != self.algorithm:
             if sparse.issparse(rows):
                 warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
-            elif searcher.metric not in OWN_METRICS:
+            elif searcher.metric not in METRICS:
                 raise InputError(
                     f'algorithm="{self.algorithm}" would miss neighbours, since {self.metric!r} '
                     'with these settings is not a true metric. Use algorithm="brute".'
@@ -201,7 +201,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         try:
-            tags.input_tags.allow_nan = index_metric(effective_metric(self)[0]) in OWN_METRICS
+            tags.input_tags.allow_nan = index_metric(effective_metric(self)[0]) in METRICS
         except (TypeError, ValueError):  # `fit` names the bad parameter
             tags.input_tags.allow_nan = False
         return tags

@@ -9,9 +9,9 @@ from sklearn.utils.metaestimators import available_if
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import as_input_error
 from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
-from nearbayes.neighbors.parameters import OWN_METRICS
 from nearbayes.neighbors.training import TrainingRows
 from nearbayes.search import Searcher
+from nearbayes.search.distances import METRICS
 from nearbayes.simd.threads import thread_count, using_threads
 
 # scikit-learn's index for radius queries, built on first use and dropped with our own.
@@ -110,7 +110,7 @@ class NearestNeighbors(NeighborsEstimator):
 def _radius_algorithm(searcher: Searcher) -> str:
     """One under which scikit-learn's distances are right."""
     rows = searcher.rows
-    if searcher.metric not in OWN_METRICS:
+    if searcher.metric not in METRICS:
         return searcher.algorithm
     if searcher.metric == "euclidean" and isinstance(rows, np.ndarray):
         # Its scan expands the square, which loses the differences between rows far from zero.

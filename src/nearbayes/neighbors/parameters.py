@@ -10,9 +10,12 @@ import numpy as np
 from nearbayes.errors import InputError
 from nearbayes.features.scaling import SCALINGS
 
-OWN_METRICS = ("euclidean", "manhattan", "cosine")  # these allow missing values
-_ALIASES = {"l2": "euclidean", "nan_euclidean": "euclidean", "l1": "manhattan"}
-_ALIASES["cityblock"] = "manhattan"
+_ALIASES = {
+    "l2": "euclidean",
+    "nan_euclidean": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+}
 _MINKOWSKI = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearbayes.features.runs import ranges
 from nearbayes.search.ranking import TIE
 
 _ENTRY_FIELDS = ("rows", "distances", "labels", "seats", "weights")
@@ -121,10 +122,3 @@ class Poll:
 
     def _pick(self, starts: np.ndarray, entries: np.ndarray | slice) -> "Poll":
         return replace(self, starts=starts, **{f: getattr(self, f)[entries] for f in _ENTRY_FIELDS})
-
-
-def ranges(begins: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Ranges laid end to end: where each one starts, and all their members."""
-    starts = np.zeros(len(sizes) + 1, dtype=np.int64)
-    sizes.cumsum(out=starts[1:])
-    return starts, np.arange(starts[-1]) + (begins - starts[:-1]).repeat(sizes)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.features.inputs import encode_labels, grow_classes
+from nearbayes.features.labels import encode_labels, grow_classes
+from nearbayes.features.matrices import stack
 from nearbayes.files.stored import Stored, require
 
 
@@ -56,16 +57,12 @@ class TrainingRows(Stored):
         """All the rows, under the classes of the last part, which must hold every class."""
         classes = parts[-1].classes
         parts = [part.under(classes) for part in parts]
-        if any(sparse.issparse(part.rows) for part in parts):
-            rows = sparse.vstack([sparse.csr_array(part.rows) for part in parts], "csr")
-        else:
-            rows = np.concatenate([part.rows for part in parts])
         weights = None
         if any(part.weights is not None for part in parts):
             each = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
             weights = np.concatenate(each)
         labels = [np.concatenate(output) for output in zip(*(p.labels for p in parts), strict=True)]
-        return cls(rows, weights, classes, labels)
+        return cls(stack([part.rows for part in parts]), weights, classes, labels)
 
     def _loaded(self) -> None:
         require(self.rows.ndim == 2 and len(self.classes) == len(self.labels), "training rows")

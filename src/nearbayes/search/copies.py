@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.features.inputs import read_only
+from nearbayes.simd.arrays import read_only, sparse_parts
 from nearbayes.simd.compile import inline, kernel
 from nearbayes.simd.threads import map_blocks
 
@@ -35,7 +35,7 @@ def _hash_sparse(starts: Any, columns: Any, values: Any, hashes: Any) -> None:
     for i in range(len(hashes)):
         total = np.uint64(0)
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            total += _hash_cell(values[at], columns[at])
+            total += _hash_cell(values[at], np.int64(columns[at]))
         hashes[i] = total
 
 
@@ -45,7 +45,7 @@ def _hashes(rows: Any) -> np.ndarray:
         rows = read_only(rows)
         map_blocks(lambda a, b: _hash_dense(rows[a:b], hashes[a:b]), len(rows), 2 + rows.shape[1])
     else:
-        _hash_sparse(read_only(rows.indptr), read_only(rows.indices), read_only(rows.data), hashes)
+        _hash_sparse(*sparse_parts(rows), hashes)
     return hashes
 
 

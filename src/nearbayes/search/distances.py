@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.features.inputs import read_only
 from nearbayes.search.shortlist import Shortlist
+from nearbayes.simd.arrays import read_only
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import prefetch
 from nearbayes.simd.threads import map_blocks
 
-METRICS = "euclidean", "manhattan", "cosine"
+METRICS = "euclidean", "manhattan", "cosine"  # those with kernels; they allow missing values
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 SMALLEST, LARGEST = 1e-140, 1e140  # sizes whose squares add up without leaving float64
 NO_LENGTHS = np.empty(0)

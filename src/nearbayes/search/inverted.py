@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.features.inputs import read_only
+from nearbayes.features.matrices import frequencies
 from nearbayes.search.distances import COSINE, MANHATTAN, length_of
 from nearbayes.search.index import Index
 from nearbayes.search.shortlist import Shortlist, limit_of, offer, prune, upper_bounds
+from nearbayes.simd.arrays import sparse_parts
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import LANES, at_most, lane, load, lowest_bit, splat, store
 
@@ -26,15 +27,6 @@ FAINTEST = 1e-18  # weights are no smaller, so that no product of two is lost in
 LONGEST = 1e15  # rows are within this factor of the usual length, so that no sum overflows
 
 
-def parts_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A CSR matrix in the one set of types that the kernels are compiled for."""
-    return (
-        read_only(matrix.indptr, np.int64),
-        read_only(matrix.indices, np.int32),
-        read_only(matrix.data, np.float64),
-    )
-
-
 @vector_kernel
 def _lengths(starts: Any, values: Any, lengths: Any) -> None:
     for i in range(len(lengths)):
@@ -42,7 +34,7 @@ def _lengths(starts: Any, values: Any, lengths: Any) -> None:
 
 
 def sparse_lengths(matrix: Any) -> np.ndarray:
-    starts, _, values = parts_of(matrix)
+    starts, _, values = sparse_parts(matrix)
     lengths = np.empty(matrix.shape[0])
     _lengths(starts, values, lengths)
     return lengths
@@ -174,10 +166,10 @@ def _measure(
                 shared += _power(value, metric)
             others = total - shared
             if apart + others < total / 64:  # the subtraction lost digits, so walk both rows
-                others, cursor = 0.0, starts[row]
+                others, cursor = 0.0, np.uint64(starts[row])
                 for at in own:
                     while cursor < starts[row + 1] and terms[cursor] < own_terms[at]:
-                        cursor += 1
+                        cursor += np.uint64(1)
                     if cursor == starts[row + 1] or terms[cursor] != own_terms[at]:
                         others += _power(spread[own_terms[at]], metric)
             apart += others
@@ -209,13 +201,13 @@ class InvertedLists(Index):
         """
         self.members, self.size, self.metric = members, len(members), metric
         self.renumbered = self.size < rows.shape[0]
-        self.stored = parts_of(rows[members] if self.renumbered else rows)
+        held = rows[members] if self.renumbered else rows
+        self.stored = sparse_parts(held)
         self.unit = 2.0 ** -np.round(np.log2(usual))  # a power of two changes no digit
         self.factors = self._factors(lengths[members])
-        _, terms, values = self.stored
         # Under cosine with no negative values, rows that share no term all lie at distance 1.
-        self.shared_only = bool(alone and metric == COSINE and values.min(initial=0) >= 0)
-        counts = np.bincount(terms, minlength=rows.shape[1])
+        self.shared_only = bool(alone and metric == COSINE and held.data.min(initial=0) >= 0)
+        counts = frequencies(held)
         common, padded = counts * COMMON > self.size + LANES, -(-self.size // LANES) * LANES
         self.homes = np.where(common, np.cumsum(common) - 1, -1).astype(np.int32)
         self.dense = np.zeros((common.sum(), padded), np.float32)
@@ -238,7 +230,7 @@ class InvertedLists(Index):
         return self.size / 20 + self.postings + 200 * k
 
     def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
-        asked, count = parts_of(queries), queries.shape[0]
+        asked, count = sparse_parts(queries), queries.shape[0]
         factors, found = self._factors(sparse_lengths(queries)), Shortlist.empty(count, room)
         _scan(
             *(self.homes, self.begins, self.lists, self.dense, self.sizes, asked, factors),

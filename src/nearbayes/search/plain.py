@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.features.inputs import read_only
 from nearbayes.search.distances import COSINE, LARGEST, MANHATTAN, SMALLEST
 from nearbayes.search.index import Index
 from nearbayes.search.ranking import COSINE_NOISE, TIE
 from nearbayes.search.shortlist import Shortlist
+from nearbayes.simd.arrays import read_only
 from nearbayes.simd.compile import inline, vector_kernel
 
 CELLS = 1 << 20  # in any one table that a block of queries builds

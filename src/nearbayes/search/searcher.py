@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import read_only
+from nearbayes.features.matrices import canonical, values_of
 from nearbayes.files.stored import Stored, require
 from nearbayes.search.cells import InvertedFile
 from nearbayes.search.choice import flat_or_cells, tree_is_faster
@@ -21,6 +21,7 @@ from nearbayes.search.library import BallTree, LibraryIndex
 from nearbayes.search.plain import PlainScan, Precomputed
 from nearbayes.search.ranking import COSINE_NOISE, Neighbours, Ranking
 from nearbayes.search.recall import DEFAULT_RECALL
+from nearbayes.simd.arrays import read_only
 
 APPROXIMATE = "ivf", "hnsw", "lsh"
 ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE
@@ -225,10 +226,7 @@ def _floats(matrix: Any) -> Any:
                 f"Search needs rows and columns, not an array of shape {matrix.shape}."
             )
         return np.ascontiguousarray(matrix, np.float32 if matrix.dtype == np.float32 else float)
-    matrix = matrix.tocsr()
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
+    matrix = canonical(matrix.tocsr())
     return matrix if matrix.dtype.kind == "f" else matrix.astype(float)
 
 
@@ -237,7 +235,7 @@ def _survey(matrix: Any, name: str) -> np.ndarray:
     dense = isinstance(matrix, np.ndarray)
     lengths = lengths_of(matrix) if dense else sparse_lengths(matrix)
     if np.isnan(lengths).any():
-        values = matrix.ravel() if dense else matrix.data
+        values = values_of(matrix).ravel()
         if np.isinf(np.fmax.reduce(values)) or np.isinf(np.fmin.reduce(values)):
             row = (abs(matrix) == np.inf).nonzero()[0][0]
             raise InputError(

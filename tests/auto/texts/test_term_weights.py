@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from nearbayes.auto.task import make_task
+from nearbayes.auto.term_weights import emphasised
 from nearbayes.auto.texts.bags import KINDS, WORDS, count_terms, fill
 from nearbayes.auto.texts.columns import TextColumn
-from nearbayes.auto.texts.weights import emphasised
 from nearbayes.auto.view import Reading, Settings
 from nearbayes.features.columns import Schema
 

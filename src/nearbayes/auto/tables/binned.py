@@ -9,6 +9,7 @@ import numpy as np
 from nearbayes.auto.tables.joints import MOST_QUESTIONS, Joint, answers, joint_cells, shares
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.view import Clue, Family, Lesson, Reading, View
+from nearbayes.bayes.likelihood import spread
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import Stored, require
 from nearbayes.simd.compile import vector_kernel
@@ -146,7 +147,7 @@ class BinnedBayes(View):
             counts = counts.reshape(lesson.classes, size)
             counts[lesson.class_places, : likelihood.counts.shape[1]] += likelihood.counts
             likelihood.counts = counts
-        self.bias = np.bincount(lesson.class_places, self.bias, lesson.classes)
+        self.bias = spread(self.bias, lesson.class_places, lesson.classes)
         for derived in ("_tables", "_layout"):
             vars(self).pop(derived, None)
 

@@ -5,13 +5,14 @@ class it is quadratic, and has the heavy tails of Student's t, so that outliers 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
 from nearbayes.auto.tables.spaces import Space
 from nearbayes.auto.view import Clue, Family, Lesson, Reading, View
+from nearbayes.bayes.likelihood import spread
 from nearbayes.features.columns import Schema
 from nearbayes.features.projection import class_sums
 from nearbayes.files.stored import Stored, require
@@ -56,12 +57,7 @@ class ClassMoments(Stored):
 
     def placed(self, places: np.ndarray, classes: int) -> "ClassMoments":
         """The same sums, with each class at its new place among more classes."""
-
-        def moved(values: np.ndarray) -> np.ndarray:
-            grown = np.zeros((classes, *values.shape[1:]))
-            grown[places] = values
-            return grown
-
+        moved = partial(spread, places=places, size=classes)
         products = moved(self.products) if len(self.products) > 1 else self.products
         return ClassMoments(moved(self.mass), moved(self.sums), products)
 

@@ -8,8 +8,8 @@ import numpy as np
 from nearbayes.auto.view import Clue, Lesson, Reading, Task
 from nearbayes.bayes import bin_edges
 from nearbayes.features.columns import Batch, Schema
-from nearbayes.features.inputs import read_only
 from nearbayes.files.stored import Stored, require
+from nearbayes.simd.arrays import read_only
 from nearbayes.simd.compile import kernel
 from nearbayes.simd.threads import map_blocks
 

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.folds import Folds
+from nearbayes.auto.judging import TUNING_ROWS, centred, tempered_loss
 from nearbayes.auto.tables.plain import VARIANCE_SMOOTHING, VARIANTS, term_parts
-from nearbayes.auto.tables.shrinking import tempered_loss
-from nearbayes.auto.texts.judging import TUNING_ROWS, centred
-from nearbayes.auto.texts.weights import TermWeights, frequencies
+from nearbayes.auto.term_weights import TermWeights
 from nearbayes.auto.view import VETO, Candidate, Clue, Family, Lesson, Reading, Task, View
 from nearbayes.bayes import Absence
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
+from nearbayes.features.matrices import frequencies
 from nearbayes.files.stored import Stored, require
 
 _ALPHAS = (0.1, 0.3, 1.0, 0.03, 0.01, 0.003)  # with nothing to judge by, the first is taken

@@ -11,11 +11,11 @@ from nearbayes.auto.folds import LARGE
 from nearbayes.auto.tables.matrices import Matrix
 from nearbayes.auto.tables.spaces import Points, Space
 from nearbayes.auto.tables.stretches import Stretch, Stretches
-from nearbayes.auto.view import Candidate, Family, Reading, Task, View, Voters
+from nearbayes.auto.view import Candidate, Family, Reading, Task, View
 from nearbayes.auto.voting import depth, evidence_of, voters_of, voting_candidate
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import require
-from nearbayes.neighbors import Electorate, Poll, Voting
+from nearbayes.neighbors import Electorate, Poll, Voters, Voting
 
 _NEAR = 0.05
 _FEWEST_DIMENSIONS = 4  # in fewer, many rows lie that near by chance

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.judging import centred
 from nearbayes.auto.tables.levels import Levels
-from nearbayes.auto.texts.judging import centred
 from nearbayes.auto.view import VETO, Candidate, Clue, Family, Lesson, Reading, Task, View
 from nearbayes.bayes import Absence, Bernoulli, Categorical, Complement, Gaussian, Multinomial
 from nearbayes.errors import InputError

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.folds import LARGE, Folds
+from nearbayes.auto.judging import tempered_loss
 from nearbayes.auto.tables import stretches
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.tables.matrices import Matrix, matrix_candidates
 from nearbayes.auto.tables.nearest import plain_candidate, stretched_candidate
 from nearbayes.auto.tables.plain import plain_candidates
-from nearbayes.auto.tables.shrinking import gaussian_candidates, tempered_loss
+from nearbayes.auto.tables.shrinking import gaussian_candidates
 from nearbayes.auto.tables.spaces import TableSpace, VectorSpace
 from nearbayes.auto.tables.weighing import binned_candidates
 from nearbayes.auto.view import Candidate, Reading, Task

@@ -6,16 +6,15 @@ from functools import reduce
 import numpy as np
 
 from nearbayes.auto.folds import LARGE, Folds
+from nearbayes.auto.judging import centred, tempered_loss
 from nearbayes.auto.tables.gaussians import ClassMoments, GaussianBayes, Shrinkage
 from nearbayes.auto.tables.spaces import Points, Space, VectorSpace
-from nearbayes.auto.texts.judging import centred, error_and_loss, fit_scale
 from nearbayes.auto.view import Candidate, Task
 from nearbayes.features.projection import principal_axes
 
 # With nothing to judge by, the first setting of a list is taken.
 _SHARED = [(ridge, 0.0) for ridge in (0.4, 0.8, 0.15, 0.03, 0.001)]
 _OWN = [(ridge, own) for own in (0.5, 0.9) for ridge in (0.4, 0.1, 0.003)]
-_FEWEST_JUDGES = 20
 _WIDEST = 1024
 _MOST_COVARIANCES = 150_000  # classes x width^2
 _TUNING_CELLS = 30_000  # rows x classes
@@ -90,11 +89,3 @@ def _candidate(
         tuned=2,
         trust=0.5,
     )
-
-
-def tempered_loss(task: Task, places: np.ndarray, evidence: np.ndarray) -> float:
-    """The log loss of some of the sample at its best temperature, since the pool will find that."""
-    rows = task.sample[places]
-    if len(rows) < _FEWEST_JUDGES:
-        return 0.0
-    return error_and_loss(task, rows, fit_scale(task, rows, evidence, 1.0) * evidence)[1]

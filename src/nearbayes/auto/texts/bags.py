@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearbayes.auto.term_weights import TermWeights
 from nearbayes.auto.texts.columns import TextColumn, Words
-from nearbayes.auto.texts.weights import TermWeights, frequencies, with_values
 from nearbayes.auto.view import Lesson, Reading, Task
+from nearbayes.features.matrices import canonical_matrix, frequencies, with_values
 from nearbayes.features.text import Counts, Terms, Vocabulary
 from nearbayes.features.text.strings import Strings
-from nearbayes.features.text.tally import canonical_matrix
 from nearbayes.files.stored import Stored, require
 
 WORDS, PAIRS, LETTERS = "words", "word pairs", "letter groups"

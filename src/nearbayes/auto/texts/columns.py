@@ -8,9 +8,9 @@ from unicodedata import category
 
 import numpy as np
 
-from nearbayes.auto.texts.weights import presence
 from nearbayes.auto.view import Lesson, Reading, Settings
 from nearbayes.bayes import Multinomial
+from nearbayes.features.matrices import presence
 from nearbayes.features.text import Counts, Terms, Tokens, Vocabulary, stem, tokenise, words_of
 from nearbayes.features.text.analysis import stop_list
 from nearbayes.features.text.characters import Split

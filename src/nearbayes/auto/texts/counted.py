@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.folds import Folds
+from nearbayes.auto.judging import TUNING_ROWS, centred, error_and_loss, fit_scale
 from nearbayes.auto.texts.bags import Filled
-from nearbayes.auto.texts.judging import TUNING_ROWS, centred, error_and_loss, fit_scale
 from nearbayes.auto.texts.terms import LinearTermView, usual_known
 from nearbayes.auto.view import Candidate, Curve, Lesson, Task
 from nearbayes.bayes import Absence, Bernoulli, Complement, Multinomial

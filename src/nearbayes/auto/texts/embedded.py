@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearbayes.auto.view import Candidate, Reading, Task, View, Voters
+from nearbayes.auto.view import Candidate, Reading, Task, View
 from nearbayes.auto.voting import depth, evidence_of, voters_of, voting_candidate
 from nearbayes.features.columns import Schema
 from nearbayes.features.encoder import SentenceEncoder
 from nearbayes.files.stored import require
-from nearbayes.neighbors import Electorate, Poll, Voting
+from nearbayes.neighbors import Electorate, Poll, Voters, Voting
 
 # An encoder is far slower than any other view. The user asked for it, so the pool is not told.
 _COST = 1.0

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.texts.weights import parts_of
-from nearbayes.features.inputs import read_only
+from nearbayes.simd.arrays import read_only, sparse_parts
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import LANES, load, prefetch, splat, store
 
@@ -36,7 +35,7 @@ def fit_margins(
     rivals = np.full((len(labels), _RIVALS), -1, np.int32)
     against = np.zeros(rivals.shape, np.float32)
     scores, changes = np.zeros(classes + LANES, np.float32), np.zeros(classes, np.float32)
-    data = *parts_of(matrix), read_only(labels, np.int64), read_only(weights, np.float64)
+    data = *sparse_parts(matrix), read_only(labels, np.int64), read_only(weights, np.float64)
     scratch = scores, changes, np.empty(2 * _RIVALS + 1, np.int32)
     random = np.random.default_rng(0)
     for _ in range(PASSES):

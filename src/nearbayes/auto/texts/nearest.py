@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.folds import Folds, Round
+from nearbayes.auto.judging import rounds
+from nearbayes.auto.term_weights import emphasised
 from nearbayes.auto.texts.bags import WORDS, Filled
-from nearbayes.auto.texts.judging import rounds
 from nearbayes.auto.texts.terms import TermView, usual_known
-from nearbayes.auto.texts.weights import emphasised, presence, with_values
-from nearbayes.auto.view import Candidate, Reading, Task, Voters
+from nearbayes.auto.view import Candidate, Reading, Task
 from nearbayes.auto.voting import depth, evidence_of, voters_of, voting_candidate
 from nearbayes.bayes import Multinomial
 from nearbayes.features.columns import Schema
+from nearbayes.features.matrices import presence, with_values
 from nearbayes.files.stored import require
-from nearbayes.neighbors import Electorate, Poll, Voting
+from nearbayes.neighbors import Electorate, Poll, Voters, Voting
 from nearbayes.simd.threads import map_threads
 
 _DEEPEST = 30

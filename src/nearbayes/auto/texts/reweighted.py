@@ -10,15 +10,15 @@ from scipy import sparse
 
 from nearbayes.auto.fingerprints import mixed
 from nearbayes.auto.folds import Folds, Round
+from nearbayes.auto.judging import TUNING_ROWS, fit_scale, rounds
 from nearbayes.auto.texts.bags import PAIRS, Filled, least_frequency
-from nearbayes.auto.texts.judging import TUNING_ROWS, fit_scale, rounds
 from nearbayes.auto.texts.margins import ALPHA, fit_margins
 from nearbayes.auto.texts.terms import LinearTermView, usual_known
-from nearbayes.auto.texts.weights import with_values
 from nearbayes.auto.view import Candidate, Task
 from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.linear import LinearScorer
 from nearbayes.features.columns import Schema
+from nearbayes.features.matrices import with_values
 from nearbayes.files.stored import require
 from nearbayes.simd.threads import map_threads
 

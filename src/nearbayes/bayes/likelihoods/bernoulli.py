@@ -16,9 +16,10 @@ from nearbayes.bayes.terms.counting import count_terms, full_table
 from nearbayes.bayes.terms.counts import TermCounts
 from nearbayes.bayes.terms.linear import LinearScorer
 from nearbayes.bayes.terms.remainder import Remainder
-from nearbayes.bayes.terms.values import AS_IS, presence, split_missing, values_of
+from nearbayes.bayes.terms.values import AS_IS, as_read, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, first_place
+from nearbayes.features.matrices import values_of
 from nearbayes.files.stored import require
 
 
@@ -89,7 +90,7 @@ class Bernoulli(TermCounts):
     ) -> np.ndarray:
         if self.missing.nnz or np.isnan(values_of(X).sum()):
             return self._left_out_with_gaps(X, absence, alphas)
-        leavers, queries = (presence(X[r], self.threshold) for r in (absence.members, absence.rows))
+        leavers, queries = (as_read(X[r], self.threshold) for r in (absence.members, absence.rows))
         rest = Remainder.of(self, absence, leavers, queries, term_weights)
         rows, terms = absence.remaining(self.class_count), rest.vocabulary()
         link_rows = np.repeat(rows[absence.pairs], np.diff(rest.links.indptr))
@@ -139,7 +140,7 @@ class Bernoulli(TermCounts):
     def _left_out_with_gaps(self, X: Any, absence: Absence, alphas: Sequence) -> np.ndarray:
         """A term with missing values has its own number of rows, as a column of two values has."""
         gappy = np.diff(self.missing.indptr) > 0
-        gappy |= split_missing(X)[1].sum(axis=0) > 0
+        gappy |= np.ravel(split_missing(X)[1].sum(axis=0)) > 0
         some, others = np.flatnonzero(gappy), np.flatnonzero(~gappy)
         present = self.counts[some].toarray()
         absent = left(left(self.class_count, self.missing[some].toarray()), present)

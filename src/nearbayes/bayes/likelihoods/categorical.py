@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence, starts_of
-from nearbayes.bayes.arrays import dense_block, row_weights
+from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.categories import Categories, find_values, union
 from nearbayes.bayes.columns import Columns
 from nearbayes.bayes.likelihood import (
@@ -21,8 +20,9 @@ from nearbayes.bayes.likelihood import (
 from nearbayes.bayes.likelihoods.categorical_sums import add_codes, leave_codes_out, sum_codes
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, floored_log
-from nearbayes.features.inputs import read_only
+from nearbayes.features.runs import starts_of
 from nearbayes.files.stored import require
+from nearbayes.simd.arrays import dense_block, read_only, row_weights
 
 
 @dataclass(frozen=True, eq=False)

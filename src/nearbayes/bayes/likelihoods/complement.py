@@ -7,13 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.bayes.absence import Absence
-from nearbayes.bayes.arrays import sparse_block
 from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, count_left, floored_log, left
 from nearbayes.bayes.terms.counts import TermCounts
 from nearbayes.bayes.terms.linear import LinearScorer
 from nearbayes.bayes.terms.remainder import Remainder
-from nearbayes.bayes.terms.values import AS_IS, presence
-from nearbayes.features.inputs import read_only
+from nearbayes.bayes.terms.values import AS_IS, as_read
+from nearbayes.simd.arrays import read_only, sparse_block
 from nearbayes.simd.compile import kernel
 from nearbayes.simd.threads import map_blocks
 
@@ -55,7 +54,7 @@ class Complement(TermCounts):
         *,
         norm: bool = False,
     ) -> np.ndarray:
-        leavers, queries = (presence(X[rows], AS_IS) for rows in (absence.members, absence.rows))
+        leavers, queries = (as_read(X[rows], AS_IS) for rows in (absence.members, absence.rows))
         rest = Remainder.of(self, absence, leavers, queries, term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         others = left(totals.sum(axis=1, keepdims=True), totals)

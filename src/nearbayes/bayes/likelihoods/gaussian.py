@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.bayes.absence import Absence
-from nearbayes.bayes.arrays import dense_block, dense_rows, row_weights
 from nearbayes.bayes.likelihood import (
     Likelihood,
     class_counts,
@@ -20,8 +19,9 @@ from nearbayes.bayes.likelihood import (
 from nearbayes.bayes.likelihoods.gaussian_sums import FAR, add_moments, find_peaks, sum_normals
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.bayes.smoothing import left
-from nearbayes.features.inputs import check_finite, read_only
+from nearbayes.features.inputs import check_finite
 from nearbayes.files.stored import require
+from nearbayes.simd.arrays import dense_block, dense_rows, read_only, row_weights
 
 _NOISE = 2e-15  # a column whose deviation is this small beside its mean is constant
 _TILE_ROWS = 96  # whole vectors, yet no power of two, whose rows would collide in the cache

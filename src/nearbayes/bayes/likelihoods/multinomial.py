@@ -10,7 +10,7 @@ from nearbayes.bayes.smoothing import Log, floored_log
 from nearbayes.bayes.terms.counts import TermCounts
 from nearbayes.bayes.terms.linear import LinearScorer
 from nearbayes.bayes.terms.remainder import Remainder
-from nearbayes.bayes.terms.values import AS_IS, presence
+from nearbayes.bayes.terms.values import AS_IS, as_read
 
 
 class Multinomial(TermCounts):
@@ -35,7 +35,7 @@ class Multinomial(TermCounts):
     def left_out(
         self, X: Any, absence: Absence, alphas: Sequence, term_weights: np.ndarray | None = None
     ) -> np.ndarray:
-        leavers, queries = (presence(X[rows], AS_IS) for rows in (absence.members, absence.rows))
+        leavers, queries = (as_read(X[rows], AS_IS) for rows in (absence.members, absence.rows))
         rest = Remainder.of(self, absence, leavers, queries, term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         nothing = np.zeros(len(self.class_count))

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.columns import is_missing
 from nearbayes.bayes.likelihoods.multinomial import Multinomial
 from nearbayes.features.text import Terms, Tokens, Vocabulary, tokenise
+from nearbayes.files.spelling import is_missing
 from nearbayes.files.stored import require
 
 _WORDS = Terms()

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.absence import starts_of
-from nearbayes.features.inputs import read_only
+from nearbayes.features.runs import starts_of
+from nearbayes.simd.arrays import read_only
 from nearbayes.simd.compile import kernel
 
 

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.absence import starts_of
-from nearbayes.bayes.arrays import dense_block, row_weights, sparse_block, sparse_parts
 from nearbayes.bayes.likelihood import tally_blocks
 from nearbayes.bayes.terms.values import AS_IS, read
-from nearbayes.features.inputs import read_only
+from nearbayes.features.runs import starts_of
+from nearbayes.simd.arrays import dense_block, read_only, row_weights, sparse_block, sparse_parts
 from nearbayes.simd.compile import inline, kernel
 from nearbayes.simd.threads import map_blocks
 

@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 from nearbayes.bayes.likelihood import Likelihood, class_counts, require_counts, spread
 from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.counting import count_terms
-from nearbayes.bayes.terms.values import AS_IS, split_missing, values_of
+from nearbayes.bayes.terms.values import AS_IS, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, first_place
+from nearbayes.features.matrices import values_of
 from nearbayes.files.stored import require
 
 

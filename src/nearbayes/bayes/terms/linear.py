@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.arrays import dense_block, row_weights, sparse_block
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.dense_sums import MANY_CLASSES, load_rows, settle_best, sum_rows
 from nearbayes.bayes.terms.sparse_sums import FEW_CLASSES, sum_cells, sum_few_classes
 from nearbayes.bayes.terms.values import AS_IS, split_missing
-from nearbayes.features.inputs import check_finite, read_only
+from nearbayes.features.inputs import check_finite
+from nearbayes.simd.arrays import dense_block, read_only, row_weights, sparse_block
 from nearbayes.simd.compile import kernel
 
 _LARGEST_TABLE = 2**25  # dense rows for a larger and sparse model are made sparse instead

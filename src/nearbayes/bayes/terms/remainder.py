@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.absence import Absence, starts_of
-from nearbayes.bayes.arrays import sparse_parts
+from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.smoothing import count_left
 from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.features.runs import starts_of
+from nearbayes.simd.arrays import sparse_parts
 from nearbayes.simd.compile import inline, kernel
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.features.matrices import stack
 from nearbayes.files.stored import Stored, require
 
 
@@ -67,7 +68,7 @@ class Batch(Stored):
             {name: list(chain(*(b.texts[name] for b in batches))) for name in batches[0].texts},
             np.concatenate([batch.numbers for batch in batches]),
             np.concatenate([batch.categories for batch in batches]),
-            {name: _stack([b.vectors[name] for b in batches]) for name in batches[0].vectors},
+            {name: stack([b.vectors[name] for b in batches]) for name in batches[0].vectors},
             np.concatenate(origins) if origins else None,
         )
 
@@ -87,11 +88,3 @@ class Batch(Stored):
             floats = matrix.dtype in (np.float32, np.float64)
             require(floats and matrix.ndim == 2 and matrix.shape[0] == rows, "stored vectors")
         require(self.row_numbers.shape == (rows,), "row numbers")
-
-
-def _stack(matrices: list[Any]) -> Any:
-    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
-        return np.concatenate(matrices)
-    from scipy import sparse
-
-    return sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")

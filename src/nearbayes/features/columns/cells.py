@@ -9,9 +9,11 @@ from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nearbayes.features.columns.column import SECONDS_A_DAY, Column
 from nearbayes.features.columns.source import Cells, Source
+from nearbayes.features.matrices import canonical, values_of
 from nearbayes.files.spelling import as_written
 
 if TYPE_CHECKING:
@@ -154,20 +156,15 @@ def read_vectors(cells: Cells, column: Column, source: Source) -> Any:
         raise source.error(0, column.name, f"X has {problem} Embed it as the training rows were.")
     dtype = np.float32 if matrix.dtype.itemsize <= 2 or matrix.dtype == np.float32 else np.float64
     dense = isinstance(matrix, np.ndarray)
-    if dense:
-        matrix = np.ascontiguousarray(matrix, dtype)
-    elif matrix.dtype != dtype or not matrix.has_canonical_format:
-        matrix = matrix.astype(dtype, copy=True)
-        matrix.sum_duplicates()
-    values = matrix if dense else matrix.data
+    matrix = np.ascontiguousarray(matrix, dtype) if dense else matrix.astype(dtype, copy=False)
+    matrix = canonical(matrix)
+    values = values_of(matrix)
     if values.size and not np.isfinite([values.min(), values.max()]).all():
         place = int(np.isfinite(values).argmin())
         row = place // matrix.shape[1] if dense else matrix.indptr.searchsorted(place, "right") - 1
         raise source.error(row, column.name, "a vector holds NaN or infinity. Remove the row.")
     if column.width and dense == column.sparse:
-        from scipy import sparse
-
-        return sparse.csr_array(matrix) if dense else matrix.toarray()
+        return csr_array(matrix) if dense else matrix.toarray()
     return matrix
 
 

@@ -42,6 +42,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 
 EMPTY = "empty"
 IDENTIFIER = "an identifier, which says nothing of new rows"
+ROW_NUMBER = "a row number"
 TIMESTAMP = "a date or time, and new rows will lie beyond it"
 
 
@@ -214,7 +215,7 @@ def _number_kind(name: str, numbers: np.ndarray) -> tuple[str, str]:
         return (
             ("number", IDENTIFIER) if len(np.unique(known)) > 0.3 * len(known) else ("category", "")
         )
-    return "number", "a row number" if _counts_rows(known, high - low) else ""
+    return "number", ROW_NUMBER if _counts_rows(known, high - low) else ""
 
 
 def _counts_rows(whole: np.ndarray, span: float) -> bool:

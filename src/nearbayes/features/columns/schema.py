@@ -12,9 +12,7 @@ import numpy as np
 from nearbayes.features.columns import cells
 from nearbayes.features.columns.batch import Batch
 from nearbayes.features.columns.column import UNUSED, Column
-from nearbayes.features.columns.guess import (
-    with_values,
-)
+from nearbayes.features.columns.guess import with_values
 from nearbayes.features.columns.inference import infer_columns
 from nearbayes.features.columns.matching import by_name, by_position
 from nearbayes.features.columns.source import Cells, Source, as_source

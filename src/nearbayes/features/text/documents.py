@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError
+from nearbayes.files.spelling import is_missing
 
 
 def as_texts(documents: Any, decode: Callable[[Any], str] | None = None) -> list[str]:
@@ -40,11 +41,7 @@ def as_items(documents: Any) -> list[Any]:
 def _as_text(item: Any, place: int, decode: Callable[[Any], str] | None) -> str:
     if isinstance(item, str):
         return item
-    if (
-        item is None
-        or type(item).__name__ == "NAType"
-        or (isinstance(item, float) and item != item)
-    ):
+    if is_missing(item):
         return ""
     if decode and isinstance(item, bytes):
         try:

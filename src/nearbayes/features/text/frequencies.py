@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.errors import InputError
+from nearbayes.features.matrices import frequencies
 from nearbayes.features.text.terms import Counts
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.files.stored import Stored, require
@@ -22,7 +23,7 @@ class TermFrequencies(Stored):
     @classmethod
     def of(cls, counts: Counts, *, occurrences: bool) -> Self:
         matrix, width = counts.matrix, len(counts.vocabulary)
-        holders = np.bincount(matrix.indices, minlength=width)
+        holders = frequencies(matrix)
         totals = np.bincount(matrix.indices, matrix.data, width) if occurrences else holders
         return cls(counts.vocabulary, matrix.shape[0], holders, totals)
 

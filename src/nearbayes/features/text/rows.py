@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearbayes.features.runs import starts_of
 from nearbayes.simd.compile import kernel
 
 
@@ -19,7 +20,7 @@ class Rows(NamedTuple):
     def join(cls, blocks: Sequence["Rows"]) -> "Rows":
         if len(blocks) == 1:
             return blocks[0]
-        starts = running_total(np.concatenate([np.diff(block.starts) for block in blocks]))
+        starts = starts_of(np.concatenate([np.diff(block.starts) for block in blocks]))
         return cls(starts, np.concatenate([block.items for block in blocks]))
 
     def between(self, first: int, last: int) -> "Rows":
@@ -28,7 +29,7 @@ class Rows(NamedTuple):
 
     def take(self, places: np.ndarray) -> "Rows":
         begins, ends = self.starts[:-1][places], self.starts[1:][places]
-        starts = running_total(ends - begins)
+        starts = starts_of(ends - begins)
         items = np.empty(starts[-1], np.int32)
         _gather(self.items, begins, ends, items)
         return Rows(starts, items)
@@ -39,20 +40,13 @@ class Rows(NamedTuple):
         kept = items >= 0
         if kept.all():
             return Rows(self.starts, items)
-        return Rows(running_total(kept)[self.starts], items[kept])
+        return Rows(starts_of(kept)[self.starts], items[kept])
 
     def blocks(self, size: int) -> list["Rows"]:
         """Consecutive rows in blocks of about `size` items."""
         if len(self.items) <= size:
             return [self]
         return [self.between(*bounds) for bounds in cut(self.starts, size)]
-
-
-def running_total(lengths: np.ndarray) -> np.ndarray:
-    """The starts of rows with these lengths."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    lengths.cumsum(out=starts[1:])
-    return starts
 
 
 def cut(starts: np.ndarray, size: int) -> list[tuple[int, int]]:

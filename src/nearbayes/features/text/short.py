@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.features.matrices import canonical_matrix
 from nearbayes.features.text.analysis import Analysis
 from nearbayes.features.text.characters import character_at, is_single_letter, learn, roles
 from nearbayes.features.text.folding import fold, fold_table
 from nearbayes.features.text.interning import intern
 from nearbayes.features.text.scanning import find_tokens
 from nearbayes.features.text.strings import pack
-from nearbayes.features.text.tally import canonical_matrix
 from nearbayes.features.text.terms import Terms
 from nearbayes.features.text.tokens import words_of
 from nearbayes.features.text.vocabulary import Vocabulary

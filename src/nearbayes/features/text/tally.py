@@ -4,12 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.sparse import csr_matrix
 
+from nearbayes.features.matrices import canonical_matrix
 from nearbayes.features.text.rows import Rows
 from nearbayes.simd.compile import kernel
-
-_BLANK = vars(csr_matrix((1, 1)))
 
 
 class Tally(NamedTuple):
@@ -60,20 +58,6 @@ class Stack:
         starts = np.concatenate(self._starts, dtype=index_type)
         columns = self._columns.astype(index_type, copy=False)
         return canonical_matrix(starts, columns, self._counts, width)
-
-
-def canonical_matrix(starts: np.ndarray, columns: np.ndarray, data: np.ndarray, width: int) -> Any:
-    """A CSR matrix of sorted, distinct columns. SciPy's checks cost more than counting a text."""
-    matrix = object.__new__(csr_matrix)
-    matrix.__dict__ = _BLANK | {
-        "_shape": (len(starts) - 1, width),
-        "indptr": starts,
-        "indices": columns,
-        "data": data,
-        "_has_canonical_format": True,
-        "_has_sorted_indices": True,
-    }
-    return matrix
 
 
 @kernel

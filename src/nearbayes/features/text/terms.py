@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nearbayes.features.matrices import canonical_matrix
 from nearbayes.features.text.grams import Unit, grams
 from nearbayes.features.text.rows import Rows
 from nearbayes.features.text.scanning import scan
 from nearbayes.features.text.strings import Spans
-from nearbayes.features.text.tally import Stack, Tally, canonical_matrix, tally
+from nearbayes.features.text.tally import Stack, Tally, tally
 from nearbayes.features.text.tokens import Tokens, follow, stem, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
 from nearbayes.files.stored import Stored, require

@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from nearbayes.errors import InputError
+from nearbayes.features.runs import starts_of
 from nearbayes.features.text.characters import Split
 from nearbayes.features.text.folding import Folding
-from nearbayes.features.text.rows import Rows, cut, running_total
+from nearbayes.features.text.rows import Rows, cut
 from nearbayes.features.text.scanning import scan
 from nearbayes.features.text.strings import Spans, Strings, pack_bytes
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
@@ -35,7 +36,7 @@ class Tokens:
     @classmethod
     def of_lists(cls, lists: Sequence[Sequence[str]]) -> Self:
         """Tokens that someone else has split and folded."""
-        starts = running_total(np.fromiter(map(len, lists), np.int64, len(lists)))
+        starts = starts_of(np.fromiter(map(len, lists), np.int64, len(lists)))
         words, (items,) = Vocabulary.distinct(Strings.of(chain.from_iterable(lists)))
         return cls(Rows(starts, items), words, np.arange(len(words), dtype=np.int32), words)
 
@@ -90,7 +91,7 @@ def tokenise(
     if len(texts) <= 1:
         bounds = [(0, len(texts))]
     else:
-        bounds = cut(running_total(np.fromiter(map(len, texts), np.int64, len(texts)) + 1), _BLOCK)
+        bounds = cut(starts_of(np.fromiter(map(len, texts), np.int64, len(texts)) + 1), _BLOCK)
 
     def spans_of(block: tuple[int, int]) -> tuple[np.ndarray, Spans]:
         return scan(texts[block[0] : block[1]], split)

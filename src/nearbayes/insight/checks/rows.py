@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nearbayes.features.columns.guess import IDENTIFIER
+from nearbayes.auto.notes import MANY_NEAR_COPIES
+from nearbayes.features.columns.guess import IDENTIFIER, ROW_NUMBER
 from nearbayes.files.spelling import listed
 from nearbayes.insight.findings import Finding, Passed, Verdicts, counted
 from nearbayes.insight.study import Study
 
-_MANY_NEAR_COPIES = 0.1
 _FEW_CONFLICTS = 0.001
 _EXAMPLES = 5
 
@@ -31,7 +31,7 @@ def give_aways(study: Study) -> Verdicts:
 
 def identifiers(study: Study) -> Verdicts:
     schema = study.model.schema_
-    names = [c.name for c in schema.columns if c.detail in (IDENTIFIER, "a row number")]
+    names = [c.name for c in schema.columns if c.detail in (IDENTIFIER, ROW_NUMBER)]
     if names:
         yield Finding(
             "identifiers",
@@ -108,7 +108,7 @@ def near_copies(study: Study) -> Verdicts:
         return
     share = summary.near_copies
     figure = f"{share:.1%} of the rows have a near-copy."
-    if share < _MANY_NEAR_COPIES:
+    if share < MANY_NEAR_COPIES:
         yield Passed("near_copies", figure, {"share": share})
         return
     yield Finding(

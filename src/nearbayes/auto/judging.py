@@ -4,10 +4,11 @@ import numpy as np
 
 from nearbayes.auto.folds import Folds, Round
 from nearbayes.auto.pool import fit_weights
-from nearbayes.auto.pooled import log_softmax
 from nearbayes.auto.view import Task
+from nearbayes.calibration.scores import log_softmax
 
 TUNING_ROWS = 1500  # plenty for one temperature and one alpha
+_FEWEST_JUDGES = 20
 _FAINTEST = 0.02  # a view with nothing to say still explains itself
 
 
@@ -37,3 +38,11 @@ def error_and_loss(task: Task, rows: np.ndarray, evidence: np.ndarray) -> tuple[
     labels, weights = task.labels[rows], task.weights[rows] / task.weights[rows].sum()
     wrong, own = scores.argmax(axis=1) != labels, scores[np.arange(len(rows)), labels]
     return float(weights @ wrong), float(-weights @ own)
+
+
+def tempered_loss(task: Task, places: np.ndarray, evidence: np.ndarray) -> float:
+    """The log loss of some of the sample at its best temperature, since the pool will find that."""
+    rows = task.sample[places]
+    if len(rows) < _FEWEST_JUDGES:
+        return 0.0
+    return error_and_loss(task, rows, fit_scale(task, rows, evidence, 1.0) * evidence)[1]

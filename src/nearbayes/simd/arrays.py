@@ -4,10 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.features.inputs import read_only
-
 _UNSIGNED = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 _COMPILED = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "u1")))
+
+
+def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """A C-ordered view that cannot be written, so that a kernel compiles once for any source."""
+    array = np.ascontiguousarray(array, dtype).view()
+    array.setflags(write=False)
+    return array
 
 
 def dense_rows(X: Any) -> int:

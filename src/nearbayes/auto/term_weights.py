@@ -7,33 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.features.inputs import read_only
-from nearbayes.features.text.tally import canonical_matrix
+from nearbayes.features.matrices import canonical_matrix
 from nearbayes.files.stored import Stored, require
+from nearbayes.simd.arrays import read_only, sparse_parts
 from nearbayes.simd.compile import inline, vector_kernel
 
 SCHEMES = "tfidf", "counts", "presence", "bm25"
 _SATURATION, _LENGTH_SHARE = 1.2, 0.75  # BM25's customary k1 and b
 _FAINTEST = 0.1  # of a text's heaviest word: lighter ones slow a search and barely move it
-
-
-def parts_of(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A CSR matrix of float32 in the one set of types that the kernels are compiled for."""
-    starts, terms = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return starts, terms.view(np.uint32), matrix.data
-
-
-def with_values(matrix: Any, values: np.ndarray) -> Any:
-    return canonical_matrix(matrix.indptr, matrix.indices, values, matrix.shape[1])
-
-
-def presence(matrix: Any) -> Any:
-    return with_values(matrix, np.ones_like(matrix.data))
-
-
-def frequencies(matrix: Any) -> np.ndarray:
-    """In how many rows each term occurs."""
-    return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
 def inverse_frequency(frequency: Any, rows: int) -> np.ndarray:
@@ -74,8 +55,8 @@ class TermWeights(Stored):
 
     def apply(self, counts: Any, unknown: Any = None) -> np.ndarray:
         """Weigh `counts` in place. Returns the share of each squared length that is known."""
-        starts, terms, values = parts_of(counts)
-        others = (starts[:0], values[:0]) if unknown is None else parts_of(unknown)[::2]
+        (starts, terms, given), values = sparse_parts(counts), counts.data
+        others = (starts[:0], given[:0]) if unknown is None else sparse_parts(unknown)[::2]
         scaled = values if self.scheme == "tfidf" else values.copy()
         known = np.empty(counts.shape[0])
         _tfidf(starts, terms, scaled, self._idf, *others, self.rarest, known)
@@ -99,7 +80,7 @@ def emphasised(matrix: Any, gains: np.ndarray) -> Any:
     starts = np.zeros(matrix.shape[0] + 1, matrix.indptr.dtype)
     ends = np.empty(matrix.shape[0], np.int64)
     terms, values = np.empty(matrix.nnz, np.int32), np.empty(matrix.nnz, np.float32)
-    size = _emphasise(*parts_of(matrix), read_only(gains), ends, terms, values)
+    size = _emphasise(*sparse_parts(matrix), read_only(gains), ends, terms, values)
     starts[1:] = ends
     return canonical_matrix(starts, terms[:size], values[:size], matrix.shape[1])
 
