@@ -110,7 +110,9 @@ def test_terms_outside_a_vocabulary_are_counted_apart(training, texts, terms):
     vocabulary = terms.count(tokenise(training, punctuation=True)).vocabulary
     known = set(vocabulary.tolist())
     counts = terms.count(tokenise(texts, punctuation=True), vocabulary)
-    for text, row, unknown in zip(texts, as_counters(counts), counts.unknown, strict=True):
+    wide = terms.count(tokenise(texts, punctuation=True), vocabulary, unknown=True).matrix
+    assert (wide[:, : len(known)] != counts.matrix).nnz == 0
+    for text, row, unknown in zip(texts, as_counters(counts), wide[:, len(known) :], strict=True):
         expected = naive_terms(text, terms)
         assert row == {term: n for term, n in expected.items() if term in known}
         assert sorted(unknown.data) == sorted(n for t, n in expected.items() if t not in known)

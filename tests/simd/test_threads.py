@@ -19,9 +19,10 @@ def test_small_work_stays_on_the_calling_thread():
     assert map_blocks(lambda *_: threading.get_ident(), 100, 1) == [threading.get_ident()]
 
 
-def test_work_inside_a_thread_starts_no_more_threads():
+def test_work_inside_a_thread_gets_only_the_idle_threads():
     with using_threads(4):
         assert map_threads(lambda _: thread_count(), range(8)) == [1] * 8
+        assert map_threads(lambda _: map_threads(abs, [-thread_count()] * 3), "ab") == [[2] * 3] * 2
 
 
 def test_an_interrupt_stops_the_remaining_work():

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,7 +20,10 @@ from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.files.stored import Stored, require
 from nearbayes.simd.blas import one_blas_thread
+from nearbayes.simd.threads import map_threads, thread_count
 
+_WORTH_A_SHARE = 15_000  # letters and numbers
+_SHARES = 4  # each costs a millisecond or two of Python, which threads cannot share
 _VALUES_AT_ONCE = 4_000_000  # letters, numbers and class scores in one block of predictions
 
 
@@ -45,9 +48,22 @@ class Model(Stored):
     def blocks(self, batch: Batch) -> Iterator[np.ndarray]:
         """The log-probabilities of each of those blocks."""
         for reading in self.readings(batch):
-            with one_blas_thread() if len(batch) > 1 else nullcontext():
-                scores = self.pool.log_probabilities(reading)
-            yield scores
+            yield self._scores(reading)
+
+    def _scores(self, reading: Reading) -> np.ndarray:
+        """The steps of one view follow one another, so threads share the rows as well."""
+        batch = reading.batch
+        if len(batch) == 1:
+            return self.pool.log_probabilities(reading)
+        shares = int(min(len(batch) * row_size(batch) / _WORTH_A_SHARE, _SHARES, thread_count()))
+        with one_blas_thread():
+            if shares < 2:
+                return self.pool.log_probabilities(reading)
+            ends = np.linspace(0, len(batch), shares + 1, dtype=int).tolist()
+            parts = [
+                Reading(batch.take(slice(*rows))) for rows in pairwise(ends) if rows[0] < rows[1]
+            ]
+            return np.concatenate(map_threads(self.pool.log_probabilities, parts))
 
     def log_probabilities(self, batch: Batch) -> np.ndarray:
         scores, start = np.empty((len(batch), len(self.classes))), 0

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,11 +14,17 @@ from nearbayes.simd.compile import inline, vector_kernel
 
 SCHEMES = "tfidf", "counts", "presence", "bm25"
 _SATURATION, _LENGTH_SHARE = 1.2, 0.75  # BM25's customary k1 and b
+_DAMPED = np.append(0, 1 + np.log(np.arange(1, 64)))
 _FAINTEST = 0.1  # of a text's heaviest word: lighter ones slow a search and barely move it
 
 
 def inverse_frequency(frequency: Any, rows: int) -> np.ndarray:
     return np.asarray(1 + np.log((1 + rows) / (1 + frequency)), np.float32)
+
+
+class Weighted(NamedTuple):
+    matrix: Any
+    known: np.ndarray  # the share of each text that the vocabulary holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,28 +52,24 @@ class TermWeights(Stored):
         return replace(self, idf=idf, rows=self.rows + rows)
 
     @cached_property
-    def rarest(self) -> float:
-        return float(inverse_frequency(1, self.rows))
+    def with_unknown(self) -> np.ndarray:
+        """Each term's idf, and last that of an unknown term."""
+        return np.append(self.idf, inverse_frequency(1, self.rows))
 
-    @cached_property
-    def _idf(self) -> np.ndarray:
-        return read_only(self.idf)
-
-    def apply(self, counts: Any, unknown: Any = None) -> np.ndarray:
-        """Weigh `counts` in place. Returns the share of each squared length that is known."""
-        (starts, terms, given), values = sparse_parts(counts), counts.data
-        others = (starts[:0], given[:0]) if unknown is None else sparse_parts(unknown)[::2]
-        scaled = values if self.scheme == "tfidf" else values.copy()
-        known = np.empty(counts.shape[0])
-        _tfidf(starts, terms, scaled, self._idf, *others, self.rarest, known)
+    def apply(self, counts: Any) -> Weighted:
+        """Weigh `counts` in place. Columns past the last idf are unknown terms, and are dropped."""
+        lengths = counts @ np.ones(counts.shape[1]) if self.scheme == "bm25" else None
+        starts, known = counts.indptr.copy(), np.empty(counts.shape[0])
+        terms, values, scaled = counts.indices, counts.data, self.scheme == "tfidf"
+        size = _tfidf(starts, terms, values, self.with_unknown, scaled, known)
+        terms, values = terms[:size], values[:size]
         if self.scheme == "presence":
             values.fill(1)
-        elif self.scheme == "bm25":
-            lengths = sum(m @ np.ones(m.shape[1]) for m in (counts, unknown) if m is not None)
+        elif lengths is not None:
             damping = 1 - _LENGTH_SHARE + _LENGTH_SHARE * lengths / self.usual_length
             values /= values + _SATURATION * np.repeat(damping, np.diff(starts))
             values *= (1 + _SATURATION) * self.idf[terms]
-        return known
+        return Weighted(canonical_matrix(starts, terms, values, len(self.idf)), known)
 
     def _loaded(self) -> None:
         require(self.scheme in SCHEMES and self.rows > 0 < self.usual_length, "the term weights")
@@ -87,6 +89,10 @@ def emphasised(matrix: Any, gains: np.ndarray) -> Any:
 
 @inline
 def _damped(count: float) -> float:
+    """1 + log count, or the count itself below 1. A table spares a branch that is hard to guess."""
+    whole = np.uint64(min(count, len(_DAMPED) - 1))
+    if whole == count:
+        return _DAMPED[whole]
     return 1 + math.log(count) if count > 1 else np.float64(count)
 
 
@@ -96,24 +102,27 @@ def _tfidf(
     terms: np.ndarray,
     values: np.ndarray,
     idf: np.ndarray,
-    unknown_starts: np.ndarray,
-    unknown_counts: np.ndarray,
-    rarest: float,
+    scaled: bool,
     known: np.ndarray,
-) -> None:
+) -> int:
+    """Close up each row's known terms, which get their weights if `scaled`. Returns how many."""
+    unknown, size, last = np.uint64(len(idf) - 1), np.uint64(0), np.uint64(0)
     for row in range(len(known)):
-        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        inside = outside = 0.0
+        first, last, begin = last, np.uint64(starts[row + 1]), size
+        inside = whole = 0.0
         for at in range(first, last):
-            values[at] = _damped(values[at]) * idf[terms[at]]
-            inside += values[at] * values[at]
-        if len(unknown_starts):
-            for other in range(unknown_starts[row], unknown_starts[row + 1]):
-                outside += (_damped(unknown_counts[other]) * rarest) ** 2
-        whole = max(inside + outside, 1.0)
-        known[row], factor = inside / whole, np.float32(1 / math.sqrt(whole))
-        for at in range(first, last):
+            term = min(np.uint64(terms[at]), unknown)
+            weight = np.float32(_damped(values[at]) * idf[term])
+            terms[size], values[size] = term, weight if scaled else values[at]
+            size += np.uint64(term < unknown)
+            inside += weight * weight * np.float32(term < unknown)
+            whole += weight * weight
+        whole = max(whole, 1.0)
+        starts[row + 1], known[row] = size, inside / whole
+        factor = np.float32(1 / math.sqrt(whole) if scaled else 1)
+        for at in range(begin, size):
             values[at] *= factor
+    return np.int64(size)
 
 
 @vector_kernel

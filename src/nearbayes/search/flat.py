@@ -1,7 +1,5 @@
 """Exact dense search at the speed of 8-bit arithmetic. `codes.py` has the bound."""
 
-import math
-
 import numpy as np
 
 from nearbayes.search.codes import LENGTH, pack
@@ -9,20 +7,13 @@ from nearbayes.search.distances import MANHATTAN, Points
 from nearbayes.search.index import Index
 from nearbayes.search.scan import GROUP, RUN, scan
 from nearbayes.search.shortlist import Shortlist, upper_bounds
+from nearbayes.simd.arrays import aligned
 from nearbayes.simd.lanes import BITS
 from nearbayes.simd.threads import map_blocks
 
 WIDEST = 100_000  # 127 x 127 x columns must fit a 32-bit sum
 SAMPLE = 63  # rows that place the centre and set the unit
 SHARED_BYTES = 1 << 23  # codes worth splitting a lone query over threads for
-
-
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no register load straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.empty(size + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
-    return buffer[start : start + size].view(dtype).reshape(shape)
 
 
 class Flat(Index):

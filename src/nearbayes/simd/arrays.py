@@ -1,5 +1,6 @@
 """Inputs in the form that kernels take, with no copy where one can be avoided."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -58,3 +59,11 @@ def sparse_block(X: Any, start: int, stop: int) -> tuple[np.ndarray, np.ndarray,
 def row_weights(weights: np.ndarray | None) -> np.ndarray:
     """Kernels take an empty array to mean that every row weighs 1."""
     return read_only(np.empty(0) if weights is None else weights, np.float64)
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no register load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.empty(size + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + size].view(dtype).reshape(shape)

@@ -55,8 +55,12 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
 
 
 def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`[work(item) for item in items]`, shared between the caller and the pool."""
-    threads = min(thread_count(), len(items))
+    """`[work(item) for item in items]`, shared between the caller and the pool.
+
+    Threads that so few items leave idle are divided among them.
+    """
+    allowed = thread_count()
+    threads = min(allowed, len(items))
     if threads <= 1:
         return [work(item) for item in items]
     results: dict[int, Result] = {}
@@ -64,7 +68,7 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
 
     def drain() -> None:
         try:
-            with using_threads(1):
+            with using_threads(allowed // threads):
                 for place in waiting:
                     results[place] = work(items[place])
         finally:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from nearbayes.auto.term_weights import TermWeights
+from nearbayes.auto.term_weights import TermWeights, Weighted
 from nearbayes.auto.texts.columns import TextColumn, Words
 from nearbayes.auto.view import Lesson, Reading, Task
-from nearbayes.features.matrices import canonical_matrix, frequencies, with_values
+from nearbayes.features.matrices import canonical_matrix, frequencies
 from nearbayes.features.text import Counts, Terms, Vocabulary
 from nearbayes.features.text.strings import Strings
 from nearbayes.files.stored import Stored, require
@@ -19,11 +20,6 @@ KINDS = {WORDS: Terms("word"), PAIRS: Terms("word", 2, 2), LETTERS: Terms("char_
 
 # Counts of terms by classes must fit in memory however long a stream is.
 _MOST_CELLS, _FEWEST_TERMS, _MOST_TERMS, _MOST_TEXTBOOK_TERMS = 2**23, 100_000, 500_000, 2_000_000
-
-
-class Weighted(NamedTuple):
-    matrix: Any
-    known: np.ndarray  # the share of each text that the vocabulary holds
 
 
 class Growth(NamedTuple):
@@ -41,8 +37,7 @@ class Bag(Stored):
     roomy: int  # in a vocabulary up to this size, even the terms of a single text are kept
 
     def weigh(self, words: Words) -> Weighted:
-        counts = count_terms(self.kind, words, self.vocabulary)
-        return Weighted(counts.matrix, self.weights.apply(counts.matrix, counts.unknown))
+        return self.weights.apply(count_terms(self.kind, words, self.vocabulary).matrix)
 
     def read(self, reading: Reading) -> Weighted:
         return self.weigh(reading.shared(self.column.read))
@@ -69,7 +64,7 @@ class Bag(Stored):
             fresh = counts.vocabulary.take(new[admitted])
             self.vocabulary, places[new[admitted]] = self.vocabulary.extended(fresh)
         self.weights = self.weights.extended(frequency[admitted], counts.matrix.shape[0])
-        idf = np.append(self.weights.idf, np.float32(self.weights.rarest))[places]
+        idf = self.weights.with_unknown[places]
         replace(self.weights, idf=idf).apply(counts.matrix)
         kept = np.flatnonzero(places >= 0)
         return Growth(counts.matrix[:, kept], places[kept])
@@ -132,18 +127,14 @@ def _bar(frequency: np.ndarray, most: int, roomy: int) -> int:
 def count_terms(kind: str, words: Words, vocabulary: Vocabulary | None = None) -> Counts:
     tokens = words.whole if kind == LETTERS else words.stems
     if vocabulary is None or not isinstance(tokens, list):
-        return KINDS[kind].count(tokens, vocabulary)
+        return KINDS[kind].count(tokens, vocabulary, unknown=True)
     tally = Counter(KINDS[kind].listed(tokens))
     places = vocabulary.find(Strings.of(tally))
-    order = places.argsort()
-    places, counts = places[order], np.fromiter(tally.values(), np.float32, len(tally))[order]
-    unknown = int(places.searchsorted(0))
-    starts = np.array([[0, len(places) - unknown], [0, unknown]], np.int32)
-    return Counts(
-        canonical_matrix(starts[0], places[unknown:], counts[unknown:], len(vocabulary)),
-        vocabulary,
-        canonical_matrix(starts[1], np.arange(unknown, dtype=np.int32), counts[:unknown], unknown),
-    )
+    width = len(vocabulary) + len(places)
+    places = np.where(places < 0, np.arange(len(vocabulary), width, dtype=np.int32), places)
+    order, counts = places.argsort(), np.fromiter(tally.values(), np.float32, len(tally))
+    starts = np.array([0, len(places)], np.int32)
+    return Counts(canonical_matrix(starts, places[order], counts[order], width), vocabulary)
 
 
 def _left_out_known(
@@ -157,5 +148,7 @@ def _left_out_known(
         elsewhere[counts.indices[units != some_unit[counts.indices]]] = True
         shared = shared & elsewhere
     sample = counts if len(task.sample) == counts.shape[0] else counts[task.sample]
-    inside = sample.data * shared[sample.indices]
-    return weights.apply(with_values(sample, inside), with_values(sample, sample.data - inside))
+    unknown = np.int32(len(shared))
+    terms = np.where(shared, np.arange(unknown), unknown).astype(np.int32).take(sample.indices)
+    parts = sample.data.copy(), terms, sample.indptr
+    return weights.apply(csr_array(parts, (sample.shape[0], unknown + 1))).known

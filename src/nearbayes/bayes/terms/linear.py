@@ -105,7 +105,8 @@ class LinearScorer(Scorer):
             X, start, stop = csr_array(X[start:stop], dtype=float), 0, stop - start
         rows = sparse_block(X, start, stop)
         if self.n_classes <= FEW_CLASSES:
-            return sum_few_classes(*rows, self.threshold, self._by_term, self.bias, out)
+            sums = np.empty(FEW_CLASSES)
+            return sum_few_classes(*rows, self.threshold, self._by_term, self.bias, sums, out)
         return sum_cells(*rows, self.threshold, *self._sparse_form, out)
 
     def _suits_blas(self, X: Any, rows: int) -> bool:
@@ -118,7 +119,7 @@ class LinearScorer(Scorer):
 
     @cached_property
     def _by_term(self) -> np.ndarray:
-        return read_only(self.weights())
+        return read_only(np.append(self.weights(), np.zeros(FEW_CLASSES)))  # room for a register
 
     @cached_property
     def _by_class(self) -> np.ndarray:

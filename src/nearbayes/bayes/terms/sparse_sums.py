@@ -3,12 +3,13 @@
 import numpy as np
 
 from nearbayes.bayes.terms.values import read
-from nearbayes.simd.compile import kernel, summing_kernel
+from nearbayes.simd.compile import summing_kernel, vector_kernel
+from nearbayes.simd.lanes import WIDE_LANES, load, splat, store
 
-FEW_CLASSES = 6
+FEW_CLASSES = 8
 
 
-@kernel  # free to reorder these sums, LLVM would use gathers, which are slower
+@vector_kernel
 def sum_few_classes(
     starts: np.ndarray,
     terms: np.ndarray,
@@ -16,20 +17,21 @@ def sum_few_classes(
     threshold: float,
     table: np.ndarray,
     bias: np.ndarray,
+    sums: np.ndarray,
     out: np.ndarray,
 ) -> bool:
-    """Two classes at a time, with their sums in registers."""
-    odd = False
+    """A register of classes at a time. Lanes past the last class hold the next term's weights."""
+    odd, n_classes = False, len(bias)
     for row in range(len(out)):
-        for pair in range((len(bias) + 1) // 2):
-            a, b = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, len(bias) - 1))
-            sum_a = sum_b = 0.0
+        for first in range(0, n_classes, WIDE_LANES):
+            total = splat(0.0)
             for k in range(starts[row], starts[row + 1]):
                 odd |= not abs(values[k]) < np.inf
-                value = read(values[k], threshold)
-                sum_a += value * table[terms[k], a]
-                sum_b += value * table[terms[k], b]
-            out[row, a], out[row, b] = sum_a + bias[a], sum_b + bias[b]
+                weights = load(table, np.int64(terms[k]) * n_classes + first)
+                total = total + splat(read(values[k], threshold)) * weights
+            store(sums, first, total)
+        for c in range(n_classes):
+            out[row, c] = sums[c] + bias[c]
     return odd
 
 

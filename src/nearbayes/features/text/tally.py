@@ -18,17 +18,18 @@ class Tally(NamedTuple):
     counts: np.ndarray
 
 
-def tally(rows: Rows, column_of: np.ndarray, dtype: DTypeLike) -> Tally:
+def tally(rows: Rows, column_of: np.ndarray, width: int, dtype: DTypeLike) -> Tally:
     """Count each row's items by `column_of[item]`, skipping -1. Small integer types saturate.
 
     One sort of (row, column) keys orders every row at once, with NumPy's vector instructions.
     """
-    keys = np.empty(len(rows.items), np.int64)
-    keys = keys[: _keys(*rows, column_of, keys)]
+    bits = width.bit_length()
+    keys = np.empty(len(rows.items), np.int32 if len(rows.starts) << bits < 2**31 else np.int64)
+    keys = keys[: _keys(*rows, column_of, bits, keys)]
     keys.sort()
     starts = np.zeros(len(rows.starts), np.int32)
     columns, counts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    size = _runs(keys, starts, columns, counts)
+    size = _runs(keys, bits, starts, columns, counts)
     counts = counts[:size]
     if (dtype := np.dtype(dtype)).kind in "iu" and dtype.itemsize < 4:
         counts = np.minimum(counts, np.iinfo(dtype).max)
@@ -61,27 +62,31 @@ class Stack:
 
 
 @kernel
-def _keys(starts: np.ndarray, items: np.ndarray, column_of: np.ndarray, keys: np.ndarray) -> int:
+def _keys(
+    starts: np.ndarray, items: np.ndarray, column_of: np.ndarray, bits: int, keys: np.ndarray
+) -> int:
     count = 0
     for row in range(len(starts) - 1):
         for at in range(starts[row], starts[row + 1]):
             column = column_of[np.uint32(items[np.uint64(at)])]
-            keys[np.uint64(count)] = row << 32 | column
+            keys[np.uint64(count)] = row << bits | column
             count += column >= 0
     return count
 
 
 @kernel
-def _runs(keys: np.ndarray, starts: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> int:
+def _runs(
+    keys: np.ndarray, bits: int, starts: np.ndarray, columns: np.ndarray, counts: np.ndarray
+) -> int:
     """Each run of equal keys becomes one entry. Repeats are too random to branch on."""
     size = run = 0
-    previous = -1
+    previous, mask = -1, (1 << bits) - 1
     for key in keys:
         fresh = key != previous
         size += fresh
         run = 1 if fresh else run + 1
-        columns[np.uint64(size - 1)], counts[np.uint64(size - 1)] = key & 0xFFFFFFFF, run
-        starts[np.uint64((key >> 32) + 1)], previous = size, key
+        columns[np.uint64(size - 1)], counts[np.uint64(size - 1)] = key & mask, run
+        starts[np.uint64((key >> bits) + 1)], previous = size, key
     for row in range(1, len(starts)):
         starts[row] = max(starts[row], starts[row - 1])
     return size

@@ -25,11 +25,10 @@ _LETTERS = 5  # in a typical word, to size blocks of character n-grams
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Texts by terms, as canonical CSR matrices."""
+    """Texts by terms, as a canonical CSR matrix."""
 
     matrix: Any
     vocabulary: Vocabulary
-    unknown: Any = None  # counts of the terms outside a given vocabulary, in unnamed columns
 
 
 class _Found(NamedTuple):
@@ -76,23 +75,22 @@ class Terms(Stored):
         vocabulary: Vocabulary | None = None,
         dtype: DTypeLike = np.float32,
         *,
-        unknown: bool = True,
+        unknown: bool = False,
     ) -> Counts:
-        """Count the terms of a vocabulary; or all terms, which then form a sorted vocabulary."""
+        """Count the terms of a vocabulary; or all terms, which then form a sorted vocabulary.
+
+        With `unknown`, terms outside the vocabulary get further columns, which have no names.
+        """
         found = self._find(self.words(tokens))
         if vocabulary is None:
             vocabulary, columns = found.terms.sorted()
-            (matrix,) = _matrices(found, [(columns, len(vocabulary))], dtype)
-            return Counts(matrix, vocabulary)
-        columns = vocabulary.find(found.terms)
-        layouts = [(columns, len(vocabulary))]
+            return Counts(_matrix(found, columns, len(vocabulary), dtype), vocabulary)
+        columns, width = vocabulary.find(found.terms), len(vocabulary)
         if unknown:
-            outside = (columns < 0).nonzero()[0]
-            others = np.full(len(columns), -1, np.int32)
-            others[outside] = np.arange(len(outside), dtype=np.int32)
-            layouts.append((others, len(outside)))
-        matrix, *rest = _matrices(found, layouts, dtype)
-        return Counts(matrix, vocabulary, *rest)
+            (outside,) = (columns < 0).nonzero()
+            width += len(outside)
+            columns[outside] = np.arange(len(vocabulary), width)
+        return Counts(_matrix(found, columns, width, dtype), vocabulary)
 
     def words(self, tokens: Tokens) -> Tokens:
         """The tokens without stop words, and stemmed."""
@@ -170,24 +168,17 @@ class Terms(Stored):
         require(all(isinstance(word, str) for word in self.stop_words), "a stop word")
 
 
-def _matrices(found: _Found, layouts: list[tuple[np.ndarray, int]], dtype: DTypeLike) -> list[Any]:
-    """One matrix for each layout: the column of each term or -1, and the width."""
-    column_of = [
-        columns if found.term_of is None else follow(found.term_of, columns)
-        for columns, _ in layouts
-    ]
+def _matrix(found: _Found, columns: np.ndarray, width: int, dtype: DTypeLike) -> Any:
+    """`columns` has the column of each term, or -1."""
+    column_of = columns if found.term_of is None else follow(found.term_of, columns)
 
-    def count(block: Rows) -> list[Tally]:
-        rows = found.expanded(block)
-        return [tally(rows, columns, dtype) for columns in column_of]
+    def count(block: Rows) -> Tally:
+        return tally(found.expanded(block), column_of, width, dtype)
 
-    blocks, widths = found.blocks, [width for _, width in layouts]
-    if len(blocks) == 1:
-        return [canonical_matrix(*rows, n) for rows, n in zip(count(*blocks), widths, strict=True)]
-    most = sum(map(found.occurrences, blocks))
-    stacks = [Stack(most, dtype) for _ in layouts]
-    for first in range(0, len(blocks), _WAVE):
-        for tallies in map_threads(count, blocks[first : first + _WAVE]):
-            for stack, rows in zip(stacks, tallies, strict=True):
-                stack.add(rows)
-    return [stack.matrix(width) for stack, width in zip(stacks, widths, strict=True)]
+    if len(found.blocks) == 1:
+        return canonical_matrix(*count(*found.blocks), width)
+    stack = Stack(sum(map(found.occurrences, found.blocks)), dtype)
+    for first in range(0, len(found.blocks), _WAVE):
+        for rows in map_threads(count, found.blocks[first : first + _WAVE]):
+            stack.add(rows)
+    return stack.matrix(width)

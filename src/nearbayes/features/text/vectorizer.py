@@ -138,7 +138,7 @@ class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
                 return self._weighed(matrix)
         with using_threads(self.n_jobs):
             tokens = self._analysis.tokens(raw_documents)
-            counts = self._terms.count(tokens, self.terms_, dtype, unknown=False)
+            counts = self._terms.count(tokens, self.terms_, dtype)
         return self._weighed(counts.matrix)
 
     def inverse_transform(self, X: Any) -> list[np.ndarray]:
@@ -218,7 +218,7 @@ class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
         fixed = _fixed_vocabulary(self.vocabulary) if self.fixed_vocabulary_ else None
         with using_threads(self.n_jobs):
             tokens = self._analysis.tokens(documents)
-            counts = self._terms.count(tokens, fixed, self._weighting.count_type, unknown=False)
+            counts = self._terms.count(tokens, fixed, self._weighting.count_type)
         ranked = self.max_features is not None and not self._weighting.binary
         return counts, TermFrequencies.of(counts, occurrences=ranked)
 

@@ -1,0 +1,198 @@
+"""The inner loops of the sparse search: add up overlaps, then sieve the bounds that they give.
+
+Every metric here is size(x) + size(q) - the sum of overlap(x_t, q_t) over shared terms t:
+
+    Euclidean, squared    size = sum of squares    overlap = 2 x q
+    cosine, doubled       the same, on unit vectors
+    Manhattan             size = sum of sizes      overlap = |x| + |q| - |x - q|
+
+Overlaps add up in float32, which bounds the distance. The shortlist is measured in float64.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nearbayes.search.distances import COSINE, MANHATTAN
+from nearbayes.search.shortlist import FAR, limit_of, offer, prune, tighten_all
+from nearbayes.simd.compile import inline, vector_kernel
+from nearbayes.simd.lanes import LANES, at_most, greatest, least, load, lowest_bit, splat, store
+
+_STREAMS = 8  # dense columns read side by side
+STRIDE = 4 * LANES  # rows bounded at once
+TILE = 4096  # rows whose sums fit the first cache
+FAINTEST = 1e-18  # weights are no smaller, so that no product of two is lost in float32
+
+
+@inline
+def _weight(value: float) -> Any:
+    return np.float32(value if abs(value) > FAINTEST or value == 0 else np.sign(value) * FAINTEST)
+
+
+@inline
+def _size(values: Any, factor: float, metric: int) -> float:
+    total = 0.0
+    for value in values:
+        total += abs(value * factor) if metric == MANHATTAN else (value * factor) ** 2
+    return 1.0 if metric == COSINE else total
+
+
+@vector_kernel
+def invert(
+    stored: Any,
+    factors: Any,
+    metric: int,
+    homes: Any,
+    ends: Any,
+    lists: Any,
+    block: Any,
+    sizes: Any,
+) -> None:
+    starts, terms, values = stored
+    listed, weights = lists
+    for row in range(len(factors)):
+        sizes[row] = _size(values[starts[row] : starts[row + 1]], factors[row], metric)
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            term, weight = np.uint64(terms[at]), _weight(values[at] * factors[row])
+            if homes[term] >= 0:
+                block[homes[term], row] = weight
+            else:
+                listed[ends[term]], weights[ends[term]] = row, weight
+                ends[term] += 1
+
+
+@inline
+def _clamps(weight: Any, manhattan: bool) -> tuple[Any, Any, Any]:
+    """Half a query weight's overlap with x is x, held between two limits, times a factor."""
+    zero = np.float32(0)
+    if manhattan:
+        return min(weight, zero), max(weight, zero), np.float32(np.sign(weight))
+    return -FAR, FAR, weight
+
+
+@inline
+def _add_list(
+    lists: Any, place: Any, weight: Any, manhattan: bool, first: int, stop: int, sums: Any
+) -> Any:
+    """Add a term's overlaps with one tile. Each list ends in a row past all rows."""
+    (listed, weights), (low, high, factor) = lists, _clamps(weight, manhattan)
+    while listed[place] < stop:
+        value = min(max(weights[place], low), high) if manhattan else weights[place]
+        sums[np.uint64(listed[place] - first)] += value * factor
+        place += np.uint64(1)
+    return place
+
+
+@inline
+def _overlaps(sums: Any, at: int, block: Any, first: int, common: Any, manhattan: bool) -> Any:
+    """Four registers of sums, plus the overlaps of some dense terms."""
+    a, b = load(sums, at), load(sums, at + LANES)
+    c, d = load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
+    homes, weights = common
+    for term in range(np.uint64(len(homes))):
+        start = homes[term] * block.shape[1] + first + at
+        e, f = load(block, start), load(block, start + LANES)
+        g, h = load(block, start + 2 * LANES), load(block, start + 3 * LANES)
+        low, high, factor = _clamps(weights[term], manhattan)
+        if manhattan:
+            lo, hi = splat(low), splat(high)
+            e, f = least(greatest(e, lo), hi), least(greatest(f, lo), hi)
+            g, h = least(greatest(g, lo), hi), least(greatest(h, lo), hi)
+        by = splat(factor)
+        a, b, c, d = a + e * by, b + f * by, c + g * by, d + h * by
+    return a, b, c, d
+
+
+@inline
+def _low(sizes: Any, at: int, overlaps: Any, size: float, drift: float) -> Any:
+    own, down = splat(np.float32(size * (1 - drift) - 1e-30)), splat(np.float32(1 - drift))
+    return load(sizes, at) * down + own - overlaps * splat(np.float32(2))
+
+
+@inline
+def _open(sizes: Any, sums: Any, size: float, drift: float, upper: Any, q: int, spare: Any) -> None:
+    """Set a first limit without listing a row: k groups of rows each have a member within it."""
+    for start in range(0, len(spare), LANES):
+        lowest = splat(FAR)
+        for at in range(start, len(sums), len(spare)):
+            lowest = least(_low(sizes, at, load(sums, at), size, drift), lowest)
+        store(spare, start, lowest)
+    tighten_all(upper, q, spare, len(spare))
+    # A row's size is at most twice the query's plus twice its distance.
+    limit = (limit_of(upper, q) + 7 * drift * size + 2e-30) / max(1 - 5 * drift, 0)
+    for place in range(upper.shape[1]):
+        upper[q, place] = limit if upper[q, place] > -FAR else -FAR
+
+
+@vector_kernel
+def scan(
+    homes: Any,
+    begins: Any,
+    lists: Any,
+    block: Any,
+    sizes: Any,
+    asked: Any,
+    factors: Any,
+    metric: int,
+    shared_only: bool,
+    cursors: Any,
+    common: Any,
+    sums: Any,
+    lows: Any,
+    spare: Any,
+    upper: Any,
+    found: Any,
+) -> None:
+    (starts, terms, values), manhattan = asked, metric == MANHATTAN
+    zero = splat(np.float32(0))
+    for first in range(0, len(sizes), TILE):
+        count = min(TILE, len(sizes) - first)
+        for q in range(len(factors)):
+            positive, dense = True, 0
+            for at in range(np.uint64(starts[q]), np.uint64(starts[q + 1])):
+                term, weight = terms[at], _weight(values[at] * factors[q])
+                positive &= weight >= 0
+                if homes[term] >= 0:
+                    common[0][dense], common[1][dense] = homes[term], weight
+                    dense += 1
+                else:
+                    place = np.uint64(cursors[at] if first else begins[term])
+                    stop = first + count
+                    cursors[at] = _add_list(lists, place, weight, manhattan, first, stop, sums)
+            # The last few dense terms are added on the way into the sieve.
+            opening = not first and len(spare) > 0
+            while dense > (0 if opening else _STREAMS):
+                stop, dense = dense, max(dense - _STREAMS, 0)
+                some = common[0][dense:stop], common[1][dense:stop]
+                for start in range(0, count, STRIDE):
+                    overlaps = _overlaps(sums, start, block, first, some, manhattan)
+                    for t in range(4):
+                        store(sums, start + t * LANES, overlaps[t])
+
+            size = _size(values[starts[q] : starts[q + 1]], factors[q], metric)
+            drift = 1.2e-7 * (starts[q + 1] - starts[q] + 8)
+            if opening:
+                _open(sizes, sums, size, drift, upper, q, spare)
+            some, limit = (common[0][:dense], common[1][:dense]), splat(limit_of(upper, q))
+            for start in range(0, count, STRIDE):
+                overlaps, lowest = _overlaps(sums, start, block, first, some, manhattan), splat(FAR)
+                for t in range(4):
+                    low = _low(sizes, first + start + t * LANES, overlaps[t], size, drift)
+                    store(sums, start + t * LANES, zero)
+                    store(lows, t * LANES, low)
+                    lowest = least(low, lowest)
+                if not at_most(lowest, limit):
+                    continue
+                mask = 0
+                for t in range(4):
+                    unshared = at_most(overlaps[t], zero) if shared_only and positive else 0
+                    mask |= (at_most(load(lows, t * LANES), limit) & ~unshared) << t * LANES
+                while mask:
+                    bit = lowest_bit(mask)
+                    mask &= mask - 1
+                    row, bound = first + start + bit, lows[np.uint64(bit)]
+                    doubt = 2 * drift * (sizes[np.uint64(row)] + size) + 2e-30
+                    offer(found, upper, q, row, bound, bound + doubt)
+                limit = splat(limit_of(upper, q))
+    for q in range(len(factors)):
+        prune(found, q, limit_of(upper, q))
