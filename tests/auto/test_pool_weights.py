@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax
 
+from nearbayes.auto.newton import _non_negative
 from nearbayes.auto.pool import fit_weights
 from nearbayes.simd.threads import using_threads
 
@@ -44,6 +45,16 @@ def test_the_fit_is_the_minimum_that_a_general_optimiser_finds(rows, classes):
     assert fit.weights[2] == 0
 
 
+@pytest.mark.parametrize("parts", [1, 2, 7, 70])
+def test_pivoting_finds_the_weights_that_scipy_does(parts):
+    random = np.random.default_rng(parts)
+    for _ in range(30):
+        columns = random.normal(size=(parts + 3, parts)) + 3 * random.normal(size=(parts + 3, 1))
+        target, allowed = random.normal(size=parts + 3), random.random(parts) < 0.9
+        weights = _non_negative(columns.T @ columns, target @ columns, allowed)
+        assert weights == pytest.approx(nnls(columns * allowed, target)[0], abs=1e-7)
+
+
 def test_wildly_overconfident_evidence_is_scaled_down():
     evidence, *rest = noisy_views(3000, 4, [1.5])
     assert fit_weights(evidence * 1e4, *rest).weights[0] == pytest.approx(1.5e-4, rel=0.1)
@@ -75,7 +86,15 @@ def test_a_view_is_kept_if_a_near_perfect_pool_needs_it_after_all():
     labels = np.arange(400) % 2
     evidence = np.zeros((2, 400, 2), np.float32)
     evidence[0, np.arange(200), labels[:200]] = evidence[1, np.arange(200, 400), labels[200:]] = 80
-    fit = fit_weights(evidence, labels, np.ones(400), np.log([0.5, 0.5]), 0.2, tolls=np.ones(2))
+    fit = fit_weights(
+        evidence,
+        labels,
+        np.ones(400),
+        np.log([0.5, 0.5]),
+        0.2,
+        folds=labels.cumsum() % 8,
+        tolls=np.ones(2),
+    )
     assert fit.weights.all()
     assert log_loss(fit.left_out, labels) < 1e-3
 
@@ -85,13 +104,13 @@ def test_left_out_scores_match_refitting_without_the_fold():
     rest = np.arange(800) % 8 != 0
     refit = fit_weights(evidence[:, rest], labels[rest], weights[rest], log_prior)
     expected = log_prior + refit.bias + np.tensordot(refit.weights, evidence[:, ~rest], 1)
-    scores = fit_weights(evidence, labels, weights, log_prior).left_out
+    scores = fit_weights(evidence, labels, weights, log_prior, folds=np.arange(800) % 8).left_out
     assert scores[~rest] == pytest.approx(expected, abs=0.02)
 
 
 def test_choosing_among_many_useless_views_does_not_flatter_the_left_out_loss():
     evidence, labels, weights, log_prior = noisy_views(200, 2, [0] * 60)
-    fit = fit_weights(evidence, labels, weights, log_prior, 0.0)
+    fit = fit_weights(evidence, labels, weights, log_prior, 0.0, folds=np.arange(200) % 8)
     assert log_loss(np.tensordot(fit.weights, evidence, 1) + fit.bias, labels) < 0.65
     assert log_loss(fit.left_out, labels) > 0.68
 

@@ -169,7 +169,7 @@ def test_an_approximate_index_reports_its_recall():
 def test_fitting_does_not_copy_the_rows():
     rows = np.random.default_rng(0).normal(size=(20_000, 64)).astype(np.float32)
     rows[1], labels = rows[0], np.arange(20_000) % 3
-    KNeighborsClassifier().fit(rows[:999], labels[:999]).predict(rows[:1])
+    KNeighborsClassifier().fit(rows, labels).predict(rows[:1])  # compiling takes memory
     tracemalloc.start()
     model = KNeighborsClassifier().fit(rows, labels)
     model.predict(rows[:1])

@@ -62,13 +62,13 @@ def check(searcher, rows, queries, k, metric):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("algorithm", ["brute", "kd_tree", "ball_tree", "sparse"])
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree", "ball_tree", "sparse", "auto"])
 @given(
     shape=st.sampled_from(sorted(SHAPES)),
     size=st.integers(1, 700),
     width=st.integers(1, 70),
     asked=st.integers(1, 14),
-    k=st.integers(1, 40),
+    k=st.integers(1, 40) | st.integers(60, 140),
     seed=st.integers(0, 99),
 )
 def test_index_equals_a_scan(algorithm, metric, shape, size, width, asked, k, seed):
@@ -91,10 +91,21 @@ def test_many_float32_rows_equal_a_scan(metric, shape, width, size):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_sparse_rows_over_several_tiles_equal_a_scan(metric):
+@pytest.mark.parametrize(("k", "dtype"), [(20, np.float64), (300, np.float32)])
+def test_sparse_rows_over_several_tiles_equal_a_scan(metric, k, dtype):
     random = np.random.default_rng(2)
     rows = random.random((17_000, 60)) * (random.random((17_000, 60)) < 0.5 / np.arange(1, 61))
-    check(Searcher(sparse.csr_array(rows), metric), rows, rows[:12], 20, metric)
+    rows = rows.astype(dtype)
+    check(Searcher(sparse.csr_array(rows), metric), rows, rows[:12], k, metric)
+
+
+def test_sparse_indices_of_64_bits_give_the_same_neighbours():
+    rows = SHAPES["mostly zero"](np.random.default_rng(2), 500, 40)
+    matrix = sparse.csr_array(rows)
+    matrix.indptr, matrix.indices = matrix.indptr.astype("i8"), matrix.indices.astype("i8")
+    searcher = Searcher(matrix)
+    check(searcher, rows, rows[:5], 7, "euclidean")
+    assert np.array_equal(searcher.search(matrix, 7).rows, searcher.search(rows, 7).rows)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -106,9 +117,11 @@ def test_missing_values_are_skipped(metric, layout):
 
 
 @pytest.mark.parametrize("k", [600, 5000])
-def test_large_k_equals_a_scan(k):
-    rows = np.random.default_rng(4).integers(0, 9, (6000, 8)).astype(float)
-    check(Searcher(rows), rows, rows[:3], k, "euclidean")
+@pytest.mark.parametrize("shape", ["normal", "small integers", "sorted", "any size"])
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_large_k_equals_a_scan(k, shape, algorithm):
+    rows = SHAPES[shape](np.random.default_rng(4), 6000, 8)
+    check(Searcher(rows, algorithm=algorithm), rows, rows[:3], k, "euclidean")
 
 
 @pytest.mark.parametrize("size", [1e180, 1e-180, 1e30, 1e-30])

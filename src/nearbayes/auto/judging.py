@@ -29,7 +29,7 @@ def fit_scale(task: Task, rows: np.ndarray, evidence: np.ndarray, usual: float) 
     if not len(rows):
         return usual
     judged = task.labels[rows], task.weights[rows], np.log(task.prior)
-    fit = fit_weights(usual * evidence[None], *judged, bias=False, folds=np.zeros(len(rows)))
+    fit = fit_weights(usual * evidence[None], *judged, bias=False)
     return usual * max(float(fit.weights[0]), _FAINTEST)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_MOST_PIVOTS = 1000
 _NEGLIGIBLE = -30.0  # products of smaller exponentials would be denormal, which is slow
 
 
@@ -103,24 +104,33 @@ class Quadratic:
         """The biases are free, so solve them away and leave a small problem in the weights."""
         parts, hessian = self.parts, self.hessian
         across = hessian[parts:, :parts]
-        sides = np.column_stack([across, self.gradient[parts:]])
-        solved = np.linalg.solve(hessian[parts:, parts:], sides)
+        sides = np.concatenate([across, self.gradient[parts:, None]], axis=1)
+        solved = np.linalg.solve(hessian[parts:, parts:], sides) if len(sides) else sides
         curvature = hessian[:parts, :parts] - across.T @ solved[:, :-1]
         pull = curvature @ self.point[:parts] - self.gradient[:parts] + across.T @ solved[:, -1]
         return curvature, pull, solved
 
 
 def _non_negative(curvature: np.ndarray, pull: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Minimise w . curvature . w / 2 - pull . w over w >= 0, with w = 0 where not allowed."""
-    from scipy.optimize import nnls
+    """Minimise w . curvature . w / 2 - pull . w over w >= 0, with w = 0 where not allowed.
 
-    weights = np.zeros(len(pull))
-    if allowed.any():
-        curvature, pull = curvature[allowed][:, allowed], pull[allowed]
-        scale = np.abs(curvature.diagonal()) ** -0.5
-        # Rounding can leave the Hessian just short of positive definite.
-        values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
-        roots = np.sqrt(np.maximum(values, 1e-9))
-        target = (pull * scale) @ vectors / roots
-        weights[allowed] = scale * nnls(roots[:, None] * vectors.T, target, maxiter=10**5)[0]
-    return weights
+    This is block pivoting: free or fix at zero all the weights that are on the wrong side, or, if
+    that stops helping, only the last, which cannot cycle. SciPy's `nnls` takes longer to import
+    than a small model takes to train.
+    """
+    scale = np.abs(curvature.diagonal()) ** -0.5
+    if len(pull) == 1:
+        return np.maximum(pull * scale**2, 0) * allowed
+    # Rounding can leave the Hessian just short of positive definite.
+    values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
+    curvature, pull = (vectors * np.maximum(values, 1e-9)) @ vectors.T, pull * scale
+    free, fewest, patience = allowed.copy(), len(pull) + 1, 0
+    for _ in range(_MOST_PIVOTS):
+        weights = np.zeros(len(pull))
+        weights[free] = np.linalg.solve(curvature[free][:, free], pull[free])
+        (wrong,) = (np.where(free, weights, curvature @ weights - pull) * allowed < -1e-9).nonzero()
+        if not len(wrong):
+            break
+        fewest, patience = (len(wrong), 3) if len(wrong) < fewest else (fewest, patience - 1)
+        free[wrong if patience > 0 else wrong[-1]] ^= True
+    return scale * np.maximum(weights, 0)

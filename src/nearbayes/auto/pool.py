@@ -20,6 +20,7 @@ _WEIGHT_SHRINKAGE = 4.0  # a normal prior on each weight, with a deviation of 0.
 _BIAS_SHRINKAGE = 10.0
 _MOST_BIASED_CLASSES = 200  # with more, the sample has too few rows of each to fit a bias
 _WARM_START_ROWS = 2000
+_CACHED = 150_000  # values of evidence
 _MOST_STEPS = 50
 _WORTH_THREADS = 400_000  # values of evidence
 
@@ -122,7 +123,8 @@ def fit_weights(
     """Fit one non-negative weight to each part of `evidence[part, row, class]`.
 
     The weights are shrunk toward `default` and the class biases toward zero. `folds` gives each
-    row's fold. A part is dropped if it saves less than its toll, as a share of the loss.
+    row's fold, for `left_out`. A part is dropped if it saves less than its toll, as a share of
+    the loss.
     """
     (parts, count, classes), weights = evidence.shape, as_counts(weights)
     centre = np.broadcast_to(np.asarray(default, float), parts).copy()
@@ -133,7 +135,8 @@ def fit_weights(
         precision = np.r_[precision, np.where(present, _BIAS_SHRINKAGE, 1e9)]
         centre = np.r_[centre, np.zeros(classes)]
     problem = _Problem(log_prior, centre, precision, parts)
-    folds = np.arange(count) % FOLDS if folds is None else folds
+    if folds is None:  # they then serve only to warm up, and to keep the work in the cache
+        folds = np.arange(count) % (FOLDS if evidence.size > _CACHED else 1)
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
     blocks = _each(lambda rows: Block.of(evidence, labels, weights, rows), members, evidence.size)
     point = problem.start(blocks[0]) if blocks else centre

@@ -109,20 +109,20 @@ def _tfidf(
     unknown, size, last = np.uint64(len(idf) - 1), np.uint64(0), np.uint64(0)
     for row in range(len(known)):
         first, last, begin = last, np.uint64(starts[row + 1]), size
-        inside = whole = 0.0
+        inside = whole = np.float64(0)
         for at in range(first, last):
             term = min(np.uint64(terms[at]), unknown)
             weight = np.float32(_damped(values[at]) * idf[term])
             terms[size], values[size] = term, weight if scaled else values[at]
             size += np.uint64(term < unknown)
-            inside += weight * weight * np.float32(term < unknown)
-            whole += weight * weight
-        whole = max(whole, 1.0)
+            square = np.float64(weight * weight)
+            inside, whole = inside + square * (term < unknown), whole + square
+        whole = max(whole, np.float64(1))
         starts[row + 1], known[row] = size, inside / whole
         factor = np.float32(1 / math.sqrt(whole) if scaled else 1)
         for at in range(begin, size):
             values[at] *= factor
-    return np.int64(size)
+    return int(size)
 
 
 @vector_kernel

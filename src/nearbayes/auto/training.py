@@ -138,7 +138,7 @@ def _solo(task: Task, candidate: Candidate, evidence: np.ndarray, calibrated: bo
         size = min(max(_SOLO_CELLS // task.classes, 500), 5000, len(labels))
         few = np.argpartition(task.keys[task.sample], size - 1)[:size]
         some = evidence[None, few], labels[few], weights[few], log_prior
-        weight = float(fit_weights(*some, bias=False, folds=np.zeros(size)).weights[0])
+        weight = float(fit_weights(*some, bias=False).weights[0])
     scores = log_softmax(weight * evidence + log_prior.astype(np.float32))
     accuracy = np.average(scores.argmax(axis=1) == labels, weights=weights)
     loss = -np.average(scores[np.arange(len(labels)), labels], weights=weights)

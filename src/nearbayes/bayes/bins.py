@@ -8,6 +8,7 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
 from nearbayes.bayes.tuning import left_out_losses, spaced_rows
+from nearbayes.features.scaling import weighted_values
 from nearbayes.simd.arrays import read_only
 from nearbayes.simd.blas import one_blas_thread
 from nearbayes.simd.compile import kernel
@@ -26,21 +27,21 @@ def bin_edges(
     Edges lie midway between values. A value that could fill a bin counts for just one, so that a
     column of mostly zeros still has bins for the rest.
     """
-    known = (column == column) if weights is None else (column == column) & (weights > 0)
-    values, places = np.unique(column[known].astype(float), return_inverse=True)
-    masses = np.bincount(places, None if weights is None else weights[known])
+    values, masses = weighted_values(column, weights)
     middles = values[:-1] / 2 + values[1:] / 2
     middles = np.where(middles < values[1:], middles, values[:-1])
-    edges = []
+    edges, total, plain_centres = [], masses.sum(), masses.cumsum() - masses / 2
     for count in bin_counts:
         if len(values) <= count:
             edges.append(middles)
             continue
-        capped = masses
-        for _ in range(8):
-            capped = np.minimum(masses, capped.sum() / count)
-        bins = ((capped.cumsum() - capped / 2) * (count / capped.sum()) + 1e-9).astype(int)
-        edges.append(middles[np.diff(bins) > 0])
+        capped, centres = masses, plain_centres
+        if masses.max() > total / count:
+            for _ in range(8):
+                capped = np.minimum(masses, capped.sum() / count)
+            centres = capped.cumsum() - capped / 2
+        firsts = centres.searchsorted((np.arange(1, count) - 1e-9) * (capped.sum() / count))
+        edges.append(middles[np.unique(firsts[(firsts > 0) & (firsts < len(values))]) - 1])
     return edges
 
 

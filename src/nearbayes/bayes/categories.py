@@ -20,7 +20,7 @@ def find_values(X: Columns, declared: np.ndarray) -> list[np.ndarray]:
         largest = numbers.max(axis=0)
         if largest.max() < SMALL_CODE and (numbers.dtype.kind != "f" or _are_whole(numbers)):
             return [np.arange(size) for size in np.maximum(largest.astype(int) + 1, declared)]
-    found = [_distinct_values(column) for column in X]
+    found = [_distinct_values(X.coded(j)[0]) for j in range(X.shape[1])]
     for j in np.flatnonzero(declared):
         if found[j].dtype != object and (found[j] >= 0).all() and _are_whole(found[j]):
             found[j] = union(found[j], np.arange(declared[j]))[0]
@@ -97,11 +97,12 @@ class Categories:
         if self.are_codes and X.numbers is not None:
             return X.numbers
         if X.shape[0] == 1:
-            row = enumerate(column.item() for column in X)
-            return np.array([[self._lookup(j).get(value, -1) for j, value in row]])
+            return np.array([[self._lookup(j).get(X[j].item(), -1) for j in range(X.shape[1])]])
         codes = np.empty(X.shape, np.int32, order="F")
-        for j, column in enumerate(X):
-            codes[:, j] = self.of_column(j, column)
+        for j in range(X.shape[1]):
+            values, places = X.coded(j)
+            found = self.of_column(j, values)
+            codes[:, j] = found if places is None else found.take(places)
         return codes
 
     def _lookup(self, j: int) -> dict[Any, int]:

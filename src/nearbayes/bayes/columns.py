@@ -1,35 +1,50 @@
 """Rows whose columns may differ in type, read a column at a time."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
 from nearbayes.errors import InputError
+from nearbayes.features.columns.cells import as_strings, distinct_strings
 from nearbayes.features.columns.source import as_source
 from nearbayes.features.inputs import check_names, check_rows
 from nearbayes.files.spelling import is_missing
 
-_FEW_ROWS = 5000
+_FEW_ROWS = 500
+
+
+class Coded(NamedTuple):
+    """A column whose row i is `values[places[i]]`."""
+
+    values: np.ndarray
+    places: np.ndarray
 
 
 class Columns:
     """A matrix, or a list of columns. `numbers` is the matrix if it is numeric, else None."""
 
-    def __init__(self, cells: np.ndarray | list[np.ndarray], names: Sequence[Any] = ()) -> None:
+    def __init__(self, cells: np.ndarray | list[Any], names: Sequence[Any] = ()) -> None:
         self._columns = cells.T if isinstance(cells, np.ndarray) else cells
-        self.shape = cells.shape if isinstance(cells, np.ndarray) else (len(cells[0]), len(cells))
+        first = self._columns[0] if len(self._columns) else cells
+        self.shape = len(first.places if isinstance(first, Coded) else first), len(self._columns)
         numeric = isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"
         self.numbers: Any = cells if numeric else None
         self.categorical: Sequence[int] = ()  # the columns that a frame itself calls so
         self.names = names if len(names) else range(self.shape[1])
 
     def __getitem__(self, j: int) -> np.ndarray:
-        return self._columns[j]
+        values, places = self.coded(j)
+        return values if places is None else values.take(places)
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return iter(self._columns)
+    def coded(self, j: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """A column's values and each row's place among them, or None if there is one a row."""
+        column = self._columns[j]
+        return column if isinstance(column, Coded) else (column, None)
+
+    def pick(self, columns: Sequence[int]) -> "Columns":
+        return Columns([self._columns[j] for j in columns])
 
     def floats(self, columns: Sequence[int]) -> np.ndarray:
         """Those columns as a matrix of numbers, with NaN for a missing value."""
@@ -72,18 +87,14 @@ def read_columns(estimator: Any, X: Any, *, reset: bool) -> Columns:
     return Columns(rows if isinstance(rows, np.ndarray) else rows.toarray(), names)
 
 
-def _as_array(cells: Any) -> np.ndarray:
+def _as_array(cells: Any) -> np.ndarray | Coded:
     if isinstance(cells, list | tuple):
         return np.fromiter(cells, object, len(cells))
     if isinstance(cells, np.ndarray):
         return cells if cells.dtype.kind in "biuf" else cells.astype(object)
     if cells.dtype.is_numeric():
         return cells.to_numpy()
-    if cells.dtype != str or len(cells) < _FEW_ROWS:
+    if len(cells) < _FEW_ROWS or cells.dtype.to_python() is not str:
         return _as_array(cells.to_list())
-    import polars as pl
-
-    # One Python string for each distinct value, and so one hash, in place of one for each row.
-    values = cells.drop_nulls().unique()
-    codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1)
-    return _as_array([*values.to_list(), None]).take(codes.to_numpy())
+    values, places = distinct_strings(as_strings(cells))
+    return Coded(np.array(values, object), places)

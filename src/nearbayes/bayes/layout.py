@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -115,16 +116,17 @@ def _kind(X: Columns, j: int, used: Any, asked: str | None) -> str:
     """One of KINDS, or "number" where the data are to choose between two of them."""
     if asked is not None and asked not in KINDS:
         raise InputError(f"Column {X.names[j]!r} has the kind {asked!r}. Choose from {KINDS}.")
-    column = X[j][used]
-    cells = column.tolist() if column.dtype.kind not in "biuf" else []
-    only_strings = set(map(type, cells)) == {str}
-    strings = cells if only_strings else [cell for cell in cells if isinstance(cell, str)]
+    values, places = X.coded(j)
+    cells = values.tolist() if values.dtype.kind not in "biuf" else []
+    written = np.fromiter(map(isinstance, cells, repeat(str)), bool, len(cells))
+    chosen = np.arange(len(values))[used] if places is None else places[used]
+    strings = chosen[written[chosen]] if cells else chosen[:0]  # the place of each row's string
     if asked is not None:
-        return "text" if asked == "multinomial" and strings else asked
+        return "text" if asked == "multinomial" and len(strings) else asked
     if j in X.categorical:
         return "categorical"
-    if strings:
-        distinct = set(strings)
+    if len(strings):
+        distinct = set(values[np.bincount(strings).nonzero()].tolist())
         words = sum(len(text.split()) + len(text) / 30 for text in distinct) / len(distinct)
         return "text" if words >= 3 and len(distinct) > len(strings) / 10 else "categorical"
     numbers = X.floats([j])[used]

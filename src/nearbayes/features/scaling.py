@@ -182,16 +182,22 @@ def _columns(rows: Any, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.nd
         yield values, mass
 
 
+def weighted_values(
+    column: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A column's distinct values in order, but for NaN, and the positive weight of each."""
+    known = (column == column) if weights is None else (column == column) & (weights > 0)
+    values = column[known].astype(float, copy=False)
+    if weights is None or (weights == 1).all():  # counting needs only a sort, several times faster
+        return np.unique(values, return_counts=True)
+    distinct, places = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(places, weights[known])
+
+
 def _knots(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    known = ~np.isnan(values)
-    if not known.any():
+    distinct, mass = weighted_values(values, weights)
+    if not len(distinct):
         return np.zeros((2, 1))
-    values, weights = values[known], weights[known]
-    if (weights == weights[0]).all():  # counting needs only a sort, several times faster
-        distinct, mass = np.unique(values, return_counts=True)
-    else:
-        distinct, places = np.unique(values, return_inverse=True)
-        mass = np.bincount(places, weights)
     below = np.cumsum(mass)
     knots = np.array([distinct, (below - mass / 2) / below[-1]])
     if len(distinct) > _KNOTS:

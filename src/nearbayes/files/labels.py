@@ -30,7 +30,9 @@ def find_label(table: Table) -> str:
     likely = [name for name in ends if 2 <= distinct[name] <= max(head.height // 5, 2)]
     if not table.named and len(likely) == 1:
         return likely[0]
-    if any((head[name].alias("cell") == name).any() for name in likely if head[name].dtype == str):
+    if any(
+        (head[name].alias("cell") == name).any() for name in likely if head[name].dtype == pl.String
+    ):
         raise InputError(
             f"{table.source} starts with data, not with column names. Add --no-header, or name "
             "the column to predict with --label."

@@ -4,31 +4,17 @@ from typing import cast
 
 import polars as pl
 
-from nearbayes.files.spelling import MISSING
+from nearbayes.files.spelling import NO_NUMBER
 
 _POWER = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?([1-9]\d{{0,2}}([, ']\d{{3}})+|\d\d?(,\d\d)+,\d{{3}}|\d*)(\.\d*)?{_POWER}"
 _WITH_COMMA = rf"^[+-]?([1-9]\d{{0,2}}([. ']\d{{3}})+|\d*)(,\d+)?{_POWER}"
 _NO_LETTERS = r"^[^A-DF-Za-df-z]*[0-9０-９][^A-DF-Za-df-z]*$"  # but for the e of an exponent
-_NO_NUMBER = [
-    *MISSING,
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-    "none",
-    "missing",
-    "#div/0!",
-    "#value!",
-    "#num!",
-    "#ref!",
-]
 
 
 def is_blank(cells: pl.Series) -> pl.Series:
     """Which cells say that there is no number or date."""
-    return cells.str.strip_chars().str.to_lowercase().is_in(_NO_NUMBER).fill_null(True)
+    return cells.str.strip_chars().str.to_lowercase().is_in(NO_NUMBER).fill_null(True)
 
 
 def parse_numbers(cells: pl.Series, decimal: str | None) -> tuple[pl.Series, int | None]:

@@ -8,6 +8,10 @@ from typing import Any
 
 # Keys of what people and programs write for "no value". A label is never one of these.
 MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"})
+NO_NUMBER = MISSING | {
+    *("-", "--", "–", "—", ".", "none", "missing"),
+    *("#div/0!", "#value!", "#num!", "#ref!"),
+}
 _UNSEEN = re.compile("[\0\u200b\u200e\u200f\ufeff]")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")  # 5.0 is how many programs write the label 5

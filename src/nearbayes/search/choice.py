@@ -31,7 +31,7 @@ def tree_is_faster(points: Points, k: int) -> bool:
     queries = points.rows[sample[:: large // TRIAL_QUERIES]]
     k = min(k + 1, large // 16)  # each query finds itself first
     few, many = (
-        KDTree(replace(points, members=members)).explore(queries, k, 2 * k + 128)[1] / len(queries)
+        KDTree(replace(points, members=members)).explore(queries, k, 3 * k + 128)[1] / len(queries)
         for members in (sample[::4].copy(), sample)
     )
     # The count grows as a power of the rows, and the power itself falls slowly.

@@ -5,8 +5,9 @@ import numpy as np
 from nearbayes.search.codes import LENGTH, pack
 from nearbayes.search.distances import MANHATTAN, Points
 from nearbayes.search.index import Index
+from nearbayes.search.limits import upper_bounds
 from nearbayes.search.scan import GROUP, RUN, scan
-from nearbayes.search.shortlist import Shortlist, upper_bounds
+from nearbayes.search.shortlist import Shortlist, run_of
 from nearbayes.simd.arrays import aligned
 from nearbayes.simd.lanes import BITS
 from nearbayes.simd.threads import map_blocks
@@ -63,7 +64,7 @@ class Flat(Index):
 
     def passing(self, queries: np.ndarray, k: int) -> float:
         """How many rows the bound lets through for the average query."""
-        room = min(2 * k + self.spare + self.size // 16, 1 << 16)
+        room = min(self.room(k) + self.size // 16, 1 << 16)
         return float(self.shortlist(queries, k, room).counts.mean())
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,7 +84,7 @@ class Flat(Index):
             np.empty((count, 5), np.float32),
             np.empty(count, np.int64),
             aligned((GROUP, RUN), np.float32),
-            upper_bounds(count, k),
+            *(run_of(RUN), k, upper_bounds(count, k)),
             *found,
         )
         return found

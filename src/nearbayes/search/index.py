@@ -13,7 +13,7 @@ class Index(ABC):
 
     size: int  # rows indexed
     block = 256  # the most queries that are worth sending at once
-    spare = 64  # places on a shortlist beyond 2k, to start with
+    spare = 64  # places on a shortlist for rows that are no neighbours
     recall: float | None = None  # measured, where the index is approximate
 
     @abstractmethod
@@ -26,6 +26,10 @@ class Index(ABC):
     @abstractmethod
     def cost(self, k: int) -> float:
         """Rough nanoseconds for one query, which decides on threads and block sizes."""
+
+    def room(self, k: int) -> int:
+        """The places that a shortlist has at first."""
+        return 3 * k + self.spare
 
     def visiting_order(self, queries: Any) -> np.ndarray | None:
         """An order of the queries that is kinder to the CPU's caches, if there is one."""

@@ -7,8 +7,9 @@ import numpy as np
 from nearbayes.features.matrices import frequencies
 from nearbayes.search.distances import COSINE, MANHATTAN, length_of
 from nearbayes.search.index import Index
+from nearbayes.search.limits import upper_bounds
 from nearbayes.search.overlaps import STRIDE, TILE, invert, scan
-from nearbayes.search.shortlist import Shortlist, upper_bounds
+from nearbayes.search.shortlist import Shortlist, run_of
 from nearbayes.simd.arrays import aligned, sparse_parts
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import LANES
@@ -133,15 +134,16 @@ class InvertedLists(Index):
         factors, found = self._factors(sparse_lengths(queries)), Shortlist.empty(count, room)
         sums = aligned((min(TILE, len(self.sizes)),), np.float32)
         sums.fill(0)
-        groups = -(-2 * k // LANES) * LANES
+        groups = -(-4 * k // LANES) * LANES
         scan(
             *(self.homes, self.begins, self.lists, self.dense, self.sizes, asked, factors),
             *(self.metric, self.shared_only),
             np.empty(len(asked[1]), np.int64),
             (np.empty(len(self.dense), np.int64), np.empty(len(self.dense), np.float32)),
             sums,
-            np.empty(STRIDE, np.float32),
-            np.empty(groups if 4 * groups <= len(sums) else 0, np.float32),
+            run_of(STRIDE),
+            np.empty(min(groups, len(sums)), np.float32),
+            k,
             upper_bounds(count, k),
             tuple(found),
         )

@@ -7,15 +7,8 @@ import numpy as np
 from nearbayes.search.distances import COSINE, MANHATTAN, Points
 from nearbayes.search.index import Index
 from nearbayes.search.kd_build import DEEPEST, STRIDE, build, leaves_of
-from nearbayes.search.shortlist import (
-    FAR,
-    Shortlist,
-    limit_of,
-    make_room,
-    prune,
-    tighten_all,
-    upper_bounds,
-)
+from nearbayes.search.limits import FAR, last_limit, limit_of, tighten, upper_bounds
+from nearbayes.search.shortlist import Shortlist, make_room, prune
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import WIDE_LANES, at_most, load, lowest_bit, magnitude, splat, store
 from nearbayes.simd.threads import map_blocks
@@ -70,6 +63,7 @@ def _search(
     """
     found, manhattan, measured = (rows, distances, counts), metric == MANHATTAN, 0
     size = unit * (1 + 1e-6)  # the limit is kept in float32, in units of `unit`
+    least_limit = 1e-36 * size + (1e-14 if metric == COSINE else 0.0)
     for q in range(len(queries)):
         query, limit, top = queries[q], np.inf, np.uint64(0)
         node, start, stop, bound = 0 if len(nodes) else -1, 0, len(numbers), 0.0
@@ -100,10 +94,8 @@ def _search(
                         rows[place], distances[place] = first + np.int64(bit), sums[bit]
                         fresh[np.uint64(added)] = sums[bit] * (1 / unit)
                         added += 1
-                    tighten_all(upper, q, fresh, added)
-                    counts[q], limit = count + added, (limit_of(upper, q) + 1e-36) * size
-                    if metric == COSINE:
-                        limit += 1e-14
+                    tighten(upper, q, fresh[:added])
+                    counts[q], limit = count + added, limit_of(upper, q) * size + least_limit
             start = stop
             while top and start == stop:
                 top -= np.uint64(1)
@@ -116,7 +108,7 @@ def _search(
                         top += np.uint64(1)
             if start == stop:
                 break
-        prune(found, q, limit)
+        prune(found, q, last_limit(upper, q) * size + least_limit)
         for i in range(np.uint64(counts[q] if counts[q] <= rows.shape[1] else 0)):
             place = np.uint64(q), np.uint64(i)
             total, rows[place] = distances[place], numbers[np.uint64(rows[place])]

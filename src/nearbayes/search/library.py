@@ -36,7 +36,7 @@ class LibraryIndex(Index):
 
     def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
         # One row more than k shows whether the k-th has ties; only then is more room used.
-        count = min(room if room > 2 * k else k + 1, self.size)
+        count = min(room if room > self.room(k) else k + 1, self.size)
         distances, places = self.peer.kneighbors(queries, count)
         distances = distances.astype(np.float64)
         found = Shortlist.where(~np.isnan(distances), self.members[places], distances)

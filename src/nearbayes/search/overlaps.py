@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from nearbayes.search.distances import COSINE, MANHATTAN
-from nearbayes.search.shortlist import FAR, limit_of, offer, prune, tighten_all
+from nearbayes.search.limits import FAR, kth_least, last_limit, limit_of, lower_to
+from nearbayes.search.shortlist import offer, prune
 from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import LANES, at_most, greatest, least, load, lowest_bit, splat, store
+from nearbayes.simd.lanes import LANES, at_most, greatest, least, load, splat, store
 
 _STREAMS = 8  # dense columns read side by side
 STRIDE = 4 * LANES  # rows bounded at once
@@ -110,18 +111,31 @@ def _low(sizes: Any, at: int, overlaps: Any, size: float, drift: float) -> Any:
 
 
 @inline
-def _open(sizes: Any, sums: Any, size: float, drift: float, upper: Any, q: int, spare: Any) -> None:
-    """Set a first limit without listing a row: k groups of rows each have a member within it."""
+def _first_limit(sizes: Any, sums: Any, size: float, drift: float, k: int, spare: Any) -> float:
+    """Without listing a row: of some groups of rows, k have a member within this limit."""
     for start in range(0, len(spare), LANES):
         lowest = splat(FAR)
         for at in range(start, len(sums), len(spare)):
             lowest = least(_low(sizes, at, load(sums, at), size, drift), lowest)
-        store(spare, start, lowest)
-    tighten_all(upper, q, spare, len(spare))
+        store(spare, start, greatest(lowest, splat(np.float32(0))))
     # A row's size is at most twice the query's plus twice its distance.
-    limit = (limit_of(upper, q) + 7 * drift * size + 2e-30) / max(1 - 5 * drift, 0)
-    for place in range(upper.shape[1]):
-        upper[q, place] = limit if upper[q, place] > -FAR else -FAR
+    return (kth_least(spare, k, k // 8) + 7 * drift * size + 2e-30) / max(1 - 5 * drift, 0)
+
+
+@inline
+def _bound(
+    sizes: Any, first: int, overlaps: Any, size: float, drift: float, shared_only: bool, run: Any
+) -> None:
+    """Both bounds of four registers of rows. With `shared_only`, one of no overlap gets NaN."""
+    lows, highs, firsts = run
+    for t in range(4):
+        firsts[t] = at = first + t * LANES
+        low = _low(sizes, at, overlaps[t], size, drift)
+        doubt = (load(sizes, at) + splat(np.float32(size))) * splat(np.float32(2 * drift))
+        store(highs, t * LANES, low + doubt + splat(np.float32(2e-30)))
+        if shared_only:
+            low = low + least(splat(np.float32(0)), overlaps[t] * splat(FAR))  # 0 x FAR is NaN
+        store(lows, t * LANES, low)
 
 
 @vector_kernel
@@ -138,8 +152,9 @@ def scan(
     cursors: Any,
     common: Any,
     sums: Any,
-    lows: Any,
+    run: Any,
     spare: Any,
+    k: int,
     upper: Any,
     found: Any,
 ) -> None:
@@ -160,7 +175,7 @@ def scan(
                     stop = first + count
                     cursors[at] = _add_list(lists, place, weight, manhattan, first, stop, sums)
             # The last few dense terms are added on the way into the sieve.
-            opening = not first and len(spare) > 0
+            opening = not first
             while dense > (0 if opening else _STREAMS):
                 stop, dense = dense, max(dense - _STREAMS, 0)
                 some = common[0][dense:stop], common[1][dense:stop]
@@ -172,27 +187,17 @@ def scan(
             size = _size(values[starts[q] : starts[q + 1]], factors[q], metric)
             drift = 1.2e-7 * (starts[q + 1] - starts[q] + 8)
             if opening:
-                _open(sizes, sums, size, drift, upper, q, spare)
+                lower_to(upper, q, _first_limit(sizes, sums, size, drift, k, spare))
             some, limit = (common[0][:dense], common[1][:dense]), splat(limit_of(upper, q))
             for start in range(0, count, STRIDE):
                 overlaps, lowest = _overlaps(sums, start, block, first, some, manhattan), splat(FAR)
                 for t in range(4):
                     low = _low(sizes, first + start + t * LANES, overlaps[t], size, drift)
                     store(sums, start + t * LANES, zero)
-                    store(lows, t * LANES, low)
                     lowest = least(low, lowest)
-                if not at_most(lowest, limit):
-                    continue
-                mask = 0
-                for t in range(4):
-                    unshared = at_most(overlaps[t], zero) if shared_only and positive else 0
-                    mask |= (at_most(load(lows, t * LANES), limit) & ~unshared) << t * LANES
-                while mask:
-                    bit = lowest_bit(mask)
-                    mask &= mask - 1
-                    row, bound = first + start + bit, lows[np.uint64(bit)]
-                    doubt = 2 * drift * (sizes[np.uint64(row)] + size) + 2e-30
-                    offer(found, upper, q, row, bound, bound + doubt)
-                limit = splat(limit_of(upper, q))
+                if at_most(lowest, limit):
+                    _bound(sizes, first + start, overlaps, size, drift, shared_only & positive, run)
+                    offer(found, upper, q, run, 4)
+                    limit = splat(limit_of(upper, q))
     for q in range(len(factors)):
-        prune(found, q, limit_of(upper, q))
+        prune(found, q, last_limit(upper, q))

@@ -1,4 +1,4 @@
-"""Measure every row: for missing values, extreme values, and k too large for a shortlist."""
+"""Measure every row: for missing values and extreme ones."""
 
 from typing import Any
 

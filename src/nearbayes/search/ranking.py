@@ -132,7 +132,7 @@ class Ranking:
     def ask(self, index: Index, queries: Any, places: np.ndarray | None = None) -> None:
         """Search the index for all the queries, or for those at `places`."""
         order = index.visiting_order(queries) if places is None else places
-        room = 2 * self.k + index.spare
+        room = index.room(self.k)
 
         def block(start: int, stop: int) -> None:
             if order is None:

@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 
 from nearbayes.search.codes import DRIFT, ERROR, LENGTH, NORM, ROUNDING, SCALE, encode, offset_from
-from nearbayes.search.shortlist import FAR, limit_of, offer, prune
+from nearbayes.search.limits import FAR, kth_least, last_limit, limit_of, lower_to
+from nearbayes.search.shortlist import offer, prune
 from nearbayes.simd.bytewise import QUERY_LEVELS, STORED_SHIFT, accumulate, store_sums
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import (
     LANES,
     at_most,
     greatest,
-    lane,
     least,
     load,
     lowest_bit,
     magnitude,
     root,
     splat,
+    store,
 )
 
 GROUP = 6  # queries per step: 6 x 2 accumulators fit AVX2's 16 registers
@@ -131,8 +132,8 @@ def _sift(
     sums: Any, start: int, stop: int, stored: Any, asked: Any, found: Any, upper: Any, q: int
 ) -> None:
     """List the rows of a run whose lower bound is within the query's limit."""
-    facts, slots, manhattan = stored
-    count = (stop - start) // LANES
+    (facts, manhattan, k, run), count = stored, (stop - start) // LANES
+    (lows, highs, firsts), registers = run, 0
     hits = _sieve(sums, start, count, facts, asked, limit_of(upper, q), manhattan)
     while hits:
         offset = lowest_bit(hits) * LANES
@@ -142,11 +143,13 @@ def _sift(
             low, high = _manhattan_bounds(rough, facts, at, asked)
         else:
             low, high = _euclidean_bounds(rough, facts, at, asked)
-        mask = at_most(low, splat(limit_of(upper, q)))
-        while mask:
-            bit = lowest_bit(mask)
-            mask &= mask - 1
-            offer(found, upper, q, slots[np.uint64(at + bit)], lane(low, bit), lane(high, bit))
+        store(lows, registers * LANES, low)
+        store(highs, registers * LANES, least(magnitude(high), splat(FAR)))
+        firsts[np.uint64(registers)] = at
+        registers += 1
+    if limit_of(upper, q) == FAR:
+        lower_to(upper, q, kth_least(highs[: registers * LANES], k, k // 4 + 1))
+    offer(found, upper, q, run, registers)
 
 
 @vector_kernel
@@ -168,6 +171,8 @@ def scan(
     asked: Any,
     active: Any,
     sums: Any,
+    bounds: Any,
+    k: int,
     upper: Any,
     rows: Any,
     lower: Any,
@@ -180,7 +185,7 @@ def scan(
     found, manhattan = (rows, lower, counts), panels.itemsize == 8
     steps, height = panels.shape[1:]
     run = max(min(RUN // height, RUN_BYTES // (steps * height * panels.itemsize)), 1)
-    levels, stored = np.int64(QUERY_LEVELS), (facts, slots, panels.itemsize == 8)
+    levels, stored = np.int64(QUERY_LEVELS), (facts, panels.itemsize == 8, k, bounds)
     for visit in range(len(visits)):
         cell, size = visits[visit, 0], 0
         for place in range(visits[visit - 1, 3] if visit else 0, visits[visit, 3]):
@@ -209,4 +214,6 @@ def scan(
                 for at in range(lead, min(lead + GROUP, size)):
                     _sift(sums[at - lead], start, stop, stored, asked[at], found, upper, active[at])
     for q in range(len(counts)):
-        prune(found, q, limit_of(upper, q))
+        prune(found, q, last_limit(upper, q))
+        for place in range(counts[q] if counts[q] <= rows.shape[1] else 0):
+            rows[q, place] = slots[np.uint32(rows[q, place])]

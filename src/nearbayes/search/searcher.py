@@ -25,7 +25,7 @@ from nearbayes.simd.arrays import read_only
 
 APPROXIMATE = "ivf", "hnsw", "lsh"
 ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE
-LONGEST_SHORTLIST = 4096  # past this k, keeping bounds in order costs more than a plain scan
+DEEPEST_TRIAL = 4096  # the largest k that an index is chosen and tuned for
 MOST_ROWS = 2**31 - 64
 
 
@@ -87,11 +87,10 @@ class Searcher(Stored):
             return ranking.neighbours(rest)
         lengths = _survey(queries, "Query")
         ordinary = self._ordinary(lengths) & (lengths > 0 if cosine else True)
-        index = self._index if k <= LONGEST_SHORTLIST or self._is_sparse else self._plain
         if ordinary.all():
-            ranking.ask(index, queries)
+            ranking.ask(self._index, queries)
         else:
-            ranking.ask(index, queries, np.flatnonzero(ordinary))
+            ranking.ask(self._index, queries, np.flatnonzero(ordinary))
             blank = (lengths == 0) & cosine
             ranking.ask(self._plain, queries, np.flatnonzero(~ordinary & ~blank))
             ordinary |= blank
@@ -169,10 +168,7 @@ class Searcher(Stored):
         return Union(index, PlainScan(self.rows, self._members[~ordinary], metric))
 
     def _dense_index(self, points: Points) -> Index:
-        k, target = (
-            min(self.k, len(points.members), LONGEST_SHORTLIST),
-            self.target or DEFAULT_RECALL,
-        )
+        k, target = min(self.k, len(points.members), DEEPEST_TRIAL), self.target or DEFAULT_RECALL
         if self.algorithm == "auto":
             scan = "brute" if self.target in (None, 1) else "ivf"
             self.algorithm = "kd_tree" if tree_is_faster(points, k) else scan

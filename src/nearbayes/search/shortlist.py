@@ -1,8 +1,8 @@
 """The rows that may be a query's neighbours, and how kernels collect them.
 
-A kernel knows each row's distance only between a lower and an upper bound. It keeps the k
-smallest upper bounds; the largest of those is the query's limit. A row whose lower bound
-is past the limit has k rows strictly nearer, so it is no neighbour and no tie.
+A kernel knows each row's distance only between a lower and an upper bound. The upper bounds
+set the query's limit (`limits.py`). A row whose lower bound is past the limit has k rows strictly
+nearer, so it is no neighbour and no tie.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,10 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearbayes.search.limits import limit_of, tighten
 from nearbayes.simd.compile import inline
-from nearbayes.simd.lanes import LANES, greatest, lane, least, load, shift_in, splat, store
-
-FAR = np.float32(np.inf)
+from nearbayes.simd.lanes import (
+    LANES,
+    at_most,
+    bit_count,
+    load,
+    lowest_bit,
+    splat,
+)
 
 
 class Shortlist(NamedTuple):
@@ -72,40 +78,6 @@ class Shortlist(NamedTuple):
         return np.arange(self.rows.shape[1]) < self.counts[:, None]
 
 
-def upper_bounds(queries: int, k: int) -> np.ndarray:
-    """Room for each query's k smallest upper bounds, in order, so the last is its limit."""
-    upper = np.full((queries, -(-k // LANES) * LANES), FAR)
-    upper[:, :-k] = -FAR
-    return upper
-
-
-@inline
-def limit_of(upper: Any, q: int) -> Any:
-    return upper[np.uint64(q), np.uint64(upper.shape[1] - 1)]
-
-
-@inline
-def tighten(upper: Any, q: int, bound: Any) -> None:
-    """Insert a bound without a branch: new[i] = min(old[i], max(old[i - 1], bound))."""
-    before, value = splat(-FAR), splat(np.float32(bound))
-    for at in range(q * upper.shape[1], (q + 1) * upper.shape[1], LANES):
-        old = load(upper, at)
-        store(upper, at, least(greatest(shift_in(before, old), value), old))
-        before = old
-
-
-@inline
-def tighten_all(upper: Any, q: int, bounds: Any, count: int) -> None:
-    """The same for several bounds. Each register takes them all, and passes on what it drops."""
-    for at in range(q * upper.shape[1], (q + 1) * upper.shape[1], LANES):
-        kept = load(upper, at)
-        for i in range(np.uint64(count)):
-            value = splat(bounds[i])
-            bounds[i] = lane(greatest(kept, value), LANES - 1)
-            kept = least(greatest(shift_in(splat(-FAR), kept), value), kept)
-        store(upper, at, kept)
-
-
 @inline
 def prune(found: Any, q: int, limit: float) -> None:
     """Drop the rows that the limit has ruled out since they were listed."""
@@ -134,11 +106,30 @@ def make_room(found: Any, q: int, limit: float, coming: int) -> bool:
 
 
 @inline
-def offer(found: Any, upper: Any, q: int, row: int, low: float, high: float) -> None:
-    """List a row, which lies between two bounds."""
-    rows, lower, counts = found
-    if make_room(found, q, limit_of(upper, q), 1):
-        at = np.uint64(q), np.uint64(counts[q])
-        rows[at], lower[at] = row, low
-    counts[q] += 1
-    tighten(upper, q, high)
+def offer(found: Any, upper: Any, q: int, run: Any, registers: int) -> None:
+    """List the rows that may be within the limit. `run` has registers of their lower and upper
+    bounds, and the first row of each register."""
+    (rows, lower, counts), (lows, highs, firsts), step = found, run, 64 // LANES
+    for lead in range(0, registers, step):
+        limit, mask, added = limit_of(upper, q), 0, np.uint64(0)
+        for t in range(min(step, registers - lead)):
+            mask |= at_most(load(lows, (lead + t) * LANES), splat(limit)) << t * LANES
+        fits = make_room(found, q, limit, bit_count(mask))
+        while mask:
+            at = np.uint64(lead * LANES + lowest_bit(mask))
+            mask &= mask - 1
+            place = np.uint64(q), np.uint64(counts[q] if fits else 0) + added * np.uint64(fits)
+            rows[place] = firsts[at // np.uint64(LANES)] + at % np.uint64(LANES)
+            lower[place], highs[added] = lows[at], highs[at]
+            added += np.uint64(1)
+        counts[q] += np.int64(added)
+        tighten(upper, q, highs[:added])
+
+
+def run_of(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for `offer`'s bounds of so many rows."""
+    return (
+        np.empty(rows, np.float32),
+        np.empty(rows, np.float32),
+        np.empty(rows // LANES, np.uint32),
+    )

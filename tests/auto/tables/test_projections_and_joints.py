@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from nearbayes.auto.tables.gaussians import ClassMoments, Shrinkage
-from nearbayes.auto.tables.joints import shares
+from nearbayes.auto.tables.joints import _gains, shares
 from nearbayes.auto.tables.relevance import _slope
 from nearbayes.features.projection import discriminant_axes, principal_axes
 
@@ -40,8 +40,27 @@ def test_the_slope_of_the_column_weights_matches_finite_differences():
         return -np.log(0.05 + right).mean()
 
     expected = [(loss(step - 1) - loss(-step - 1)) / 2e-5 for step in 1e-5 * np.eye(13)]
-    slope = _slope(rows / np.e, labels, np.arange(len(rows)), ONES[::2])
+    points, table = (rows / np.e).astype(np.float32), np.empty((len(rows),) * 2, np.float32)
+    slope = _slope(points, labels, np.arange(len(rows)), ONES[::2], table)
     np.testing.assert_allclose(slope, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("half", [1, 3, 11])
+def test_the_gain_of_each_question_is_that_of_splitting_the_cells(half):
+    random = np.random.default_rng(half)
+    asked, cells = random.integers(6, size=(2, 300), dtype="u1"), np.arange(300, dtype="u1") % 4
+    moments = np.zeros((300, 32), np.float32)
+    moments[:, : 2 * half] = random.random((300, 2 * half)) - 0.5 * (np.arange(2 * half) < half)
+
+    def merit(groups):
+        sums = np.array([np.bincount(groups, moment) for moment in moments.T])
+        return (sums[:half] ** 2 / (sums[half : 2 * half] + 2)).sum()
+
+    gains, sums = np.zeros((2, 5), np.float32), np.empty((8, 4, 32), np.float32)
+    _gains(asked, np.array([True, False]), np.array([5, 5]), cells, moments, half, sums, gains)
+    answers = [[asked[0] <= level for level in range(5)], [asked[1] == level for level in range(5)]]
+    expected = [[merit(cells + 4 * yes) - merit(cells) for yes in column] for column in answers]
+    np.testing.assert_allclose(gains, expected, atol=1e-4)
 
 
 def test_a_question_that_changes_nothing_gets_no_share():

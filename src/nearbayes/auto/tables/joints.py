@@ -4,13 +4,16 @@ A *joint* is up to four yes/no questions, each on one column. Its answers form o
 categorical column, which Naive Bayes counts and weighs like any other.
 """
 
-from itertools import combinations
+from functools import cache
+from itertools import product
 from math import comb
 
 import numpy as np
 
 from nearbayes.auto.tables.levels import Levels
-from nearbayes.simd.compile import vector_kernel
+from nearbayes.simd.arrays import aligned
+from nearbayes.simd.compile import inline, vector_kernel
+from nearbayes.simd.lanes import LANES, load, splat, store
 
 # Each question is (column, level): is a number at most at that level, a category exactly at it?
 Joint = tuple[tuple[int, int], ...]
@@ -45,18 +48,23 @@ def shares(evidence: np.ndarray, mass: np.ndarray, cell: int) -> np.ndarray:
     A question gets what its answer adds to the expected evidence, averaged over all the orders
     in which the answers could come. The evidence expected before any answer is shared evenly.
     """
-    count, cells = len(mass).bit_length() - 1, np.arange(len(mass))
-    expected = [
-        np.average(evidence, axis=0, weights=((cells ^ cell) & known == 0) * (mass + 1e-9))
-        for known in cells
-    ]
-    parts = np.tile(expected[0] / count, (count, 1))
-    for bit in range(count):
-        for size in range(count):
-            for earlier in combinations({1 << b for b in range(count) if b != bit}, size):
-                gain = expected[sum(earlier) + (1 << bit)] - expected[sum(earlier)]
-                parts[bit] += gain / count / comb(count - 1, size)
-    return parts
+    cells = np.arange(len(mass))
+    possible = ((cells ^ cell) & cells[:, None] == 0) * (mass + 1e-9)  # given each set of answers
+    expected = possible @ evidence / possible.sum(axis=1, keepdims=True)
+    return _shapley(len(mass).bit_length() - 1) @ expected
+
+
+@cache
+def _shapley(count: int) -> np.ndarray:
+    """For each question, the factor of the evidence expected from each set of answers."""
+    factors = np.zeros((count, 1 << count))
+    factors[:, 0] = 1 / count
+    for bit, earlier in product(range(count), range(1 << count)):
+        if not earlier >> bit & 1:
+            chance = 1 / count / comb(count - 1, earlier.bit_count())
+            factors[bit, earlier | 1 << bit] += chance
+            factors[bit, earlier] -= chance
+    return factors
 
 
 def find_joints(
@@ -88,13 +96,15 @@ def find_joints(
         moments = moments[1::2] if classes == 2 else moments  # one class mirrors the other
         if np.abs(moments[: len(moments) // 2]).max() < _NO_MISTAKE:
             break
-        by_row, half = np.ascontiguousarray(moments.T), len(moments) // 2
+        half = len(moments) // 2
+        by_row = aligned((len(labels), -(-2 * half // LANES) * LANES), np.float32)
+        by_row[:, : 2 * half], by_row[:, 2 * half :] = moments.T, 0
         joint: Joint = ()
         cells = np.zeros(len(labels), np.uint8)
         while len(joint) < MOST_QUESTIONS:
             gains = np.zeros((len(columns), _LEVELS), np.float32)
-            sums = np.empty((_LEVELS + 2, 1 << len(joint), len(moments)), np.float32)
-            _gains(asked, ordered, sizes, cells, by_row, sums, gains)
+            sums = aligned((_LEVELS + 2, 1 << len(joint), by_row.shape[1]), np.float32)
+            _gains(asked, ordered, sizes, cells, by_row, half, sums, gains)
             place, level = divmod(int(gains.argmax()), _LEVELS)
             if joint and gains[place, level] < _LEAST_GAIN:
                 break
@@ -115,35 +125,45 @@ def _gains(
     sizes: np.ndarray,
     cells: np.ndarray,
     moments: np.ndarray,
+    half: int,
     sums: np.ndarray,
     gains: np.ndarray,
 ) -> None:
     """For each question, how far it raises the sum over cells and classes of error^2 / variance.
 
-    A row's `moments` are its errors and then its variances. The last of `sums` is their total.
+    A row's `moments` are `half` errors, as many variances, and zeros up to a whole register. The
+    last of `sums` is their total.
     """
     width, last = moments.shape[1], len(sums) - 1
-    half = width // 2
+    size, zero = sums.shape[1] * width, splat(np.float32(0))
     for column in range(len(asked)):
-        for level in range(sizes[column] + 1):
-            for cell in range(sums.shape[1]):
-                for moment in range(width):
-                    sums[level, cell, moment] = sums[last, cell, moment] = 0
+        for at in range(0, (sizes[column] + 1) * size, LANES):
+            store(sums, at, zero)
         for row in range(len(cells)):
-            for moment in range(width):
-                sums[asked[column, row], cells[row], moment] += moments[row, moment]
-        for level in range(sizes[column] + 1):
-            for cell in range(sums.shape[1]):
-                for moment in range(width):
-                    sums[last, cell, moment] += sums[level, cell, moment]
-                    if ordered[column]:
-                        sums[level, cell, moment] = sums[last, cell, moment]
+            to = asked[column, row] * size + cells[row] * width
+            for at in range(0, width, LANES):
+                store(sums, to + at, load(sums, to + at) + load(moments, row * width + at))
+        for at in range(0, size, LANES):
+            total = zero
+            for level in range(sizes[column] + 1):
+                total = total + load(sums, level * size + at)
+                if ordered[column]:
+                    store(sums, level * size + at, total)
+            store(sums, last * size + at, total)
+        unsplit = _merit(sums, last, last, half)
         for level in range(sizes[column]):
-            gain = 0.0
-            for cell in range(sums.shape[1]):
-                for label in range(half):
-                    error, variance = sums[level, cell, label], sums[level, cell, half + label]
-                    errors, variances = sums[last, cell, label], sums[last, cell, half + label]
-                    gain += error**2 / (variance + _DAMPING) - errors**2 / (variances + _DAMPING)
-                    gain += (errors - error) ** 2 / (variances - variance + _DAMPING)
-            gains[column, level] = gain
+            gains[column, level] = _merit(sums, level, last, half) - unsplit
+
+
+@inline
+def _merit(sums: np.ndarray, level: int, last: int, half: int) -> float:
+    """Of the rows that answer yes, plus that of the others."""
+    merit, damping = 0.0, np.float32(_DAMPING)
+    for cell in range(sums.shape[1]):
+        yes, both = sums[np.uint64(level), cell], sums[np.uint64(last), cell]
+        for label in range(np.uint64(half)):
+            error, variance = yes[label], yes[np.uint64(half) + label]
+            errors, variances = both[label], both[np.uint64(half) + label]
+            merit += error * error / (variance + damping)
+            merit += (errors - error) * (errors - error) / (variances - variance + damping)
+    return merit

@@ -1,6 +1,11 @@
 """Learn how much each column should count in a distance."""
 
+from typing import Any
+
 import numpy as np
+
+from nearbayes.simd.compile import vector_kernel
+from nearbayes.simd.lanes import LANES, greatest, lane, load, splat
 
 _STEPS = 32
 _ANCHORS = 128
@@ -22,14 +27,17 @@ def column_weights(
     so it finds those that matter only in combination, and turns down those that repeat others.
     """
     random = np.random.default_rng(seed)
-    points = points - points.mean(axis=0)
+    points = (points - points.mean(axis=0)).astype(np.float32, copy=False)
     # At the start a typical squared distance is 16: soft enough for every column to be felt.
     start = np.sqrt(8 / max(float(points.var(axis=0).sum()), 1e-12))
     logs, drift, energy = np.zeros((3, points.shape[1]))
+    references = min(len(points), _REFERENCES)
+    table = np.empty((min(references, _ANCHORS), references), np.float32)
     for step in range(_STEPS):
         rows = random.permutation(len(points))[:_REFERENCES]
-        scaled = points[rows] * (start * np.exp(logs)).astype(np.float32)
-        slope = _slope(scaled, labels[rows], units[rows], weights[rows])
+        scaled = points.take(rows, axis=0)
+        scaled *= (start * np.exp(logs)).astype(np.float32)
+        slope = _slope(scaled, labels[rows], units[rows], weights[rows], table)
         slope += _PULL / len(points) * (logs - logs.mean())
         drift, energy = 0.8 * drift + 0.2 * slope, 0.9 * energy + 0.1 * slope**2
         # Half of the step's scale is common to all columns, so that noise moves less than signal.
@@ -48,21 +56,48 @@ def trimmed(weights: np.ndarray, variances: np.ndarray) -> np.ndarray:
 
 
 def _slope(
-    points: np.ndarray, labels: np.ndarray, units: np.ndarray, weights: np.ndarray
+    points: np.ndarray, labels: np.ndarray, units: np.ndarray, weights: np.ndarray, table: Any
 ) -> np.ndarray:
-    """The gradient in the log weights of -mean log(0.05 + P(an anchor picks its class))."""
-    anchors = points[:_ANCHORS]
-    picks = (2 * anchors) @ points.T
-    picks -= np.einsum("ij,ij->i", points, points)
-    picks[units[:_ANCHORS, None] == units] = -1e30
-    picks -= picks.max(axis=1, keepdims=True)
-    np.exp(np.maximum(picks, -40, out=picks), out=picks)
-    picks /= picks.sum(axis=1, keepdims=True)
-    right = picks * (labels[:_ANCHORS, None] == labels)
-    success = right.sum(axis=1, keepdims=True)
-    pulls = right - picks * success
-    pulls *= (weights[:_ANCHORS, None] / weights[:_ANCHORS].sum() / (success + 0.05)).astype(
-        np.float32
-    )
+    """The gradient in the log weights of -mean log(0.05 + P(an anchor picks its class)).
+
+    `table` is room for a number for each anchor and point.
+    """
+    anchors, shares = points[:_ANCHORS], weights[:_ANCHORS] / weights[:_ANCHORS].sum()
+    squares, totals = np.square(points), np.zeros(len(points), np.float32)
+    np.matmul(2 * anchors, points.T, out=table)
+    _log_picks(table, squares @ np.ones(points.shape[1], np.float32), units)
+    _pulls(np.exp(table, out=table), labels, shares, totals)
     # The sum over pairs of pull x (a - b)^2; each anchor's pulls add up to zero.
-    return 2 * (pulls.sum(axis=0) @ points**2 - 2 * (anchors * (pulls @ points)).sum(axis=0))
+    return 2 * (totals @ squares - 2 * np.einsum("ij,ij->j", anchors, table @ points))
+
+
+@vector_kernel
+def _log_picks(table: np.ndarray, norms: np.ndarray, units: np.ndarray) -> None:
+    """From 2 a.b to minus the squared distance, less that of the anchor's nearest point."""
+    for anchor in range(len(table)):
+        row, best = table[anchor], splat(np.float32(-1e30))
+        for i in range(np.uint64(len(row))):
+            row[i] = np.float32(-1e30) if units[i] == units[anchor] else row[i] - norms[i]
+        whole = len(row) - len(row) % LANES
+        for at in range(0, whole, LANES):
+            best = greatest(load(row, at), best)
+        top = np.float32(-1e30)
+        for at in range(LANES):
+            top = max(top, lane(best, at), row[min(whole + at, len(row) - 1)])
+        for i in range(np.uint64(len(row))):
+            row[i] = max(row[i] - top, np.float32(-40))
+
+
+@vector_kernel
+def _pulls(table: np.ndarray, labels: np.ndarray, shares: np.ndarray, totals: np.ndarray) -> None:
+    """From the odds of each pick to its pull on the loss. `totals` are each point's."""
+    for anchor in range(len(table)):
+        row, total, right = table[anchor], np.float32(0), np.float32(0)
+        for i in range(np.uint64(len(row))):
+            total += row[i]
+            right += row[i] * np.float32(labels[i] == labels[anchor])
+        success = right / total
+        scale = np.float32(shares[anchor] / (success + 0.05) / total)
+        for i in range(np.uint64(len(row))):
+            row[i] *= (np.float32(labels[i] == labels[anchor]) - success) * scale
+            totals[i] += row[i]

@@ -15,8 +15,8 @@ from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.counting import count_terms, full_table
 from nearbayes.bayes.terms.counts import TermCounts
 from nearbayes.bayes.terms.linear import LinearScorer
-from nearbayes.bayes.terms.remainder import Remainder
-from nearbayes.bayes.terms.values import AS_IS, as_read, split_missing
+from nearbayes.bayes.terms.remainder import Remainder, read_rows
+from nearbayes.bayes.terms.values import AS_IS, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, first_place
 from nearbayes.features.matrices import values_of
@@ -74,11 +74,13 @@ class Bernoulli(TermCounts):
         empty, whole = log(rows + alpha), log(rows + 2 * alpha, 2)
         if self.missing.nnz:
             seen = left(seen, self.missing.toarray().ravel())
-        absent = log(left(seen, cells.counts) + alpha) - cells.of_classes(empty)
-        odds = log(cells.counts + alpha) - log(alpha) - absent
+        absent, odds = log(left(seen, cells.counts) + alpha), log(cells.counts + alpha)
+        absent -= cells.of_classes(empty)
+        odds -= absent
+        odds -= log(alpha)
         if self.missing.nnz:
             absent -= log(seen + 2 * alpha, 2) - cells.of_classes(whole)
-        bias = np.bincount(cells.classes, absent, len(rows)) + self.n_terms * (empty - whole)
+        bias = cells.by_class(absent) + self.n_terms * (empty - whole)
         by_absence = LinearScorer(cells, absent, 0.0, empty - whole, np.zeros_like(rows))
         by_class = log(alpha) - empty
         return LinearScorer(
@@ -90,8 +92,7 @@ class Bernoulli(TermCounts):
     ) -> np.ndarray:
         if self.missing.nnz or np.isnan(values_of(X).sum()):
             return self._left_out_with_gaps(X, absence, alphas)
-        leavers, queries = (as_read(X[r], self.threshold) for r in (absence.members, absence.rows))
-        rest = Remainder.of(self, absence, leavers, queries, term_weights)
+        rest = Remainder.of(self, absence, *read_rows(X, absence, self.threshold), term_weights)
         rows, terms = absence.remaining(self.class_count), rest.vocabulary()
         link_rows = np.repeat(rows[absence.pairs], np.diff(rest.links.indptr))
         link_absent = left(link_rows, rest.counts)

@@ -10,8 +10,7 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, count_left, floored_log, left
 from nearbayes.bayes.terms.counts import TermCounts
 from nearbayes.bayes.terms.linear import LinearScorer
-from nearbayes.bayes.terms.remainder import Remainder
-from nearbayes.bayes.terms.values import AS_IS, as_read
+from nearbayes.bayes.terms.remainder import Remainder, read_rows
 from nearbayes.simd.arrays import read_only, sparse_block
 from nearbayes.simd.compile import kernel
 from nearbayes.simd.threads import map_blocks
@@ -41,7 +40,7 @@ class Complement(TermCounts):
         by_class = log(left(self.class_totals.sum(), self.class_totals) + mass, self.n_terms)
         bias, scale = np.zeros_like(by_class), np.ones_like(by_class)
         if norm:
-            sums = np.bincount(cells.classes, by_cell, len(bias)) + by_term.sum()
+            sums = cells.by_class(by_cell) + by_term.sum()
             scale = _reciprocal(sums + self.n_terms * by_class)
         return LinearScorer(cells, by_cell, by_term, by_class, bias, scale, term_weights)
 
@@ -54,7 +53,7 @@ class Complement(TermCounts):
         *,
         norm: bool = False,
     ) -> np.ndarray:
-        leavers, queries = (as_read(X[rows], AS_IS) for rows in (absence.members, absence.rows))
+        leavers, queries = read_rows(X, absence)
         rest = Remainder.of(self, absence, leavers, queries, term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         others = left(totals.sum(axis=1, keepdims=True), totals)

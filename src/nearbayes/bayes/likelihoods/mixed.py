@@ -133,7 +133,7 @@ def _split(X: Columns, layout: Layout) -> dict[str, Any]:
     if layout.sizes:
         parts["binned"] = layout.codes(X)
     if columns["categorical"]:
-        parts["categorical"] = Columns([X[j] for j in columns["categorical"]])
+        parts["categorical"] = X.pick(columns["categorical"])
     return parts
 
 

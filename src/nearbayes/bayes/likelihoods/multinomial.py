@@ -9,8 +9,7 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.smoothing import Log, floored_log
 from nearbayes.bayes.terms.counts import TermCounts
 from nearbayes.bayes.terms.linear import LinearScorer
-from nearbayes.bayes.terms.remainder import Remainder
-from nearbayes.bayes.terms.values import AS_IS, as_read
+from nearbayes.bayes.terms.remainder import Remainder, read_rows
 
 
 class Multinomial(TermCounts):
@@ -35,8 +34,7 @@ class Multinomial(TermCounts):
     def left_out(
         self, X: Any, absence: Absence, alphas: Sequence, term_weights: np.ndarray | None = None
     ) -> np.ndarray:
-        leavers, queries = (as_read(X[rows], AS_IS) for rows in (absence.members, absence.rows))
-        rest = Remainder.of(self, absence, leavers, queries, term_weights)
+        rest = Remainder.of(self, absence, *read_rows(X, absence), term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         nothing = np.zeros(len(self.class_count))
         out = np.empty((len(alphas), *totals.shape))

@@ -41,12 +41,22 @@ class Cells:
         return np.repeat(values, np.diff(self.starts)) if np.ndim(values) else values
 
     def of_classes(self, values: np.ndarray) -> np.ndarray:
-        return values.take(self.classes)
+        return np.tile(values, len(self.starts) - 1) if self._is_full else values.take(self.classes)
+
+    def by_class(self, values: np.ndarray) -> np.ndarray:
+        """Each class's sum, given one value per cell."""
+        if self._is_full:
+            return np.einsum("tc->c", values.reshape(-1, self.n_classes))
+        return np.bincount(self.classes, values, self.n_classes)
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self.counts) == (len(self.starts) - 1) * self.n_classes
 
     def dense(self, values: np.ndarray, terms: np.ndarray | None = None) -> np.ndarray:
         """A new array of (terms, classes) from one value per cell."""
         shape = len(self.starts) - 1, self.n_classes
-        if len(values) == shape[0] * shape[1]:
+        if self._is_full:
             return values.reshape(shape).copy() if terms is None else values.reshape(shape)[terms]
         terms = np.arange(shape[0]) if terms is None else terms
         table = np.zeros((len(terms), self.n_classes))

@@ -7,12 +7,15 @@ from scipy.sparse import csr_array
 
 from nearbayes.bayes.likelihood import tally_blocks
 from nearbayes.bayes.terms.values import AS_IS, read
+from nearbayes.features.matrices import with_values
 from nearbayes.features.runs import starts_of
 from nearbayes.simd.arrays import dense_block, read_only, row_weights, sparse_block, sparse_parts
 from nearbayes.simd.compile import inline, kernel
+from nearbayes.simd.lanes import prefetch
 from nearbayes.simd.threads import map_blocks
 
 _SMALL_TABLE = 2**16
+_FULL_FROM = 6  # one cell in so many
 
 
 def count_terms(
@@ -41,6 +44,26 @@ def full_table(table: np.ndarray) -> csr_array:
     classes = np.tile(np.arange(n_classes, dtype=index), terms)
     starts = np.arange(0, table.size + 1, n_classes, dtype=index)
     return csr_array((table.ravel(), classes, starts), shape=table.shape)
+
+
+def add_tables(first: csr_array, second: csr_array) -> csr_array:
+    """A sum that is no longer sparse becomes a full table, to which adding needs no merge."""
+    (terms, n_classes), (small, large) = first.shape, sorted((first, second), key=lambda t: t.nnz)
+    if not small.nnz or _FULL_FROM * large.nnz < terms * n_classes:
+        return first + second if small.nnz else large  # SciPy's sum of sorted tables is sorted
+    full = large if large.nnz == terms * n_classes else full_table(large.toarray())
+    sums = full.data.copy()
+    _add_cells(*sparse_parts(small), sums.reshape(terms, n_classes))
+    return with_values(full, sums)
+
+
+@kernel
+def _add_cells(
+    starts: np.ndarray, classes: np.ndarray, counts: np.ndarray, table: np.ndarray
+) -> None:
+    for term in range(len(table)):
+        for k in range(starts[term], starts[term + 1]):
+            table[term, classes[k]] += counts[k]
 
 
 def _count_by_class(
@@ -130,7 +153,10 @@ def _add_by_class(
     for label in range(len(sizes)):
         first = used
         for place in range(firsts[label], firsts[label + 1]):
-            row = rows[place]
+            row, ahead = rows[place], starts[rows[min(place + 2, len(rows) - 1)]]
+            for k in range(0, 32, 8):
+                prefetch(terms, np.int64(ahead) + k)
+                prefetch(values, np.int64(ahead) + k)
             weight = weights[row] if len(weights) else 1.0
             for k in range(starts[row], starts[row + 1]):
                 void |= _is_void(values[k], threshold)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from nearbayes.bayes.likelihood import Likelihood, class_counts, require_counts, spread
 from nearbayes.bayes.terms.cells import Cells
-from nearbayes.bayes.terms.counting import count_terms
+from nearbayes.bayes.terms.counting import add_tables, count_terms
 from nearbayes.bayes.terms.values import AS_IS, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, first_place
@@ -65,8 +65,9 @@ class TermCounts(Likelihood):
             return TermCounts.__add__(other, self)
         if self.n_terms > other.n_terms:
             other = other.with_terms(np.arange(other.n_terms), self.n_terms)
-        sums = {name: table + other._tables[name] for name, table in self._tables.items()}
-        # SciPy's sum of sorted tables is sorted.
+        sums = {
+            name: add_tables(table, other._tables[name]) for name, table in self._tables.items()
+        }
         return replace(self, **sums, class_count=self.class_count + other.class_count)
 
     def placed(self, places: np.ndarray, n_classes: int) -> Self:

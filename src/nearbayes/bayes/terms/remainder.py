@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.smoothing import count_left
 from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.bayes.terms.values import AS_IS, as_read
 from nearbayes.features.runs import starts_of
 from nearbayes.simd.arrays import sparse_parts
 from nearbayes.simd.compile import inline, kernel
@@ -55,7 +56,7 @@ class Remainder:
             (values, totals, places, counts, lost_starts, lost_terms),
         )
         lost = np.ones(lost_starts[-1]), lost_terms[: lost_starts[-1]], lost_starts
-        links = values[places], places, link_starts
+        links = values if len(places) == len(values) else values[places], places, link_starts
         return cls(
             absence,
             leavers,
@@ -92,6 +93,15 @@ class Remainder:
         pairs = np.zeros(len(starts) - 1)
         pairs[used] = np.add.reduceat(self.links.data * by_link, starts[used])
         sums[self.absence.pairs] = pairs
+
+
+def read_rows(X: Any, absence: Absence, threshold: float = AS_IS) -> tuple[Any, Any]:
+    """The rows that leave and the rows that are scored, which are often the same, or all of X."""
+    everything = np.array_equal(absence.rows, np.arange(X.shape[0]))
+    queries = as_read(X if everything else X[absence.rows], threshold)
+    if np.array_equal(absence.members, absence.rows):
+        return queries, queries
+    return as_read(X[absence.members], threshold), queries
 
 
 @inline

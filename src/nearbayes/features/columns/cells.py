@@ -48,7 +48,7 @@ def typed_numbers(cells: Cells) -> np.ndarray | None:
         numeric = (int, float, np.number, np.bool_, type(None))
         plain = all(issubclass(kind, numeric) for kind in set(map(type, cells)))
         return np.array(cells, np.float64) if plain else None
-    numeric_type = cells.dtype.is_numeric() or cells.dtype == bool
+    numeric_type = cells.dtype.is_numeric() or cells.dtype.to_python() is bool
     return cells.cast(float).to_numpy() if numeric_type else None
 
 
@@ -57,32 +57,54 @@ def read_texts(cells: Cells) -> list[str]:
     return texts if set(map(type, texts)) <= {str} else [str(as_written(cell)) for cell in texts]
 
 
-def count_spellings(cells: Cells) -> dict[str, int]:
-    if isinstance(cells, list | tuple) or len(cells) < FEW_CELLS or cells.dtype == object:
-        return Counter(read_texts(cells))
-    if isinstance(cells, np.ndarray):
-        distinct = zip(*np.unique(cells, return_counts=True), strict=True)
-    else:
-        distinct = cells.rename("cell").value_counts().iter_rows()
+def spellings(cells: Cells) -> tuple[list[str], np.ndarray]:
+    """The distinct cells as they are written, and each cell's place among them."""
+    if isinstance(cells, np.ndarray) and len(cells) >= FEW_CELLS:
+        distinct, places = np.unique(cells, return_inverse=True)
+        return list(map(as_written, distinct)), places
+    if isinstance(cells, list | tuple) or len(cells) < FEW_CELLS:
+        texts = read_texts(cells)
+        found = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+        return list(found), np.fromiter(map(found.__getitem__, texts), np.intp, len(texts))
+    values, places = distinct_strings(as_strings(cells))
+    return [value or "" for value in values], places
+
+
+def distinct_strings(strings: pl.Series) -> tuple[list[str | None], np.ndarray]:
+    """Each value once, and each cell's place among them. Only those become Python objects."""
+    import polars as pl
+
+    values = strings.unique().drop_nulls()
+    places = strings.cast(pl.Enum(values)).to_physical().cast(pl.Int64)
+    if not places.has_nulls():
+        return values.to_list(), places.to_numpy()
+    return [*values.to_list(), None], places.fill_null(len(values)).to_numpy()
+
+
+def count_spellings(cells: Cells) -> Counter[str]:
+    distinct, places = spellings(cells)
     counts: Counter[str] = Counter()
-    for cell, count in distinct:
-        counts[as_written(cell)] += int(count)
+    for spelling, count in zip(distinct, np.bincount(places).tolist(), strict=True):
+        counts[spelling] += count
     return counts
+
+
+def value_counts(cells: Cells) -> tuple[np.ndarray, int]:
+    """How often each text occurs, whatever spaces surround it, and how many cells are empty."""
+    if isinstance(cells, list | tuple) or len(cells) < FEW_CELLS:
+        counts = Counter(map(str.strip, read_texts(cells)))
+        empty = counts.pop("", 0)
+        return np.fromiter(counts.values(), np.int64, len(counts)), empty
+    texts, found = as_strings(cells).fill_null("").str.strip_chars().value_counts()
+    filled = found.to_numpy()[(texts != "").to_numpy()]
+    return filled, len(cells) - int(filled.sum())
 
 
 def read_codes(cells: Cells, column: Column) -> Any:
     if len(cells) < FEW_CELLS:
         return [column.code(cell) for cell in as_list(cells)]
-    if isinstance(cells, np.ndarray):
-        distinct, places = np.unique(cells, return_inverse=True)
-        return np.array([column.code(cell) for cell in distinct])[places]
-    if isinstance(cells, list | tuple):
-        texts = read_texts(cells)
-        codes = {text: column.code(text) for text in set(texts)}
-        return np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts))
-    strings = as_strings(cells).fill_null("")
-    spellings = strings.unique()
-    return strings.replace_strict(spellings, [column.code(s) for s in spellings]).to_numpy()
+    distinct, places = spellings(cells)
+    return np.array([column.code(spelling) for spelling in distinct], np.int32).take(places)
 
 
 def read_numbers(cells: Cells, column: Column, source: Source) -> np.ndarray:

@@ -18,10 +18,18 @@ from nearbayes.features.columns.cells import (
     read_texts,
     read_vectors,
     typed_numbers,
+    value_counts,
 )
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.source import Cells, Source
-from nearbayes.files.spelling import MISSING, as_written, commonest_spellings, key_of, listed
+from nearbayes.files.spelling import (
+    MISSING,
+    NO_NUMBER,
+    as_written,
+    commonest_spellings,
+    key_of,
+    listed,
+)
 
 ENOUGH_ROWS = 10  # fewer cannot show that a column is constant or counts the rows
 MOST_STRAYS = 10  # distinct words that a column of numbers may hold
@@ -35,6 +43,7 @@ _TIME_NAME = re.compile(r"(?i)time|date|epoch|created|updated|_at$|^ts$")
 # Seconds and milliseconds since 1970, dates such as 20241231, and a spreadsheet's count of days.
 _EPOCHS = ((5e8, 4e9), (5e11, 4e12), (19e6, 21e6), (36_500, 51_000))
 _DIGIT = re.compile(r"\d")
+_NUMBER_OR_DATE = re.compile(r"^(?=.*\d)[^A-DF-Za-df-z]*$|\d\D+\d")  # or is neither
 _WITH_UNIT = re.compile(r"\s*-?\d[\d.,]* ?[^\d\s.,+]{1,4}\s*")
 _TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|description)s?")
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code
@@ -161,14 +170,15 @@ def _written_kind(
     name: str, cells: Cells, sample: list[Any], source: Source, alone: bool
 ) -> tuple[str, str]:
     """The same for cells of text, which may spell numbers or dates."""
-    from nearbayes.files.dates import look_like_dates
-    from nearbayes.files.numbers import is_blank
-
-    strings = as_strings(sample).str.head(200)
-    strings = strings.filter(~is_blank(strings))
-    written = strings.to_list()
-    if written and not _DIGIT.search("".join(written)):
+    texts = read_texts(sample)
+    blanks = {text for text in set(texts) if text.strip().lower() in NO_NUMBER}
+    written = [text[:200] for text in texts if text not in blanks]
+    if written and not any(map(_NUMBER_OR_DATE.search, set(written))):
         return _string_kind(name, cells, written, alone)
+
+    from nearbayes.files.dates import look_like_dates
+
+    strings = as_strings(written)
     numeric = np.count_nonzero(~np.isnan(_parse(strings, source)[0]))
     padded = strings.str.contains("^0[0-9]+$").any() and not strings.str.contains("[.,]").any()
     if numeric >= len(strings) / 2 and not padded:  # 007 and 02134 are codes
@@ -239,15 +249,15 @@ def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tup
     varied = len(set(sample)) / size
     if words >= 4 and (varied > 0.3 or len(set(sample)) > 100):
         return "text", ""
-    strings = as_strings(cells).str.strip_chars().replace("", None)
-    distinct, present = strings.drop_nulls().n_unique(), strings.count()
-    if reason := _constant(strings.n_unique(), len(strings)):
+    counts, empty = value_counts(cells)
+    distinct, present = len(counts), len(cells) - empty
+    if reason := _constant(distinct + bool(empty), len(cells)):
         return "category", reason
     rare = distinct > 0.45 * present  # just under a half, so that doubling the rows changes nothing
     coded = rare and words < 1.1 and letters <= 64
     coded = coded and sum(map(bool, map(_DIGIT.search, starts))) > size / 2
     if rare and not alone:
-        unique = distinct > 0.9 * present or strings.unique_counts().n_unique() == 1
+        unique = distinct > 0.9 * present or len({*np.unique(counts), empty} - {0}) == 1
         if _ID_NAME.search(name) or (coded and unique and distinct >= 2 * ENOUGH_ROWS):
             return "category", IDENTIFIER
     prose = _TEXT_NAME.fullmatch(name) or (alone and words > 1.5)

@@ -67,7 +67,7 @@ class ShortTexts:
     def _term_lines(self, text: str) -> str:
         analysis = self._analysis
         words = words_of(text, analysis.split, analysis.folding)
-        if analysis.drops_letters:
+        if analysis.drops_letters and 1 in map(len, words):
             words = [word for word in words if len(word) > 1 or not is_single_letter(word)]
         return "\n".join(self._terms.listed(words))
 

@@ -100,15 +100,19 @@ class Terms(Stored):
 
     def listed(self, words: list[str]) -> list[str]:
         """Each occurrence of a term among one text's words. For a few words, Python is quickest."""
-        words = [word for word in words if word and word not in self._stop_set]
+        if self.stop_words or "" in words:
+            words = [word for word in words if word and word not in self._stop_set]
         words = stem(words, self.language) if self.language else words
         if self.unit == "word":
-            return words if self.longest == 1 else list(map(" ".join, self._runs(words)))
+            terms = words.copy() if self.shortest == 1 else []
+            for size in range(max(self.shortest, 2), min(self.longest, len(words)) + 1):
+                terms += map(" ".join, zip(*[words[at:] for at in range(size)], strict=False))
+            return terms
         if self.unit == "char":
             return self._runs(" ".join(words))
         return [gram for word in words for gram in self._runs(f" {word} ") or [f" {word} "]]
 
-    def _runs(self, units: Any) -> list[Any]:
+    def _runs(self, units: str) -> list[str]:
         sizes = range(self.shortest, min(self.longest, len(units)) + 1)
         return [units[at : at + size] for size in sizes for at in range(len(units) - size + 1)]
 
