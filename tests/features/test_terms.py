@@ -2,8 +2,10 @@
 
 import re
 import sys
+import threading
 import unicodedata
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import numpy as np
@@ -12,7 +14,7 @@ import Stemmer
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearbayes.features.text import Terms, Vocabulary, characters, interning, tokenise
+from nearbayes.features.text import Terms, Vocabulary, characters, folding, interning, tokenise
 from nearbayes.features.text.characters import role
 from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.strings import Strings, pack_bytes
@@ -222,3 +224,17 @@ def test_sorting_follows_code_points_whatever_the_common_prefix(prefix):
     letters = ["\x00", "a", "é", "\uffff", "👍"]
     words = {prefix + "".join(letters[i] for i in rng.integers(0, 5, n % 14)) for n in range(4000)}
     assert Vocabulary.of(words).sorted()[0].tolist() == sorted(words)
+
+
+def test_threads_that_meet_on_first_use_share_one_table_of_foldings(monkeypatch):
+    both, zeros = threading.Barrier(2), np.zeros
+
+    def slow_zeros(*arguments):
+        both.wait(5)
+        return zeros(*arguments)
+
+    monkeypatch.setattr(folding, "_tables", {})
+    monkeypatch.setattr(np, "zeros", slow_zeros)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(folding.fold_table, [True, True], [None, None])
+    assert first is second

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,20 @@ _ALIASES = {
     "l1": "manhattan",
     "cityblock": "manhattan",
 }
+_WHOLE, _REAL = (int, np.integer), (int, float, Real)  # a check against `Real` alone is slow
 _MINKOWSKI = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
 def _named(value: Any, *names: str | None) -> bool:
-    return isinstance(value, str | None) and value in names
+    return (value is None or isinstance(value, str)) and value in names
 
 
 def _count(value: Any) -> bool:
-    return isinstance(value, Integral) and int(value) >= 1
+    return isinstance(value, _WHOLE) and int(value) >= 1
 
 
 def _positive(value: Any) -> bool:
-    return isinstance(value, Real) and float(value) > 0
+    return isinstance(value, _REAL) and float(value) > 0
 
 
 _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
@@ -56,7 +57,7 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
     "metric_params": (lambda options: isinstance(options, dict | None), "a dict or None"),
     "recall": (lambda r: r is None or (_positive(r) and r <= 1), "above 0 and at most 1, or None"),
     "scale": (lambda s: _named(s, *SCALINGS, None), f"one of {SCALINGS}, or None"),
-    "n_jobs": (lambda n: n is None or (isinstance(n, Integral) and n != 0), "a non-zero integer"),
+    "n_jobs": (lambda n: n is None or (isinstance(n, _WHOLE) and n != 0), "a non-zero integer"),
 }
 
 

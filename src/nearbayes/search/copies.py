@@ -80,7 +80,9 @@ def group_copies(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     keys |= original.view(np.uint64)
     keys.sort()
     alike = (keys[1:] ^ keys[:-1]) <= low
-    keys = keys[np.append(alike, False) | np.append(False, alike)] if alike.any() else keys[:0]
+    if not np.count_nonzero(alike):
+        return original, original
+    keys = keys[np.append(alike, False) | np.append(False, alike)]
     while len(keys):  # rows that only share a hash with their leader go round again
         leads = np.append(True, (keys[1:] ^ keys[:-1]) > low)
         numbers = (keys & low).astype(np.intp)
@@ -89,6 +91,4 @@ def group_copies(rows: Any) -> tuple[np.ndarray, np.ndarray]:
         original[followers[~differ]] = leaders[~differ]
         keys = keys[~leads][differ]
     is_first = original == np.arange(count)
-    if is_first.all():
-        return original, original
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[original]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.features.matrices import frequencies
+from nearbayes.features.runs import starts_of
 from nearbayes.search.distances import COSINE, MANHATTAN, length_of
 from nearbayes.search.index import Index
 from nearbayes.search.limits import upper_bounds
@@ -106,19 +107,23 @@ class InvertedLists(Index):
         # Under cosine with no negative values, rows that share no term all lie at distance 1.
         self.shared_only = bool(alone and metric == COSINE and held.data.min(initial=0) >= 0)
         counts = frequencies(held)
-        common, padded = _common(counts, self.size), -(-self.size // STRIDE) * STRIDE
-        self.homes = np.where(common, np.cumsum(common) - 1, -1).astype(np.int32)
-        self.dense = aligned((common.sum(), padded), np.float32)
+        (used,) = (counts > 0).nonzero()
+        sizes = counts[used]
+        common, padded = _common(sizes, self.size), -(-self.size // STRIDE) * STRIDE
+        self.homes = np.full(len(counts), -1, np.int32)
+        self.homes[used[common]] = np.arange(np.count_nonzero(common))
+        self.dense = aligned((np.count_nonzero(common), padded), np.float32)
         self.dense.fill(0)
-        spans = np.where(common | (counts == 0), 0, counts + 1)
-        self.begins = np.where(spans, np.cumsum(spans) - spans + 1, 0)
-        places = spans.sum() + 1
+        # Each list has a place for its end mark. Terms with no list share the first.
+        starts = starts_of(sizes[~common] + 1) + 1
+        self.begins = np.zeros(len(counts), np.int64)
+        self.begins[used[~common]], places = starts[:-1], starts[-1]
         self.lists = np.full(places, 2**31 - 1, np.int32), np.empty(places, np.float32)
         self.sizes = aligned((padded,), np.float32)
         self.sizes.fill(np.nan)
         targets = self.begins.copy(), self.lists, self.dense, self.sizes
         invert(self.stored, self.factors, metric, self.homes, *targets)
-        self.postings = float(np.minimum(counts, self.size / COMMON) @ counts / self.size)
+        self.postings = float(np.minimum(sizes, self.size / COMMON) @ sizes / self.size)
         self.spreads: list[np.ndarray] = []  # zeroed rows, kept since they may be very wide
 
     def _factors(self, lengths: np.ndarray) -> np.ndarray:

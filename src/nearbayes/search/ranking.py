@@ -177,7 +177,7 @@ class Ranking:
 
     def neighbours(self, rest: np.ndarray) -> Neighbours:
         counts = self.counts if self.ties else np.minimum(self.counts, self.k)
-        if (counts == self.k).all():
+        if not np.count_nonzero(counts != self.k):
             starts = np.arange(0, self.rows.size + 1, self.k)
             return Neighbours(starts, self.rows.ravel(), self.distances.ravel(), rest)
         starts = np.concatenate([[0], np.cumsum(counts)])

@@ -1,6 +1,6 @@
 """The one door to search: checks the input, picks an index, and sets awkward rows aside."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from nearbayes.features.matrices import canonical, values_of
 from nearbayes.files.stored import Stored, require
 from nearbayes.search.cells import InvertedFile
 from nearbayes.search.choice import flat_or_cells, tree_is_faster
+from nearbayes.search.deferred import FEW_ROWS, Deferred
 from nearbayes.search.distances import COSINE, METRICS, NO_LENGTHS, Points, lengths_of
 from nearbayes.search.faiss_indexes import Graph, Hashes
-from nearbayes.search.flat import WIDEST
+from nearbayes.search.flat import WIDEST, Flat
 from nearbayes.search.index import Index, Union
 from nearbayes.search.inverted import LONGEST, InvertedLists, sparse_lengths
 from nearbayes.search.kd_tree import KDTree
@@ -76,18 +77,19 @@ class Searcher(Stored):
 
     def search(self, queries: Any, k: int, *, ties: bool = True) -> Neighbours:
         """The k nearest rows of each query, and with `ties` all that tie with the k-th."""
-        if not isinstance(k, Integral) or k < 1:
+        if not isinstance(k, int | np.integer) or k < 1:
             raise InputError(f"The number of neighbours must be 1 or more, not {k!r}.")
         queries, cosine = self._like_rows(queries), self.metric == "cosine"
         k, count = min(int(k), len(self._members)), queries.shape[0]
         ranking = Ranking(count, k, ties, COSINE_NOISE if cosine else 0.0)
-        rest = np.full(count, np.inf)
+        rest = np.empty(count)
+        rest.fill(np.inf)
         if self._base not in METRICS:
             ranking.ask(self._index, queries)
             return ranking.neighbours(rest)
         lengths = _survey(queries, "Query")
-        ordinary = self._ordinary(lengths) & (lengths > 0 if cosine else True)
-        if ordinary.all():
+        ordinary = self._ordinary(lengths) & (lengths > 0) if cosine else self._ordinary(lengths)
+        if np.count_nonzero(ordinary) == count:
             ranking.ask(self._index, queries)
         else:
             ranking.ask(self._index, queries, np.flatnonzero(ordinary))
@@ -149,9 +151,10 @@ class Searcher(Stored):
         metric, lengths = METRICS.index(self._base), _survey(self.rows, "Row")
         self._plain = PlainScan(self.rows, self._members, metric)
         if self._is_sparse:
-            self._usual = float(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 1.0
+            filled = np.sort(lengths[lengths > 0])
+            self._usual = float(filled[len(filled) // 2]) if len(filled) else 1.0
         ordinary = self._ordinary(lengths if self.members is None else lengths[self.members])
-        whole = bool(ordinary.all())
+        whole = np.count_nonzero(ordinary) == len(ordinary)
         members = self._members if whole else self._members[ordinary]
         if not len(members) or (not self._is_sparse and self.rows.shape[1] > WIDEST):
             self.algorithm = "brute"
@@ -172,6 +175,8 @@ class Searcher(Stored):
         if self.algorithm == "auto":
             scan = "brute" if self.target in (None, 1) else "ivf"
             self.algorithm = "kd_tree" if tree_is_faster(points, k) else scan
+            if len(points.members) <= FEW_ROWS and self.algorithm != "ivf":
+                return Deferred(points, KDTree if self.algorithm == "kd_tree" else Flat)
         match self.algorithm:
             case "kd_tree":
                 return KDTree(points)
@@ -230,7 +235,7 @@ def _survey(matrix: Any, name: str) -> np.ndarray:
     """Each row's length, or NaN where it is awkward. Infinite values are refused."""
     dense = isinstance(matrix, np.ndarray)
     lengths = lengths_of(matrix) if dense else sparse_lengths(matrix)
-    if np.isnan(lengths).any():
+    if np.count_nonzero(lengths != lengths):
         values = values_of(matrix).ravel()
         if np.isinf(np.fmax.reduce(values)) or np.isinf(np.fmin.reduce(values)):
             row = (abs(matrix) == np.inf).nonzero()[0][0]

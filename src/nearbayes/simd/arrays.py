@@ -1,5 +1,6 @@
 """Inputs in the form that kernels take, with no copy where one can be avoided."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -61,9 +62,9 @@ def row_weights(weights: np.ndarray | None) -> np.ndarray:
     return read_only(np.empty(0) if weights is None else weights, np.float64)
 
 
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+def aligned(shape: tuple[Any, ...], dtype: type) -> np.ndarray:
     """An empty array that starts on a cache line, so that no register load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
-    return buffer[start : start + size].view(dtype).reshape(shape)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % 64
+    return np.ndarray(shape, dtype, buffer, start)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 WORTH_A_THREAD = 150_000  # waking a thread costs about a third of this
 LONGEST_BLOCK = 200_000_000  # Ctrl-C is heard between blocks
 
+_UNCHANGED = nullcontext()
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 
 
@@ -44,10 +45,14 @@ def thread_count() -> int:
     return jobs if jobs > 0 else max(_cores() + 1 + jobs, 1)
 
 
-@contextmanager
-def using_threads(n_jobs: int | None) -> Iterator[None]:
+def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
     """Apply an estimator's `n_jobs` to the work inside. None keeps the caller's setting."""
-    token = _jobs.set(_jobs.get() if n_jobs is None else n_jobs)
+    return _UNCHANGED if n_jobs is None else _with_jobs(n_jobs)
+
+
+@contextmanager
+def _with_jobs(n_jobs: int) -> Iterator[None]:
+    token = _jobs.set(n_jobs)
     try:
         yield
     finally:

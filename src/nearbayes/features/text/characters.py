@@ -1,8 +1,7 @@
 """The part that each character plays in a token."""
 
 import unicodedata
-from functools import cache
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -49,17 +48,15 @@ _PICTURES = (
 )
 
 
-@cache
-def roles(split: Split) -> np.ndarray:
-    """The role of each code point. It starts UNSEEN, and takes memory only where `learn` writes."""
-    table = np.zeros(CODE_POINTS + 1, np.uint8)
-    table[CODE_POINTS] = BOUNDARY
-    return table
+# The role of each code point. A table starts UNSEEN, and takes memory only where `learn` writes.
+ROLES = {split: np.zeros(CODE_POINTS + 1, np.uint8) for split in get_args(Split)}
+for _table in ROLES.values():
+    _table[CODE_POINTS] = BOUNDARY
 
 
 def learn(character: str, split: Split) -> None:
     codes = page_of(character)
-    roles(split)[codes] = [role(chr(code), split) for code in codes]
+    ROLES[split][codes] = [role(chr(code), split) for code in codes]
 
 
 def page_of(character: str) -> range:

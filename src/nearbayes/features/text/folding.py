@@ -7,7 +7,6 @@ time, and leaves to Python only those in which characters grow, shrink or intera
 import re
 import unicodedata
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -31,6 +30,8 @@ _KNOWN = 1 << 24
 _HARD = 1 << 25
 _COMPOSES_BACK, _COMPOSES_ON = 1 << 26, 1 << 27
 _REORDERS_BACK, _REORDERS_ON = 1 << 28, 1 << 29
+
+_tables: dict[tuple[bool, str | None], np.ndarray] = {}
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,11 @@ class Folding:
         return unicodedata.normalize("NFC", bare)
 
 
-@cache
 def fold_table(lowercase: bool, strip_accents: str | None) -> np.ndarray:
     """An entry per code point. It starts as zeros, and takes memory only where it is filled in."""
-    return np.zeros(CODE_POINTS, np.int32)
+    if (lowercase, strip_accents) not in _tables:  # threads that race here must get the same one
+        _tables.setdefault((lowercase, strip_accents), np.zeros(CODE_POINTS, np.int32))
+    return _tables[lowercase, strip_accents]
 
 
 @kernel

@@ -12,6 +12,7 @@ from nearbayes.features.text.characters import (
     KATAKANA,
     LETTER,
     MARK,
+    ROLES,
     SPACE,
     SYLLABLE,
     UNSEEN,
@@ -19,7 +20,6 @@ from nearbayes.features.text.characters import (
     character_at,
     decode,
     learn,
-    roles,
 )
 from nearbayes.features.text.strings import PADDING, Spans, load_chunk, pack
 from nearbayes.simd.compile import inline, kernel
@@ -33,7 +33,7 @@ def scan(texts: Sequence[str], split: Split) -> tuple[np.ndarray, Spans]:
     data = pack(texts)
     begins, ends = np.empty(len(data), np.int64), np.empty(len(data), np.int64)
     starts = np.zeros(len(texts) + 1, np.int64)
-    while (count := find_tokens(data, roles(split), starts, begins, ends)) < 0:
+    while (count := find_tokens(data, ROLES[split], starts, begins, ends)) < 0:
         learn(character_at(data, ~count), split)
     return starts, Spans(data, begins[:count], ends[:count])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearbayes.features.matrices import canonical_matrix
 from nearbayes.features.text.analysis import Analysis
-from nearbayes.features.text.characters import character_at, is_single_letter, learn, roles
+from nearbayes.features.text.characters import ROLES, character_at, is_single_letter, learn
 from nearbayes.features.text.folding import fold, fold_table
 from nearbayes.features.text.interning import intern
 from nearbayes.features.text.scanning import find_tokens
@@ -54,7 +54,7 @@ class ShortTexts:
         data, rows = pack(texts), len(texts)
         work, indices = np.empty(4 * len(data), np.int64), np.empty(2 * len(data), np.int32)
         slots, store = self._vocabulary.index.tables
-        while (size := _count(data, rows, roles(split), table, slots, store, work, indices)) < 0:
+        while (size := _count(data, rows, ROLES[split], table, slots, store, work, indices)) < 0:
             character, data = character_at(data, ~size), pack(texts)  # some of it is folded now
             learn(character, split)
             if len(table):
