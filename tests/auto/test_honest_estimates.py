@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from nearbayes import AutoClassifier
+from nearbayes.auto.evaluation import wilson_interval
 
 
 def blobs(rows, seed=0, gap=1.5, columns=4):
@@ -115,3 +116,11 @@ def test_large_data_is_tuned_on_a_sample_that_ignores_row_order(monkeypatch):
     forward, backward = AutoClassifier().fit(X, y), AutoClassifier().fit(X[::-1], y[::-1])
     assert forward.summary_.scored_rows == 600
     assert set(forward.left_out_.rows) == set(1999 - backward.left_out_.rows)
+
+
+def test_the_interval_of_few_rows_is_wider_than_that_of_independent_trials():
+    random = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    summary = AutoClassifier().fit(random.normal(size=(200, 3)) + y[:, None], y).summary_
+    expected = wilson_interval(summary.accuracy, 200 / 1.5)
+    assert summary.interval == pytest.approx(expected, abs=0.002)

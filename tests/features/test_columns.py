@@ -142,3 +142,9 @@ def test_new_categories_renumber_the_old_rows():
     batch = Batch.join([schema.read(old).recoded(places), grown.read(new)])
     assert [grown.values(batch, row)["c"] for row in range(7)] == old["c"] + new["c"]
     assert batch.take([6, 1]).row_numbers.tolist() == [7, 2]
+
+
+def test_polars_booleans_can_be_read_as_numbers():
+    frame = pl.DataFrame({"flag": [True, False, None]})
+    numbers = Schema.infer(frame, kinds="number").read(frame).numbers
+    np.testing.assert_array_equal(numbers.ravel(), [1, 0, np.nan])

@@ -242,3 +242,24 @@ def test_a_file_of_labels_must_match_the_rows(read, tmp_path):
     labels.write_text("x\ny\n")
     with pytest.raises(InputError, match=r"2 labels, but .* 3 rows"):
         list(with_label_file([read(PLAIN)], str(labels), None))
+
+
+@pytest.mark.parametrize("stray", ["XFD1048576", "ZZ200000"])
+def test_a_far_off_cell_is_named_before_it_fills_the_memory(stray, tmp_path):
+    def saved(value):
+        with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["size", 1, 2])
+            sheet.write(stray, value, book.add_format({"bold": True}))
+        return tmp_path / "book.xlsx"
+
+    column = stray.rstrip("0123456789")
+    with pytest.raises(InputError, match=f"column {column} and row {stray.removeprefix(column)}"):
+        read_table(saved("oops"))
+    assert len(read_table(saved(None))) == 2  # a format alone is no value
+
+
+def test_a_header_that_recurs_as_a_label_is_data():
+    frame = pl.DataFrame({"some text": list("abcdefghij"), "ham": ["ham", "spam"] * 5})
+    with pytest.raises(InputError, match="starts with data"):
+        find_label(Table(frame, rows=np.arange(1, 11), source="rows.csv"))

@@ -1,5 +1,7 @@
 """Every exact index against a float64 scan."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -77,8 +79,11 @@ def test_index_equals_a_scan(algorithm, metric, shape, size, width, asked, k, se
     rows, queries = points[:size], points[-asked - 1 :]
     if algorithm == "sparse":
         searcher = Searcher(sparse.csr_array(rows), metric)
+    elif algorithm == "auto":
+        searcher = Searcher(rows, metric)
     else:
-        searcher = Searcher(rows, metric, algorithm=algorithm)
+        with patch("nearbayes.search.searcher.FEW_ROWS", 0):
+            searcher = Searcher(rows, metric, algorithm=algorithm)
     check(searcher, rows, queries, k, metric)
 
 
@@ -132,10 +137,11 @@ def test_squares_neither_overflow_nor_vanish(algorithm, size):
     np.testing.assert_allclose(found.distances, [size, 3 * size], rtol=1e-14)
 
 
+@pytest.mark.parametrize("size", [100, 70_000])
 @pytest.mark.parametrize("width", [4, 128])
-def test_batches_and_threads_change_nothing(width):
+def test_batches_and_threads_change_nothing(width, size):
     random = np.random.default_rng(5)
-    rows = random.normal(size=(70_000, width)).astype(np.float32)
+    rows = random.normal(size=(size, width)).astype(np.float32)
     searcher, queries = Searcher(rows), random.normal(size=(1100, width))
     with using_threads(3):
         together = searcher.search(queries, 5)

@@ -71,6 +71,8 @@ def _estimate(
     scored = Tally(classes).add(labels, outcome.probabilities, predictions, weights).evaluation()
     units = task.sample if task.units is None else task.units[task.sample]
     count = _independent_rows(predictions == labels, weights, units)
+    # Few rows also teach and tune for one another, so their mistakes come together.
+    count /= 1 + 0.7 / (1 + count / 500)
     # A row whose class vanishes with it stands for the new rows of classes not yet seen.
     accuracy = scored.accuracy * (1 - float(task.prior[setup.unscorable].sum()))
     interval = wilson_interval(accuracy, count)

@@ -19,6 +19,7 @@ from nearbayes.files.dialect import Dialect
 from nearbayes.files.header import matches
 from nearbayes.files.streams import STDIN, display_name, open_bytes, read_blocks
 from nearbayes.files.table import Sheet, Table
+from nearbayes.files.workbooks import read_workbook
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINE = re.compile(r'\s*\{[ \t]*"[^\n]*?"[ \t]*:')
@@ -86,7 +87,7 @@ def _sheets(path: str, name: str, dialect: Dialect, whole: bool) -> Iterator[She
         elif start.startswith(b"\x93NUMPY"):
             yield from formats.read_npy(_content(path, stream), name, whole)
         elif start.startswith(_WORKBOOKS):
-            yield from formats.read_workbook(_content(path, stream), name, dialect)
+            yield from read_workbook(_content(path, stream), name, dialect)
         else:
             yield from _text_sheets(read_blocks(stream, name, dialect.encoding), name, dialect)
 

@@ -31,8 +31,12 @@ class Deferred(Index):
 
     def shortlist(self, queries: np.ndarray, k: int, room: int) -> Shortlist:
         if len(queries) * self.size * (8 + self.points.width / 8) > WORTH_AN_INDEX:
-            return self.index.shortlist(queries, k, room)
-        found = Shortlist.empty(len(queries), self.size)
-        found.rows[:] = self.points.members
-        found.counts.fill(self.size)
+            found = self.index.shortlist(queries, k, room)
+            if isinstance(self.index, Flat):
+                return found
+        else:
+            found = Shortlist.empty(len(queries), self.size)
+            found.rows[:] = self.points.members
+            found.counts.fill(self.size)
+        # A tree sums in another order, and the last digit must not depend on the batch.
         return self.points.measure(self.points.prepare(queries), found)

@@ -175,8 +175,8 @@ class Searcher(Stored):
         if self.algorithm == "auto":
             scan = "brute" if self.target in (None, 1) else "ivf"
             self.algorithm = "kd_tree" if tree_is_faster(points, k) else scan
-            if len(points.members) <= FEW_ROWS and self.algorithm != "ivf":
-                return Deferred(points, KDTree if self.algorithm == "kd_tree" else Flat)
+        if len(points.members) <= FEW_ROWS and self.algorithm in ("brute", "kd_tree"):
+            return Deferred(points, KDTree if self.algorithm == "kd_tree" else Flat)
         match self.algorithm:
             case "kd_tree":
                 return KDTree(points)

@@ -32,7 +32,8 @@ class TermFrequencies(Stored):
         vocabulary, places = self.vocabulary.extended(other.vocabulary)
 
         def added(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-            total = np.pad(ours, (0, len(vocabulary) - len(ours))).astype(np.int64)
+            total = np.zeros(len(vocabulary), np.int64)
+            total[: len(ours)] = ours
             total[places] += theirs.astype(np.int64)
             return total
 

@@ -1,0 +1,109 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+import polars as pl
+
+from nearbayes.errors import InputError
+from nearbayes.files.dialect import Dialect
+from nearbayes.files.formats import Content
+from nearbayes.files.header import Margins, find_header, matches
+from nearbayes.files.limits import LARGEST_WORKBOOK, MOST_EMPTY_CELLS
+from nearbayes.files.numbers import decimal_mark
+from nearbayes.files.spelling import find_name, listed
+from nearbayes.files.streams import BLOCK
+from nearbayes.files.table import Sheet
+
+_SHEET = re.compile(r"xl/worksheets/(\w+)\.xml")
+_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
+
+
+def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[Sheet]:
+    import fastexcel
+
+    _check_size(content, name)
+    try:
+        book = fastexcel.read_excel(content if isinstance(content, bytes) else content.read_bytes())
+        heads = {title: _head(book, title) for title in _titles(book.sheet_names, name, dialect)}
+        filled = [title for title, head in heads.items() if head] or list(heads)
+        title = max(filled, key=lambda t: any(matches(row, dialect.expected) for row in heads[t]))
+        header = find_header(heads[title], name, dialect)
+        # Read again below the header, where numbers keep their type and so their every digit.
+        frame = book.load_sheet(
+            title, header_row=None, skip_rows=header.data_start, schema_sample_rows=None
+        ).to_polars()
+    except fastexcel.FastExcelError as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} is no readable workbook ({cause}). Save it as CSV.") from error
+    notes = list(header.notes)
+    if len(filled) > 1:
+        notes.append(f"Read the sheet {title!r}; --sheet picks one of {listed(filled)}.")
+    if frame.height:
+        frame = Margins(header, frame).clear(frame, " ", notes)
+        texts = frame.select(pl.selectors.string())
+        decimal = dialect.decimal or (decimal_mark(texts, "\t") if texts.width else ".")
+        yield Sheet(frame, decimal, header.named, tuple(notes))
+
+
+def _head(book: Any, title: str) -> list[list[str]]:
+    sheet = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=100, dtypes="string")
+    return [[cell or "" for cell in row] for row in sheet.to_polars().iter_rows()]
+
+
+def _titles(titles: list[str], name: str, dialect: Dialect) -> list[str]:
+    if dialect.sheet is None:
+        return titles
+    if title := find_name(dialect.sheet, titles):
+        return [title]
+    raise InputError(f"{name} has no sheet {dialect.sheet!r}. Its sheets are {listed(titles)}.")
+
+
+def _check_size(content: Content, name: str) -> None:
+    file = io.BytesIO(content) if isinstance(content, bytes) else content
+    if not zipfile.is_zipfile(file):
+        return
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > LARGEST_WORKBOOK:
+            raise InputError(f"{name} unpacks to over 2 GB, the limit. Save it as CSV or Parquet.")
+        if not any(re.match(r"xl/|content\.xml", member.filename) for member in members):
+            raise InputError(
+                f"{name} is a zip archive or a model, not a table. Give the data itself."
+            )
+        for member in members:
+            if (sheet := _SHEET.fullmatch(member.filename)) and not _is_full(archive, member):
+                with archive.open(member) as stream:
+                    _check_span(stream, f"{name}, {sheet[1]}")
+
+
+def _is_full(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> bool:
+    """Whether a sheet that is slow to check states a range that its bytes could fill."""
+    with archive.open(sheet) as stream:
+        last = _LAST_CELL.search(stream.read(2000))
+    return last is not None and sheet.file_size > max(BLOCK, 10 * _span(last[1], last[2]))
+
+
+def _span(column: bytes, row: bytes | int) -> int:
+    """The number of cells from A1 to this one."""
+    return int(row) * sum((letter - 64) * 26**power for power, letter in enumerate(column[::-1]))
+
+
+def _check_span(sheet: IO[bytes], name: str) -> None:
+    """The reader allocates every cell up to the last row and column that have a value."""
+    filled, last_row, last_column, rest = 0, 0, b"", b""
+    while block := sheet.read(BLOCK):
+        cells, rest = _FILLED_CELL.findall(rest + block), block[-200:]  # a tag may span two blocks
+        if cells:
+            filled, last_row = filled + len(cells), max(last_row, int(cells[-1][1]))
+            columns = {column for column, _ in cells} | {last_column}
+            last_column = max(columns, key=lambda column: (len(column), column))
+    if _span(last_column, last_row) > MOST_EMPTY_CELLS + 20 * filled:
+        raise InputError(
+            f"{name} reaches to column {last_column.decode()} and row {last_row}, and is almost "
+            "empty. Delete the stray cells there; Ctrl+End leads to them."
+        )
