@@ -35,13 +35,14 @@ class LibraryIndex(Index):
         return min(self.size * self.width / 4, 1e7)
 
     def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
-        # One row more than k shows whether the k-th has ties; only then is more room used.
-        count = min(room if room > self.room(k) else k + 1, self.size)
+        # A row past the k-th's ties shows that they are all there. A scan lists more at no cost.
+        first = k + 1 + (32 + self.size // 256) * (self.peer._fit_method == "brute")
+        count = min(room if room > self.room(k) else first, self.size)
         distances, places = self.peer.kneighbors(queries, count)
         distances = distances.astype(np.float64)
         found = Shortlist.where(~np.isnan(distances), self.members[places], distances)
         if count < self.size:
-            found.counts[distances[:, -1] <= distances[:, k - 1] * (1 + 1e3 * TIE)] = 2 * count
+            found.counts[distances[:, -1] <= distances[:, k - 1] * (1 + 1e3 * TIE)] = 8 * count
         return found
 
 

@@ -10,6 +10,7 @@ from nearbayes.search.ranking import COSINE_NOISE, TIE
 from nearbayes.search.shortlist import Shortlist
 from nearbayes.simd.arrays import read_only
 from nearbayes.simd.compile import inline, vector_kernel
+from nearbayes.simd.lanes import WIDE_LANES, load, magnitude, root, splat, store
 
 CELLS = 1 << 20  # in any one table that a block of queries builds
 
@@ -26,25 +27,42 @@ def _peaks(point: Any, query: Any) -> tuple[float, float, float]:
 
 
 @vector_kernel
-def _pairwise(points: Any, members: Any, queries: Any, metric: int, distances: Any) -> None:
-    """Over the columns that both rows have, scaled up to all columns; NaN if there are none."""
+def _pairwise(
+    points: Any, members: Any, queries: Any, panels: Any, metric: int, sums: Any, distances: Any
+) -> None:
+    """Over the columns that both rows have, scaled up to all columns; NaN if there are none.
+
+    A panel is a register of queries: for each column their values or 0, then 1 or 0.
+    """
     width = points.shape[1]
     for place in range(len(members)):
         point = points[members[place]]
-        for q in range(len(queries)):
-            query, shared, sizes, squares = queries[q], 0.0, 0.0, 0.0
-            for j in range(np.uint64(width)):
-                gap = point[j] - query[j]
-                shared += 1.0 if gap == gap else 0.0
-                gap = gap if gap == gap else 0.0
-                sizes, squares = sizes + abs(gap), squares + gap * gap
-            if metric == MANHATTAN:
-                distance = sizes * (width / shared)
-            elif metric != COSINE and SMALLEST < sizes < LARGEST:
-                distance = np.sqrt(squares * (width / shared))
-            else:
-                distance = _rescaled(point, query, metric == COSINE, width / shared)
-            distances[q, place] = distance if shared else np.nan
+        for panel in range(len(panels)):
+            shared = sizes = squares = splat(0.0)
+            for j in range(width):
+                known, at = point[j] == point[j], 2 * (panel * width + j) * WIDE_LANES
+                both = load(panels, at + WIDE_LANES) * splat(np.float64(known))
+                gaps = (
+                    splat(np.float64(point[j]) if known else 0.0) * both - load(panels, at) * both
+                )
+                shared, sizes, squares = (
+                    shared + both,
+                    sizes + magnitude(gaps),
+                    squares + gaps * gaps,
+                )
+            share = splat(np.float64(width)) / shared
+            store(sums, 0, sizes * share if metric == MANHATTAN else root(squares * share))
+            store(sums, WIDE_LANES, sizes)
+            store(sums, 2 * WIDE_LANES, share)
+            first = panel * WIDE_LANES
+            for q in range(np.uint64(min(WIDE_LANES, len(queries) - first))):
+                distance, query = sums[0, q], np.uint64(first) + q
+                plain = metric == MANHATTAN or (
+                    metric != COSINE and SMALLEST < sums[1, q] < LARGEST
+                )
+                if not plain and sums[2, q] < np.inf:
+                    distance = _rescaled(point, queries[query], metric == COSINE, sums[2, q])
+                distances[query, place] = distance
 
 
 @inline
@@ -60,6 +78,13 @@ def _rescaled(point: Any, query: Any, cosine: bool, share: float) -> float:
     if cosine:
         return max(1 - product / np.sqrt(point2 * query2), 0.0) if product else 1.0
     return apart * np.sqrt(squares * share)
+
+
+def _panels(queries: np.ndarray) -> np.ndarray:
+    count, width = queries.shape
+    cells, known = np.zeros((-(-count // WIDE_LANES) * WIDE_LANES, width, 2)), queries == queries
+    cells[:count, :, 0], cells[:count, :, 1] = np.where(known, queries, 0), known
+    return np.ascontiguousarray(cells.reshape(-1, WIDE_LANES, 2 * width).transpose(0, 2, 1))
 
 
 def nearest_in_table(distances: np.ndarray, rows: np.ndarray, k: int) -> Shortlist:
@@ -100,7 +125,8 @@ class PlainScan(Index):
 
     def _table(self, rows: np.ndarray, members: np.ndarray, queries: np.ndarray) -> np.ndarray:
         distances = np.empty((len(queries), len(members)))
-        _pairwise(read_only(rows), members, queries.astype(np.float64), self.metric, distances)
+        queries, sums = queries.astype(np.float64), np.empty((3, WIDE_LANES))
+        _pairwise(read_only(rows), members, queries, _panels(queries), self.metric, sums, distances)
         return distances
 
 
