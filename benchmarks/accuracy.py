@@ -29,7 +29,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.evaluation import Tally
+from nearbayes.auto.results.evaluation import Tally
 
 SETS = {  # name: (file, with {} for "train" and "test" where it is split; label)
     "sms-spam": ("sms-spam.csv", "label"),

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from nearbayes import InputError
-from nearbayes.auto.evaluation import Tally
+from nearbayes.auto.results.evaluation import Tally
 
 
 def test_the_figures_match_scikit_learn(helpdesk, tickets):

@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax
 
-from nearbayes.auto.newton import _non_negative
-from nearbayes.auto.pool import fit_weights
+from nearbayes.auto.pooling.newton import _non_negative
+from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.simd.threads import using_threads
 
 

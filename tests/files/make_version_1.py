@@ -1,7 +1,7 @@
 """Save one small model of each public kind, with its answers, into `version_1/`.
 
-The files stand for models that users hold. Once version 1 is released they never change: a new
-format gets a folder of its own.
+The files stand for models that users hold, so this only adds those that are missing. Run it on the
+first release of the format. A new format gets a folder of its own.
 
     python tests/files/make_version_1.py
 """
@@ -59,26 +59,35 @@ def kinds():
         "auto-table": (auto(), TABLE),
         "auto-vectors": (auto(kinds="vector"), VECTORS),
         "auto-bayes": (auto("bayes"), TABLE),
+        "platt": (nb.Calibrated(nb.GaussianNB(), "platt"), NUMBERS),
+        "isotonic": (nb.Calibrated(nb.GaussianNB(), "isotonic"), NUMBERS),
+        "mixed-text": (nb.MixedNB(kinds={"text": "text"}), TABLE),
+        "knn-tuned": (knn("auto", weights="kernel"), NUMBERS),
+        "auto-textbook": (auto("bayes", calibration="none"), NUMBERS),
+        "auto-sparse": (auto("bayes"), sparse.csr_array(COUNTS)),
+        "auto-threshold": (auto(positive="cat", precision=0.8), NUMBERS),
+        "auto-copies": (auto(), np.sin(np.outer(np.arange(68) % 24, [7.7, 19.1])).round(2)),
     }
 
 
 def fitted(model, X):
-    return model.fit(X[:40], LABELS[:40])
+    return model.fit(X[:-8], np.resize(LABELS, np.shape(X)[0] - 8))
 
 
 def answers(model, X):
     """What the model says of the rows that it has not seen."""
     if hasattr(model, "predict_proba"):
-        return model.predict_proba(X[40:])
+        return model.predict_proba(X[-8:])
     if hasattr(model, "kneighbors"):
-        return np.hstack(model.kneighbors(X[40:]))
-    return model.transform(X[40:]).toarray()
+        return np.hstack(model.kneighbors(X[-8:]))
+    return model.transform(X[-8:]).toarray()
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    lines = []
+    known = json.loads((FOLDER / "answers.json").read_text())
     for name, (model, X) in kinds().items():
-        fitted(model, X).save(FOLDER / f"{name}.nbm")
-        lines.append(f'"{name}": {json.dumps(answers(model, X).round(9).tolist())}')
+        if name not in known:
+            fitted(model, X).save(FOLDER / f"{name}.nbm")
+            known[name] = answers(model, X).round(9).tolist()
+    lines = [f'"{name}": {json.dumps(said)}' for name, said in known.items()]
     (FOLDER / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,14 +1,17 @@
 """Every public estimator survives its file, and no altered file gets past the loader's checks."""
 
 import json
+import pkgutil
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
 from files.make_version_1 import FOLDER, answers, fitted, kinds
 
 import nearbayes
+from nearbayes.files.stored import STORED_CLASSES
 
 KINDS = kinds()
 
@@ -16,6 +19,16 @@ KINDS = kinds()
 def test_every_public_estimator_has_a_file():
     public = {name for name in nearbayes.__all__ if hasattr(getattr(nearbayes, name), "fit")}
     assert {type(model).__name__ for model, _ in KINDS.values()} == public
+
+
+def test_every_stored_class_is_in_some_file():
+    for module in pkgutil.walk_packages(nearbayes.__path__, "nearbayes."):
+        import_module(module.name)
+    content = b"".join(path.read_bytes() for path in FOLDER.glob("*.nbm"))
+    ours = (cls for cls in STORED_CLASSES.values() if cls.__module__.startswith("nearbayes."))
+    final = {cls.__name__ for cls in ours if not cls.__subclasses__()}
+    absent = {name for name in final if f'["{name}",'.encode() not in content}
+    assert absent == {"SentenceEncoder", "NearestMeanings"}  # these need a pretrained model
 
 
 @pytest.mark.parametrize("name", KINDS)

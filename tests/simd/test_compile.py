@@ -51,6 +51,13 @@ def test_a_kernel_is_compiled_once_and_again_when_a_piece_changes(package):
     assert answer_and_compilations(package) == ["2", "1"]
 
 
+def test_a_kernel_is_compiled_again_when_an_imported_constant_changes(package):
+    (package / "whole.py").write_text(WHOLE.replace("piece()", "piece"))
+    for value in "1", "22":
+        (package / "piece.py").write_text(f"piece = {value}")
+        assert answer_and_compilations(package) == [value, "1"]
+
+
 def test_kernels_run_with_nowhere_to_cache_them(package):
     assert answer_and_compilations(package, READ_ONLY) == ["1", "1"]
     assert not list(package.rglob("*.nbi"))

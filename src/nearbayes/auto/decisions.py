@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.options import Options
-from nearbayes.auto.summary import Threshold
+from nearbayes.auto.results.summary import Threshold
 from nearbayes.errors import InputError
 from nearbayes.files.spelling import listed
 

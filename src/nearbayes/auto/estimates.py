@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.decisions import choose
-from nearbayes.auto.evaluation import Evaluation, Tally, wilson_interval
 from nearbayes.auto.notes import training_notes
-from nearbayes.auto.pool import as_counts
-from nearbayes.auto.summary import Contender, LeftOut, Summary, Threshold
+from nearbayes.auto.pooling.weights import as_counts
+from nearbayes.auto.results.evaluation import Evaluation, Tally, wilson_interval
+from nearbayes.auto.results.summary import Contender, LeftOut, Summary, Threshold
 from nearbayes.auto.task import Setup
 from nearbayes.auto.training import Outcome, Solo
 from nearbayes.auto.view import Task

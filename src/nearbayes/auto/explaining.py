@@ -4,8 +4,8 @@ from itertools import pairwise, zip_longest
 
 import numpy as np
 
-from nearbayes.auto.explanation import Explanation, Neighbour, Overview, Part, Profile
 from nearbayes.auto.model import Model
+from nearbayes.auto.results.explanation import Explanation, Neighbour, Overview, Part, Profile
 from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Clue, Reading
 from nearbayes.calibration.scores import log_softmax

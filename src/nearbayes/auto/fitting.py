@@ -9,8 +9,8 @@ from nearbayes.auto.decisions import class_place, threshold_for
 from nearbayes.auto.fingerprints import hash_names
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.sketch import Sketch, labelled
-from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import Examples, make_task
 from nearbayes.auto.training import train
 from nearbayes.errors import InputError

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearbayes.auto.folds import Folds, Round
-from nearbayes.auto.pool import fit_weights
+from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.view import Task
 from nearbayes.calibration.scores import log_softmax
 

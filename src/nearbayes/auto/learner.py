@@ -10,14 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.auto import counting, explaining, fitting, updating
+from nearbayes.auto import explaining, fitting, updating
 from nearbayes.auto.decisions import Decisions
-from nearbayes.auto.evaluation import Evaluation, Tally
-from nearbayes.auto.explanation import Explanations, Overview
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import check_number, checked_options
-from nearbayes.auto.streaming import Batches, join_rows
-from nearbayes.auto.summary import LeftOut
+from nearbayes.auto.results.evaluation import Evaluation, Tally
+from nearbayes.auto.results.explanation import Explanations, Overview
+from nearbayes.auto.results.summary import LeftOut
+from nearbayes.auto.streams import counting
+from nearbayes.auto.streams.sample import Batches, join_rows
 from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Reading
 from nearbayes.errors import InputError

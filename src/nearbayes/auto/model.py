@@ -11,9 +11,9 @@ import numpy as np
 
 from nearbayes.auto.decisions import choose
 from nearbayes.auto.fingerprints import row_hashes, row_size
-from nearbayes.auto.pooled import Pool
+from nearbayes.auto.pooling.pool import Pool
+from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.sketch import Sketch, labelled
-from nearbayes.auto.summary import Summary
 from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Reading
 from nearbayes.errors import InputError

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearbayes.auto.summary import Summary
+from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.task import Setup
 from nearbayes.files.spelling import listed
 

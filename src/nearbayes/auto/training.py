@@ -5,11 +5,11 @@ from itertools import chain, islice
 
 import numpy as np
 
-from nearbayes.auto.curving import fit_curve
-from nearbayes.auto.pool import FOLDS, as_counts, fit_weights
-from nearbayes.auto.pooled import Pool
+from nearbayes.auto.pooling.curves import fit_curve
+from nearbayes.auto.pooling.pool import Pool
+from nearbayes.auto.pooling.twins import Twins
+from nearbayes.auto.pooling.weights import FOLDS, as_counts, fit_weights
 from nearbayes.auto.task import Setup
-from nearbayes.auto.twins import Twins
 from nearbayes.auto.view import Candidate, Task, View
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.errors import InputError
@@ -162,7 +162,7 @@ def _fit_pool(
         task.weights[task.sample],
         log_prior,
         default,
-        folds=task.folds(FOLDS)[task.sample],
+        folds=task.keys[task.sample] % np.uint64(FOLDS),
         tolls=_TOLL * (1 + costs / costs.mean()) / 2,
     )
     return fit.weights, fit.bias, fit.left_out

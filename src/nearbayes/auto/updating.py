@@ -12,9 +12,9 @@ from nearbayes.auto.fingerprints import row_hashes
 from nearbayes.auto.fitting import group_hashes, learn
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
-from nearbayes.auto.shown import Section, Shown
+from nearbayes.auto.results.shown import Section, Shown
+from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.sketch import labelled
-from nearbayes.auto.summary import LeftOut
 from nearbayes.auto.task import Examples
 from nearbayes.auto.view import Lesson
 from nearbayes.errors import InputError

@@ -80,10 +80,6 @@ class Task:
         totals = np.bincount(self.labels, self.weights, self.classes)
         return totals / totals.sum()
 
-    def folds(self, count: int) -> np.ndarray:
-        """Each row's fold. A unit is never split."""
-        return (self.keys % np.uint64(count)).astype(np.int64)
-
 
 @dataclass(frozen=True)
 class Curve(Stored):

@@ -7,8 +7,16 @@ from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.complement import Complement
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
 from nearbayes.bayes.likelihoods.multinomial import Multinomial
+from nearbayes.bayes.terms.counts import TermCounts
+
+TERM_VARIANTS: dict[str, type[TermCounts]] = {
+    "multinomial": Multinomial,
+    "complement": Complement,
+    "bernoulli": Bernoulli,
+}
 
 __all__ = [
+    "TERM_VARIANTS",
     "Absence",
     "Bernoulli",
     "Categorical",

@@ -74,10 +74,6 @@ class Absence:
         """Where the pairs lie in an array of (chosen rows, classes)."""
         return self.pair_rows, self.part_classes[self.pair_parts]
 
-    @property
-    def part_groups(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.part_starts) - 1), np.diff(self.part_starts))
-
     def part_adder(self) -> csr_array:
         """(parts, members): its product with a row per member gives each part's weighted sum."""
         return self._adder(self.member_starts)

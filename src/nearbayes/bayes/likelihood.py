@@ -2,21 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.scorer import Scorer
-from nearbayes.files.stored import Stored, require
+from nearbayes.files.stored import Lean, require
 from nearbayes.simd.threads import WORTH_A_THREAD, map_threads, thread_count
 
 Table = TypeVar("Table")
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood(Stored, ABC):
+class Likelihood(Lean, ABC):
     """Sufficient statistics of labelled rows. Each kind has a class method
     `count(X, labels, n_classes, weights)` that makes them from integer labels."""
 
@@ -48,9 +48,6 @@ class Likelihood(Stored, ABC):
     def left_out(self, X: Any, absence: Absence, *settings: Any, **named: Any) -> np.ndarray:
         """(smoothings, chosen rows, classes): log-likelihoods of rows of X that were counted,
         each from the statistics without its group. The first setting lists the smoothings."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # no caches
 
     def _loaded(self) -> None:
         require_counts(self.class_count, (len(self.class_count),))

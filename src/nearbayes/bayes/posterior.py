@@ -1,7 +1,7 @@
 """Bayes' rule: a likelihood, its smoothing and a prior, giving classes and probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,12 @@ from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.likelihood import Likelihood, require_counts
 from nearbayes.bayes.scorer import Scorer, subtract_best
 from nearbayes.bayes.smoothing import finite_part, order
-from nearbayes.files.stored import Stored, require
+from nearbayes.files.stored import Lean, require
 from nearbayes.simd.arrays import read_only
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Stored):
+class Posterior(Lean):
     """Everything that a fitted estimator predicts from. Tables for scoring are built on first use,
     so that a stream of `partial_fit` calls pays only for counting."""
 
@@ -75,9 +75,6 @@ class Posterior(Stored):
         scores = self.likelihood.left_out(X, absence, smoothings, **self.options)
         scores += log_prior(self.prior, absence.remaining(self.likelihood.class_count))
         return scores
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _loaded(self) -> None:
         width, classes = self.likelihood.width, self.likelihood.class_count

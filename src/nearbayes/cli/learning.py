@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.learner import Learner
-from nearbayes.auto.shown import plain
+from nearbayes.auto.results.shown import plain
 from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile
 from nearbayes.cli.options import ColumnOptions, ModelOptions

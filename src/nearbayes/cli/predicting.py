@@ -16,8 +16,8 @@ from nearbayes.files.output import write_rows
 from nearbayes.files.spelling import as_written, listed
 
 if TYPE_CHECKING:
-    from nearbayes.auto.evaluation import Evaluation
     from nearbayes.auto.learner import Learner
+    from nearbayes.auto.results.evaluation import Evaluation
     from nearbayes.cli.inputs import DataFile
     from nearbayes.features.columns import Schema
     from nearbayes.files.table import Table

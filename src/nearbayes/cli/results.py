@@ -8,9 +8,9 @@ from nearbayes.cli.terminal import show, show_table
 from nearbayes.files.spelling import clipped, listed
 
 if TYPE_CHECKING:
-    from nearbayes.auto.evaluation import Evaluation
-    from nearbayes.auto.explanation import Explanation, Overview, Part
-    from nearbayes.auto.summary import Contender, Summary
+    from nearbayes.auto.results.evaluation import Evaluation
+    from nearbayes.auto.results.explanation import Explanation, Overview, Part
+    from nearbayes.auto.results.summary import Contender, Summary
     from nearbayes.auto.updating import Update
     from nearbayes.features.columns import Schema
     from nearbayes.insight import Diagnosis

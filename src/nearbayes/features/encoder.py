@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError, import_extra
-from nearbayes.files.stored import Stored, require
+from nearbayes.files.stored import Lean, require
 from nearbayes.progress import announce
 from nearbayes.simd.threads import thread_count
 
@@ -21,7 +21,7 @@ _CHUNK = 20_000  # texts tokenised and sorted by length at a time
 _PROBE = "A saved model checks, with this sentence, that it has the same encoder."
 
 
-class SentenceEncoder(Stored):
+class SentenceEncoder(Lean):
     """Turns texts into unit vectors, with a model named by its folder or its Hugging Face name.
 
     The model needs `tokenizer.json`, and `onnx/model.onnx` or `model.onnx`. A model file holds the
@@ -157,9 +157,6 @@ class SentenceEncoder(Stored):
             return Path(cached if isinstance(cached, str) else hub.hf_hub_download(self.name, file))
         except (OSError, ValueError, hub.errors.EntryNotFoundError):
             return None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._saved}
 
     def _loaded(self) -> None:
         require(isinstance(self.name, str) and self._probe.ndim == 1, "an encoder")

@@ -13,7 +13,7 @@ import numpy as np
 from nearbayes.errors import InputError
 from nearbayes.files.archive import ARRAY_KINDS, DamagedError, require, write_archive
 
-__all__ = ["STORED_CLASSES", "Decoder", "Stored", "require"]
+__all__ = ["STORED_CLASSES", "Decoder", "Lean", "Stored", "require"]
 
 STORED_CLASSES: dict[str, type["Stored"]] = {}
 _PLAIN = frozenset({str, int, bool, type(None)})
@@ -44,6 +44,16 @@ class Stored:
 
     def _loaded(self) -> None:
         """Runs after loading, parts first: `require` all that a kernel will trust."""
+
+
+class Lean(Stored):
+    """Pickled and copied as it is saved: without what it has worked out and cached."""
+
+    __slots__ = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        cls: type = type(self)
+        return {name: getattr(self, name) for name in _attributes(cls)}
 
 
 @cache

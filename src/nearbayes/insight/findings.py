@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from nearbayes.auto.shown import Section, Shown
+from nearbayes.auto.results.shown import Section, Shown
 
 Level = Literal["act", "note", "handled"]
 LEVELS: dict[Level, str] = {"act": "To do", "note": "Worth knowing", "handled": "Handled"}

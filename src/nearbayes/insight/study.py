@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 from nearbayes.auto.decisions import choose
-from nearbayes.auto.evaluation import Evaluation, Tally
 from nearbayes.auto.fingerprints import mixed, row_size
 from nearbayes.auto.learner import Learner
-from nearbayes.auto.summary import LeftOut
+from nearbayes.auto.results.evaluation import Evaluation, Tally
+from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.task import Setup, make_task
 from nearbayes.bayes import Absence
 from nearbayes.errors import InputError

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearbayes.errors import InputError
 from nearbayes.features.matrices import canonical, values_of
-from nearbayes.files.stored import Stored, require
+from nearbayes.files.stored import Lean, require
 from nearbayes.search.cells import InvertedFile
 from nearbayes.search.choice import flat_or_cells, tree_is_faster
 from nearbayes.search.deferred import FEW_ROWS, Deferred
@@ -30,7 +30,7 @@ DEEPEST_TRIAL = 4096  # the largest k that an index is chosen and tuned for
 MOST_ROWS = 2**31 - 64
 
 
-class Searcher(Stored):
+class Searcher(Lean):
     """The nearest of `rows`, or of those among them that are `members`.
 
     Rows that are incomplete, or so large or small that their squares leave the range of a
@@ -194,11 +194,8 @@ class Searcher(Stored):
                 return index
         return flat_or_cells(points, k)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Indexes are laid out for one CPU's registers, so a pickle holds only their makings."""
-        return {name: getattr(self, name) for name in self._saved}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Indexes are laid out for one CPU's registers, so a pickle holds only their makings."""
         vars(self).update(state)
         self._loaded()
 

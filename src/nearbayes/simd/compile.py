@@ -9,6 +9,7 @@ from pathlib import Path
 from secrets import randbits
 from typing import Any
 
+import numpy as np
 from numba import config, njit
 from numba.core import caching
 from numba.core.runtime import rtsys
@@ -20,7 +21,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 @cache
 def _digest(module: str) -> str:
-    """A hash of a module's source, and of each module whose compiled code it uses."""
+    """A hash of a module's source and constants, and of each module whose compiled code it uses."""
     members = vars(sys.modules[module])
     used = {
         value.__module__
@@ -28,6 +29,8 @@ def _digest(module: str) -> str:
         if type(value).__module__.startswith("numba.") and value.__module__.startswith("nearbayes.")
     }
     digest = hashlib.sha256(Path(members["__file__"]).read_bytes())
+    numbers = {k: v for k, v in members.items() if isinstance(v, int | float | np.generic)}
+    digest.update(repr(numbers).encode())  # imported ones too are frozen into the code
     for other in sorted(used - {module}):
         digest.update(_digest(other).encode())
     return digest.hexdigest()

@@ -111,12 +111,6 @@ def shift_in(_: Any, before: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def to_float(_: Any, vector: Any) -> Any:
-    kind = Lanes(types.float32)
-    return kind(vector), lambda c, builder, s, a: builder.sitofp(a[0], c.get_value_type(kind))
-
-
-@intrinsic
 def at_most(_: Any, left: Any, right: Any) -> Any:
     """A bit mask of the lanes where left <= right. NaN is never at most anything."""
 

@@ -11,18 +11,12 @@ from scipy import sparse
 from nearbayes.auto.judging import centred
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.view import VETO, Candidate, Clue, Family, Lesson, Reading, Task, View
-from nearbayes.bayes import Absence, Bernoulli, Categorical, Complement, Gaussian, Multinomial
+from nearbayes.bayes import TERM_VARIANTS, Absence, Categorical, Gaussian
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import require
 
-VARIANTS: dict[str, Any] = {
-    "multinomial": Multinomial,
-    "bernoulli": Bernoulli,
-    "complement": Complement,
-    "gaussian": Gaussian,
-    "categorical": Categorical,
-}
+VARIANTS: dict[str, Any] = TERM_VARIANTS | {"gaussian": Gaussian, "categorical": Categorical}
 VARIANCE_SMOOTHING = 1e-9
 
 

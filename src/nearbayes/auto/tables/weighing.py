@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nearbayes.auto.folds import FOLDS, Folds, Round
-from nearbayes.auto.pool import fit_weights
+from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.tables.binned import (
     BinnedBayes,
     LevelCounts,

@@ -12,16 +12,11 @@ from nearbayes.auto.judging import TUNING_ROWS, centred, error_and_loss, fit_sca
 from nearbayes.auto.texts.bags import Filled
 from nearbayes.auto.texts.terms import LinearTermView, usual_known
 from nearbayes.auto.view import Candidate, Curve, Lesson, Task
-from nearbayes.bayes import Absence, Bernoulli, Complement, Multinomial
+from nearbayes.bayes import TERM_VARIANTS, Absence
 from nearbayes.bayes.terms.counts import TermCounts
 from nearbayes.features.columns import Schema
 from nearbayes.files.stored import require
 
-VARIANTS: dict[str, type[TermCounts]] = {
-    "multinomial": Multinomial,
-    "complement": Complement,
-    "bernoulli": Bernoulli,
-}
 _PULL = 0.3  # nats of total loss that alpha must save to move by a factor of e
 
 
@@ -63,7 +58,7 @@ class CountedTerms(LinearTermView):
 def counted_candidate(task: Task, folds: Folds, filled: Filled, variant: str) -> Candidate:
     settings, matrix = task.settings, filled.matrix
     name = filled.name if settings.variant or settings.textbook else f"{filled.name}, {variant}"
-    likelihood = VARIANTS[variant].count(matrix, task.labels, task.classes, task.weights)
+    likelihood = TERM_VARIANTS[variant].count(matrix, task.labels, task.classes, task.weights)
     prior_free = settings.textbook and variant == "complement"
 
     def left_out(rows: np.ndarray, alphas: Sequence[float]) -> np.ndarray:

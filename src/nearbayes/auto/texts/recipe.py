@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from nearbayes.auto.folds import Folds
 from nearbayes.auto.texts.bags import LETTERS, PAIRS, WORDS, Filled, count_terms, fill
 from nearbayes.auto.texts.columns import TextColumn, find_markers
-from nearbayes.auto.texts.counted import VARIANTS, counted_candidate
+from nearbayes.auto.texts.counted import counted_candidate
 from nearbayes.auto.texts.embedded import embedded_candidate
 from nearbayes.auto.texts.nearest import nearest_candidate
 from nearbayes.auto.texts.reweighted import MOST_CLASSES, reweighted_candidate
 from nearbayes.auto.view import Candidate, Task
+from nearbayes.bayes import TERM_VARIANTS
 from nearbayes.errors import InputError
 from nearbayes.features.encoder import SentenceEncoder
 from nearbayes.progress import announce
@@ -25,9 +26,10 @@ _FEW_CLASSES = 32  # with more, every class's complement is much the same
 def candidates(task: Task) -> Iterator[Candidate]:
     settings, folds = task.settings, Folds.deal(task)
     names = sorted(column.name for column in task.schema.texts)
-    if settings.variant not in (None, *VARIANTS) and len(names) == len(task.schema.kinds):
+    if settings.variant not in (None, *TERM_VARIANTS) and len(names) == len(task.schema.kinds):
+        suited = ", ".join(TERM_VARIANTS)
         raise InputError(
-            f"The {settings.variant} variant does not suit text. Choose from {', '.join(VARIANTS)}."
+            f"The {settings.variant} variant does not suit text. Choose from {suited}."
         )
     if settings.embed:
         encoder = SentenceEncoder(settings.embed)
@@ -69,13 +71,13 @@ def _bags(task: Task, name: str) -> list[Filled]:
 def _reweights(task: Task) -> bool:
     """Reweighted counts do not add up, so a Naive Bayes model, which must stream, has none."""
     settings = task.settings
-    free = settings.variant not in VARIANTS and settings.alpha is None
+    free = settings.variant not in TERM_VARIANTS and settings.alpha is None
     suited = settings.term_weights in (None, "tfidf") and task.classes <= MOST_CLASSES
     return settings.model == "auto" and free and suited
 
 
 def _variants(task: Task, filled: Filled, beside_reweighted: bool) -> list[str]:
-    if task.settings.variant in VARIANTS:
+    if task.settings.variant in TERM_VARIANTS:
         return [task.settings.variant]
     if task.settings.textbook or filled.bag.kind == PAIRS:
         return ["multinomial"]

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nearbayes.auto.evaluation import Evaluation
+from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.view import Curve
 from nearbayes.insight.report.atlas import Map
 

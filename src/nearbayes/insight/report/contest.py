@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.evaluation import SMALLEST_PROBABILITY, Evaluation
 from nearbayes.auto.learner import Learner
-from nearbayes.auto.summary import Contender
+from nearbayes.auto.results.evaluation import SMALLEST_PROBABILITY, Evaluation
+from nearbayes.auto.results.summary import Contender
 from nearbayes.features.columns import Batch
 from nearbayes.files.stored import Encoder
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nearbayes.auto.evaluation import Evaluation, Tally
-from nearbayes.auto.explanation import Profile
 from nearbayes.auto.learner import Learner
+from nearbayes.auto.results.evaluation import Evaluation, Tally
+from nearbayes.auto.results.explanation import Profile
 from nearbayes.auto.view import Curve
 from nearbayes.bayes import Categorical
 from nearbayes.errors import InputError

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.shown import Section, Shown
+from nearbayes.auto.results.shown import Section, Shown
 from nearbayes.auto.view import Curve
 from nearbayes.files.stored import Stored
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.shown import Section, Shown
+from nearbayes.auto.results.shown import Section, Shown
 from nearbayes.errors import InputError
 from nearbayes.features.labels import encode_labels
 from nearbayes.files.spelling import listed

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.curving import fit_curve
 from nearbayes.auto.decisions import choose, threshold_for
 from nearbayes.auto.estimates import pool_line
-from nearbayes.auto.evaluation import Tally, wilson_interval
 from nearbayes.auto.fingerprints import row_hashes
 from nearbayes.auto.fitting import fit
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
-from nearbayes.auto.pool import FOLDS, fit_weights
+from nearbayes.auto.pooling.curves import fit_curve
+from nearbayes.auto.pooling.weights import FOLDS, fit_weights
+from nearbayes.auto.results.evaluation import Tally, wilson_interval
+from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.sketch import Sketch
-from nearbayes.auto.streaming import Batches, Sample, draw_sample, take_rows
-from nearbayes.auto.summary import LeftOut
+from nearbayes.auto.streams.sample import Batches, Sample, draw_sample, take_rows
 from nearbayes.auto.task import sample_size
 from nearbayes.auto.updating import Addition, count
 from nearbayes.calibration.scores import log_softmax

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nearbayes.auto.shown import Section, Shown
+from nearbayes.auto.results.shown import Section, Shown
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.newton import Block, Quadratic
+from nearbayes.auto.pooling.newton import Block, Quadratic
 from nearbayes.simd.threads import map_threads
 
 FOLDS = 8

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.twins import Twins
+from nearbayes.auto.pooling.twins import Twins
 from nearbayes.auto.view import Reading, View
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax
