@@ -78,6 +78,7 @@ def test_min_categories_gives_their_model_where_codes_have_gaps():
 
 
 @pytest.mark.parametrize("scale", [1, 1e-50, 1e50])
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_classes_that_float32_cannot_tell_apart(scale):
     rng = np.random.default_rng(0)
     centres = rng.random((40, 90)) + 1

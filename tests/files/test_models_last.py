@@ -25,8 +25,8 @@ def test_every_stored_class_is_in_some_file():
     for module in pkgutil.walk_packages(nearbayes.__path__, "nearbayes."):
         import_module(module.name)
     content = b"".join(path.read_bytes() for path in FOLDER.glob("*.nbm"))
-    ours = (cls for cls in STORED_CLASSES.values() if cls.__module__.startswith("nearbayes."))
-    final = {cls.__name__ for cls in ours if not cls.__subclasses__()}
+    ours = {cls for cls in STORED_CLASSES.values() if cls.__module__.startswith("nearbayes.")}
+    final = {cls.__name__ for cls in ours if ours.isdisjoint(cls.__subclasses__())}
     absent = {name for name in final if f'["{name}",'.encode() not in content}
     assert absent == {"SentenceEncoder", "NearestMeanings"}  # these need a pretrained model
 

@@ -57,7 +57,7 @@ class Model(Stored):
             return self.pool.log_probabilities(reading)
         shares = int(min(len(batch) * row_size(batch) / _WORTH_A_SHARE, _SHARES, thread_count()))
         with one_blas_thread():
-            if shares < 2:
+            if shares < 2 or any(view.has_own_threads for view in self.pool.views):
                 return self.pool.log_probabilities(reading)
             ends = np.linspace(0, len(batch), shares + 1, dtype=int).tolist()
             parts = [

@@ -176,6 +176,7 @@ class View(Stored):
     """A kept view. It stores no raw texts or rows of its own: the classifier holds those."""
 
     family: ClassVar[Family]
+    has_own_threads: ClassVar[bool] = False
 
     def weigh(self, reading: Reading) -> tuple[np.ndarray, np.ndarray | None]:
         """Evidence (rows, classes) and familiarity (rows,) or None. The caller changes neither.

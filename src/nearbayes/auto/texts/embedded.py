@@ -17,7 +17,7 @@ _COST = 1.0
 
 @dataclass(eq=False)
 class NearestMeanings(View):
-    family = "knn"
+    family, has_own_threads = "knn", True
 
     column: str
     encoder: SentenceEncoder
