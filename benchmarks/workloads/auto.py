@@ -25,6 +25,11 @@ def cases():
         yield f"AutoClassifier.predict_proba, {kind}", partial(predicting, kind)
         yield f"AutoClassifier.predict, one row, {kind}", partial(one_row, kind)
         yield f"AutoClassifier.explain, one row, {kind}", partial(explaining, kind)
+    yield "AutoClassifier.predict_proba, texts, beside both pipelines", beside_both
+    yield 'AutoClassifier("bayes").predict_proba, texts', predicting_by_bayes
+    yield 'AutoClassifier("bayes").fit_batches, texts', streaming
+    yield "AutoClassifier.decide", lambda size: alone(size, "decide", data("table", size)[2])
+    yield "AutoClassifier.overview", lambda size: alone(size, "overview", 10)
     yield "AutoClassifier.predict, Polars", partial(predicting, "table", container=pl.from_pandas)
     yield "AutoClassifier.evaluate", evaluating
     yield "AutoClassifier.update", updating
@@ -75,6 +80,33 @@ def predicting(kind, size, container=None):
             partial(ours.predict, container(X)), {"scikit-learn": lambda: theirs.predict(X)}
         )
     return calling("predict_proba", X, ours, theirs)
+
+
+def beside_both(size):
+    """Our pool searches for neighbours as well, which the Naive Bayes pipeline does not."""
+    X, y, new, _ = data("texts", size)
+    ours, bayes = fitted("texts", size)
+    knn = peers("texts")[0]
+    knn = make_pipeline(knn[0], knn[1].estimator.set_params(n_neighbors=25)).fit(X, y)
+    return versus(lambda models: [m.predict_proba(new) for m in models], [ours], [bayes, knn])
+
+
+def predicting_by_bayes(size):
+    X, y, new, _ = data("texts", size)
+    ours = nearbayes.AutoClassifier("bayes").fit(X, y)
+    return calling("predict_proba", new, ours, fitted("texts", size)[1])
+
+
+def streaming(size):
+    X, y, _, _ = data("texts", size)
+    batches = [(X[first::10], y[first::10]) for first in range(10)]
+    ours, theirs = nearbayes.AutoClassifier("bayes"), peers("texts")[-1]
+    peer = {"scikit-learn, one fit": lambda: theirs.fit(X, y)}
+    return Race(lambda: ours.fit_batches(lambda: batches), peer)
+
+
+def alone(size, method, argument):
+    return Race(partial(getattr(fitted("table", size)[0], method), argument))
 
 
 def one_row(kind, size):

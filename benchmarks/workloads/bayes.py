@@ -8,7 +8,7 @@ import polars as pl
 from sklearn import naive_bayes
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OrdinalEncoder
 
@@ -31,7 +31,10 @@ def cases():
             partial(whole, "Gaussian", 10, form=container),
         )
     yield "MultinomialNB fit + predict, dense float32", dense_counts
-    yield "MultinomialNB.predict_log_proba", partial(predicting, "Multinomial", "predict_log_proba")
+    for method in "predict_log_proba", "predict_joint_log_proba":
+        yield f"MultinomialNB.{method}", partial(predicting, "Multinomial", method)
+    yield "MultinomialNB.score", scoring
+    yield "MultinomialNB fit + left_out_log_scores", leaving_out
     yield 'MultinomialNB(alpha="auto").fit', tuning
     yield "MultinomialNB.merge", merging
     yield "MultinomialNB save and load", lambda size: saving(*fitted("Multinomial", size)[1:])
@@ -83,6 +86,18 @@ def dense_counts(size):
 
 def predicting(kind, method, size):
     return calling(method, *fitted(kind, size))
+
+
+def scoring(size):
+    X, y = data("Multinomial", size, 20)
+    return versus(lambda model: model.score(X, y), *fitted("Multinomial", size)[1:])
+
+
+def leaving_out(size):
+    X, y = data("Multinomial", size, 20)
+    ours, theirs = pair("Multinomial")
+    folds = partial(cross_val_predict, theirs, X, y, method="predict_log_proba")
+    return Race(lambda: ours.fit(X, y).left_out_log_scores(X, y), {"scikit-learn, 5 folds": folds})
 
 
 def one_row(kind, size):

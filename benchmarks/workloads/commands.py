@@ -33,6 +33,14 @@ def cases():
     yield "nearbayes predict --text", one_text
     for command in "predict", "evaluate":
         yield f"nearbayes {command}", partial(scoring, command)
+    yield (
+        "nearbayes train, table",
+        partial(on_table, "train table.csv -o other.nbm", "train other.pkl table.csv"),
+    )
+    yield (
+        "nearbayes predict, table",
+        partial(on_table, "predict table.nbm new.csv", "predict table.pkl new.csv"),
+    )
     for arguments in (
         "explain model.nbm --text hello",
         "diagnose train.csv",
@@ -74,6 +82,18 @@ def first_run(size):
     command = line(OURS, "train train.csv -o other.nbm", folder(size))
     peers = {"a later run": Process(command, runs=1)}
     return Race(Process(command, runs=1, first_run=True), peers, extra_seconds=20)
+
+
+def on_table(ours, theirs, size):
+    path = folder(size)
+    if not (path / "table.csv").exists():
+        rows = size.rows(5000)
+        X, y = inputs.mixed(3 * rows)
+        X.assign(label=y)[:rows].to_csv(path / "table.csv", index=False)
+        X[rows:].to_csv(path / "new.csv", index=False)
+        measure_process(line(OURS, "train table.csv -o table.nbm", path), runs=1)
+        measure_process(line(THEIRS, "train table.pkl table.csv", path), runs=1)
+    return race(size, ours, theirs)
 
 
 def one_text(size):

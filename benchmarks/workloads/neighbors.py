@@ -22,9 +22,15 @@ def cases():
     yield f"{name}, 64 columns, cosine", partial(searching, 64, "float32", "cosine")
     yield f"{name}, 64 columns, Manhattan", partial(searching, 64, "float32", "manhattan")
     yield f"{name}, 3 columns", partial(searching, 3, "float64", "euclidean")
+    for columns in 3, 64:
+        deep = partial(searching, columns, "float32", "euclidean", k=1000)
+        yield f"{name}, {columns} columns, k = 1,000", deep
     yield f"{name}, sparse cosine", sparse_search
+    yield f"{name}, missing values", with_gaps
+    yield f"{name}, Hamming", hamming
     yield "NearestNeighbors fit + kneighbors_graph", graph
-    yield "NearestNeighbors fit + radius_neighbors", radius
+    for method in "radius_neighbors", "radius_neighbors_graph":
+        yield f"NearestNeighbors fit + {method}", partial(radius, method)
     name = "KNeighborsClassifier"
     for classes in 2, 1000:
         yield f"{name} fit + predict, {classes:,} classes", partial(voting, classes=classes)
@@ -54,22 +60,23 @@ def fitted(size):
     return queries, *(model.fit(X, y) for model in pair("KNeighborsClassifier"))
 
 
-def search_race(X, queries, metric):
-    models = pair("NearestNeighbors", n_neighbors=K, metric=metric)
-    return versus(lambda model: model.fit(X).kneighbors(queries), *models)
+def search_race(X, queries, metric, k=K, target=2):
+    models = pair("NearestNeighbors", n_neighbors=k, metric=metric)
+    return versus(lambda model: model.fit(X).kneighbors(queries), *models, target)
 
 
-def searching(columns, form, metric, size):
-    many = 50_000 if columns < 10 else 200 if metric == "manhattan" else 1000
+def searching(columns, form, metric, size, k=K):
+    k = size.capped(k)
+    many = 50_000 * K // k if columns < 10 else 200 if metric == "manhattan" else 1000
     X, _, queries = data(size, columns, rows=200_000 if columns < 10 else 50_000, queries=many)
     X, queries = X.astype(form), queries.astype(form)
-    race = search_race(X, queries, metric)
+    race = search_race(X, queries, metric, k)
     if columns < 10:
-        race.peers["SciPy"] = lambda: cKDTree(X, balanced_tree=False).query(queries, K, workers=-1)
+        race.peers["SciPy"] = lambda: cKDTree(X, balanced_tree=False).query(queries, k, workers=-1)
         with suppress(ImportError):
             from pykdtree.kdtree import KDTree
 
-            race.peers["pykdtree"] = lambda: KDTree(X).query(queries, K)
+            race.peers["pykdtree"] = lambda: KDTree(X).query(queries, k)
         return race
     with suppress(ImportError):
         import faiss
@@ -77,7 +84,7 @@ def searching(columns, form, metric, size):
         kind = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}.get(metric)
         ready = normalize if metric == "cosine" else partial(np.asarray, dtype=np.float32)
         kind = faiss.METRIC_INNER_PRODUCT if kind is None else kind
-        race.peers["FAISS"] = lambda: faiss.knn(ready(queries), ready(X), K, kind)
+        race.peers["FAISS"] = lambda: faiss.knn(ready(queries), ready(X), k, kind)
     return race
 
 
@@ -93,16 +100,29 @@ def sparse_search(size):
     return race
 
 
+def with_gaps(size):
+    X, _, queries = data(size, rows=20_000, queries=500)
+    rng = np.random.default_rng(4)
+    X, queries = (np.where(rng.random(rows.shape) < 0.05, np.nan, rows) for rows in (X, queries))
+    return search_race(X, queries, "nan_euclidean")
+
+
+def hamming(size):
+    """We hand this to scikit-learn, and ask it for the ties too."""
+    X, _, queries = data(size, rows=20_000, queries=500)
+    return search_race(np.sign(X), np.sign(queries), "hamming", target=0.9)
+
+
 def graph(size):
     X, _, queries = data(size)
     return versus(lambda model: model.fit(X).kneighbors_graph(queries), *pair("NearestNeighbors"))
 
 
-def radius(size):
+def radius(method, size):
     """We hand this to scikit-learn."""
     X, _, queries = data(size, columns=3, queries=20_000)
     models = pair("NearestNeighbors", radius=0.3)
-    return versus(lambda model: model.fit(X).radius_neighbors(queries), *models, target=0.9)
+    return versus(lambda model: getattr(model.fit(X), method)(queries), *models, target=0.9)
 
 
 def voting(size, classes=10, form="float64", method="predict", **parameters):

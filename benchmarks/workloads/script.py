@@ -8,7 +8,22 @@ import sys
 from pathlib import Path
 
 
-def train(data):
+def train_on_table(data):
+    from sklearn.compose import make_column_selector, make_column_transformer
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    numbers = StandardScaler(), make_column_selector(dtype_include="number")
+    kinds = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    knn = KNeighborsClassifier(weights="distance")
+    knn = GridSearchCV(knn, {"n_neighbors": [1, 5, 9, 15, 25, 51]}, error_score=0)
+    model = make_pipeline(make_column_transformer(numbers, remainder=kinds), knn)
+    return model.fit(data.drop(columns="label"), data["label"])
+
+
+def train_on_texts(data):
     """Tune Naive Bayes and KNN on tf-idf, and keep the first, which is faster to predict with."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.model_selection import GridSearchCV
@@ -32,10 +47,11 @@ def main(command, model_path, source):
 
     data = pd.read_csv(source)
     if command == "train":
+        train = train_on_texts if "text" in data else train_on_table
         Path(model_path).write_bytes(pickle.dumps(train(data)))
         return
     model = pickle.loads(Path(model_path).read_bytes())
-    probabilities = model.predict_proba(data["text"])
+    probabilities = model.predict_proba(data.get("text", data))
     predictions = model.classes_[probabilities.argmax(axis=1)]
     if command == "predict":
         columns = {"prediction": predictions, "confidence": probabilities.max(axis=1)}

@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from nearbayes import TextVectorizer
-from workloads import Race, calling, inputs, saving
+from workloads import Race, calling, inputs, saving, versus
 
 SETTINGS = {  # name: (medium rows, parameters)
     "words": (30_000, {}),
@@ -32,6 +32,8 @@ def cases():
     for setting in "words", "tf-idf", "word pairs":
         yield f"TextVectorizer.transform, one row, {setting}", partial(one_row, setting=setting)
     yield "TextVectorizer.transform, one row, Russian", partial(one_row, script="Russian")
+    yield "TextVectorizer.inverse_transform", inverting
+    yield "TextVectorizer.get_feature_names_out", naming
     yield "TextVectorizer.partial_fit, 10 batches", batches
     yield (
         "TextVectorizer save and load",
@@ -64,6 +66,18 @@ def transforming(size):
 def one_row(size, setting="words", script="English"):
     text = inputs.texts(1, 14, script, seed=1)[0]
     return calling("transform", text, *fitted(size.rows(3000), setting, script), target=5)
+
+
+def inverting(size):
+    texts, _ = inputs.texts(size.rows(3000))
+    ours, theirs = fitted(len(texts), "words")
+    peer = {"scikit-learn": partial(theirs.inverse_transform, theirs.transform(texts))}
+    return Race(partial(ours.inverse_transform, ours.transform(texts)), peer)
+
+
+def naming(size):
+    vectorizers = fitted(size.rows(10_000), "word pairs")
+    return versus(lambda vectorizer: vectorizer.get_feature_names_out(), *vectorizers)
 
 
 def batches(size):

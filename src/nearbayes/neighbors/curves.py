@@ -106,6 +106,17 @@ def _sweep(
         entry, stop, true = starts[query], starts[query + 1], truth[query]
         leader, filled, total, place = (0.0, 0.0, prior[unopposed], unopposed), 0.0, 0.0, 0
         while place < len(ks):
+            # The usual case: an entry that ties with none, and ends no k.
+            while entry + 1 < stop and filled + seats[entry] < ks[place] and votes[entry] > 0:
+                if distances[entry + 1] == distances[entry]:
+                    break
+                label, vote = labels[entry], votes[entry]
+                seated[label] += vote
+                nearness[label] -= vote * distances[entry]
+                rival = (seated[label], nearness[label], prior[label], label)
+                if label == leader[3] or beats(rival, leader):
+                    leader = rival
+                entry, filled, total = entry + 1, filled + seats[entry], total + vote
             end, asked, distance = stop, np.inf, 0.0  # past the list, empty seats fill any k
             if entry < stop:
                 end, asked = tie_at(distances, seats, entry, stop)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter, methodcaller
 
 import numpy as np
 
@@ -121,4 +122,5 @@ class Poll:
         return replace(merged, distances=distances[openers]).where(seated & defined)
 
     def _pick(self, starts: np.ndarray, entries: np.ndarray | slice) -> "Poll":
-        return replace(self, starts=starts, **{f: getattr(self, f)[entries] for f in _ENTRY_FIELDS})
+        pick = itemgetter(entries) if isinstance(entries, slice) else methodcaller("take", entries)
+        return replace(self, starts=starts, **{f: pick(getattr(self, f)) for f in _ENTRY_FIELDS})

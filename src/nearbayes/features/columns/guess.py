@@ -143,7 +143,8 @@ def _guess_kind(name: str, cells: Cells, source: Source, alone: bool) -> tuple[s
     """The kind, and the reason to leave the column out, if there is one."""
     if source.matrix is not None:
         return _number_kind(name, cells.astype(np.float64))
-    sample = as_list(cells[:: max(len(cells) // SAMPLE, 1)])
+    step = max(len(cells) // SAMPLE, 1)
+    sample = as_list(cells.gather_every(step) if hasattr(cells, "gather_every") else cells[::step])
     first = next((cell for cell in sample if _is_present(cell)), None)
     if first is None and not any(read_texts(cells)):
         return "number", EMPTY
@@ -249,6 +250,9 @@ def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tup
     varied = len(set(sample)) / size
     if words >= 4 and (varied > 0.3 or len(set(sample)) > 100):
         return "text", ""
+    prose = _TEXT_NAME.fullmatch(name) or (alone and words > 1.5)
+    if 1 < len(set(starts)) < size / 20 and letters < 100:  # the sample settles it
+        return "text" if prose else "category", ""
     counts, empty = value_counts(cells)
     distinct, present = len(counts), len(cells) - empty
     if reason := _constant(distinct + bool(empty), len(cells)):
@@ -260,6 +264,5 @@ def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tup
         unique = distinct > 0.9 * present or len({*np.unique(counts), empty} - {0}) == 1
         if _ID_NAME.search(name) or (coded and unique and distinct >= 2 * ENOUGH_ROWS):
             return "category", IDENTIFIER
-    prose = _TEXT_NAME.fullmatch(name) or (alone and words > 1.5)
     free = rare and (alone or words >= 3 or (distinct > 50 and not coded))
     return "text" if prose or free else "category", ""
