@@ -183,3 +183,25 @@ def test_markup_and_escapes_stay_plain_text(run):
         done = run(command)
         assert "\x1b" not in done.out + done.err
         assert r"[/b]\x1b[31m:smile:" in done.out or command.startswith("diagnose")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "ndjson"])
+def test_names_that_look_like_patterns_are_only_names(run, suffix):
+    rows = np.arange(4500)
+    texts = [f"some {'ab'[row % 2]}{row % 50} more words here" for row in rows]
+    columns = {"^[$": texts, "*": rows % 7 / 2, "^.*$": rows % 3 == 0, "^a$": rows % 2}
+    getattr(pl.DataFrame(columns), f"write_{suffix}")(f"odd.{suffix}")
+    assert run(f"train odd.{suffix} --label ^a$ --json").json["accuracy"] > 0.99
+    assert len(run(f"predict model.nbm odd.{suffix} --keep *").rows) == len(rows)
+    run(f"train odd.{suffix} --label ^a$ --use ^[$")
+    getattr(pl.DataFrame({"^[$": texts}), f"write_{suffix}")(f"alone.{suffix}")
+    assert len(run(f"predict model.nbm alone.{suffix}").rows) == len(rows)
+
+
+def test_an_interrupt_ends_with_the_status_that_shells_expect(run, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("nearbayes.auto.fitting.fit", interrupt)
+    run("train mail.csv", status=130)
+    assert not Path("model.nbm").exists()

@@ -5,18 +5,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from nearbayes.auto.view import Settings
+from nearbayes.choices import CHOICES
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 
-CHOICES: dict[str, tuple[str | None, ...]] = {
-    "model": ("auto", "knn", "bayes"),
-    "calibration": ("auto", "temperature", "platt", "isotonic", "none"),
-    "votes": (None, "uniform", "distance", "exponential"),
-    "metric": (None, "euclidean", "manhattan", "cosine"),
-    "scale": (None, "standard", "minmax", "rank", "none"),
-    "variant": (None, "multinomial", "bernoulli", "complement", "gaussian", "categorical"),
-    "term_weights": (None, "counts", "presence", "tfidf", "bm25"),
-}
 _RANGES = {
     "k": (Integral, lambda k: k >= 1, "a whole number from 1"),
     "alpha": (Real, lambda alpha: 0 <= alpha < float("inf"), "a number from 0"),

@@ -1,7 +1,6 @@
 """The command line: parse, call the library, print."""
 
 import gc
-import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -21,7 +20,7 @@ def start() -> NoReturn:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     from nearbayes.cli.commands import app
-    from nearbayes.cli.terminal import say
+    from nearbayes.cli.terminal import discard_output, say
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a label must not stop a run in an ASCII locale
@@ -34,5 +33,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         say("Error: out of memory. Use fewer rows, or train with --model bayes, which streams.")
     except OSError as error:
         say(f"Error: {error}")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
+        discard_output()
     sys.exit(2)

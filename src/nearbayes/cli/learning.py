@@ -1,6 +1,6 @@
 """The commands that fit a model: train, diagnose and update."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -126,10 +126,10 @@ def _prepare(
         model.set_params(positive=spelling or model.positive)
 
 
-def _names(table: Table, options: list[str] | None) -> list[str]:
+def _names(table: Table, options: Sequence[str]) -> list[str]:
     """Each option is one column, or several with commas between them."""
     names = []
-    for option in options or []:
+    for option in options:
         names += [option] if find_name(option, table.frame.columns) else option.split(",")
     return [table.column(name) for name in names]
 

@@ -1,72 +1,106 @@
 """Arguments, and the groups of options that several commands share."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import wraps
+from typing import Any
 
-from typer import Argument, Option
+from click import Choice, FloatRange, IntRange, option
 
+from nearbayes.choices import CHOICES
 from nearbayes.errors import InputError
 
+Command = Callable[..., None]
 
-def _option(text: str, metavar: str | None = None, *flags: str, **more: Any) -> Any:
-    return Option(*flags, help=text, metavar=metavar, show_default=False, **more)
+DATA = (
+    "DATA is CSV, TSV, JSON Lines, Parquet, Excel, .npy, gzip, a folder of texts, or - for stdin."
+)
+_SHARE = FloatRange(0, 1)
 
 
-_DATA = "CSV, TSV, JSON Lines, Parquet, Excel, .npy, gzip, a folder of texts, or - for stdin."
-Data = Annotated[str, Argument(metavar="DATA", help=_DATA)]
-OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA)]
-ModelPath = Annotated[str, Argument(metavar="MODEL", help="A file that train wrote.")]
-Json = Annotated[bool, _option("Print one JSON object.", None, "--json")]
-Report = Annotated[str | None, _option("Write a self-contained report.", "PAGE.html")]
-Group = Annotated[
-    str | None, _option("Leave out whole groups, such as threads or patients.", "COLUMN")
-]
-MinConfidence = Annotated[
-    float | None, _option("Leave the prediction empty below this confidence.", "P", min=0, max=1)
-]
+def valued(flags: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return option(*flags.split(), metavar=metavar, help=text, **more)
+
+
+def switch(flags: str, text: str) -> Any:
+    return option(*flags.split(), is_flag=True, help=text)
+
+
+JSON = switch("--json as_json", "Print one JSON object.")
+REPORT = valued("--report", "PAGE.html", "Write a self-contained report.")
+GROUP = valued("--group", "COLUMN", "Leave out whole groups, such as threads or patients.")
+MIN_CONFIDENCE = valued(
+    "--min-confidence", "P", "Leave the prediction empty below this confidence.", type=_SHARE
+)
+
+
+def together(name: str, group: type) -> Callable[[Command], Command]:
+    """Add an option for each field of a dataclass. The command gets them as one, under `name`."""
+
+    def add(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            given = {member.name: values.pop(member.name) for member in fields(group)}
+            command(**values, **{name: group(**given)})
+
+        for member in reversed(fields(group)):
+            member.metadata["option"](run)
+        return run
+
+    return add
+
+
+def _from(declared: Any) -> Any:
+    return field(default=None, metadata={"option": declared})
+
+
+def _field(flags: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return _from(valued(flags, metavar, text, **more))
+
+
+def _choice(name: str, text: str) -> Any:
+    """The first choice is the default; None leaves it to tuning."""
+    usual, named = CHOICES[name][0], Choice(list(filter(None, CHOICES[name])))
+    flag = f"--{name.replace('_', '-')}"
+    return _field(flag, None, text, type=named, default=usual)
 
 
 @dataclass(frozen=True)
 class FileOptions:
-    header: Annotated[
-        bool | None,
-        _option("Whether the first row names the columns.", None, "--header/--no-header"),
-    ] = None
-    encoding: Annotated[str | None, _option("If not UTF-8: cp1252, utf-16...", "NAME")] = None
-    separator: Annotated[str | None, _option("If it is guessed wrongly: ';', tab...", "CHAR")] = (
-        None
+    header: bool | None = _field(
+        "--header/--no-header", None, "Whether the first row names the columns.", default=None
     )
-    decimal: Annotated[
-        Literal[".", ","] | None, _option("The decimal mark, if the file does not show it.")
-    ] = None
-    sheet: Annotated[str | None, _option("The sheet of a workbook.", "NAME")] = None
+    encoding: str | None = _field("--encoding", "NAME", "If not UTF-8: cp1252, utf-16...")
+    separator: str | None = _field("--separator", "CHAR", "If it is guessed wrongly: ';', tab...")
+    decimal: str | None = _field(
+        "--decimal", None, "The decimal mark, if the file does not show it.", type=Choice(".,")
+    )
+    sheet: str | None = _field("--sheet", "NAME", "The sheet of a workbook.")
 
 
 @dataclass(frozen=True)
 class LabelOptions:
-    label: Annotated[
-        str | None,
-        _option("The column to predict, by name or by position from 1.", "COLUMN", "--label"),
-    ] = None
-    labels: Annotated[
-        str | None, _option("Labels kept apart from the rows, one a line.", "FILE")
-    ] = None
+    label: str | None = _field(
+        "--label", "COLUMN", "The column to predict, by name or by position from 1."
+    )
+    labels: str | None = _field("--labels", "FILE", "Labels kept apart from the rows, one a line.")
 
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    use: Annotated[list[str] | None, _option("Read only this column. Repeatable.", "COLUMN")] = None
-    ignore: Annotated[list[str] | None, _option("Leave this column out. Repeatable.", "COLUMN")] = (
-        None
+    use: tuple[str, ...] = _field(
+        "--use", "COLUMN", "Read only this column. Repeatable.", multiple=True
     )
-    kind: Annotated[
-        list[str] | None,
-        _option(
-            "Read a column as number, category, text, vector, date, date-dmy or date-mdy. "
-            "Repeatable; KIND alone is for all columns.",
-            "COLUMN=KIND",
-        ),
-    ] = None
+    ignore: tuple[str, ...] = _field(
+        "--ignore", "COLUMN", "Leave this column out. Repeatable.", multiple=True
+    )
+    kind: tuple[str, ...] = _field(
+        "--kind",
+        "COLUMN=KIND",
+        "Read a column as number, category, text, vector, date, date-dmy or date-mdy. "
+        "Repeatable; KIND alone is for all columns.",
+        multiple=True,
+    )
 
     def kinds(self) -> dict[str, str] | str | None:
         if not self.kind:
@@ -82,49 +116,31 @@ class ColumnOptions:
 class ModelOptions:
     """Each is the parameter of `AutoClassifier` with the same name."""
 
-    model: Annotated[
-        Literal["auto", "knn", "bayes"], _option("Pool both families (auto), or keep to one.")
-    ] = "auto"
-    balanced: Annotated[bool, _option("Let every class weigh the same.", None, "--balanced")] = (
-        False
+    model: str = _choice("model", "Pool both families (auto), or keep to one.")
+    balanced: bool = _from(switch("--balanced", "Let every class weigh the same."))
+    positive: str | None = _field("--positive", "LABEL", "The class that --precision is for.")
+    precision: float | None = _field(
+        "--precision", "P", "Save the threshold that reaches this precision.", type=_SHARE
     )
-    positive: Annotated[str | None, _option("The class that --precision is for.", "LABEL")] = None
-    precision: Annotated[
-        float | None, _option("Save the threshold that reaches this precision.", "P", min=0, max=1)
-    ] = None
-    min_confidence: MinConfidence = None
-    calibration: Annotated[
-        Literal["auto", "temperature", "platt", "isotonic", "none"],
-        _option("How scores become probabilities."),
-    ] = "auto"
-    k: Annotated[int | None, _option("The number of neighbours.", "N", "--k", "-k", min=1)] = None
-    votes: Annotated[
-        Literal["uniform", "distance", "exponential"] | None, _option("How neighbours are weighed.")
-    ] = None
-    metric: Annotated[
-        Literal["euclidean", "manhattan", "cosine"] | None, _option("The distance.")
-    ] = None
-    scale: Annotated[
-        Literal["standard", "minmax", "rank", "none"] | None, _option("How numbers are scaled.")
-    ] = None
-    recall: Annotated[
-        float | None, _option("Search approximately, at this recall.", "P", min=0, max=1)
-    ] = None
-    variant: Annotated[
-        Literal["multinomial", "bernoulli", "complement", "gaussian", "categorical"] | None,
-        _option("The kind of Naive Bayes."),
-    ] = None
-    alpha: Annotated[float | None, _option("Naive Bayes' smoothing.", "A", min=0)] = None
-    term_weights: Annotated[
-        Literal["counts", "presence", "tfidf", "bm25"] | None, _option("How words are weighed.")
-    ] = None
-    stop_words: Annotated[
-        str | None, _option("Words to drop: a language, none, or a list with commas.", "WORDS")
-    ] = None
-    language: Annotated[str | None, _option("The stemmer's language, or none.", "NAME")] = None
-    embed: Annotated[
-        str | None, _option("Add a sentence encoder, by hub name or folder.", "ENCODER")
-    ] = None
+    min_confidence: float | None = _from(MIN_CONFIDENCE)
+    calibration: str = _choice("calibration", "How scores become probabilities.")
+    k: int | None = _field("--k -k", "N", "The number of neighbours.", type=IntRange(1))
+    votes: str | None = _choice("votes", "How neighbours are weighed.")
+    metric: str | None = _choice("metric", "The distance.")
+    scale: str | None = _choice("scale", "How numbers are scaled.")
+    recall: float | None = _field(
+        "--recall", "P", "Search approximately, at this recall.", type=_SHARE
+    )
+    variant: str | None = _choice("variant", "The kind of Naive Bayes.")
+    alpha: float | None = _field("--alpha", "A", "Naive Bayes' smoothing.", type=FloatRange(0))
+    term_weights: str | None = _choice("term_weights", "How words are weighed.")
+    stop_words: str | None = _field(
+        "--stop-words", "WORDS", "Words to drop: a language, none, or a list with commas."
+    )
+    language: str | None = _field("--language", "NAME", "The stemmer's language, or none.")
+    embed: str | None = _field(
+        "--embed", "ENCODER", "Add a sentence encoder, by hub name or folder."
+    )
 
     def parameters(self) -> dict[str, Any]:
         words: Any = self.stop_words

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +28,10 @@ MOST_SCORES = 2_000_000  # rows times classes in memory at once
 def predict(
     path: str,
     data: DataFile | None,
-    texts: list[str],
+    texts: Sequence[str],
     output: str | None,
     proba: bool,
-    keep: list[str],
+    keep: Sequence[str],
     min_confidence: float | None,
 ) -> None:
     if (data is None) == (not texts):
@@ -119,7 +119,7 @@ def explain(
     say_notes(data.notes if data else [])
 
 
-def _as_rows(model: Learner, texts: list[str]) -> Any:
+def _as_rows(model: Learner, texts: Sequence[str]) -> Any:
     schema = model.schema_
     if len(schema.used) > 1 or not (schema.texts or schema.categories):
         raise InputError(

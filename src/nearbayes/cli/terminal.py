@@ -1,6 +1,7 @@
 """All that reaches the terminal. Users' text is never read as markup or as escapes."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,11 @@ def say(message: str) -> None:
 def say_notes(*notes: Iterable[str]) -> None:
     for note in dict.fromkeys(note for some in notes for note in some):
         say(f"Note: {note}")
+
+
+def discard_output() -> None:
+    """After stdout has failed; or else the flush at exit fails again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def show_json(value: Any) -> None:

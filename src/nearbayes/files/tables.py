@@ -66,7 +66,7 @@ def _without_empty_end(sheets: Iterator[Sheet]) -> Iterator[Sheet]:
         frame = sheet.frame
         end = frame.height
         if frame.dtypes == [pl.String]:
-            filled = (frame.to_series().str.strip_chars() != "").arg_true()
+            filled = (frame.to_series().alias("cell").str.strip_chars() != "").arg_true()
             end = filled[-1] + 1 if len(filled) else 0
         if end:
             yield from empty

@@ -56,6 +56,12 @@ class _Storage(caching.CompileResultCacheImpl):
         caching.UserWideCacheLocator,
     )
 
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        """Each of Numba's own functions that a kernel calls names its module, which loading would
+        import. Compiled code needs that only if the function holds Python objects."""
+        *parts, environments = super().reduce(compiled)
+        return *parts, tuple(environment for environment in environments if environment.consts)
+
 
 class _KernelCache(caching.FunctionCache):
     """Numba's own key misses changes in the other files that a kernel inlines."""

@@ -32,7 +32,7 @@ def as_strings(cells: Cells) -> pl.Series:
     import polars as pl
 
     if isinstance(cells, pl.Series) and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return cells.cast(pl.String).alias("cell")  # Polars takes some names for patterns
+        return cells.cast(pl.String)
     texts = read_texts(cells)
     try:
         return pl.Series(texts, dtype=pl.String)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -61,7 +62,7 @@ def as_source(X: Any) -> Source:
     if isinstance(X, Table):
         if (matrix := X.matrix()) is not None:
             return replace(_from_array(matrix), table=X)
-        return Source(len(X), X.frame.columns, X.frame.to_series, X.named, table=X)
+        return Source(len(X), X.frame.columns, partial(_polars_cells, X.frame), X.named, table=X)
     if isinstance(X, str | bytes):
         raise InputError("X is one bare string. Put it in a list, as in predict([text]).")
     if hasattr(X, "tocsr"):
@@ -76,7 +77,7 @@ def as_source(X: Any) -> Source:
     if _is(X, "pandas", "DataFrame"):
         return _from_pandas(X)
     if _is(X, "polars", "DataFrame"):
-        return Source(X.height, X.columns, X.to_series)
+        return Source(X.height, X.columns, partial(_polars_cells, X))
     return _from_other(X)
 
 
@@ -161,6 +162,10 @@ def _from_pandas(frame: Any) -> Source:
     return Source(len(frame), names, lambda place: _pandas_cells(frame.iloc[:, place]), named)
 
 
+def _polars_cells(frame: Any, place: int) -> Cells:
+    return frame.to_series(place).alias("cell")  # Polars takes some names for patterns
+
+
 def _pandas_cells(series: Any) -> Cells:
     kind = series.dtype.kind
     if kind in "biuf" and isinstance(series.dtype, np.dtype):
@@ -174,5 +179,5 @@ def _pandas_cells(series: Any) -> Cells:
     if getattr(series.dtype, "storage", None) == "pyarrow" and len(series) > 1000:
         import polars as pl
 
-        return pl.from_pandas(series)  # shares the bytes, where a list would box every cell
+        return pl.from_pandas(series).alias("cell")  # a list would box every cell
     return series.tolist()
