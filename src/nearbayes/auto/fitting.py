@@ -6,7 +6,7 @@ import numpy as np
 
 from nearbayes.auto import estimates
 from nearbayes.auto.decisions import class_place, threshold_for
-from nearbayes.auto.fingerprints import hash_names
+from nearbayes.auto.fingerprints import hash_names, row_size
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.summary import LeftOut
@@ -19,6 +19,9 @@ from nearbayes.features.inputs import check_weights
 from nearbayes.features.labels import encode_labels, group_codes
 from nearbayes.progress import announce
 from nearbayes.simd.blas import one_blas_thread
+from nearbayes.simd.threads import using_threads
+
+_WORTH_THREADS = 8000  # letters and numbers; with fewer, nearly all the time is Python's
 
 
 def fit(
@@ -52,7 +55,9 @@ def learn(
         class_place(classes, options.positive)  # a misspelt one should fail before the work
     data = given.batch, given.labels, len(classes), given.weights, given.groups
     setup = make_task(schema, *data, options.settings)
-    outcome = train(setup, options.calibration, options.balanced)
+    small = len(given.batch) * row_size(given.batch) < _WORTH_THREADS and not options.settings.embed
+    with using_threads(1 if small else None):
+        outcome = train(setup, options.calibration, options.balanced)
     left = estimates.left_out(setup, outcome, rows)
     threshold = threshold_for(options, classes, left.probabilities, left.labels, left.weights)
     summary = estimates.summarise(setup, outcome, classes, threshold)

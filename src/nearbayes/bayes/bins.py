@@ -1,6 +1,7 @@
 """Numeric columns as categories: where to cut them, and whether to cut them at all."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nearbayes.features.scaling import weighted_values
 from nearbayes.simd.arrays import read_only
 from nearbayes.simd.blas import one_blas_thread
 from nearbayes.simd.compile import kernel
-from nearbayes.simd.threads import map_threads
+from nearbayes.simd.threads import map_blocks
 
 BIN_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
 _MOST_ROWS = 20_000  # to place the edges and fill the bins
@@ -117,4 +118,5 @@ def choose_bins(
                 return None
         return options[costs.argmin()]
 
-    return map_threads(choose, range(X.shape[1]))
+    blocks = map_blocks(lambda *ends: list(map(choose, range(*ends))), X.shape[1], 100 * len(X))
+    return list(chain(*blocks))

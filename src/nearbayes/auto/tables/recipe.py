@@ -21,7 +21,6 @@ from nearbayes.progress import announce
 from nearbayes.simd.threads import map_threads
 
 _SURVEYED_CELLS = 2_000_000  # enough to place bins and centres
-_THREADED = 500  # rows; with fewer the time is Python's, which threads cannot share
 _NARROW = 512  # a sparse matrix of so few columns gets the dense views too
 _CLOSE = 1.05  # a view with this ratio to the least log loss is still in the race
 _SOLVED = 0.01  # a log loss that leaves little for more views to gain
@@ -72,7 +71,7 @@ def _of_table(task: Task, folds: Folds) -> list[Candidate]:
             axes = stretches.projected(task, folds, points, weighted)
             yield stretched_candidate(task, space, points, axes, "euclidean", "discriminant axes")
 
-    if settings.model == "auto" and _THREADED <= len(task.labels) < LARGE:
+    if settings.model == "auto" and len(task.labels) < LARGE:
         # Neither family fills the threads alone, and with so few rows KNN needs no rivals.
         return [*chain(*map_threads(list, [bayes(), knn([])]))]
     found = list(bayes()) if settings.wants("bayes") else []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.fingerprints import mixed
+from nearbayes.auto.fingerprints import mixed, row_hashes
 from nearbayes.auto.folds import Folds, Round
 from nearbayes.auto.judging import TUNING_ROWS, fit_scale, rounds
 from nearbayes.auto.texts.bags import PAIRS, Filled, least_frequency
@@ -58,7 +58,10 @@ def reweighted_candidate(task: Task, folds: Folds, filled: Sequence[Filled]) -> 
     shares /= np.linalg.norm(shares)
     matrix, columns = _side_by_side(filled, shares, _MOST_CELLS // task.classes)
     lasting = np.concatenate([part.lasting[c] for part, c in zip(filled, columns, strict=True)])
-    order = _order_by_content(task, matrix)
+    # Rows are visited one by one, in an order that depends neither on the file's nor on rounding.
+    order = mixed(task.keys, row_hashes(task.schema, task.batch), task.labels).argsort(
+        kind="stable"
+    )
     evidence = np.empty((len(task.sample), task.classes), np.float32)
 
     def fit(turn: Round | None) -> Any:
@@ -105,12 +108,6 @@ def _side_by_side(
         block = part.matrix if len(terms) == len(part.frequency) else part.matrix[:, terms]
         blocks.append(with_values(block, block.data * np.float32(share)))
     return sparse.hstack(blocks, format="csr"), columns
-
-
-def _order_by_content(task: Task, matrix: Any) -> np.ndarray:
-    """Rows are visited one by one, in an order that must not depend on how they were given."""
-    signs = matrix @ np.random.default_rng(0).random(matrix.shape[1], np.float32)
-    return np.argsort(mixed(task.keys, signs.view(np.uint32), task.labels), kind="stable")
 
 
 def _sparse(block: np.ndarray, factor: float, terms: np.ndarray, size: int) -> sparse.csr_array:
