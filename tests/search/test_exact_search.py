@@ -1,5 +1,6 @@
 """Every exact index against a float64 scan."""
 
+import tracemalloc
 from unittest.mock import patch
 
 import numpy as np
@@ -119,6 +120,21 @@ def test_missing_values_are_skipped(metric, layout):
     random = np.random.default_rng(3)
     points = np.where(random.random((220, 3)) < 0.3, np.nan, random.normal(size=(220, 3)))
     check(Searcher(layout(points[20:]), metric), points[20:], points[:20], 150, metric)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_missing_value_does_not_make_wide_sparse_rows_dense(metric):
+    points = SHAPES["mostly zero"](np.random.default_rng(3), 300, 50) + np.eye(300, 50)
+    points[::7, 3] = np.nan
+    wide = sparse.csr_array(points)
+    wide.resize(300, 2_000_000)
+    searcher, narrow = Searcher(wide, metric), Searcher(points, metric).search(points[:1], 3)
+    searcher.search(wide[:1], 3)  # compiling takes memory
+    tracemalloc.start()
+    found, peak = searcher.search(wide[:1], 3), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000
+    assert found.rows.tolist() == narrow.rows.tolist()
 
 
 @pytest.mark.parametrize("k", [600, 5000])

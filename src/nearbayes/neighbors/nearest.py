@@ -113,6 +113,8 @@ def _radius_algorithm(searcher: Searcher) -> str:
     if searcher.metric not in METRICS:
         return searcher.algorithm
     if searcher.metric == "euclidean" and isinstance(rows, np.ndarray):
+        if searcher.algorithm == "kd_tree" and rows.shape[1] <= 15:  # it would choose the same
+            return "kd_tree"
         # Its scan expands the square, which loses the differences between rows far from zero.
         low, high = rows.min(axis=0), rows.max(axis=0)
         if np.maximum(-low, high).max() > 100 * (high - low).max():

@@ -16,7 +16,8 @@ from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import LANES
 
 COMMON = 7  # a term in over one row in this many is faster as a dense vector
-CACHED_COMMON, CACHED_TERMS = 24, 32  # and so is a rarer one, while the block fits the second cache
+# So is a term in one row in 24, if no more than 32 such vectors then share the second cache.
+CACHED_COMMON, CACHED_TERMS = 24, 32
 LONGEST = 1e15  # rows are within this factor of the usual length, so that no sum overflows
 
 

@@ -158,6 +158,10 @@ def scan(
     upper: Any,
     found: Any,
 ) -> None:
+    """Shortlist rows for each query, a tile at a time. `sums` is all zeros between queries.
+
+    `cursors` are how far each list has been read, and `common` takes a query's dense terms.
+    """
     (starts, terms, values), manhattan = asked, metric == MANHATTAN
     zero = splat(np.float32(0))
     for first in range(0, len(sizes), TILE):

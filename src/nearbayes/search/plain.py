@@ -8,7 +8,7 @@ from nearbayes.search.distances import COSINE, LARGEST, MANHATTAN, SMALLEST
 from nearbayes.search.index import Index
 from nearbayes.search.ranking import COSINE_NOISE, TIE
 from nearbayes.search.shortlist import Shortlist
-from nearbayes.simd.arrays import read_only
+from nearbayes.simd.arrays import read_only, sparse_parts
 from nearbayes.simd.compile import inline, vector_kernel
 from nearbayes.simd.lanes import WIDE_LANES, load, magnitude, root, splat, store
 
@@ -42,14 +42,10 @@ def _pairwise(
             for j in range(width):
                 known, at = point[j] == point[j], 2 * (panel * width + j) * WIDE_LANES
                 both = load(panels, at + WIDE_LANES) * splat(np.float64(known))
-                gaps = (
-                    splat(np.float64(point[j]) if known else 0.0) * both - load(panels, at) * both
-                )
-                shared, sizes, squares = (
-                    shared + both,
-                    sizes + magnitude(gaps),
-                    squares + gaps * gaps,
-                )
+                value = splat(np.float64(point[j]) if known else 0.0)
+                gaps = value * both - load(panels, at) * both
+                shared, sizes = shared + both, sizes + magnitude(gaps)
+                squares = squares + gaps * gaps
             share = splat(np.float64(width)) / shared
             store(sums, 0, sizes * share if metric == MANHATTAN else root(squares * share))
             store(sums, WIDE_LANES, sizes)
@@ -57,12 +53,36 @@ def _pairwise(
             first = panel * WIDE_LANES
             for q in range(np.uint64(min(WIDE_LANES, len(queries) - first))):
                 distance, query = sums[0, q], np.uint64(first) + q
-                plain = metric == MANHATTAN or (
-                    metric != COSINE and SMALLEST < sums[1, q] < LARGEST
-                )
-                if not plain and sums[2, q] < np.inf:
+                ordinary = metric != COSINE and SMALLEST < sums[1, q] < LARGEST
+                if metric != MANHATTAN and not ordinary and sums[2, q] < np.inf:
                     distance = _rescaled(point, queries[query], metric == COSINE, sums[2, q])
                 distances[query, place] = distance
+
+
+@vector_kernel
+def _pairwise_sparse(
+    stored: Any, members: Any, asked: Any, width: int, metric: int, pair: Any, distances: Any
+) -> None:
+    """The same for CSR rows. `pair` takes two rows' values in the columns that either stores."""
+    (starts, terms, values), (own_starts, own_terms, own_values) = stored, asked
+    for q in range(len(distances)):
+        for place in range(len(members)):
+            at, stop = np.int64(starts[members[place]]), np.int64(starts[members[place] + 1])
+            own, own_stop = np.int64(own_starts[q]), np.int64(own_starts[q + 1])
+            count, shared, sizes = 0, width, 0.0
+            while at < stop or own < own_stop:
+                theirs = at < stop and (own == own_stop or terms[at] <= own_terms[own])
+                ours = own < own_stop and (at == stop or own_terms[own] <= terms[at])
+                pair[0, count] = values[at] if theirs else 0.0
+                pair[1, count] = own_values[own] if ours else 0.0
+                gap = abs(pair[0, count] - pair[1, count])
+                shared, sizes = shared - (gap != gap), sizes + (gap if gap == gap else 0.0)
+                at, own, count = at + theirs, own + ours, count + 1
+            distance = sizes * (width / shared)
+            if shared and metric != MANHATTAN:
+                point, query = pair[0, :count], pair[1, :count]
+                distance = _rescaled(point, query, metric == COSINE, width / shared)
+            distances[q, place] = distance
 
 
 @inline
@@ -98,10 +118,11 @@ def nearest_in_table(distances: np.ndarray, rows: np.ndarray, k: int) -> Shortli
 class PlainScan(Index):
     def __init__(self, rows: Any, members: np.ndarray, metric: int) -> None:
         self.rows, self.members, self.metric, self.size = rows, members, metric, len(members)
-        self.block = max(min(CELLS // max(self.size, rows.shape[1]), 64), 1)
+        self.cells = rows.size / rows.shape[0]  # stored in a row
+        self.block = max(min(int(CELLS // max(self.size, self.cells)), 64), WIDE_LANES)
 
     def cost(self, k: int) -> float:
-        return self.size * (5 + self.rows.shape[1] / 3)
+        return self.size * (5 + self.cells * (0.2 if isinstance(self.rows, np.ndarray) else 10))
 
     def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
         parts = []
@@ -115,18 +136,16 @@ class PlainScan(Index):
         )
 
     def _distances(self, queries: Any) -> np.ndarray:
+        members, metric, (count, width) = self.members, self.metric, queries.shape
+        distances = np.empty((count, self.size))
         if isinstance(self.rows, np.ndarray):
-            return self._table(self.rows, self.members, queries)
-        dense, step = queries.toarray(), max(CELLS // self.rows.shape[1], 1)
-        parts = (self.rows[self.members[at : at + step]] for at in range(0, self.size, step))
-        return np.hstack(
-            [self._table(p.toarray(), np.arange(p.shape[0], dtype=np.int32), dense) for p in parts]
-        )
-
-    def _table(self, rows: np.ndarray, members: np.ndarray, queries: np.ndarray) -> np.ndarray:
-        distances = np.empty((len(queries), len(members)))
-        queries, sums = queries.astype(np.float64), np.empty((3, WIDE_LANES))
-        _pairwise(read_only(rows), members, queries, _panels(queries), self.metric, sums, distances)
+            queries, sums = queries.astype(np.float64), np.empty((3, WIDE_LANES))
+            asked = queries, _panels(queries)
+            _pairwise(read_only(self.rows), members, *asked, metric, sums, distances)
+        else:
+            pair = np.empty((2, min(width, self.rows.nnz + queries.nnz)))
+            stored, parts = sparse_parts(self.rows), sparse_parts(queries)
+            _pairwise_sparse(stored, members, parts, width, metric, pair, distances)
         return distances
 
 

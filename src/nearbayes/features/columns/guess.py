@@ -43,7 +43,8 @@ _TIME_NAME = re.compile(r"(?i)time|date|epoch|created|updated|_at$|^ts$")
 # Seconds and milliseconds since 1970, dates such as 20241231, and a spreadsheet's count of days.
 _EPOCHS = ((5e8, 4e9), (5e11, 4e12), (19e6, 21e6), (36_500, 51_000))
 _DIGIT = re.compile(r"\d")
-_NUMBER_OR_DATE = re.compile(r"^(?=.*\d)[^A-DF-Za-df-z]*$|\d\D+\d")  # or is neither
+# A number has no letter but an exponent's, and a date has two groups of digits.
+_NUMBER_OR_DATE = re.compile(r"^(?=.*\d)[^A-DF-Za-df-z]*$|\d\D+\d")
 _WITH_UNIT = re.compile(r"\s*-?\d[\d.,]* ?[^\d\s.,+]{1,4}\s*")
 _TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|description)s?")
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code

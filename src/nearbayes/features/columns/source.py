@@ -179,5 +179,5 @@ def _pandas_cells(series: Any) -> Cells:
     if getattr(series.dtype, "storage", None) == "pyarrow" and len(series) > 1000:
         import polars as pl
 
-        return pl.from_pandas(series).alias("cell")  # a list would box every cell
+        return pl.from_pandas(series.rename("cell"))  # shares the bytes; a list would box each cell
     return series.tolist()
