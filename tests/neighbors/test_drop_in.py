@@ -1,5 +1,6 @@
 """Where scikit-learn is right, the estimators do as it does."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -173,9 +174,12 @@ def test_fitting_does_not_copy_the_rows():
     tracemalloc.start()
     model = KNeighborsClassifier().fit(rows, labels)
     model.predict(rows[:1])
-    held = tracemalloc.get_traced_memory()[0]
+    with_model = tracemalloc.get_traced_memory()[0]
+    del model  # what is freed is the model's; the process's own tables grow now and then
+    gc.collect()
+    held = with_model - tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < 0.5 * rows.nbytes
+    assert 0.25 * rows.nbytes < held < 0.5 * rows.nbytes  # the 8-bit codes take a quarter
 
 
 @pytest.mark.parametrize(
