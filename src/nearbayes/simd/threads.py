@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,10 +14,41 @@ Result = TypeVar("Result")
 
 # Work is counted in rough nanoseconds on one core.
 WORTH_A_THREAD = 150_000  # waking a thread costs about a third of this
+WORTH_AN_OFFER = 500_000  # a block that is split off in case a busy thread falls idle
 LONGEST_BLOCK = 200_000_000  # Ctrl-C is heard between blocks
 
 _UNCHANGED = nullcontext()
-_jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+
+
+class _Crew:
+    """The threads of one map and of all the maps inside it. At most `size` work at a time."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._idle: SimpleQueue[None] = SimpleQueue()
+        for _ in range(size - 1):
+            self._idle.put(None)
+
+    def hire(self, job: Callable[[], None]) -> Future | None:
+        """Start the job, if a thread is idle."""
+        try:
+            self._idle.get_nowait()
+        except Empty:
+            return None
+        helper = _pool().submit(copy_context().run, job)
+        helper.add_done_callback(lambda _: self._idle.put(None))
+        return helper
+
+    def wait(self, helpers: list[Future]) -> None:
+        """The caller counts as idle while it waits."""
+        if helpers:
+            self._idle.put(None)
+            for helper in helpers:
+                helper.result()
+            self._idle.get()
+
+
+_setting: ContextVar[tuple[int | None, _Crew | None]] = ContextVar("jobs", default=(None, None))
 
 
 @cache
@@ -31,7 +63,7 @@ def _cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(os.cpu_count() or 1, 4), "nearbayes")
+    return ThreadPoolExecutor(4 * (os.cpu_count() or 1), "nearbayes")  # some only wait for others
 
 
 if hasattr(os, "register_at_fork"):
@@ -39,7 +71,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count() -> int:
-    jobs = _jobs.get()
+    jobs, _ = _setting.get()
     if jobs is None:
         return _cores()
     return jobs if jobs > 0 else max(_cores() + 1 + jobs, 1)
@@ -51,40 +83,44 @@ def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _with_jobs(n_jobs: int) -> Iterator[None]:
-    token = _jobs.set(n_jobs)
+def _with_jobs(n_jobs: int, crew: _Crew | None = None) -> Iterator[None]:
+    token = _setting.set((n_jobs, crew))
     try:
         yield
     finally:
-        _jobs.reset(token)
+        _setting.reset(token)
 
 
 def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[work(item) for item in items]`, shared between the caller and the pool.
 
-    Threads that so few items leave idle are divided among them.
+    A thread that runs out of items helps with the maps inside the items that are still running.
     """
-    allowed = thread_count()
-    threads = min(allowed, len(items))
-    if threads <= 1:
+    allowed, crew = thread_count(), _setting.get()[1]
+    if len(items) <= 1 or (crew is None and allowed == 1):
         return [work(item) for item in items]
-    results: dict[int, Result] = {}
+    crew, results = crew or _Crew(allowed), {}
     waiting = iter(range(len(items)))
+    helpers: list[Future] = []
 
-    def drain() -> None:
+    def drain(leading: bool = False) -> None:
         try:
-            with using_threads(allowed // threads):
-                for place in waiting:
-                    results[place] = work(items[place])
+            for place in waiting:
+                while (
+                    leading and len(helpers) < len(items) - 1 - place and (more := crew.hire(drain))
+                ):
+                    helpers.append(more)
+                results[place] = work(items[place])
         finally:
             for _ in waiting:  # after an error or Ctrl-C, leave nothing for the others
                 pass
 
-    others = [_pool().submit(copy_context().run, drain) for _ in range(threads - 1)]
-    drain()
-    for other in others:
-        if not other.cancel():
-            other.result()
+    with _with_jobs(max(allowed // len(items), 1), crew):
+        try:
+            drain(leading=True)
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+    crew.wait(started)
     return [results[place] for place in range(len(items))]
 
 
@@ -99,7 +135,9 @@ def map_blocks(
     total = count * cost
     if total < WORTH_A_THREAD and (most is None or count <= most):
         return [work(0, count)]
-    threads = thread_count()
+    threads, crew = thread_count(), _setting.get()[1]
+    if crew is not None:  # never by who is idle now: sums must round alike in every run
+        threads = max(threads, min(crew.size, int(total / WORTH_AN_OFFER)))
     blocks = max(total / LONGEST_BLOCK, count / most if most else 1, 1)
     size = max(-(-count // (threads * -int(-blocks // threads))), 1)
     return map_threads(lambda start: work(start, min(start + size, count)), range(0, count, size))
