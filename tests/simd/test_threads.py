@@ -1,6 +1,9 @@
 import threading
+import time
+import weakref
+from operator import call
 
-import numpy  # noqa: F401 - loads the BLAS that is limited
+import numpy
 import pytest
 
 from nearbayes.simd import blas
@@ -19,10 +22,71 @@ def test_small_work_stays_on_the_calling_thread():
     assert map_blocks(lambda *_: threading.get_ident(), 100, 1) == [threading.get_ident()]
 
 
-def test_work_inside_a_thread_gets_only_the_idle_threads():
+def test_work_inside_a_thread_plans_for_its_share_of_the_threads():
     with using_threads(4):
         assert map_threads(lambda _: thread_count(), range(8)) == [1] * 8
         assert map_threads(lambda _: map_threads(abs, [-thread_count()] * 3), "ab") == [[2] * 3] * 2
+
+
+def test_a_thread_that_runs_out_of_items_helps_inside_another():
+    begun, meeting = threading.Event(), threading.Barrier(2, timeout=5)
+
+    def meet(_):
+        begun.set()
+        return meeting.wait()
+
+    with using_threads(2):
+        _, places = map_threads(call, [lambda: begun.wait(5), lambda: map_threads(meet, "ab")])
+    assert sorted(places) == [0, 1]
+
+
+@pytest.mark.parametrize("jobs", [2, 3, 40])
+def test_nested_maps_keep_their_order_and_never_exceed_the_threads(jobs):
+    working, counts = set(), []
+
+    def tree(path):
+        if len(path) < 4:
+            return "".join(map_threads(tree, [path + step for step in "abcd"[: len(path) + 2]]))
+        working.add(path)
+        counts.append(len(working))
+        time.sleep(0.0002)
+        working.remove(path)
+        return path
+
+    with using_threads(1):
+        expected = tree("")
+    with using_threads(jobs):
+        assert tree("") == expected
+    assert 1 < max(counts) <= jobs
+
+
+def test_a_map_under_a_lock_ends_while_others_wait_for_that_lock():
+    lock = threading.Lock()
+
+    def guarded(_):
+        assert lock.acquire(timeout=5)
+        naps = map_threads(time.sleep, [0.001, 0.003])
+        lock.release()
+        return len(naps)
+
+    with using_threads(3):
+        assert map_threads(lambda _: sum(map_threads(guarded, range(6))), "abc") == [12] * 3
+
+
+def test_the_results_of_an_inner_map_are_not_kept():
+    def kept(_):
+        result = weakref.ref(map_threads(numpy.ones, [1, 2])[0])
+        meeting.wait()  # so that no thread is idle during the map
+        return result() is not None
+
+    meeting = threading.Barrier(2, timeout=5)
+    with using_threads(2):
+        assert map_threads(kept, "ab") == [False, False]
+
+
+def test_an_error_in_a_nested_map_reaches_the_caller():
+    with using_threads(3), pytest.raises(ZeroDivisionError):
+        map_threads(lambda n: map_threads(lambda m: 1 / (n + m), range(-3, 0)), range(4))
 
 
 def test_an_interrupt_stops_the_remaining_work():

@@ -1,54 +1,24 @@
-"""One thread pool for every kernel. Kernels release the GIL, so plain threads are enough."""
+"""Work shared among threads. Kernels release the GIL, so plain threads are enough."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from functools import cache
-from queue import Empty, SimpleQueue
 from typing import TypeVar
+
+from nearbayes.simd.crew import Crew
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Work is counted in rough nanoseconds on one core.
 WORTH_A_THREAD = 150_000  # waking a thread costs about a third of this
-WORTH_AN_OFFER = 500_000  # a block that is split off in case a busy thread falls idle
+WORTH_AN_OFFER = 2_000_000  # a block that is split off in case a busy thread falls idle
 LONGEST_BLOCK = 200_000_000  # Ctrl-C is heard between blocks
 
 _UNCHANGED = nullcontext()
-
-
-class _Crew:
-    """The threads of one map and of all the maps inside it. At most `size` work at a time."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self._idle: SimpleQueue[None] = SimpleQueue()
-        for _ in range(size - 1):
-            self._idle.put(None)
-
-    def hire(self, job: Callable[[], None]) -> Future | None:
-        """Start the job, if a thread is idle."""
-        try:
-            self._idle.get_nowait()
-        except Empty:
-            return None
-        helper = _pool().submit(copy_context().run, job)
-        helper.add_done_callback(lambda _: self._idle.put(None))
-        return helper
-
-    def wait(self, helpers: list[Future]) -> None:
-        """The caller counts as idle while it waits."""
-        if helpers:
-            self._idle.put(None)
-            for helper in helpers:
-                helper.result()
-            self._idle.get()
-
-
-_setting: ContextVar[tuple[int | None, _Crew | None]] = ContextVar("jobs", default=(None, None))
+_setting: ContextVar[tuple[int | None, Crew | None]] = ContextVar("jobs", default=(None, None))
 
 
 @cache
@@ -59,15 +29,6 @@ def _cores() -> int:
     limit = os.environ.get("NUMBA_NUM_THREADS", "")
     cores = joblib.cpu_count()
     return min(cores, max(int(limit), 1)) if limit.isdigit() else cores
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(4 * (os.cpu_count() or 1), "nearbayes")  # some only wait for others
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
 
 
 def thread_count() -> int:
@@ -83,7 +44,7 @@ def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _with_jobs(n_jobs: int, crew: _Crew | None = None) -> Iterator[None]:
+def _with_jobs(n_jobs: int, crew: Crew | None = None) -> Iterator[None]:
     token = _setting.set((n_jobs, crew))
     try:
         yield
@@ -99,28 +60,23 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     allowed, crew = thread_count(), _setting.get()[1]
     if len(items) <= 1 or (crew is None and allowed == 1):
         return [work(item) for item in items]
-    crew, results = crew or _Crew(allowed), {}
+    crew = crew or Crew(allowed)
+    results: dict[int, Result] = {}
     waiting = iter(range(len(items)))
-    helpers: list[Future] = []
 
-    def drain(leading: bool = False) -> None:
+    def drain() -> None:
         try:
             for place in waiting:
-                while (
-                    leading and len(helpers) < len(items) - 1 - place and (more := crew.hire(drain))
-                ):
-                    helpers.append(more)
                 results[place] = work(items[place])
         finally:
             for _ in waiting:  # after an error or Ctrl-C, leave nothing for the others
                 pass
 
     with _with_jobs(max(allowed // len(items), 1), crew):
-        try:
-            drain(leading=True)
-        finally:
-            started = [helper for helper in helpers if not helper.cancel()]
-    crew.wait(started)
+        offers = [crew.offer(drain) for _ in range(min(crew.size, len(items)) - 1)]
+        drain()
+    for offer in reversed(offers):  # the last are the least likely to have begun
+        crew.settle(offer)
     return [results[place] for place in range(len(items))]
 
 

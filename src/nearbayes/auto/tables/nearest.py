@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.folds import LARGE
+from nearbayes.auto.folds import LARGE, Round
+from nearbayes.auto.schedule import each
 from nearbayes.auto.tables.matrices import Matrix
 from nearbayes.auto.tables.spaces import Points, Space
 from nearbayes.auto.tables.stretches import Stretch, Stretches
@@ -87,7 +88,10 @@ def stretched_candidate(
             rows[block] = stretch(points(block))
         return _index(task, rows, metric)
 
-    polls = [_left_out(task, index(s), task.sample[turn.places]) for turn, s in stretches.rounds]
+    def held_out(turn: Round, stretch: Stretch) -> Poll:
+        return _left_out(task, index(stretch), task.sample[turn.places])
+
+    polls = each(task, lambda pair: held_out(*pair), stretches.rounds)
     places = np.concatenate([turn.places for turn, _ in stretches.rounds])
     poll, final = Poll.join(polls).take(np.argsort(places)), stretches.final
     reach = _reach(poll)

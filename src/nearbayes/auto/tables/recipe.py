@@ -1,13 +1,13 @@
 """Which views are offered for a table, for embeddings and for a sparse matrix."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.folds import LARGE, Folds
 from nearbayes.auto.judging import tempered_loss
+from nearbayes.auto.schedule import side_by_side
 from nearbayes.auto.tables import stretches
 from nearbayes.auto.tables.levels import Levels
 from nearbayes.auto.tables.matrices import Matrix, matrix_candidates
@@ -18,7 +18,6 @@ from nearbayes.auto.tables.spaces import TableSpace, VectorSpace
 from nearbayes.auto.tables.weighing import binned_candidates
 from nearbayes.auto.view import Candidate, Reading, Task
 from nearbayes.progress import announce
-from nearbayes.simd.threads import map_threads
 
 _SURVEYED_CELLS = 2_000_000  # enough to place bins and centres
 _NARROW = 512  # a sparse matrix of so few columns gets the dense views too
@@ -73,7 +72,7 @@ def _of_table(task: Task, folds: Folds) -> list[Candidate]:
 
     if settings.model == "auto" and len(task.labels) < LARGE:
         # Neither family fills the threads alone, and with so few rows KNN needs no rivals.
-        return [*chain(*map_threads(list, [bayes(), knn([])]))]
+        return side_by_side(task, bayes(), knn([]))
     found = list(bayes()) if settings.wants("bayes") else []
     return [*found, *knn(found)] if settings.wants("knn") else found
 

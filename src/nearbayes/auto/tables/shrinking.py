@@ -1,12 +1,12 @@
 """Choose how far to shrink the covariances of `GaussianBayes`, out of fold."""
 
-from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
 
 from nearbayes.auto.folds import LARGE, Folds
 from nearbayes.auto.judging import centred, tempered_loss
+from nearbayes.auto.schedule import each
 from nearbayes.auto.tables.gaussians import ClassMoments, GaussianBayes, Shrinkage
 from nearbayes.auto.tables.spaces import Points, Space, VectorSpace
 from nearbayes.auto.view import Candidate, Task
@@ -23,15 +23,16 @@ _BLOCK = 1 << 21  # values at a time
 
 def gaussian_candidates(
     task: Task, folds: Folds, space: Space, points: Points, name: str
-) -> Iterator[Candidate]:
+) -> list[Candidate]:
     def axes(most: int) -> np.ndarray | None:
         return principal_axes(points(folds.shuffled[:3000]), most) if space.width > most else None
 
     shared = axes(_WIDEST // 2) if space.width > _WIDEST else None
-    yield _candidate(task, folds, space, points, shared, _SHARED, f"{name}, shared axes")
+    kinds = [(shared, _SHARED, f"{name}, shared axes")]
     width = min(int(np.sqrt(_MOST_COVARIANCES / task.classes)), 128)
     if width >= min(space.width, 16) and len(task.sample) >= 5 * task.classes:
-        yield _candidate(task, folds, space, points, axes(width), _OWN, f"{name}, class axes")
+        kinds.append((axes(width), _OWN, f"{name}, class axes"))
+    return each(task, lambda kind: _candidate(task, folds, space, points, *kind), kinds)
 
 
 def _candidate(

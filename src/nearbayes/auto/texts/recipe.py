@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nearbayes.auto.folds import Folds
+from nearbayes.auto.schedule import each, side_by_side
 from nearbayes.auto.texts.bags import LETTERS, PAIRS, WORDS, Filled, count_terms, fill
 from nearbayes.auto.texts.columns import TextColumn, find_markers
 from nearbayes.auto.texts.counted import counted_candidate
@@ -39,17 +40,26 @@ def candidates(task: Task) -> Iterator[Candidate]:
     announce("Counting words")
     bags = [filled for name in names for filled in _bags(task, name) if filled.matrix.nnz]
     reweights = bool(bags) and _reweights(task)
-    if settings.wants("bayes"):
-        announce("Tuning Naive Bayes on words")
+
+    def reweighted() -> Iterator[Candidate]:
         if reweights:
+            announce("Reweighting the texts")
             yield reweighted_candidate(task, folds, bags)
-        plain = [(bag, variant) for bag in bags for variant in _variants(task, bag, reweights)]
-        yield from map_threads(lambda pair: counted_candidate(task, folds, *pair), plain)
-    if settings.wants("knn"):
-        announce("Finding the nearest texts")
-        for filled in bags:
+
+    def counted() -> Iterator[Candidate]:
+        if settings.wants("bayes"):
+            announce("Tuning Naive Bayes on words")
+            plain = [(bag, variant) for bag in bags for variant in _variants(task, bag, reweights)]
+            slowest_first = map_threads(lambda p: counted_candidate(task, folds, *p), plain[::-1])
+            yield from reversed(slowest_first)
+
+    def nearest() -> Iterator[Candidate]:
+        for filled in bags if settings.wants("knn") else ():
             if filled.bag.kind == WORDS or settings.model == "knn":
+                announce("Finding the nearest texts")
                 yield nearest_candidate(task, folds, filled)
+
+    yield from side_by_side(task, reweighted(), counted(), nearest())
 
 
 def _bags(task: Task, name: str) -> list[Filled]:
@@ -63,9 +73,16 @@ def _bags(task: Task, name: str) -> list[Filled]:
         kinds.append(LETTERS)
     counts_words = settings.textbook and settings.model == "bayes"
     scheme = settings.term_weights or ("counts" if counts_words else "tfidf")
-    counts = {kind: count_terms(kind, words) for kind in kinds}
-    column.markers = find_markers(words.stems, counts[WORDS], task.labels, task.weights, task.prior)
-    return map_threads(lambda kind: fill(task, column, kind, counts.pop(kind), scheme), kinds)
+
+    def bag(kind: str) -> Filled:
+        counts = count_terms(kind, words)
+        if kind == WORDS:
+            column.markers = find_markers(
+                words.stems, counts, task.labels, task.weights, task.prior
+            )
+        return fill(task, column, kind, counts, scheme)
+
+    return each(task, bag, kinds[::-1])[::-1]  # the slowest first
 
 
 def _reweights(task: Task) -> bool:
