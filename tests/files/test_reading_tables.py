@@ -4,6 +4,8 @@ import csv
 import gzip
 import io
 import json
+import struct
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -257,6 +259,47 @@ def test_a_far_off_cell_is_named_before_it_fills_the_memory(stray, tmp_path):
     with pytest.raises(InputError, match=f"column {column} and row {stray.removeprefix(column)}"):
         read_table(saved("oops"))
     assert len(read_table(saved(None))) == 2  # a format alone is no value
+
+
+def zipped(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def test_a_far_off_cell_of_an_opendocument_sheet_is_named(read):
+    def cell(value):
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    def saved(last):
+        gap = '<table:table-cell table:number-columns-repeated="701"/>'
+        rows = [("", cell(1)), ("", cell(2)), (' table:number-rows-repeated="199997"', gap)]
+        rows = "".join(
+            f"<table:table-row{repeats}>{cells}</table:table-row>"
+            for repeats, cells in [*rows, ("", gap + last)]
+        )
+        members = {
+            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+            "META-INF/manifest.xml": "<manifest:manifest/>",
+            "content.xml": f'<table:table table:name="Data">{rows}</table:table>',
+        }
+        return read(zipped(members), "book.ods", header=False)
+
+    with pytest.raises(InputError, match="sheet1 reaches to column ZZ and row 200000"):
+        saved(cell(3))
+    assert len(saved("")) == 2
+
+
+def test_a_far_off_cell_of_a_binary_workbook_is_named(read):
+    def row(number, kind, column):
+        return struct.pack("<BBI13xBBI12x", 0, 17, number - 1, kind, 16, column - 1)
+
+    real, blank, other = 5, 1, b"\x94\x01\x80\x01" + bytes(128)
+    sheet = other + row(1, real, 1) + row(200_000, real, 702) + row(300_000, blank, 900)
+    with pytest.raises(InputError, match="sheet1 reaches to column ZZ and row 200000"):
+        read(zipped({"xl/worksheets/sheet1.bin": sheet}), "book.xlsb")
 
 
 def test_a_header_that_recurs_as_a_label_is_data():

@@ -4,23 +4,19 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.files.dialect import Dialect
+from nearbayes.files.extents import extents
 from nearbayes.files.formats import Content
 from nearbayes.files.header import Margins, find_header, matches
 from nearbayes.files.limits import LARGEST_WORKBOOK, MOST_EMPTY_CELLS
 from nearbayes.files.numbers import decimal_mark
 from nearbayes.files.spelling import find_name, listed
-from nearbayes.files.streams import BLOCK
 from nearbayes.files.table import Sheet
-
-_SHEET = re.compile(r"xl/worksheets/(\w+)\.xml")
-_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
 
 
 def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[Sheet]:
@@ -75,35 +71,10 @@ def _check_size(content: Content, name: str) -> None:
             raise InputError(
                 f"{name} is a zip archive or a model, not a table. Give the data itself."
             )
-        for member in members:
-            if (sheet := _SHEET.fullmatch(member.filename)) and not _is_full(archive, member):
-                with archive.open(member) as stream:
-                    _check_span(stream, f"{name}, {sheet[1]}")
-
-
-def _is_full(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> bool:
-    """Whether a sheet that is slow to check states a range that its bytes could fill."""
-    with archive.open(sheet) as stream:
-        last = _LAST_CELL.search(stream.read(2000))
-    return last is not None and sheet.file_size > max(BLOCK, 10 * _span(last[1], last[2]))
-
-
-def _span(column: bytes, row: bytes | int) -> int:
-    """The number of cells from A1 to this one."""
-    return int(row) * sum((letter - 64) * 26**power for power, letter in enumerate(column[::-1]))
-
-
-def _check_span(sheet: IO[bytes], name: str) -> None:
-    """The reader allocates every cell up to the last row and column that have a value."""
-    filled, last_row, last_column, rest = 0, 0, b"", b""
-    while block := sheet.read(BLOCK):
-        cells, rest = _FILLED_CELL.findall(rest + block), block[-200:]  # a tag may span two blocks
-        if cells:
-            filled, last_row = filled + len(cells), max(last_row, int(cells[-1][1]))
-            columns = {column for column, _ in cells} | {last_column}
-            last_column = max(columns, key=lambda column: (len(column), column))
-    if _span(last_column, last_row) > MOST_EMPTY_CELLS + 20 * filled:
-        raise InputError(
-            f"{name} reaches to column {last_column.decode()} and row {last_row}, and is almost "
-            "empty. Delete the stray cells there; Ctrl+End leads to them."
-        )
+        for extent in extents(archive):
+            if extent.rows * extent.columns > MOST_EMPTY_CELLS + 20 * extent.filled:
+                raise InputError(
+                    f"{name}, {extent.sheet} reaches to column {extent.last_column} and row "
+                    f"{extent.rows}, and is almost empty. Delete the stray cells there; Ctrl+End "
+                    "leads to them."
+                )
