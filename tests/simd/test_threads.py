@@ -106,6 +106,30 @@ def test_an_interrupt_stops_the_remaining_work():
     assert len(done) <= 1
 
 
+def test_an_interrupt_stops_the_maps_inside_other_threads():
+    done, begun, stopped, ended = [], threading.Event(), threading.Event(), threading.Event()
+
+    def step(item):
+        begun.set()
+        stopped.wait(5)
+        done.append(item)
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            begun.wait(5)
+            raise KeyboardInterrupt
+        try:
+            map_threads(step, range(100))
+        finally:
+            ended.set()
+
+    with using_threads(2), pytest.raises(KeyboardInterrupt):
+        map_threads(work, "ab")
+    stopped.set()
+    assert ended.wait(5)
+    assert done == [0]
+
+
 def test_overlapping_blas_limits_end_with_the_last():
     def threads():
         return {pool["filepath"]: pool["num_threads"] for pool in blas._libraries().info()}

@@ -24,6 +24,10 @@ class Crew:
         self.size, self._idle, self._lock = size, size - 1, Lock()
         self._offers: dict[Future, Callable[[], None]] = {}
         self._awaited: set[Future] = set()
+        self.closed = False
+
+    def close(self) -> None:
+        self.closed = True
 
     def offer(self, job: Callable[[], None]) -> Future:
         """Run the job when a thread is idle, unless it is settled before."""

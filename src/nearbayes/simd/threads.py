@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -60,19 +61,27 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     allowed, crew = thread_count(), _setting.get()[1]
     if len(items) <= 1 or (crew is None and allowed == 1):
         return [work(item) for item in items]
-    crew = crew or Crew(allowed)
+    if crew is not None:
+        return _share(crew, work, items)
+    with closing(Crew(allowed)) as crew:
+        return _share(crew, work, items)
+
+
+def _share(crew: Crew, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     results: dict[int, Result] = {}
     waiting = iter(range(len(items)))
 
     def drain() -> None:
         try:
             for place in waiting:
+                if crew.closed:  # the outermost map has ended in an error or Ctrl-C
+                    raise CancelledError
                 results[place] = work(items[place])
         finally:
-            for _ in waiting:  # after an error or Ctrl-C, leave nothing for the others
+            for _ in waiting:  # after an error, leave nothing for the others
                 pass
 
-    with _with_jobs(max(allowed // len(items), 1), crew):
+    with _with_jobs(max(thread_count() // len(items), 1), crew):
         offers = [crew.offer(drain) for _ in range(min(crew.size, len(items)) - 1)]
         drain()
     for offer in reversed(offers):  # the last are the least likely to have begun
