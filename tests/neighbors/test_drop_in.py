@@ -1,6 +1,5 @@
 """Where scikit-learn is right, the estimators do as it does."""
 
-import gc
 import tracemalloc
 
 import numpy as np
@@ -174,11 +173,9 @@ def test_fitting_does_not_copy_the_rows():
     tracemalloc.start()
     model = KNeighborsClassifier().fit(rows, labels)
     model.predict(rows[:1])
-    with_model = tracemalloc.get_traced_memory()[0]
-    del model  # what is freed is the model's; the process's own tables grow now and then
-    gc.collect()
-    held = with_model - tracemalloc.get_traced_memory()[0]
+    traces = tracemalloc.take_snapshot().traces
     tracemalloc.stop()
+    held = sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
     assert 0.25 * rows.nbytes < held < 0.5 * rows.nbytes  # the 8-bit codes take a quarter
 
 

@@ -84,6 +84,22 @@ def test_the_results_of_an_inner_map_are_not_kept():
         assert map_threads(kept, "ab") == [False, False]
 
 
+@pytest.mark.parametrize("nap", [0, 0.001])  # the pool comes too late, or takes part
+def test_a_finished_map_holds_neither_its_items_nor_its_results(nap):
+    def work(item):
+        if nap:
+            time.sleep(nap)
+        return item
+
+    for _ in range(100):
+        items = [numpy.ones(1) for _ in range(3)]
+        first = weakref.ref(items[0])
+        with using_threads(3):
+            map_threads(work, items)
+        del items
+        assert first() is None
+
+
 def test_an_error_in_a_nested_map_reaches_the_caller():
     with using_threads(3), pytest.raises(ZeroDivisionError):
         map_threads(lambda n: map_threads(lambda m: 1 / (n + m), range(-3, 0)), range(4))

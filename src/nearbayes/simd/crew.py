@@ -22,7 +22,9 @@ class Crew:
 
     def __init__(self, size: int) -> None:
         self.size, self._idle, self._lock = size, size - 1, Lock()
-        self._offers: dict[Future, Callable[[], None]] = {}
+        # The pool gets no job to hold, or the job's arrays would outlive the map.
+        self._jobs: dict[Future, Callable[[], None]] = {}
+        self._waiting: list[Future] = []
         self._awaited: set[Future] = set()
         self.closed = False
 
@@ -33,7 +35,8 @@ class Crew:
         """Run the job when a thread is idle, unless it is settled before."""
         offer: Future = Future()
         with self._lock:
-            self._offers[offer] = partial(copy_context().run, job)
+            self._jobs[offer] = partial(copy_context().run, job)
+            self._waiting.append(offer)
             self._start(freed=0)
         return offer
 
@@ -42,7 +45,9 @@ class Crew:
         the job's. It must never queue for one: it may hold a lock that the others need."""
         with self._lock:
             if offer.cancel():
-                self._offers.pop(offer, None)
+                del self._jobs[offer]
+                if offer in self._waiting:
+                    self._waiting.remove(offer)
                 return
             if not offer.done():
                 self._awaited.add(offer)
@@ -52,16 +57,15 @@ class Crew:
 
     def _start(self, freed: int) -> None:
         self._idle += freed
-        while self._idle and self._offers:
-            oldest = next(iter(self._offers))  # it is the outermost, so the largest
-            _pool().submit(self._run, oldest, self._offers.pop(oldest))
+        while self._idle and self._waiting:
+            _pool().submit(self._run, self._waiting.pop(0))  # the outermost, so the largest
             self._idle -= 1
 
-    def _run(self, offer: Future, job: Callable[[], None]) -> None:
+    def _run(self, offer: Future) -> None:
         wanted, failure = offer.set_running_or_notify_cancel(), None
         try:
             if wanted:
-                job()
+                self._jobs.pop(offer)()
         except BaseException as error:
             failure = error
         with self._lock:
