@@ -1,10 +1,9 @@
 """Small inputs with exact answers, most of which other libraries get wrong."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
+from memory import peak_bytes
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from scipy.special import expit
@@ -112,16 +111,6 @@ def test_every_spelling_of_missing_gives_no_evidence(missing):
 def test_a_cell_stored_twice_is_present_once():
     twice = csr_array(([1, 1, 1], [0, 0, 1], [0, 2, 3]), shape=(2, 2))
     assert BernoulliNB().fit(twice, [0, 1]).feature_count_.tolist() == [[1, 0], [0, 1]]
-
-
-def peak_bytes(work):
-    work()  # compiles
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

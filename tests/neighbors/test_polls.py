@@ -1,9 +1,8 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from memory import peak_bytes
 from neighbors.naive import CLASSES, problems
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -110,10 +109,5 @@ def test_queries_that_tie_with_every_row_never_hold_a_queries_by_rows_matrix(mon
     rows, labels = sparse.eye_array(count, count + 1, format="csr"), np.arange(count) % 4 // 3
     queries = sparse.csr_array(np.eye(count + 1)[[-1] * 2000])
     voters = Electorate.fit(rows, labels, 2)
-    voters.poll(queries[:2], 3)
-    tracemalloc.start()
-    poll = voters.poll(queries, 3)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert_allclose(Voting(3).probabilities(poll), [[0.75, 0.25]] * 2000)
-    assert peak < 2000 * count * 4
+    assert_allclose(Voting(3).probabilities(voters.poll(queries, 3)), [[0.75, 0.25]] * 2000)
+    assert peak_bytes(lambda: voters.poll(queries, 3)) < 2000 * count * 4

@@ -1,12 +1,12 @@
 """Every exact index against a float64 scan."""
 
-import tracemalloc
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from memory import peak_bytes
 from scipy import sparse
 
 from nearbayes import InputError
@@ -129,12 +129,8 @@ def test_a_missing_value_does_not_make_wide_sparse_rows_dense(metric):
     wide = sparse.csr_array(points)
     wide.resize(300, 2_000_000)
     searcher, narrow = Searcher(wide, metric), Searcher(points, metric).search(points[:1], 3)
-    searcher.search(wide[:1], 3)  # compiling takes memory
-    tracemalloc.start()
-    found, peak = searcher.search(wide[:1], 3), tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1_000_000
-    assert found.rows.tolist() == narrow.rows.tolist()
+    assert peak_bytes(lambda: searcher.search(wide[:1], 3)) < 1_000_000
+    assert searcher.search(wide[:1], 3).rows.tolist() == narrow.rows.tolist()
 
 
 @pytest.mark.parametrize("k", [600, 5000])
