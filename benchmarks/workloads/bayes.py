@@ -25,6 +25,7 @@ def cases():
         yield f"{kind}NB.predict_proba, 20 classes", partial(predicting, kind, "predict_proba")
         yield f"{kind}NB.predict, one row", partial(one_row, kind)
         yield f"{kind}NB.partial_fit, 10 batches", partial(batches, kind)
+        yield f"{kind}NB fit + left_out_log_scores", partial(leaving_out, kind)
     for container in list(inputs.CONTAINERS)[1:]:
         yield (
             f"GaussianNB fit + predict, {container}",
@@ -34,7 +35,6 @@ def cases():
     for method in "predict_log_proba", "predict_joint_log_proba":
         yield f"MultinomialNB.{method}", partial(predicting, "Multinomial", method)
     yield "MultinomialNB.score", scoring
-    yield "MultinomialNB fit + left_out_log_scores", leaving_out
     yield 'MultinomialNB(alpha="auto").fit', tuning
     yield "MultinomialNB.merge", merging
     yield "MultinomialNB save and load", lambda size: saving(*fitted("Multinomial", size)[1:])
@@ -93,9 +93,9 @@ def scoring(size):
     return versus(lambda model: model.score(X, y), *fitted("Multinomial", size)[1:])
 
 
-def leaving_out(size):
-    X, y = data("Multinomial", size, 20)
-    ours, theirs = pair("Multinomial")
+def leaving_out(kind, size):
+    X, y = data(kind, size, 20)
+    ours, theirs = pair(kind)
     folds = partial(cross_val_predict, theirs, X, y, method="predict_log_proba")
     return Race(lambda: ours.fit(X, y).left_out_log_scores(X, y), {"scikit-learn, 5 folds": folds})
 

@@ -1,10 +1,12 @@
 """Leaving a group out by subtraction equals counting again without it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
+from nearbayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB
 from nearbayes.bayes import (
     Absence,
     Bernoulli,
@@ -87,6 +89,41 @@ def test_gaussian_columns(task, tied):
         refit = Gaussian.count(X, labels, n_classes, rest).scorer(1e-3, tied=tied)
         assert_allclose(scores, refit.by_column(X)[row], rtol=1e-7)
         assert_allclose(scores.sum(axis=0), refit(X)[row], rtol=1e-7)
+
+
+def with_texts(X):
+    texts = [" ".join(f"word{j}" for j in np.flatnonzero(row)) for row in X]
+    return pd.DataFrame(X[:, :4], columns=list("abcd")).assign(e=texts)
+
+
+KINDS = {"a": "gaussian", "b": "binned", "c": "categorical", "d": "multinomial", "e": "text"}
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("picked", [False, True])
+@pytest.mark.parametrize(
+    ("model", "form"),
+    [
+        (MultinomialNB(), csr_array),
+        (MultinomialNB(), csc_array),
+        (ComplementNB(norm=True), np.array),
+        (BernoulliNB(), csr_array),
+        (BernoulliNB(), lambda X: np.where(X == 3, np.nan, X)),
+        (GaussianNB(), csr_array),
+        (GaussianNB(tied=True), np.array),
+        (CategoricalNB(), np.array),
+        (MixedNB(kinds=KINDS), with_texts),
+    ],
+)
+def test_blocks_equal_one_pass(model, form, picked, grouped, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = form(rng.poisson(2 / np.arange(1, 41), (ROWS, 40))), rng.integers(4, size=ROWS)
+    weights = rng.choice([0, 0.3, 1, 2.5], ROWS)
+    groups = rng.integers(20, size=ROWS) if grouped else None
+    rows = rng.choice(ROWS, 45) if picked else None
+    whole = model.fit(X, y, weights).left_out_log_scores(X, y, weights, groups=groups, rows=rows)
+    monkeypatch.setattr("nearbayes.bayes.posterior.LEAST_GROUPS", 7)
+    assert_allclose(model.left_out_log_scores(X, y, weights, groups=groups, rows=rows), whole)
 
 
 def test_a_normal_column_stays_whole_and_a_striped_one_is_cut():

@@ -69,6 +69,18 @@ class Absence:
             pair_parts=first_parts[pair_rows] + np.arange(len(pair_rows)),
         )
 
+    def block(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, Self]:
+        """For a range of groups: their places in `rows`, their members, and their own absence."""
+        parts = self.part_starts[start : stop + 1]
+        members = self.member_starts[parts[0] : parts[-1] + 1]
+        leaving, sizes = slice(members[0], members[-1]), np.diff(members)
+        order = self.members[leaving].argsort()
+        rows, weights = self.members[leaving][order], self.weights[leaving][order]
+        labels = np.repeat(self.part_classes[parts[0] : parts[-1]], sizes)[order]
+        groups = np.repeat(np.arange(len(parts) - 1), np.diff(self.member_starts[parts]))[order]
+        places = self.askers[self.asker_starts[start] : self.asker_starts[stop]]
+        return places, rows, self.of(labels, weights, groups, rows.searchsorted(self.rows[places]))
+
     @property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Where the pairs lie in an array of (chosen rows, classes)."""

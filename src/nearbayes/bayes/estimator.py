@@ -176,7 +176,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         if not len(chosen):
             return np.empty((0, len(self.classes_)))
         absence = Absence.of(labels, weights, group_codes(groups, count), chosen)
-        return self._posterior.left_out(X, absence, [self._posterior.smoothing])[0]
+        return self._posterior.left_out_in_blocks(X, absence)
 
     @fitted
     def class_count_(self) -> np.ndarray:

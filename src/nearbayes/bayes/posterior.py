@@ -13,6 +13,10 @@ from nearbayes.bayes.scorer import Scorer, subtract_best
 from nearbayes.bayes.smoothing import finite_part, order
 from nearbayes.files.stored import Lean, require
 from nearbayes.simd.arrays import read_only
+from nearbayes.simd.threads import map_threads
+
+# Each block of left-out rows builds the tables anew, so blocks are few.
+MOST_BLOCKS, LEAST_GROUPS = 32, 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +79,21 @@ class Posterior(Lean):
         scores = self.likelihood.left_out(X, absence, smoothings, **self.options)
         scores += log_prior(self.prior, absence.remaining(self.likelihood.class_count))
         return scores
+
+    def left_out_in_blocks(self, X: Any, absence: Absence) -> np.ndarray:
+        """(chosen rows, classes) under the model's own smoothing, for any number of rows."""
+        count = len(absence.part_starts) - 1
+        step = max(-(-count // MOST_BLOCKS), LEAST_GROUPS)
+        if count <= step:
+            return self.left_out(X, absence, [self.smoothing])[0]
+        out = np.empty((len(absence.rows), len(self.log_prior)))
+
+        def work(start: int) -> None:
+            places, rows, some = absence.block(start, min(start + step, count))
+            out[places] = self.left_out(X[rows], some, [self.smoothing])[0]
+
+        map_threads(work, range(0, count, step))
+        return out
 
     def _loaded(self) -> None:
         width, classes = self.likelihood.width, self.likelihood.class_count

@@ -27,6 +27,9 @@ class Inputs:
     shape: tuple[int, ...]
     parts: dict[str, Any]
 
+    def __getitem__(self, rows: np.ndarray) -> "Inputs":
+        return Inputs((len(rows), *self.shape[1:]), {n: X[rows] for n, X in self.parts.items()})
+
 
 @dataclass(frozen=True, eq=False)
 class Mixed(Likelihood):
