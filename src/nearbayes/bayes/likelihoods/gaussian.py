@@ -17,15 +17,13 @@ from nearbayes.bayes.likelihood import (
     tally_blocks,
 )
 from nearbayes.bayes.likelihoods.gaussian_sums import FAR, add_moments, find_peaks, sum_normals
+from nearbayes.bayes.likelihoods.gaussian_variances import NOISE, leave_values_out, smooth_columns
 from nearbayes.bayes.scorer import Scorer
-from nearbayes.bayes.smoothing import left
 from nearbayes.features.inputs import check_finite
 from nearbayes.files.stored import require
 from nearbayes.simd.arrays import dense_block, dense_rows, read_only, row_weights
 
-_NOISE = 2e-15  # a column whose deviation is this small beside its mean is constant
 _TILE_ROWS = 96  # whole vectors, yet no power of two, whose rows would collide in the cache
-_UNVARIED = 1e-6  # of the column's variance, for a class whose values were all the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,69 +97,59 @@ class Gaussian(Likelihood):
         parts = np.sqrt(shares) * np.stack([self.deviations, self.means - centre])
         peak = np.abs(parts).max(axis=(0, 1))
         unit = peak * np.sqrt((_ratio(parts, peak) ** 2).sum(axis=(0, 1)))
-        return centre, np.where(unit > _NOISE * np.abs(centre), unit, 0.0)
+        return centre, np.where(unit > NOISE * np.abs(centre), unit, 0.0)
 
     @cached_property
-    def _standard(self) -> tuple[np.ndarray, np.ndarray]:
-        """Means and variances, in units of each column's overall deviation."""
+    def _standard(self) -> np.ndarray:
+        """(columns, 3, classes): counts, then means and variances in units of `overall`."""
         centre, unit = self.overall
         means = np.where(self.counts > 0, _ratio(self.means - centre, unit), 0.0)
-        return means, _ratio(self.deviations, unit) ** 2
+        moments = np.stack([self.counts, means, _ratio(self.deviations, unit) ** 2])
+        return read_only(moments.transpose(2, 0, 1))
 
     def scorer(self, smoothing: float = 1e-9, *, tied: bool = False) -> "NormalScorer":
-        means, variances = self._standard
-        variances = _smoothed(self.counts, variances, 1.0, smoothing, tied)
-        return NormalScorer(*self.overall, means, variances)
+        variances = np.empty(self.counts.shape[::-1])
+        smooth_columns(self._standard, float(smoothing), bool(tied), variances)
+        return NormalScorer(*self.overall, self._standard[:, 1].T.copy(), variances.T.copy())
 
     def left_out_by_column(
         self, X: np.ndarray, absence: Absence, smoothing: float = 1e-9, *, tied: bool = False
     ) -> np.ndarray:
         """(chosen rows, columns, classes)."""
-        out = np.empty((len(absence.rows), X.shape[1], len(self.class_count)))
-        for j in range(X.shape[1]):
-            out[:, j] = self._left_out_column(X, j, absence, smoothing, tied).T
-        return out
+        each = [self._left_out(X, [j], absence, smoothing, tied) for j in range(self.width)]
+        return np.stack(each, axis=1)
 
     def left_out(
         self, X: Any, absence: Absence, smoothings: Sequence[float], *, tied: bool = False
     ) -> np.ndarray:
         X = X if isinstance(X, np.ndarray) else X.tocsc()
-        out = np.zeros((len(smoothings), len(self.class_count), len(absence.rows)))
-        for scores, smoothing in zip(out, smoothings, strict=True):
-            for j in range(X.shape[1]):
-                scores += self._left_out_column(X, j, absence, smoothing, tied)
-        return np.ascontiguousarray(out.transpose(0, 2, 1))
+        columns = range(self.width)
+        return np.stack([self._left_out(X, columns, absence, s, tied) for s in smoothings])
 
-    def _left_out_column(
-        self, X: Any, j: int, absence: Absence, smoothing: float, tied: bool
+    def _left_out(
+        self, X: Any, columns: Sequence[int], absence: Absence, smoothing: float, tied: bool
     ) -> np.ndarray:
-        """(classes, chosen rows)."""
-        centre, unit = (array[j] for array in self.overall)
-        if unit == 0:
-            return np.zeros((len(self.class_count), len(absence.rows)))
-        moments = self.counts[:, j], *(array[:, j] for array in self._standard)
-        column = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray()[:, 0]
-        leavers, queries = (
-            ((column[rows].astype(float) - centre) / unit).clip(-FAR, FAR)
-            for rows in (absence.members, absence.rows)
-        )
-        starts, classes = absence.member_starts, absence.part_classes
-        count, mean, variance = (array[classes] for array in moments)
-        parts = _without(count, mean, variance, leavers, absence.weights, starts)
-        counts, means, variances = (np.repeat(a[:, None], len(queries), axis=1) for a in moments)
-        for whole, part in zip((counts, means, variances), parts, strict=True):
-            whole[absence.pairs[::-1]] = part[absence.pair_parts]
-        starts = starts[absence.part_starts]
-        centres = np.zeros(len(starts) - 1)
-        rest = _without(moments[0].sum(), centres, 1.0, leavers, absence.weights, starts)
-        _, mean, variance = (array[absence.row_groups] for array in rest)
-        informative = (variance > 0) & (queries == queries)
-        variances = _smoothed(
-            counts, variances, np.where(informative, variance, 1), smoothing, tied
-        )
-        gaps = queries - np.where(counts > 0, means, mean)
-        scores = -0.5 * (gaps**2 / variances + np.log(2 * np.pi * variances)) - np.log(unit)
-        return np.where(informative, scores, 0.0)
+        """(chosen rows, classes): the sum over some columns."""
+        scores = np.zeros((len(absence.rows), len(self.class_count)))
+        variances, (centres, units) = np.empty_like(scores), self.overall
+        for j in (j for j in columns if units[j] > 0):
+            column = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray()[:, 0]
+            leavers, queries = (
+                ((column[rows].astype(float) - centres[j]) / units[j]).clip(-FAR, FAR)
+                for rows in (absence.members, absence.rows)
+            )
+            leave_values_out(
+                (leavers, absence.weights, absence.member_starts),
+                (absence.part_starts, absence.part_classes, absence.askers, absence.asker_starts),
+                queries,
+                self._standard[j],
+                (float(smoothing), bool(tied), np.log(2 * np.pi) + 2 * np.log(units[j])),
+                (self._standard[j].copy(), np.empty(len(self.class_count))),
+                scores,
+                variances,
+            )
+            scores += np.log(variances, out=variances)
+        return -0.5 * scores
 
     def _loaded(self) -> None:
         super()._loaded()
@@ -175,35 +163,6 @@ class Gaussian(Likelihood):
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """0 where there is nothing to divide by."""
     return top / np.where(bottom > 0, bottom, np.inf)
-
-
-def _smoothed(
-    counts: np.ndarray, variances: np.ndarray, overall: np.ndarray | float, share: float, tied: bool
-) -> np.ndarray:
-    """Classes lie along the first axis. One with no values takes the column's variance."""
-    if tied:
-        pooled = _ratio((counts * variances).sum(axis=0), counts.sum(axis=0))
-        variances = np.broadcast_to(pooled, counts.shape)
-    else:
-        variances = np.where(counts > 0, variances, overall)
-    return np.where(variances > _NOISE**2, variances, _UNVARIED * overall) + share * overall
-
-
-def _without(
-    count: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray | float,
-    values: np.ndarray,
-    weights: np.ndarray,
-    starts: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each count, mean and variance once its run of `values` is taken out."""
-    gaps = np.nan_to_num(values - np.repeat(mean, np.diff(starts)))
-    weights = weights * (values == values)
-    gone, first, second = (np.add.reduceat(weights * gaps**p, starts[:-1]) for p in range(3))
-    rest = left(count, gone)
-    shift = _ratio(first, rest)
-    return rest, mean - shift, _ratio(left(count * variance, second + first * shift), rest)
 
 
 class NormalScorer(Scorer):
