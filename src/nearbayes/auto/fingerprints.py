@@ -111,5 +111,9 @@ def row_size(batch: Batch) -> float:
     return 1 + (letters + sum(table.size for table in tables)) / max(len(batch), 1)
 
 
+def total_size(batch: Batch) -> float:
+    return len(batch) * row_size(batch)
+
+
 def row_hashes(schema: Schema, batch: Batch) -> np.ndarray:
     return Fingerprints(schema)(batch)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearbayes.auto import estimates
 from nearbayes.auto.decisions import class_place, threshold_for
-from nearbayes.auto.fingerprints import hash_names, row_size
+from nearbayes.auto.fingerprints import hash_names, total_size
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.summary import LeftOut
@@ -55,7 +55,7 @@ def learn(
         class_place(classes, options.positive)  # a misspelt one should fail before the work
     data = given.batch, given.labels, len(classes), given.weights, given.groups
     setup = make_task(schema, *data, options.settings)
-    small = len(given.batch) * row_size(given.batch) < _WORTH_THREADS and not options.settings.embed
+    small = total_size(given.batch) < _WORTH_THREADS and not options.settings.embed
     with using_threads(1 if small else None):
         outcome = train(setup, options.calibration, options.balanced)
     left = estimates.left_out(setup, outcome, rows)
@@ -63,7 +63,7 @@ def learn(
     summary = estimates.summarise(setup, outcome, classes, threshold)
     memory: Examples | Sketch = setup.examples
     if "knn" not in outcome.alone:
-        memory = Sketch.of(labelled(setup.hashes, classes, setup.task.labels))
+        memory = Sketch.of(labelled(setup.task.hashes, classes, setup.task.labels))
     return Model(
         schema, classes, summary, outcome.pool, outcome.alone, memory, setup.row_weight
     ), left

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from nearbayes.auto.decisions import choose
-from nearbayes.auto.fingerprints import row_hashes, row_size
+from nearbayes.auto.fingerprints import row_hashes, row_size, total_size
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.sketch import Sketch, labelled
@@ -55,7 +55,7 @@ class Model(Stored):
         batch = reading.batch
         if len(batch) == 1:
             return self.pool.log_probabilities(reading)
-        shares = int(min(len(batch) * row_size(batch) / _WORTH_A_SHARE, _SHARES, thread_count()))
+        shares = int(min(total_size(batch) / _WORTH_A_SHARE, _SHARES, thread_count()))
         with one_blas_thread():
             if shares < 2 or any(view.has_own_threads for view in self.pool.views):
                 return self.pool.log_probabilities(reading)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearbayes.auto.fingerprints import Fingerprints, mixed, row_size
+from nearbayes.auto.fingerprints import Fingerprints, mixed, total_size
 from nearbayes.auto.view import Settings, Task
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.files.stored import Stored, require
@@ -57,7 +57,6 @@ class Setup:
     task: Task
     examples: Examples  # over `task.batch`
     rows: np.ndarray  # for each row of the task, its first place among the examples
-    hashes: np.ndarray  # of the values of each row of the task
     left_out_by: str
     copies: int
     row_weight: float  # how many of the user's ordinary rows weigh 1 in the task
@@ -87,7 +86,7 @@ def make_task(
         left_out_by, keys = "row", _told_apart(mixed(hashes, labels)) if copies else hashes
 
     rows, weights = np.arange(len(batch)), examples.weights
-    cheap = not batch.vectors or row_size(batch) * len(batch) < _MOST_COPIED_VALUES
+    cheap = not batch.vectors or total_size(batch) < _MOST_COPIED_VALUES
     if copies and left_out_by != "row" and cheap and not settings.textbook:
         rows, places = _first_copies(mixed(hashes, labels, keys))
         batch, labels, hashes, keys = batch.take(rows), labels[rows], hashes[rows], keys[rows]
@@ -110,10 +109,11 @@ def make_task(
         units if units.max() + 1 < len(units) else None,
         _sample(keys if groups is None else mixed(hashes, keys), ~unscorable[labels], classes),
         keys,
+        hashes,
         settings,
     )
     row_weight /= float(np.median(examples.weights))
-    return Setup(task, examples, rows, hashes, left_out_by, copies, row_weight, unscorable)
+    return Setup(task, examples, rows, left_out_by, copies, row_weight, unscorable)
 
 
 def _repeats_are_the_population(counts: np.ndarray) -> bool:

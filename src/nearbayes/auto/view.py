@@ -72,6 +72,7 @@ class Task:
     # A uint64 hash of each row's unit. Draw folds and subsamples from it, never from row
     # numbers, so that the order of the rows does not matter.
     keys: np.ndarray
+    hashes: np.ndarray  # uint64, of each row's values
     settings: Settings = field(default_factory=Settings)
     notes: list[str] = field(default_factory=list)  # append sentences for the user
 

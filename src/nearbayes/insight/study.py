@@ -95,7 +95,7 @@ class Study:
         task = self.setup.task
         size = max(int(_MOST_VALUES / row_size(task.batch)), 500)
         # Hashes shuffle the rows in a way that owes nothing to their order in the file.
-        order = np.argsort(mixed(self.setup.hashes, task.keys, task.labels)[task.sample])
+        order = np.argsort(mixed(task.hashes, task.keys, task.labels)[task.sample])
         rows = task.sample[order[:size]]
         units = None if task.units is None else np.unique(task.units[rows], return_inverse=True)[1]
         points = Points(task.schema, task.batch.take(rows))

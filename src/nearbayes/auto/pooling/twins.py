@@ -38,7 +38,7 @@ class Twins(Stored):
     def fit(cls, setup: Setup, probabilities: np.ndarray) -> Twins | None:
         """From the pool's left-out probabilities on the sample. None if copies tell no more."""
         task, examples = setup.task, setup.examples
-        hashes, places = np.unique(setup.hashes, return_inverse=True)
+        hashes, places = np.unique(setup.task.hashes, return_inverse=True)
         votes = csr_array((task.weights, (places, task.labels)), (len(hashes), task.classes))
         # A file that was pasted twice shows nothing of how often true repeats agree.
         repeats = np.bincount(examples.places)

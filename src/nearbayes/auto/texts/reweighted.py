@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.fingerprints import mixed, row_hashes
+from nearbayes.auto.fingerprints import mixed
 from nearbayes.auto.folds import Folds, Round
 from nearbayes.auto.judging import TUNING_ROWS, fit_scale, rounds
 from nearbayes.auto.texts.bags import PAIRS, Filled, least_frequency
@@ -59,9 +59,7 @@ def reweighted_candidate(task: Task, folds: Folds, filled: Sequence[Filled]) -> 
     matrix, columns = _side_by_side(filled, shares, _MOST_CELLS // task.classes)
     lasting = np.concatenate([part.lasting[c] for part, c in zip(filled, columns, strict=True)])
     # Rows are visited one by one, in an order that depends neither on the file's nor on rounding.
-    order = mixed(task.keys, row_hashes(task.schema, task.batch), task.labels).argsort(
-        kind="stable"
-    )
+    order = mixed(task.keys, task.hashes, task.labels).argsort(kind="stable")
     evidence = np.empty((len(task.sample), task.classes), np.float32)
 
     def fit(turn: Round | None) -> Any:

@@ -77,7 +77,7 @@ def conflicts(study: Study) -> Verdicts:
     setup, labels, classes = study.setup, study.labels, len(study.classes)
     if not setup.copies:
         return
-    sets = np.unique(setup.hashes, return_inverse=True)[1][setup.examples.places]
+    sets = np.unique(setup.task.hashes, return_inverse=True)[1][setup.examples.places]
     pairs, first, sizes = np.unique(sets * classes + labels, return_index=True, return_counts=True)
     starts = np.flatnonzero(np.diff(pairs // classes, prepend=-1))
     outvoted = np.add.reduceat(sizes, starts) - np.maximum.reduceat(sizes, starts)
