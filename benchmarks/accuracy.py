@@ -29,7 +29,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.results.evaluation import Tally
+from nearbayes.auto.results.evaluator import Evaluator
 
 SETS = {  # name: (file, with {} for "train" and "test" where it is split; label)
     "sms-spam": ("sms-spam.csv", "label"),
@@ -125,8 +125,8 @@ def measure(model, X, y, test_X, test_y):
     start = perf_counter()
     model.fit(X, y)
     seconds = perf_counter() - start
-    tally = Tally(model.classes_)
-    scored = tally.add(tally.places(test_y, len(test_y)), model.predict_proba(test_X)).evaluation()
+    tally = Evaluator(model.classes_)
+    scored = tally.add(tally.encode(test_y, len(test_y)), model.predict_proba(test_X)).evaluation()
     return Result(scored.accuracy, scored.log_loss, scored.calibration_error, seconds)
 
 

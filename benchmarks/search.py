@@ -24,7 +24,7 @@ from sparse_dot_topn import sp_matmul_topn
 from timing import describe_machine, measure, show_seconds, table_row
 
 from nearbayes import NearestNeighbors
-from nearbayes.simd.threads import thread_count
+from nearbayes.runtime.threads import thread_count
 
 K, RECALL, THREADS = 10, 0.98, thread_count()
 CHECKED = 8  # queries compared with a float64 scan

@@ -16,7 +16,7 @@ from time import perf_counter, sleep
 from llvmlite.binding import get_host_cpu_features
 from threadpoolctl import threadpool_info
 
-from nearbayes.simd.threads import thread_count
+from nearbayes.runtime.threads import thread_count
 
 # A child starts with its parent's peak memory, so a small process stands between it and this one.
 LAUNCHER = """

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from nearbayes.errors import InputError
     from nearbayes.features.text.vectorizer import TextVectorizer
     from nearbayes.insight import diagnose, write_report
-    from nearbayes.loading import load
     from nearbayes.neighbors.classifier import KNeighborsClassifier
     from nearbayes.neighbors.nearest import NearestNeighbors
+    from nearbayes.storage.loading import load
 
 __all__ = [
     "AutoClassifier",
@@ -48,7 +48,7 @@ _HOMES = {
     "NearestNeighbors": "neighbors.nearest",
     "TextVectorizer": "features.text.vectorizer",
     "diagnose": "insight",
-    "load": "loading",
+    "load": "storage.loading",
     "write_report": "insight",
 }
 

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from nearbayes import InputError
-from nearbayes.auto.results.evaluation import Tally
+from nearbayes.auto.results.evaluator import Evaluator
 
 
 def test_the_figures_match_scikit_learn(helpdesk, tickets):
@@ -26,7 +26,7 @@ def test_the_figures_match_scikit_learn(helpdesk, tickets):
 def test_calibration_error_and_coverage_by_hand():
     first = np.array([0.9, 0.9, 0.9, 0.9, 0.55, 0.45])
     labels = np.array([0, 0, 0, 1, 0, 1])
-    scored = Tally(["a", "b"]).add(labels, np.c_[first, 1 - first]).evaluation()
+    scored = Evaluator(["a", "b"]).add(labels, np.c_[first, 1 - first]).evaluation()
     assert scored.calibration_error == pytest.approx(4 / 6 * 0.15 + 2 / 6 * 0.45)
     at = {point.min_confidence: (point.coverage, point.accuracy) for point in scored.coverage}
     assert (at[0.5], at[0.9], at[0.95]) == ((1, 5 / 6), (4 / 6, 3 / 4), (0, None))

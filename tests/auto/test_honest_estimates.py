@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.results.evaluation import wilson_interval
+from nearbayes.auto.results.evaluator import wilson_interval
 
 
 def blobs(rows, seed=0, gap=1.5, columns=4):
@@ -111,7 +111,7 @@ def test_two_rows_give_a_model_and_no_estimate():
 
 
 def test_large_data_is_tuned_on_a_sample_that_ignores_row_order(monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.task.MOST_SAMPLE_ROWS", 600)
+    monkeypatch.setattr("nearbayes.auto.validation.task.MAX_VALIDATION_ROWS", 600)
     X, y = blobs(2000)
     forward, backward = AutoClassifier().fit(X, y), AutoClassifier().fit(X[::-1], y[::-1])
     assert forward.summary_.scored_rows == 600

@@ -3,9 +3,9 @@ import pytest
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax
 
-from nearbayes.auto.pooling.newton import _non_negative
+from nearbayes.auto.pooling.newton import _non_negative_minimum
 from nearbayes.auto.pooling.weights import fit_weights
-from nearbayes.simd.threads import using_threads
+from nearbayes.runtime.threads import using_threads
 
 
 def noisy_views(rows, classes, strengths, seed=0):
@@ -51,7 +51,7 @@ def test_pivoting_finds_the_weights_that_scipy_does(parts):
     for _ in range(30):
         columns = random.normal(size=(parts + 3, parts)) + 3 * random.normal(size=(parts + 3, 1))
         target, allowed = random.normal(size=parts + 3), random.random(parts) < 0.9
-        weights = _non_negative(columns.T @ columns, target @ columns, allowed)
+        weights = _non_negative_minimum(columns.T @ columns, target @ columns, allowed)
         assert weights == pytest.approx(nnls(columns * allowed, target)[0], abs=1e-7)
 
 
@@ -79,7 +79,11 @@ def test_with_no_rows_the_weights_are_the_defaults():
 def test_a_view_that_adds_little_is_dropped():
     data = noisy_views(4000, 3, [1.5, 0.07, 1])
     assert fit_weights(*data).weights.all()
-    assert (fit_weights(*data, tolls=np.full(3, 0.01)).weights > 0).tolist() == [True, False, True]
+    assert (fit_weights(*data, penalties=np.full(3, 0.01)).weights > 0).tolist() == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_a_view_is_kept_if_a_near_perfect_pool_needs_it_after_all():
@@ -93,7 +97,7 @@ def test_a_view_is_kept_if_a_near_perfect_pool_needs_it_after_all():
         np.log([0.5, 0.5]),
         0.2,
         folds=labels.cumsum() % 8,
-        tolls=np.ones(2),
+        penalties=np.ones(2),
     )
     assert fit.weights.all()
     assert log_loss(fit.left_out, labels) < 1e-3

@@ -21,7 +21,7 @@ from nearbayes import (
     MultinomialNB,
     load,
 )
-from nearbayes.simd.threads import using_threads
+from nearbayes.runtime.threads import using_threads
 
 FIXED = [
     MultinomialNB(alpha=0.5),

@@ -8,11 +8,11 @@ from scipy.sparse import csc_array, csr_array
 
 from nearbayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB
 from nearbayes.bayes import (
-    Absence,
     Bernoulli,
     Categorical,
     Complement,
     Gaussian,
+    LeaveOutPlan,
     Multinomial,
     bin_codes,
     bin_edges,
@@ -30,9 +30,9 @@ def task(request):
     weights = rng.choice([0, 0.3, 1, 2.5], ROWS)
     groups = rng.integers(15, size=ROWS) * 7 if grouped else np.arange(ROWS)
     rows = rng.choice(ROWS, 25)
-    absence = Absence.of(labels, weights, groups if grouped else None, rows)
+    plan = LeaveOutPlan.of(labels, weights, groups if grouped else None, rows)
     others = [weights * (groups != groups[row]) for row in rows]
-    return rng, labels, n_classes, weights, absence, others
+    return rng, labels, n_classes, weights, plan, others
 
 
 @pytest.mark.parametrize("alpha", [0.0, 0.01, 2.0])
@@ -41,12 +41,12 @@ def task(request):
     [(Multinomial, {}), (Bernoulli, {}), (Complement, {}), (Complement, {"norm": True})],
 )
 def test_terms_that_only_the_group_has_leave_the_vocabulary(task, kind, options, alpha):
-    rng, labels, n_classes, weights, absence, others = task
+    rng, labels, n_classes, weights, plan, others = task
     X = csr_array(rng.poisson(2 / np.arange(1, 81), (ROWS, 80)) * 0.7)
     gains = rng.random(80)
     model = kind.count(X, labels, n_classes, weights)
-    found = model.left_out(X, absence, [1.0, alpha], gains, **options)[1]
-    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+    found = model.left_out(X, plan, [1.0, alpha], gains, **options)[1]
+    for scores, row, rest in zip(found, plan.rows, others, strict=True):
         kept = np.flatnonzero((rest @ X > 0) | (weights @ X == 0))
         refit = kind.count(X[:, kept], labels, n_classes, rest)
         expected = refit.scorer(alpha, gains[kept], **options)(X[[row]][:, kept])[0]
@@ -54,23 +54,23 @@ def test_terms_that_only_the_group_has_leave_the_vocabulary(task, kind, options,
 
 
 def test_bernoulli_with_missing_values(task):
-    rng, labels, n_classes, weights, absence, others = task
+    rng, labels, n_classes, weights, plan, others = task
     X = rng.integers(2, size=(ROWS, 6)).astype(float)
     X[:, :3][rng.random((ROWS, 3)) < 0.2] = np.nan
-    found = Bernoulli.count(X, labels, n_classes, weights).left_out(X, absence, [0.5])[0]
-    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+    found = Bernoulli.count(X, labels, n_classes, weights).left_out(X, plan, [0.5])[0]
+    for scores, row, rest in zip(found, plan.rows, others, strict=True):
         assert_allclose(scores, Bernoulli.count(X, labels, n_classes, rest).scorer(0.5)(X)[row])
 
 
 @pytest.mark.parametrize("declared", [0, [2, 0, 9]])
 def test_categorical_columns(task, declared):
-    rng, labels, n_classes, weights, absence, others = task
+    rng, labels, n_classes, weights, plan, others = task
     X = rng.integers(-1, [2, 5, 40], size=(ROWS, 3))
     alpha = np.array([1.0, 0.1, 0.5])
     model = Categorical.count(X, labels, n_classes, weights)
-    found = model.left_out_by_column(X, absence, alpha, declared)
-    assert_allclose(model.left_out(X, absence, [alpha], declared)[0], found.sum(axis=1))
-    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+    found = model.left_out_by_column(X, plan, alpha, declared)
+    assert_allclose(model.left_out(X, plan, [alpha], declared)[0], found.sum(axis=1))
+    for scores, row, rest in zip(found, plan.rows, others, strict=True):
         refit = Categorical.count(X, labels, n_classes, rest).scorer(alpha, declared)
         assert_allclose(scores, refit.by_column(X)[row], atol=1e-12)
         assert_allclose(scores.sum(axis=0), refit(X)[row])
@@ -78,14 +78,14 @@ def test_categorical_columns(task, declared):
 
 @pytest.mark.parametrize("tied", [False, True])
 def test_gaussian_columns(task, tied):
-    rng, labels, n_classes, weights, absence, others = task
+    rng, labels, n_classes, weights, plan, others = task
     X = rng.normal(size=(ROWS, 5)) * [1, 1e180, 1e-180, 0, 0] + [1e3, 0, 0, 0.1, 0]
     X[rng.random(X.shape) < 0.1] = np.nan
-    X[absence.rows[0], 4] = 3  # constant once this row has left
+    X[plan.rows[0], 4] = 3  # constant once this row has left
     model = Gaussian.count(X, labels, n_classes, weights)
-    found = model.left_out_by_column(X, absence, 1e-3, tied=tied)
-    assert_allclose(model.left_out(X, absence, [1e-3], tied=tied)[0], found.sum(axis=1))
-    for scores, row, rest in zip(found, absence.rows, others, strict=True):
+    found = model.left_out_by_column(X, plan, 1e-3, tied=tied)
+    assert_allclose(model.left_out(X, plan, [1e-3], tied=tied)[0], found.sum(axis=1))
+    for scores, row, rest in zip(found, plan.rows, others, strict=True):
         refit = Gaussian.count(X, labels, n_classes, rest).scorer(1e-3, tied=tied)
         assert_allclose(scores, refit.by_column(X)[row], rtol=1e-7)
         assert_allclose(scores.sum(axis=0), refit(X)[row], rtol=1e-7)

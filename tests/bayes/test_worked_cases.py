@@ -117,7 +117,7 @@ def test_a_cell_stored_twice_is_present_once():
     "kind", [MultinomialNB, BernoulliNB, ComplementNB, GaussianNB, CategoricalNB]
 )
 def test_memory_does_not_grow_as_rows_times_classes(kind, monkeypatch):
-    monkeypatch.setattr("nearbayes.simd.threads._cores", lambda: 2)
+    monkeypatch.setattr("nearbayes.runtime.threads._cores", lambda: 2)
     X, y = np.random.default_rng(0).integers(3, size=(4000, 2)), np.arange(4000) % 2000
     assert peak_bytes(lambda: kind().fit(X, y).predict(X)) < 1.5e6
 

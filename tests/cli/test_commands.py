@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 from nearbayes import AutoClassifier, load
-from nearbayes.auto.streams import sample
-from nearbayes.files import streams
+from nearbayes.auto.updating import sample
+from nearbayes.io import streams
 
 
 def write(name, text):
@@ -151,7 +151,7 @@ def test_streaming_from_a_pipe_counts_every_row(run, monkeypatch):
     run(f"train mail.csv {textbook} --calibration none --use text -o whole.nbm")
     whole = run("predict whole.nbm mail.csv").rows
     monkeypatch.setattr(streams, "BLOCK", 256)
-    monkeypatch.setattr(sample, "MOST_ROWS", 30)
+    monkeypatch.setattr(sample, "MAX_ROWS", 30)
     command = f"train - {textbook} --calibration none --use text --json"
     trained = run(command, stdin=Path("mail.csv").read_text())
     assert (trained.json["rows"], "sample of 30" in trained.err) == (90, True)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from nearbayes import InputError, load
-from nearbayes.errors import MissingExtraError
 from nearbayes.features.encoder import SentenceEncoder
 
 TEXTS = [
@@ -15,16 +14,6 @@ TEXTS = [
     "The weather is lovely today, is it not?",
     "Still waiting for the card",
 ]
-
-
-@pytest.fixture(scope="module")
-def encoder():
-    try:
-        return SentenceEncoder("Xenova/all-MiniLM-L6-v2")
-    except (InputError, MissingExtraError) as error:
-        if isinstance(error, InputError) and "Cannot get" not in str(error):
-            raise
-        pytest.skip(str(error))
 
 
 @pytest.fixture

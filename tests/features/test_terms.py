@@ -18,7 +18,7 @@ from nearbayes.features.text import Terms, Vocabulary, characters, folding, inte
 from nearbayes.features.text.characters import role
 from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.strings import Strings, pack_bytes
-from nearbayes.simd.threads import using_threads
+from nearbayes.runtime.threads import using_threads
 
 PIECES = [
     *"aAbnNtTs1_'’ .!\n\x00\u00ad\u200b\u200d\u0301\u0323éßİΣςｆ™…´ﬁ",

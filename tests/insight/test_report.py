@@ -12,7 +12,7 @@ from sklearn.metrics import confusion_matrix
 
 from nearbayes import AutoClassifier, load
 from nearbayes.insight import diagnose, write_report
-from nearbayes.insight.report.atlas import map_rows
+from nearbayes.insight.report.embedding_plot import map_rows
 from nearbayes.insight.study import Study
 
 LABELS = ["<script>document.title='run'</script>", r"$\frac{$ & {{ 7 * 7 }}", "سياسة (1)!"]

@@ -4,10 +4,10 @@ import numpy as np
 from sklearn.datasets import load_digits, make_blobs
 
 from nearbayes import AutoClassifier
-from nearbayes.auto import task
-from nearbayes.files.labels import Labels
-from nearbayes.files.tables import read_table
+from nearbayes.auto.validation import task
 from nearbayes.insight import diagnose
+from nearbayes.io.labels import Labels
+from nearbayes.io.tables import read_table
 
 
 def changed(y, count):
@@ -32,7 +32,7 @@ def test_changed_labels_lead_the_suspects():
 
 
 def test_rows_beyond_the_left_out_sample_are_checked(monkeypatch):
-    monkeypatch.setattr(task, "MOST_SAMPLE_ROWS", 500)
+    monkeypatch.setattr(task, "MAX_VALIDATION_ROWS", 500)
     X, y = separate(1500)
     y, rows = changed(y, 30)
     X = {"east": X[:, 0], "north": X[:, 1]}

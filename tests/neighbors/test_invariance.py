@@ -131,7 +131,7 @@ def test_a_saved_index_holds_its_rows_once_and_can_still_grow(tmp_path):
 
 def test_a_file_with_a_label_out_of_range_is_refused(tmp_path):
     model = KNeighborsClassifier(1).fit([[0], [1]], [0, 1])
-    model._index.outputs[0].ballots.labels[0] = 2
+    model._index.outputs[0].label_counts.labels[0] = 2
     model.save(tmp_path / "knn.nbm")
     with pytest.raises(InputError, match="labels"):
         load(tmp_path / "knn.nbm")

@@ -10,9 +10,9 @@ from memory import peak_bytes
 from scipy import sparse
 
 from nearbayes import InputError
-from nearbayes.search import Searcher, group_copies
+from nearbayes.runtime.threads import using_threads
+from nearbayes.search import Searcher, find_duplicates
 from nearbayes.search.cells import Cells
-from nearbayes.simd.threads import using_threads
 
 METRICS = ["euclidean", "manhattan", "cosine"]
 SHAPES = {
@@ -197,7 +197,7 @@ def test_copies_are_grouped(seed, size, width):
     seen = {}
     expected = [seen.setdefault(str(row + 0.0), len(seen)) for row in rows]
     for layout in (np.asarray, sparse.csr_array):
-        first, group = group_copies(layout(rows))
+        first, group = find_duplicates(layout(rows))
         assert list(group) == expected
         assert list(first) == [expected.index(g) for g in range(len(seen))]
 

@@ -1,20 +1,87 @@
-"""AutoClassifier: the public face of the default model."""
+"""AutoClassifier as a scikit-learn estimator. Its methods are in `base.py`."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from nearbayes.auto.learner import Learner
+from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.features.inputs import check_weights
 from nearbayes.features.labels import encode_labels
 
 
-class AutoClassifier(ClassifierMixin, BaseEstimator, Learner):
+class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="auto_classifier"):
     """A tuned and calibrated pool of KNN and Naive Bayes, for texts, tables and embeddings.
 
-    Every parameter left at None is chosen by left-out log loss. docs/python.md describes them.
+    A parameter that is left at None is chosen by left-out log loss. One that does not apply to a
+    kind of column leaves that column alone, and one that belongs to an excluded family is refused.
 
+    Parameters
+    ----------
+    model : {"auto", "knn", "bayes"}, default="auto"
+        Pool both families, or use only one. A "bayes" model holds counts instead of rows.
+    calibration : {"auto", "temperature", "platt", "isotonic", "none"}, default="auto"
+        How scores become probabilities. With one family, "none" gives the textbook formula.
+    balanced : bool, default=False
+        Predict as if all classes were equally common.
+    min_confidence : float, optional
+        `predict` gives None where the confidence is below this. It can be set after fitting.
+    positive : label, optional
+        The class that `precision` applies to.
+    precision : float, optional
+        Predict `positive` from the lowest probability at which it has this left-out precision.
+    k : int, optional
+        How many neighbours vote.
+    votes : {"uniform", "distance", "exponential"}, optional
+        How a vote weakens with distance.
+    metric : {"euclidean", "manhattan", "cosine"}, optional
+        The distance between rows.
+    scale : {"standard", "minmax", "rank", "none"}, optional
+        How numeric columns are scaled for KNN.
+    variant : {"multinomial", "bernoulli", "complement", "gaussian", "categorical"}, optional
+        The likelihood of Naive Bayes.
+    alpha : float, optional
+        The additive smoothing of Naive Bayes.
+    term_weights : {"counts", "presence", "tfidf", "bm25"}, optional
+        How the terms of a text are weighted.
+    stop_words : bool, str or list of str, optional
+        The words to drop: those of `language` if True, those of a named language, or a list.
+    language : str, optional
+        The language for stemming and stop words, such as "german", or "none". English by default.
+    kinds : dict or str, optional
+        The kind of some columns, such as ``{"zip": "category"}``, or one kind for all, in place of
+        the guess. The kinds are "number", "category", "text", "vector" and "date".
+    use : list, optional
+        The names or positions of the only columns to read.
+    ignore : list, optional
+        The names or positions of columns to skip.
+    recall : float, optional
+        Allow an approximate search that finds this share of the true neighbours.
+    embed : str, optional
+        The hub name or folder of a sentence encoder, whose vectors give one more view of each text
+        column. It needs the `embed` extra.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels. A class whose rows all have weight 0 is dropped.
+    schema_ : Schema
+        How each column is read. `schema_.kinds` gives the kinds by column name.
+    summary_ : Summary
+        The estimate of accuracy, the views that were tried, and notes.
+    left_out_ : LeftOut
+        The left-out probabilities of the training rows. Model files do not keep them.
+    holds_rows_ : bool
+        Whether the model contains its training rows.
+    n_features_in_ : int
+        The number of columns in training.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
     >>> texts = ["I love this movie.", "I hate this phone."]
     >>> model = AutoClassifier().fit(texts, ["Positive", "Negative"])
     >>> model.predict(["I loved this game."]).tolist()
@@ -22,7 +89,22 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, Learner):
     """
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. A withheld prediction counts as wrong."""
+        """Compute the accuracy. A withheld prediction counts as wrong.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        y : array-like of shape (n_rows,)
+            The true labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The weighted share of right predictions.
+        """
         predictions = self.predict(X)
         found, labels = encode_labels(y, len(predictions))
         weights = check_weights(sample_weight, len(labels))

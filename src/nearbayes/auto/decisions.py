@@ -1,35 +1,29 @@
 """From probabilities to predictions."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.summary import Threshold
+from nearbayes.auto.validation.scoring import Targets
 from nearbayes.errors import InputError
-from nearbayes.files.spelling import listed
+from nearbayes.io.spelling import listed
 
 
-@dataclass(frozen=True)
-class Decisions:
-    predictions: np.ndarray  # filled in even where they are withheld
-    confidence: np.ndarray  # the probability of the predicted class
-    probabilities: np.ndarray
-    withheld: np.ndarray  # where the confidence is below `min_confidence`
-
-
-def choose(probabilities: np.ndarray, classes: np.ndarray, threshold: Threshold | None) -> Any:
-    """The place of each row's predicted class."""
+def choose_classes(
+    probabilities: np.ndarray, classes: np.ndarray, threshold: Threshold | None
+) -> np.ndarray:
+    """The index of each row's predicted class."""
     if threshold is None:
         return probabilities.argmax(axis=1)
-    positive = class_place(classes, threshold.positive)
+    positive = positive_index(classes, threshold.positive)
     ranks = probabilities.copy()
     ranks[:, positive] = np.where(ranks[:, positive] >= threshold.probability, 2.0, -1.0)
     return ranks.argmax(axis=1)
 
 
-def class_place(classes: np.ndarray, label: Any) -> int:
+def positive_index(classes: np.ndarray, label: Any) -> int:
     labels = classes.tolist()
     if label not in labels:
         shown = listed(labels)
@@ -37,24 +31,24 @@ def class_place(classes: np.ndarray, label: Any) -> int:
     return labels.index(label)
 
 
-def threshold_for(
-    options: Options,
-    classes: np.ndarray,
-    probabilities: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
+def fit_threshold(
+    options: Options, classes: np.ndarray, probabilities: np.ndarray, targets: Targets
 ) -> Threshold | None:
     if options.precision is None:
         return None
-    place = class_place(classes, options.positive)
-    label, scores = classes.tolist()[place], probabilities[:, place]
-    return pick_threshold(label, options.precision, scores, labels == place, weights)
+    index = positive_index(classes, options.positive)
+    label, scores, positive = (
+        classes.tolist()[index],
+        probabilities[:, index],
+        targets.labels == index,
+    )
+    return pick_threshold(label, options.precision, scores, positive, targets.weights)
 
 
 def pick_threshold(
     label: Any, target: float, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray
 ) -> Threshold:
-    """The cut through left-out probabilities with the most recall at the target precision."""
+    """The threshold on left-out probabilities that has the most recall at the target precision."""
     order = np.argsort(-scores, kind="stable")
     scores = scores[order].astype(np.float64)
     ends = np.flatnonzero(np.diff(scores, append=-1.0) < 0)  # a cut cannot part equal scores

@@ -4,35 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto import estimates
-from nearbayes.auto.decisions import class_place, threshold_for
-from nearbayes.auto.fingerprints import hash_names, total_size
+from nearbayes.auto.decisions import positive_index
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.selection import select_views
 from nearbayes.auto.results.summary import LeftOut
-from nearbayes.auto.sketch import Sketch, labelled
-from nearbayes.auto.task import Examples, make_task
-from nearbayes.auto.training import train
+from nearbayes.auto.row_hashes import hash_groups, with_labels
+from nearbayes.auto.summarising import left_out_scores, summarise
+from nearbayes.auto.updating.sketch import HashSketch
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.task import make_task
+from nearbayes.auto.views.recipes import recipe_for
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.inputs import check_weights
-from nearbayes.features.labels import encode_labels, group_codes
+from nearbayes.features.labels import encode_labels
 from nearbayes.progress import announce
-from nearbayes.simd.blas import one_blas_thread
-from nearbayes.simd.threads import using_threads
+from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.runtime.threads import using_threads
 
-_WORTH_THREADS = 8000  # letters and numbers; with fewer, nearly all the time is Python's
+_MIN_THREADED_SIZE = 8000  # numbers and letters; with fewer, nearly all the time is Python's
 
 
 def fit(
     options: Options, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> tuple[Model, LeftOut]:
     announce("Reading the columns")
-    schema = options.schema(X)
+    schema = options.infer_schema(X)
     batch = schema.read(X)
     classes, labels = encode_labels(y, len(batch))
     weights = check_weights(sample_weight, len(batch))
-    groups, rows = group_hashes(groups, len(batch)), np.arange(len(batch))
+    groups, rows = hash_groups(groups, len(batch)), np.arange(len(batch))
     if groups is not None and len(batch) > 1 and (groups == groups[0]).all():
         raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
     if weights is not None and not weights.all():
@@ -40,38 +42,30 @@ def fit(
         present, labels = np.unique(labels[rows], return_inverse=True)
         batch, classes, weights = batch.take(rows), classes[present], weights[rows]
         groups = None if groups is None else groups[rows]
-    return learn(options, schema, classes, Examples.of(batch, labels, weights, groups), rows)
+    return fit_examples(options, schema, classes, Examples.of(batch, labels, weights, groups), rows)
 
 
 @one_blas_thread()
-def learn(
-    options: Options, schema: Schema, classes: np.ndarray, given: Examples, rows: np.ndarray
+def fit_examples(
+    options: Options, schema: Schema, classes: np.ndarray, examples: Examples, rows: np.ndarray
 ) -> tuple[Model, LeftOut]:
-    """`rows` are the places of the examples in the user's data."""
+    """`rows` are the examples' indices in the user's data."""
     if len(classes) < 2:
         only = classes.tolist()[0]
         raise InputError(f"There is only one class, {only!r}. Give rows of at least two.")
     if options.positive is not None:
-        class_place(classes, options.positive)  # a misspelt one should fail before the work
-    data = given.batch, given.labels, len(classes), given.weights, given.groups
-    setup = make_task(schema, *data, options.settings)
-    small = total_size(given.batch) < _WORTH_THREADS and not options.settings.embed
+        positive_index(classes, options.positive)  # a misspelt one should fail before the work
+    recipe = recipe_for(options)
+    task = make_task(options, schema, examples, len(classes), normalise=recipe.normalises_rows)
+    small = examples.batch.size < _MIN_THREADED_SIZE and not options.embed
     with using_threads(1 if small else None):
-        outcome = train(setup, options.calibration, options.balanced)
-    left = estimates.left_out(setup, outcome, rows)
-    threshold = threshold_for(options, classes, left.probabilities, left.labels, left.weights)
-    summary = estimates.summarise(setup, outcome, classes, threshold)
-    memory: Examples | Sketch = setup.examples
-    if "knn" not in outcome.alone:
-        memory = Sketch.of(labelled(setup.task.hashes, classes, setup.task.labels))
-    return Model(
-        schema, classes, summary, outcome.pool, outcome.alone, memory, setup.row_weight
-    ), left
-
-
-def group_hashes(groups: Any, count: int) -> np.ndarray | None:
-    codes = group_codes(groups, count)
-    if codes is None:
-        return None
-    first = np.unique(codes, return_index=True)[1]
-    return hash_names(np.asarray(groups)[first].tolist())[codes]
+        candidates = recipe.candidates(task)
+        announce("Pooling the views")
+        selection = select_views(task, classes, candidates, averages=recipe.averages_views)
+        summary = summarise(task, classes, selection, recipe.baselines(task))
+    training: Examples | HashSketch = task.examples
+    if "knn" not in selection.best:
+        training = HashSketch.of(with_labels(task.row_hashes, classes, task.labels))
+    pools = selection.pool, selection.best_pools
+    model = Model(schema, classes, summary, *pools, training, task.row_weight)
+    return model, left_out_scores(task, selection, rows)

@@ -1,13 +1,14 @@
-"""Checks of AutoClassifier's parameters."""
+"""AutoClassifier's parameters, checked."""
 
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, Self
 
-from nearbayes.auto.view import Settings
 from nearbayes.choices import CHOICES
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
+
+Family = Literal["knn", "bayes"]
 
 _RANGES = {
     "k": (Integral, lambda k: k >= 1, "a whole number from 1"),
@@ -20,49 +21,66 @@ _RANGES = {
 _ONLY_FOR = {"knn": ("k", "votes", "metric", "recall", "embed"), "bayes": ("variant", "alpha")}
 
 
+@dataclass(frozen=True)
+class Options:
+    """The parameters of `AutoClassifier` that shape a fit. None leaves one to tuning."""
+
+    model: str = "auto"
+    calibration: str = "auto"
+    balanced: bool = False
+    positive: Any = None
+    precision: float | None = None
+    k: int | None = None
+    votes: str | None = None
+    metric: str | None = None
+    scale: str | None = None
+    variant: str | None = None
+    alpha: float | None = None
+    term_weights: str | None = None
+    stop_words: bool | str | list[str] | None = None
+    language: str | None = None
+    kinds: Any = None
+    use: Any = None
+    ignore: Any = None
+    recall: float | None = None
+    embed: str | None = None
+
+    @classmethod
+    def checked(cls, parameters: dict[str, Any]) -> Self:
+        for name, choices in CHOICES.items():
+            if parameters[name] not in choices:
+                listed = ", ".join(filter(None, choices))
+                raise InputError(f"{name} is {parameters[name]!r}. Choose from {listed}.")
+        for name in _RANGES:
+            check_number(name, parameters[name])
+        if (parameters["positive"] is None) != (parameters["precision"] is None):
+            raise InputError(
+                "positive and precision go together: a class, and its least precision."
+            )
+        model = parameters["model"]
+        for family, names in _ONLY_FOR.items():
+            for name in names:
+                if parameters[name] is not None and model not in ("auto", family):
+                    raise InputError(
+                        f"{name} has no effect on a {model} model. "
+                        f"Drop it, or use {family} or auto."
+                    )
+        embed, balanced = parameters["embed"], bool(parameters["balanced"])
+        parameters = parameters | {"embed": embed and str(embed), "balanced": balanced}
+        return cls(**{field.name: parameters[field.name] for field in fields(cls)})
+
+    @property
+    def calibrates(self) -> bool:
+        return self.calibration != "none"
+
+    def wants(self, family: Family) -> bool:
+        return self.model in ("auto", family)
+
+    def infer_schema(self, X: Any) -> Schema:
+        return Schema.infer(X, self.kinds, self.use, self.ignore)
+
+
 def check_number(name: str, value: Any) -> None:
     kind, allowed, wanted = _RANGES[name]
     if value is not None and not (isinstance(value, kind) and allowed(value)):
         raise InputError(f"{name} is {value!r}. Give {wanted}.")
-
-
-@dataclass(frozen=True)
-class Options:
-    settings: Settings  # the part that the views see
-    calibration: str
-    balanced: bool
-    positive: Any
-    precision: float | None
-    columns: tuple[Any, Any, Any]  # kinds, use, ignore
-
-    def schema(self, X: Any) -> Schema:
-        return Schema.infer(X, *self.columns)
-
-
-def checked_options(options: dict[str, Any]) -> Options:
-    for name, choices in CHOICES.items():
-        if options[name] not in choices:
-            listed = ", ".join(filter(None, choices))
-            raise InputError(f"{name} is {options[name]!r}. Choose from {listed}.")
-    for name in _RANGES:
-        check_number(name, options[name])
-    if (options["positive"] is None) != (options["precision"] is None):
-        raise InputError("positive and precision go together: a class, and its least precision.")
-    model = options["model"]
-    for family, names in _ONLY_FOR.items():
-        for name in names:
-            if options[name] is not None and model not in ("auto", family):
-                raise InputError(
-                    f"{name} has no effect on a {model} model. Drop it, or use {family} or auto."
-                )
-    fixed: dict[str, Any] = {field.name: options.get(field.name) for field in fields(Settings)}
-    fixed["embed"] = fixed["embed"] and str(fixed["embed"])
-    fixed["textbook"] = model != "auto" and options["calibration"] == "none"
-    return Options(
-        Settings(**fixed),
-        options["calibration"],
-        bool(options["balanced"]),
-        options["positive"],
-        options["precision"],
-        (options["kinds"], options["use"], options["ignore"]),
-    )

@@ -1,7 +1,7 @@
 """Naive Bayes: likelihoods that work on integer labels, and the estimators above them."""
 
-from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.bins import bin_codes, bin_edges, choose_bins
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihoods.bernoulli import Bernoulli
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.complement import Complement
@@ -17,11 +17,11 @@ TERM_VARIANTS: dict[str, type[TermCounts]] = {
 
 __all__ = [
     "TERM_VARIANTS",
-    "Absence",
     "Bernoulli",
     "Categorical",
     "Complement",
     "Gaussian",
+    "LeaveOutPlan",
     "Multinomial",
     "bin_codes",
     "bin_edges",

@@ -5,15 +5,15 @@ from itertools import chain
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
 from nearbayes.bayes.tuning import left_out_losses, spaced_rows
 from nearbayes.features.scaling import weighted_values
-from nearbayes.simd.arrays import read_only
-from nearbayes.simd.blas import one_blas_thread
-from nearbayes.simd.compile import kernel
-from nearbayes.simd.threads import map_blocks
+from nearbayes.runtime.arrays import read_only
+from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.threads import map_blocks
 
 BIN_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
 _MOST_ROWS = 20_000  # to place the edges and fill the bins
@@ -54,19 +54,21 @@ def bin_codes(X: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
     return np.ascontiguousarray(codes.T)
 
 
-@kernel
-def _find_bins(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
-    """A binary search in which all values take each step together, so that none branches."""
-    for i in range(len(values)):
-        codes[i] = 0
-    span = len(edges) + 1
+@inline
+def find_bin(edges: np.ndarray, value: float) -> int:
+    """How many of the ascending edges lie below the value, by a binary search with no branch."""
+    below, span = 0, len(edges) + 1
     while span > 1:
         half = span // 2
-        for i in range(len(values)):
-            codes[i] += half * (edges[np.uint64(codes[i] + half - 1)] < values[i])
+        below += half * (edges[np.uint64(below + half - 1)] < value)
         span -= half
-    for i in range(len(values)):
-        codes[i] = codes[i] if values[i] == values[i] else -1
+    return below if value == value else -1
+
+
+@vector_kernel
+def _find_bins(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
+    for row in range(len(values)):
+        codes[row] = find_bin(edges, values[row])
 
 
 @one_blas_thread()
@@ -91,13 +93,13 @@ def choose_bins(
     cells = X.shape[1] * n_classes * len(BIN_COUNTS)
     rows = spaced_rows(len(X), min(max(20_000_000 // max(cells, 1), 1000), _MOST_JUDGES))
     if groups is None:
-        absence = Absence.of(labels, np.minimum(weights, 1), None, rows)
+        plan = LeaveOutPlan.of(labels, np.minimum(weights, 1), None, rows)
     else:
-        absence = Absence.of(labels, weights, groups[kept], rows)
+        plan = LeaveOutPlan.of(labels, weights, groups[kept], rows)
     # An emptied bin says nothing, which would beat any real fit to a weak column: keep them full.
     independent = weights.sum() if groups is None else len(np.unique(groups[kept]))
     bin_counts = [count for count in BIN_COUNTS if count <= max(independent / 4, 8)]
-    sizes = absence.remaining(np.bincount(labels, weights, n_classes))
+    sizes = plan.remaining(np.bincount(labels, weights, n_classes))
     usable = weights[rows] * (sizes[np.arange(len(rows)), labels[rows]] > 0)
     prior = np.log(np.maximum(sizes, 1e-300)).astype(np.float32)
 
@@ -111,10 +113,10 @@ def choose_bins(
         bins = [len(edges) + 1 for edges in options]
         binned = Categorical.count(codes, labels, n_classes, weights, bins)
         # Of choices that the data cannot tell apart, the one with the fewest parameters wins.
-        costs = losses(binned.left_out_by_column(codes, absence, alpha, bins)) + np.log(bins)
+        costs = losses(binned.left_out_by_column(codes, plan, alpha, bins)) + np.log(bins)
         if smoothing is not None:
             normal = Gaussian.count(column, labels, n_classes, weights)
-            if losses(normal.left_out_by_column(column, absence, smoothing))[0] <= costs.min():
+            if losses(normal.left_out_by_column(column, plan, smoothing))[0] <= costs.min():
                 return None
         return options[costs.argmin()]
 

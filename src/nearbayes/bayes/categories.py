@@ -8,7 +8,7 @@ import numpy as np
 
 from nearbayes.bayes.columns import Columns
 from nearbayes.errors import InputError
-from nearbayes.files.spelling import is_missing
+from nearbayes.io.spelling import is_missing
 
 SMALL_CODE = 256  # whole numbers from 0 to about here are their own codes, as in scikit-learn
 

@@ -25,7 +25,7 @@ from nearbayes.bayes.posterior import Posterior
 from nearbayes.errors import InputError
 
 
-class GaussianNB(NaiveBayes):
+class GaussianNB(NaiveBayes, tag="gaussian_nb"):
     """Naive Bayes for measurements. `tied` shares each column's variance: a linear boundary.
 
     Both classes have variance 1 here, and means of 0 and 2, so the log-odds at 0 are 2:
@@ -109,7 +109,7 @@ class ColumnNB(DiscreteNB):
         return tags
 
 
-class CategoricalNB(ColumnNB):
+class CategoricalNB(ColumnNB, tag="categorical_nb"):
     """Naive Bayes for categories: numbers or strings. Missing and unseen ones give no evidence.
 
     >>> model = CategoricalNB().fit([["red", "S"], ["blue", "L"], ["blue", "L"]], ["a", "b", "b"])
@@ -171,7 +171,7 @@ class CategoricalNB(ColumnNB):
         return tags
 
 
-class MixedNB(ColumnNB):
+class MixedNB(ColumnNB, tag="mixed_nb"):
     """Naive Bayes with a likelihood for each column, chosen from the data unless `kinds` gives it.
 
     `kinds` and `bins` are one value for all columns, or a dict by column name or position.

@@ -10,7 +10,7 @@ from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import as_strings, distinct_strings
 from nearbayes.features.columns.source import as_source
 from nearbayes.features.inputs import check_names, check_rows
-from nearbayes.files.spelling import is_missing
+from nearbayes.io.spelling import is_missing
 
 _FEW_ROWS = 500
 

@@ -56,8 +56,8 @@ class DiscreteNB(NaiveBayes):
             raise InputError(f"The 'alpha' parameter of {type(self).__name__} is a single number.")
         if np.ndim(alpha) and np.size(alpha) != likelihood.width:
             raise InputError("alpha has no entries for the new columns. Use a single number.")
-        vetoes = not np.all(alpha) and not options.get("norm")
-        return replace(posterior, smoothing=alpha, vetoes=vetoes)
+        zero_limit = not np.all(alpha) and not options.get("norm")
+        return replace(posterior, smoothing=alpha, zero_limit=zero_limit)
 
     def _check_alpha(self) -> Any:
         alpha: Any

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import Likelihood
 from nearbayes.bayes.posterior import Posterior
 from nearbayes.errors import InputError
@@ -21,7 +21,7 @@ from nearbayes.features.inputs import (
     row_numbers,
 )
 from nearbayes.features.labels import encode_labels, group_codes, grow_classes, label_codes
-from nearbayes.files.stored import Stored, require
+from nearbayes.storage.stored import Stored, require
 
 Rows = tuple[Any, np.ndarray, np.ndarray | None]  # checked X, integer labels and weights
 
@@ -122,7 +122,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
     def _add(self, classes: np.ndarray, likelihood: Likelihood) -> Self:
         union, old, new = grow_classes(self.classes_, classes)
         mine, theirs = (
-            counted if len(places) == len(union) else counted.placed(places, len(union))
+            counted if len(places) == len(union) else counted.with_classes(places, len(union))
             for counted, places in ((self._posterior.likelihood, old), (likelihood, new))
         )
         return self._become(union, self._settle(mine + theirs, None))
@@ -175,8 +175,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         chosen = row_numbers(rows, count)
         if not len(chosen):
             return np.empty((0, len(self.classes_)))
-        absence = Absence.of(labels, weights, group_codes(groups, count), chosen)
-        return self._posterior.left_out_in_blocks(X, absence)
+        plan = LeaveOutPlan.of(labels, weights, group_codes(groups, count), chosen)
+        return self._posterior.left_out_in_blocks(X, plan)
 
     @fitted
     def class_count_(self) -> np.ndarray:

@@ -12,13 +12,13 @@ from nearbayes.bayes.bins import bin_codes, bin_edges, choose_bins
 from nearbayes.bayes.columns import Columns
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite
-from nearbayes.files.stored import Stored, require
+from nearbayes.storage.stored import Stored, require
 
 KINDS = ("gaussian", "binned", "categorical", "bernoulli", "multinomial", "text")
 
 
 @dataclass(frozen=True)
-class Layout(Stored):
+class Layout(Stored, tag="mixed_layout"):
     kinds: list[str]
     edges: list[list[float]]  # of each binned column, in turn
 

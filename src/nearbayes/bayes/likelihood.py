@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.scorer import Scorer
-from nearbayes.files.stored import Lean, require
-from nearbayes.simd.threads import WORTH_A_THREAD, map_threads, thread_count
+from nearbayes.runtime.threads import WORTH_A_THREAD, map_threads, thread_count
+from nearbayes.storage.stored import Uncached, require
 
 Table = TypeVar("Table")
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood(Lean, ABC):
+class Likelihood(Uncached, ABC):
     """Sufficient statistics of labelled rows. Each kind has a class method
     `count(X, labels, n_classes, weights)` that makes them from integer labels."""
 
@@ -37,7 +37,7 @@ class Likelihood(Lean, ABC):
         """The statistics of both sets of rows, which have the same classes."""
 
     @abstractmethod
-    def placed(self, places: np.ndarray, n_classes: int) -> Self:
+    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
         """The same statistics among more classes, in which class c is now `places[c]`."""
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Likelihood(Lean, ABC):
         """Log-likelihoods under the given smoothing."""
 
     @abstractmethod
-    def left_out(self, X: Any, absence: Absence, *settings: Any, **named: Any) -> np.ndarray:
+    def left_out(self, X: Any, plan: LeaveOutPlan, *settings: Any, **named: Any) -> np.ndarray:
         """(smoothings, chosen rows, classes): log-likelihoods of rows of X that were counted,
         each from the statistics without its group. The first setting lists the smoothings."""
 
@@ -63,7 +63,7 @@ def class_counts(labels: np.ndarray, n_classes: int, weights: np.ndarray | None)
     return np.bincount(labels, weights, n_classes).astype(float)
 
 
-def spread(values: np.ndarray, places: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
+def expand_axis(values: np.ndarray, places: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
     """`values` moved to `places` along an axis of the given size, among zeros."""
     wider = np.zeros((*values.shape[:axis], size, *values.shape[axis + 1 :]))
     wider[(slice(None),) * axis + (places,)] = values

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import Likelihood, require_counts
 from nearbayes.bayes.scorer import Scorer, subtract_best
 from nearbayes.bayes.smoothing import finite_part, order
-from nearbayes.files.stored import Lean, require
-from nearbayes.simd.arrays import read_only
-from nearbayes.simd.threads import map_threads
+from nearbayes.runtime.arrays import read_only
+from nearbayes.runtime.threads import map_threads
+from nearbayes.storage.stored import Uncached, require
 
 # Each block of left-out rows builds the tables anew, so blocks are few.
 MOST_BLOCKS, LEAST_GROUPS = 32, 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Lean):
+class Posterior(Uncached, tag="posterior"):
     """Everything that a fitted estimator predicts from. Tables for scoring are built on first use,
     so that a stream of `partial_fit` calls pays only for counting."""
 
@@ -28,7 +28,7 @@ class Posterior(Lean):
     smoothing: Any
     options: dict[str, Any]
     prior: Any  # the probabilities, or "fitted", "uniform" or "none"
-    vetoes: bool = False  # whether to take the limit as a smoothing of 0 is neared
+    zero_limit: bool = False  # whether to take the limit as a smoothing of 0 is neared
 
     @cached_property
     def log_prior(self) -> np.ndarray:
@@ -36,7 +36,7 @@ class Posterior(Lean):
 
     @cached_property
     def scorer(self) -> Any:
-        if not self.vetoes:
+        if not self.zero_limit:
             return self.finite_scorer
         finite, orders = (
             self.likelihood.scorer(self.smoothing, **self.options, log=log)
@@ -74,22 +74,22 @@ class Posterior(Lean):
         scorer.each_block(work, X)
         return out
 
-    def left_out(self, X: Any, absence: Absence, smoothings: Sequence) -> np.ndarray:
+    def left_out(self, X: Any, plan: LeaveOutPlan, smoothings: Sequence) -> np.ndarray:
         """(smoothings, chosen rows, classes): joint log-probabilities, each without its group."""
-        scores = self.likelihood.left_out(X, absence, smoothings, **self.options)
-        scores += log_prior(self.prior, absence.remaining(self.likelihood.class_count))
+        scores = self.likelihood.left_out(X, plan, smoothings, **self.options)
+        scores += log_prior(self.prior, plan.remaining(self.likelihood.class_count))
         return scores
 
-    def left_out_in_blocks(self, X: Any, absence: Absence) -> np.ndarray:
+    def left_out_in_blocks(self, X: Any, plan: LeaveOutPlan) -> np.ndarray:
         """(chosen rows, classes) under the model's own smoothing, for any number of rows."""
-        count = len(absence.part_starts) - 1
+        count = len(plan.part_starts) - 1
         step = max(-(-count // MOST_BLOCKS), LEAST_GROUPS)
         if count <= step:
-            return self.left_out(X, absence, [self.smoothing])[0]
-        out = np.empty((len(absence.rows), len(self.log_prior)))
+            return self.left_out(X, plan, [self.smoothing])[0]
+        out = np.empty((len(plan.rows), len(self.log_prior)))
 
         def work(start: int) -> None:
-            places, rows, some = absence.block(start, min(start + step, count))
+            places, rows, some = plan.block(start, min(start + step, count))
             out[places] = self.left_out(X[rows], some, [self.smoothing])[0]
 
         map_threads(work, range(0, count, step))

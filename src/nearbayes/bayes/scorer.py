@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.simd.compile import inline, kernel
-from nearbayes.simd.threads import map_blocks
+from nearbayes.runtime.compile import inline, kernel
+from nearbayes.runtime.threads import map_blocks
 
 BLOCK_SCORES = 2**15  # held at once by a thread: they stay in its cache
 TIE = 1e-13  # scores this close, relative to their size, differ only by the order of their sums

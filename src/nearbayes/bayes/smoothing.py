@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.simd.compile import inline
+from nearbayes.runtime.compile import inline
 
 Log = Callable[..., np.ndarray]
 

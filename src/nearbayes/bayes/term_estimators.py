@@ -60,7 +60,7 @@ def _named(estimator: TermNB) -> bool:
     return hasattr(estimator, "feature_names_in_")
 
 
-class MultinomialNB(TermNB):
+class MultinomialNB(TermNB, tag="multinomial_nb"):
     """Naive Bayes for counts, such as those of words. docs/naive-bayes.md has the parameters.
 
     Spam has the words (free, win, meeting) 3, 2 and 0 times, and ham 1, 0 and 2 times. Then
@@ -76,7 +76,7 @@ class MultinomialNB(TermNB):
         return Multinomial.count(X, labels, n_classes, weights)
 
 
-class ComplementNB(TermNB):
+class ComplementNB(TermNB, tag="complement_nb"):
     """Naive Bayes for counts with classes of very different sizes.
 
     It uses no prior unless `class_prior` is given. `norm` scales each class's weights to sum to 1.
@@ -111,7 +111,7 @@ class ComplementNB(TermNB):
         return self._counts.term_totals
 
 
-class BernoulliNB(TermNB):
+class BernoulliNB(TermNB, tag="bernoulli_nb"):
     """Naive Bayes for terms that are present, above `binarize`, or absent. Both are evidence."""
 
     def __init__(

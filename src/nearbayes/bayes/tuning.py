@@ -1,18 +1,19 @@
 """Comparing settings by the log loss of left-out rows."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.posterior import Posterior
 from nearbayes.bayes.smoothing import left
 from nearbayes.calibration import Temperature
-from nearbayes.simd.blas import one_blas_thread
+from nearbayes.runtime.blas import one_blas_thread
 
 ALPHAS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0)
-_UNTEMPERED = Temperature(reach=1e300, temperature=1.0)
-_PULL = 0.1  # toward alpha = 1, where few rows cannot tell the others apart
+_UNTEMPERED = Temperature(linear_limit=1e300, temperature=1.0)
+_PENALTY = 0.1  # total log loss that alpha must save to differ from its default by a factor of e
 
 
 def spaced_rows(count: int, most: int) -> np.ndarray:
@@ -36,16 +37,41 @@ def left_out_losses(
     return losses
 
 
+class AlphaSearch(NamedTuple):
+    best: int  # an index into the alphas
+    errors: list[float]
+    losses: list[float]  # mean log loss, each at its best temperature
+
+
+def search_alpha(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    alphas: Sequence[float],
+    default: float,
+) -> AlphaSearch:
+    """Compare alphas by left-out log-scores, which have the shape (alphas, rows, classes).
+
+    Raw log loss would favour whichever alpha best hides the overconfidence of Naive Bayes, at a
+    cost in accuracy. So each alpha is judged at its best temperature, and the raw loss only
+    settles close calls.
+    """
+    maps = [Temperature.fit(one, labels, weights) for one in scores]
+    tempered = np.array([weights @ m.losses(s, labels) for m, s in zip(maps, scores, strict=True)])
+    costs = (
+        tempered**0.9 * np.array([weights @ _UNTEMPERED.losses(s, labels) for s in scores]) ** 0.1
+    )
+    if len(alphas) > 1:
+        costs += _PENALTY * np.log(np.divide(alphas, default)) ** 2
+    errors = np.average(scores.argmax(axis=2) != labels, axis=1, weights=weights)
+    return AlphaSearch(int(costs.argmin()), errors.tolist(), (tempered / weights.sum()).tolist())
+
+
 @one_blas_thread()
 def choose_alpha(
     posterior: Posterior, X: Any, labels: np.ndarray, weights: np.ndarray | None
 ) -> float:
-    """The alpha whose left-out scores have the least log loss at their best temperature.
-
-    Raw log loss would favour whichever alpha best blurs the overconfidence of Naive Bayes, at a
-    cost in accuracy, so it only settles close calls. A row of weight 3 is three rows, of which
-    one is left out.
-    """
+    """The value of `alpha="auto"`. A row of weight 3 is three rows, of which one is left out."""
     likelihood = posterior.likelihood
     n_classes = len(likelihood.class_count)
     weights = np.ones(len(labels)) if weights is None else weights
@@ -55,11 +81,7 @@ def choose_alpha(
     rows = rows[spaced_rows(len(rows), min(max(500_000 // n_classes, 500), 10_000))]
     if not len(rows) or n_classes < 2:
         return 1.0
-    absence = Absence.of(labels, leaving, None, rows)
-    labels, weights = labels[rows], weights[rows] / leaving[rows].max()
-    costs = _PULL * np.log(ALPHAS) ** 2
-    for place, scores in enumerate(posterior.left_out(likelihood.read(X), absence, ALPHAS)):
-        tempered = Temperature.fit(scores, labels, weights)
-        best, raw = (weights @ m.losses(scores, labels) for m in (tempered, _UNTEMPERED))
-        costs[place] += best**0.9 * raw**0.1
-    return ALPHAS[costs.argmin()]
+    plan = LeaveOutPlan.of(labels, leaving, None, rows)
+    scores = posterior.left_out(likelihood.read(X), plan, ALPHAS)
+    weights = weights[rows] / leaving[rows].max()
+    return ALPHAS[search_alpha(scores, labels[rows], weights, ALPHAS, default=1.0).best]

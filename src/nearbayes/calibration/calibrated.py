@@ -11,14 +11,14 @@ from nearbayes.calibration.maps import CalibrationMap, CurveMap
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights, require_fitted
 from nearbayes.features.labels import group_codes, label_codes
-from nearbayes.files.stored import Stored, require
-from nearbayes.simd.blas import one_blas_thread
+from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.storage.stored import Stored, require
 
 _MOST_SCORES = 4_000_000
 _BLOCK_SCORES = 2**18
 
 
-class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored):
+class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag="calibrated"):
     """Wraps any nearbayes classifier, which is fitted once, on all rows.
 
     `method` is "temperature", "platt" (or "sigmoid"), "isotonic", or "auto" for the simplest of

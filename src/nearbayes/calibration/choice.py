@@ -27,7 +27,7 @@ def fit_calibration(
     check_method(method)
     weights = np.ones(len(labels)) if weights is None else weights.astype(float)
     if not (used := weights > 0).any() or scores.shape[1] < 2:
-        return Temperature(reach=1e300, temperature=1.0)
+        return Temperature(linear_limit=1e300, temperature=1.0)
     rows = scores[used], labels[used], weights[used]
     return (_choose(*rows) if method == "auto" else _BY_NAME[method]).fit(*rows)
 

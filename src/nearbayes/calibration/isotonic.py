@@ -3,10 +3,10 @@
 import numpy as np
 
 from nearbayes.calibration.maps import CurveMap
-from nearbayes.files.stored import require
+from nearbayes.storage.stored import require
 
 
-class Isotonic(CurveMap):
+class Isotonic(CurveMap, tag="isotonic_map"):
     """Centred isotonic regression: lines join the centres of the steps, so that scores inside a
     step keep their order. A curve's two rows are log-odds, before and after."""
 
@@ -31,7 +31,9 @@ class Isotonic(CurveMap):
     def calibrated_odds(self, odds: np.ndarray) -> np.ndarray:
         columns = zip(odds.T, self.curves, strict=True)
         levels = np.stack([np.interp(column, *curve) for column, curve in columns], axis=1)
-        return levels + 1e-6 * odds / self.reach  # a slope that keeps the order past the ends
+        return (
+            levels + 1e-6 * odds / self.linear_limit
+        )  # a slope that keeps the order past the ends
 
     def _loaded(self) -> None:
         super()._loaded()

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearbayes.calibration.scores import find_reach, log_odds, log_softmax, tamed
-from nearbayes.files.stored import Stored, require
+from nearbayes.calibration.scores import find_linear_limit, log_odds, log_softmax, tamed
+from nearbayes.storage.stored import Stored, require
 
 _OWN_CURVE = 5  # the rows that a class needs for a curve of its own
 _POOLED_SCORES = 200_000
-_SHORT_REACH = 5.0
+_SMALL_LINEAR_LIMIT = 5.0
 _FAR_ODDS = 100.0
 
 
@@ -20,7 +20,7 @@ class CalibrationMap(Stored, ABC):
     """Log-scores of (rows, classes) in, probabilities out. A row's scores may have any offset."""
 
     method: ClassVar[str]
-    reach: float
+    linear_limit: float
 
     @classmethod
     @abstractmethod
@@ -38,7 +38,7 @@ class CalibrationMap(Stored, ABC):
         return -self.log_probabilities(scores)[np.arange(len(labels)), labels]
 
     def _loaded(self) -> None:
-        require(self.reach > 0, "the calibration")
+        require(self.linear_limit > 0, "the calibration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +61,18 @@ class CurveMap(CalibrationMap):
     @classmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
         """Where scores span orders of magnitude, their logarithms fit far better than they do."""
-        plain = cls._fit_within(find_reach(scores, weights), scores, labels, weights)
+        plain = cls._fit_within(find_linear_limit(scores, weights), scores, labels, weights)
         if np.abs(log_odds(scores)).max() <= _FAR_ODDS:
             return plain
-        logarithmic = cls._fit_within(_SHORT_REACH, scores, labels, weights)
+        logarithmic = cls._fit_within(_SMALL_LINEAR_LIMIT, scores, labels, weights)
         before, after = (weights @ m.losses(scores, labels) for m in (plain, logarithmic))
         return logarithmic if after < 0.95 * before - 2 else plain
 
     @classmethod
     def _fit_within(
-        cls, reach: float, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray
+        cls, linear_limit: float, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray
     ) -> Self:
-        odds, n_classes = tamed(log_odds(scores), reach), scores.shape[1]
+        odds, n_classes = tamed(log_odds(scores), linear_limit), scores.shape[1]
 
         def curve(odds: np.ndarray, hits: np.ndarray, weights: np.ndarray) -> Any:
             # Platt's targets, by the rule of succession: no curve ever reaches 0 or 1.
@@ -81,7 +81,7 @@ class CurveMap(CalibrationMap):
             return cls.fit_curve(odds, targets, weights)
 
         if n_classes == 2:
-            return cls(reach, [curve(odds[:, 1], labels == 1, weights)])
+            return cls(linear_limit, [curve(odds[:, 1], labels == 1, weights)])
         rare, shared = np.bincount(labels, weights, n_classes) < _OWN_CURVE, None
         if rare.any():
             rows = slice(None, None, odds.size // _POOLED_SCORES + 1)
@@ -89,11 +89,12 @@ class CurveMap(CalibrationMap):
             shared = curve(odds[rows].ravel(), hits.ravel(), weights[rows].repeat(n_classes))
         columns = enumerate(np.ascontiguousarray(odds.T))
         return cls(
-            reach, [shared if rare[c] else curve(o, labels == c, weights) for c, o in columns]
+            linear_limit,
+            [shared if rare[c] else curve(o, labels == c, weights) for c, o in columns],
         )
 
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        odds = tamed(log_odds(scores), self.reach)
+        odds = tamed(log_odds(scores), self.linear_limit)
         if scores.shape[1] == 2:
             return -np.logaddexp(0, self.calibrated_odds(odds[:, 1:]) * [1, -1])
         return log_softmax(-np.logaddexp(0, -self.calibrated_odds(odds)))

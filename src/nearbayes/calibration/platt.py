@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from nearbayes.calibration.maps import CurveMap
-from nearbayes.files.stored import require
+from nearbayes.storage.stored import require
 
 
-class Platt(CurveMap):
+class Platt(CurveMap, tag="platt_map"):
     """P(class) = sigmoid(slope x log-odds + intercept). A curve is (slope, intercept)."""
 
     method = "platt"

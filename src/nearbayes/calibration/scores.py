@@ -3,6 +3,8 @@ the scores of Naive Bayes would round to 0 or 1 and lose their order."""
 
 import numpy as np
 
+LOG_ZERO = -750.0  # a finite stand-in for log 0; its exponential is exactly 0
+
 _LARGEST = 1e300
 
 
@@ -36,7 +38,7 @@ def log_softmax(scores: np.ndarray) -> np.ndarray:
     return np.subtract(shifted, np.log(np.exp(shifted).sum(axis=1, keepdims=True)), order="C")
 
 
-def find_reach(scores: np.ndarray, weights: np.ndarray) -> float:
+def find_linear_limit(scores: np.ndarray, weights: np.ndarray) -> float:
     """A size that ordinary log-odds stay under: ten times the median lead of the best class."""
     leads = -np.sort(gaps(scores), axis=1)[:, -min(2, scores.shape[1])]
     usable = (leads > 0) & (leads < _LARGEST / 2)
@@ -46,13 +48,15 @@ def find_reach(scores: np.ndarray, weights: np.ndarray) -> float:
     return max(10 * float(median), 100.0)
 
 
-def tamed(values: np.ndarray, reach: float) -> np.ndarray:
-    """Values past the reach grow only as their logarithm, and keep their order.
+def tamed(values: np.ndarray, linear_limit: float) -> np.ndarray:
+    """Values past the linear_limit grow only as their logarithm, and keep their order.
 
     A veto, or a class of nearly no variance, gives scores of 1e9 and more. One such row would
     otherwise decide the whole fit.
     """
-    sizes = np.abs(values) / reach
+    sizes = np.abs(values) / linear_limit
     if sizes.max(initial=0) <= 1:
         return values
-    return np.where(sizes > 1, np.sign(values) * reach * (1 + np.log(sizes.clip(1, 1e12))), values)
+    return np.where(
+        sizes > 1, np.sign(values) * linear_limit * (1 + np.log(sizes.clip(1, 1e12))), values
+    )

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from nearbayes.calibration.maps import CalibrationMap
-from nearbayes.calibration.scores import find_reach, gaps, log_softmax, tamed
-from nearbayes.files.stored import require
+from nearbayes.calibration.scores import find_linear_limit, gaps, log_softmax, tamed
+from nearbayes.storage.stored import require
 
 _PULL = 0.25  # toward a temperature of 1: without it, rows that are all right would drive it to 0
 
 
 @dataclass(frozen=True, eq=False)
-class Temperature(CalibrationMap):
+class Temperature(CalibrationMap, tag="temperature_map"):
     """P = softmax(scores / temperature). The best class stays the best."""
 
     method = "temperature"
@@ -23,8 +23,8 @@ class Temperature(CalibrationMap):
     def fit(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
         from scipy.optimize import brentq
 
-        reach = find_reach(scores, weights)
-        behind = np.ascontiguousarray(tamed(gaps(scores), reach).T)
+        linear_limit = find_linear_limit(scores, weights)
+        behind = np.ascontiguousarray(tamed(gaps(scores), linear_limit).T)
         own = behind[labels, np.arange(len(labels))]
 
         def slope(log_temperature: float) -> float:
@@ -37,10 +37,10 @@ class Temperature(CalibrationMap):
         near, step = 0.0, 1.0 if slope(0) < 0 else -1.0
         while slope(near + step) * step < 0 and abs(near) < 600:
             near += step
-        return cls(reach, float(np.exp(brentq(slope, near, near + step, xtol=1e-7))))
+        return cls(linear_limit, float(np.exp(brentq(slope, near, near + step, xtol=1e-7))))
 
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return log_softmax(tamed(gaps(scores), self.reach) / self.temperature)
+        return log_softmax(tamed(gaps(scores), self.linear_limit) / self.temperature)
 
     def _loaded(self) -> None:
         super()._loaded()

@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING, Any
 
 from nearbayes.cli.options import FileOptions, LabelOptions
 from nearbayes.errors import InputError
-from nearbayes.files import labels, tables
-from nearbayes.files.dialect import Dialect
-from nearbayes.files.spelling import find_name
-from nearbayes.files.streams import STDIN, display_name, open_bytes
+from nearbayes.io import labels, tables
+from nearbayes.io.dialect import Dialect
+from nearbayes.io.spelling import find_name
+from nearbayes.io.streams import STDIN, display_name, open_bytes
 from nearbayes.progress import announce
 
 if TYPE_CHECKING:
     import numpy as np
 
     from nearbayes.features.columns import Schema
-    from nearbayes.files.table import Table
+    from nearbayes.io.table import Table
 
 
 class DataFile:

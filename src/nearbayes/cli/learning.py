@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.learner import Learner
-from nearbayes.auto.results.shown import plain
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.results.result import to_json
 from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile
 from nearbayes.cli.options import ColumnOptions, ModelOptions
@@ -17,8 +17,8 @@ from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.predicting import score
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
-from nearbayes.files.spelling import find_name, key_of
-from nearbayes.files.table import Table
+from nearbayes.io.spelling import find_name, key_of
+from nearbayes.io.table import Table
 from nearbayes.progress import announce
 
 
@@ -33,7 +33,7 @@ def train(
     as_json: bool,
 ) -> None:
     check_outputs([output, report], data.paths + (test.paths if test else []))
-    model = Learner(**settings.parameters())
+    model = BaseAutoClassifier(**settings.parameters())
     with progress():
         if settings.model == "bayes" and not (group or report):
             _fit_stream(model, data, columns)
@@ -48,7 +48,9 @@ def train(
         model.save(output)  # last, so that any fault leaves an existing model as it was
     if as_json:
         extra = {"model": output, "columns": results.columns_as_json(model.schema_)}
-        show_json(model.summary_.to_dict() | extra | ({"test": plain(evaluation)} if test else {}))
+        show_json(
+            model.summary_.to_dict() | extra | ({"test": to_json(evaluation)} if test else {})
+        )
     else:
         results.show_training(model.schema_, model.summary_)
         if test is not None and evaluation is not None:
@@ -63,7 +65,7 @@ def train(
 def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json: bool) -> None:
     from nearbayes import insight
 
-    model = Learner()
+    model = BaseAutoClassifier()
     with progress():
         table, y, groups = _fit(model, data, columns, group)
         diagnosis = insight.diagnose(table, y, groups=groups, model=model)
@@ -85,7 +87,7 @@ def update(path: str, data: DataFile, group: str | None, output: str, as_json: b
             outcome = model.update_batches(data.labelled(model))
         model.save(output)
     if as_json:
-        show_json(plain(outcome))
+        show_json(to_json(outcome))
     else:
         results.show_update(outcome, model.summary_)
     say_notes(data.notes, outcome.notes)
@@ -93,7 +95,7 @@ def update(path: str, data: DataFile, group: str | None, output: str, as_json: b
 
 
 def _fit(
-    model: Learner, data: DataFile, columns: ColumnOptions, group: str | None
+    model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions, group: str | None
 ) -> tuple[Table, np.ndarray, np.ndarray | None]:
     ((table, y),) = data.labelled(whole=True)
     _prepare(model, table, y, columns, group)
@@ -103,7 +105,7 @@ def _fit(
     return table, y, groups
 
 
-def _fit_stream(model: Learner, data: DataFile, columns: ColumnOptions) -> None:
+def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
     with data.rereadable(), _naming(data):
         start = list(islice(data.labelled(), 2))
         _prepare(model, *start[0], columns, None)
@@ -114,7 +116,11 @@ def _fit_stream(model: Learner, data: DataFile, columns: ColumnOptions) -> None:
 
 
 def _prepare(
-    model: Learner, table: Table, y: np.ndarray, columns: ColumnOptions, group: str | None
+    model: BaseAutoClassifier,
+    table: Table,
+    y: np.ndarray,
+    columns: ColumnOptions,
+    group: str | None,
 ) -> None:
     """Set the parameters that name columns or a class, as this file spells them."""
     ignore = _names(table, columns.ignore) + ([table.column(group)] if group else [])

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from nearbayes.auto.learner import Learner
+from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.errors import InputError
-from nearbayes.loading import load_with
+from nearbayes.storage.loading import load_with
 
 
-def open_model(path: str) -> Learner:
-    model = load_with(path, {"AutoClassifier": Learner})
+def open_model(path: str) -> BaseAutoClassifier:
+    model = load_with(path, {"auto_classifier": BaseAutoClassifier})
     if not hasattr(model, "schema_"):
         raise InputError(
             f"{path} holds a {type(model).__name__}, which only Python can use. The command line "

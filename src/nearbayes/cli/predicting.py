@@ -11,16 +11,16 @@ from nearbayes.cli import results
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
-from nearbayes.files.atomic import replacing
-from nearbayes.files.output import write_rows
-from nearbayes.files.spelling import as_written, listed
+from nearbayes.io.output import write_rows
+from nearbayes.io.spelling import as_written, listed
+from nearbayes.storage.atomic import replacing
 
 if TYPE_CHECKING:
-    from nearbayes.auto.learner import Learner
+    from nearbayes.auto.base import BaseAutoClassifier
     from nearbayes.auto.results.evaluation import Evaluation
     from nearbayes.cli.inputs import DataFile
     from nearbayes.features.columns import Schema
-    from nearbayes.files.table import Table
+    from nearbayes.io.table import Table
 
 MOST_SCORES = 2_000_000  # rows times classes in memory at once
 
@@ -82,7 +82,7 @@ def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> No
         say(f"Wrote {report}.")
 
 
-def score(model: Learner, data: DataFile, keep: bool) -> tuple[Evaluation, Any]:
+def score(model: BaseAutoClassifier, data: DataFile, keep: bool) -> tuple[Evaluation, Any]:
     """The model's evaluation. The file streams, unless we `keep` its rows and labels."""
     if not keep:
         return model.evaluate_batches(data.labelled(model)), None
@@ -119,7 +119,7 @@ def explain(
     say_notes(data.notes if data else [])
 
 
-def _as_rows(model: Learner, texts: Sequence[str]) -> Any:
+def _as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> Any:
     schema = model.schema_
     if len(schema.used) > 1 or not (schema.texts or schema.categories):
         raise InputError(
@@ -129,7 +129,7 @@ def _as_rows(model: Learner, texts: Sequence[str]) -> Any:
     return [{schema.used[0].name: text} for text in texts]
 
 
-def _in_pieces(model: Learner, data: DataFile) -> Iterator[Table]:
+def _in_pieces(model: BaseAutoClassifier, data: DataFile) -> Iterator[Table]:
     step = max(MOST_SCORES // len(model.classes_), 1)
     for table in data.tables(model.schema_):
         if table.rows[0] == 1:
@@ -148,7 +148,7 @@ def _cells(table: Table, name: str) -> list[str]:
     return list(map(as_written, table.frame[name].to_list()))
 
 
-def _find_row(model: Learner, data: DataFile, row: int) -> Table:
+def _find_row(model: BaseAutoClassifier, data: DataFile, row: int) -> Table:
     for table in data.tables(model.schema_):
         if row <= table.rows[-1]:
             return table.take(table.rows == row)

@@ -5,17 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from nearbayes.cli.terminal import show, show_table
-from nearbayes.files.spelling import clipped, listed
+from nearbayes.io.spelling import clipped, listed
 
 if TYPE_CHECKING:
     from nearbayes.auto.results.evaluation import Evaluation
     from nearbayes.auto.results.explanation import Explanation, Overview, Part
-    from nearbayes.auto.results.summary import Contender, Summary
-    from nearbayes.auto.updating import Update
+    from nearbayes.auto.results.summary import ModelScore, Summary
+    from nearbayes.auto.results.update import Update
     from nearbayes.features.columns import Schema
     from nearbayes.insight import Diagnosis
 
-FAMILIES = {"majority": "Majority class", "knn": "KNN", "bayes": "Naive Bayes", "pool": "Pool"}
 MOST_LINES = 30  # beyond this, columns are listed by kind
 
 
@@ -58,12 +57,12 @@ def _show_estimates(summary: Summary) -> None:
         ("Model", ">Accuracy", ">Log loss", "Settings"),
         (
             (
-                FAMILIES[contender.family],
-                percent(contender.accuracy),
-                _loss(contender.log_loss),
-                _settings(contender),
+                score.title,
+                percent(score.accuracy),
+                _loss(score.log_loss),
+                _settings(score),
             )
-            for contender in summary.head_to_head
+            for score in summary.comparison
         ),
     )
     scores = zip(summary.classes, summary.class_rows, summary.class_recall, strict=True)
@@ -83,14 +82,14 @@ def _show_estimates(summary: Summary) -> None:
         )
 
 
-def _settings(contender: Contender) -> str:
-    settings = contender.settings.items()
-    if contender.family == "majority":
+def _settings(score: ModelScore) -> str:
+    settings = score.settings.items()
+    if score.family == "majority":
         return ", ".join(f"always {label}" for _, label in settings)
-    if contender.family == "pool":
+    if score.family == "pool":
         return " + ".join(f"{weight:.2f} x ({view})" for view, weight in settings)
     chosen = ", ".join(f"{key}={_figure(value)}" for key, value in settings)
-    return ": ".join(filter(None, (contender.name, chosen)))
+    return ": ".join(filter(None, (score.name, chosen)))
 
 
 def show_evaluation(evaluation: Evaluation, name: str) -> None:

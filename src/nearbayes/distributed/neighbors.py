@@ -22,7 +22,7 @@ from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_rows, check_weights
 from nearbayes.features.labels import label_codes
 from nearbayes.features.scaling import Scaling
-from nearbayes.neighbors import Electorate, Poll, Voting
+from nearbayes.neighbors import LabelledIndex, NeighbourLabels, VotingRule
 from nearbayes.neighbors.classifier import KNeighborsClassifier
 from nearbayes.neighbors.parameters import (
     check_k,
@@ -32,8 +32,8 @@ from nearbayes.neighbors.parameters import (
     fixed_voting,
     search_options,
 )
+from nearbayes.runtime.threads import using_threads
 from nearbayes.search.ranking import COSINE_NOISE
-from nearbayes.simd.threads import using_threads
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,16 @@ class _Reader:
 
 @dataclass(frozen=True)
 class _Shard:
-    electorate: Electorate
+    labelled_index: LabelledIndex
     n_jobs: int | None
 
-    def poll(self, queries: Any, k: int) -> Poll:
+    def poll(self, queries: Any, k: int) -> NeighbourLabels:
         with using_threads(self.n_jobs):
-            return self.electorate.poll(queries, k)
+            return self.labelled_index.query(queries, k)
 
     def __sizeof__(self) -> int:
         """The scheduler weighs this against the queries when it decides which of them to move."""
-        rows = self.electorate.searcher.rows
+        rows = self.labelled_index.searcher.rows
         return int(1.5 * (2 * rows.data.nbytes if sparse.issparse(rows) else rows.nbytes))
 
 
@@ -106,11 +106,11 @@ class ClusterNeighbors:
         for shard, home in zip(self._shards, self._holders, strict=True):
             with on(home):
                 polls.append(task(_Shard.poll, shard, queries, k))
-        poll = merge_tree(Poll.merge, polls, k, self._noise)
+        poll = merge_tree(NeighbourLabels.merge, polls, k, self._noise)
         return task(_vote, constant(self._voting), poll, self._prior, self._class_weights)
 
 
-def _voting(estimator: KNeighborsClassifier) -> Voting:
+def _voting(estimator: KNeighborsClassifier) -> VotingRule:
     check_parameters(estimator)
     k, decay = fixed_voting(estimator)
     if k is None or decay is None:
@@ -121,7 +121,7 @@ def _voting(estimator: KNeighborsClassifier) -> Voting:
         )
     if estimator.metric == "precomputed":
         raise InputError("metric='precomputed' does not work across partitions. Pass the rows.")
-    return Voting(check_k(k), decay)
+    return VotingRule(check_k(k), decay)
 
 
 def _note_columns(estimator: KNeighborsClassifier, X: Any) -> KNeighborsClassifier:
@@ -162,13 +162,15 @@ def _index(
         return np.zeros(len(classes))
     labels, options = label_codes(classes, y, rows.shape[0]), search_options(estimator)
     with using_threads(estimator.n_jobs):
-        electorate = Electorate.fit(rows, labels, len(classes), weights, **options)
-    return _Shard(electorate, estimator.n_jobs)
+        labelled_index = LabelledIndex.fit(rows, labels, len(classes), weights, **options)
+    return _Shard(labelled_index, estimator.n_jobs)
 
 
 def _class_totals(shard: _Shard | np.ndarray) -> np.ndarray:
-    return shard.electorate.ballots.totals.weights if isinstance(shard, _Shard) else shard
+    return shard.labelled_index.label_counts.totals.weights if isinstance(shard, _Shard) else shard
 
 
-def _vote(voting: Voting, poll: Poll, prior: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def _vote(
+    voting: VotingRule, poll: NeighbourLabels, prior: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
     return voting.probabilities(replace(poll, prior=prior).weighted(weights))

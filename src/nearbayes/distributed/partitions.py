@@ -14,7 +14,7 @@ import pandas as pd
 from nearbayes.errors import InputError
 from nearbayes.features import matrices
 from nearbayes.features.labels import encode_labels, grow_classes
-from nearbayes.simd.threads import using_threads
+from nearbayes.runtime.threads import using_threads
 
 _FAN_IN = 8  # results that one task merges, and so holds at once
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError, import_extra
-from nearbayes.files.stored import Lean, require
 from nearbayes.progress import announce
-from nearbayes.simd.threads import thread_count
+from nearbayes.runtime.threads import thread_count
+from nearbayes.storage.stored import Uncached, require
 
 _POOLINGS = {"cls_token": "first", "mean_tokens": "mean", "max_tokens": "max", "lasttoken": "last"}
 _LONGEST = 512  # tokens, where a model states no usable limit
@@ -21,7 +21,7 @@ _CHUNK = 20_000  # texts tokenised and sorted by length at a time
 _PROBE = "A saved model checks, with this sentence, that it has the same encoder."
 
 
-class SentenceEncoder(Lean):
+class SentenceEncoder(Uncached, tag="sentence_encoder"):
     """Turns texts into unit vectors, with a model named by its folder or its Hugging Face name.
 
     The model needs `tokenizer.json`, and `onnx/model.onnx` or `model.onnx`. A model file holds the

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.errors import InputError
-from nearbayes.files.stored import Stored, require
+from nearbayes.storage.stored import Stored, require
 
 SCALINGS = ("standard", "minmax", "rank")
 _KNOTS = 256  # a rank read off this many quantiles is within 0.4% of the true one
@@ -17,7 +17,7 @@ _BLOCK = 1 << 16  # values at a time, so that temporaries stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling(Stored):
+class Scaling(Stored, tag="scaling"):
     """(x - offset) * factor, column by column.
 
     standard   mean 0 and variance 1

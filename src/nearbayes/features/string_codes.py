@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 _SLOT_BITS = 16
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -2,27 +2,29 @@
 
 from typing import Any
 
-from nearbayes.auto.learner import Learner
+from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.insight import checks
 from nearbayes.insight.findings import LEVELS, Diagnosis, Finding, Passed
 from nearbayes.insight.study import FEWEST_ROWS, Study
 from nearbayes.insight.suspects import Doubts
 from nearbayes.progress import announce
-from nearbayes.simd.blas import one_blas_thread
-from nearbayes.simd.threads import using_threads
+from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.runtime.threads import using_threads
 
 _SUSPECTS_IN_FULL = 20
 
 
-def diagnose(X: Any, y: Any, *, groups: Any = None, model: Learner | None = None) -> Diagnosis:
+def diagnose(
+    X: Any, y: Any, *, groups: Any = None, model: BaseAutoClassifier | None = None
+) -> Diagnosis:
     """What is wrong with these labelled rows, worst first, and what to do about it.
 
     X, y and `groups` are as for `AutoClassifier.fit`. `model` is one that was fitted on them, or
     an unfitted one whose settings to use; it is not changed.
     """
-    model = model or Learner()
+    model = model or BaseAutoClassifier()
     if not hasattr(model, "classes_"):
-        model = Learner(**model.get_params()).fit(X, y, groups=groups)
+        model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups)
     return examine(Study.of_training(model, X, y, groups))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from nearbayes.auto.results.shown import Section, Shown
+from nearbayes.auto.results.result import Result, Section
 
 Level = Literal["act", "note", "handled"]
 LEVELS: dict[Level, str] = {"act": "To do", "note": "Worth knowing", "handled": "Handled"}
@@ -44,7 +44,7 @@ class Suspect:
 
 
 @dataclass(frozen=True)
-class Diagnosis(Shown):
+class Diagnosis(Result):
     rows: int
     findings: list[Finding]  # worst first
     passed: list[Passed]

@@ -9,20 +9,23 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
-from nearbayes.auto.decisions import choose
-from nearbayes.auto.fingerprints import mixed, row_size
-from nearbayes.auto.learner import Learner
-from nearbayes.auto.results.evaluation import Evaluation, Tally
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.decisions import choose_classes
+from nearbayes.auto.options import Options
+from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.results.summary import LeftOut
-from nearbayes.auto.task import Setup, make_task
-from nearbayes.bayes import Absence
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.task import Task, make_task
+from nearbayes.bayes import LeaveOutPlan
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
+from nearbayes.features.hashing import combined
 from nearbayes.features.inputs import require_fitted
 from nearbayes.features.labels import group_codes, label_codes
 from nearbayes.insight.links import linked_columns
 from nearbayes.insight.points import Points
-from nearbayes.neighbors import Electorate, Poll, Voting
+from nearbayes.neighbors import LabelledIndex, NeighbourLabels, VotingRule
 
 FEWEST_ROWS = 20  # with fewer, no experiment could tell a fault from chance
 USUAL_K = 5
@@ -33,7 +36,7 @@ _MOST_SCORES = 10_000_000
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    model: Learner
+    model: BaseAutoClassifier
     batch: Batch
     labels: np.ndarray  # places in the model's classes
     groups: np.ndarray | None
@@ -41,8 +44,8 @@ class Study:
     trained_on: bool  # whether these are the model's training rows
 
     @classmethod
-    def of_training(cls, model: Learner, X: Any, y: Any, groups: Any = None) -> Self:
-        require_fitted(model)
+    def of_training(cls, model: BaseAutoClassifier, X: Any, y: Any, groups: Any = None) -> Self:
+        require_fitted(model, "_model")
         if not hasattr(model, "left_out_"):
             raise InputError(
                 "A model file keeps no left-out scores. Fit the model on these rows again, "
@@ -58,7 +61,7 @@ class Study:
         return cls(model, batch, labels, group_codes(groups, len(batch)), scores, True)
 
     @classmethod
-    def of_test(cls, model: Learner, batch: Batch, labels: np.ndarray) -> Self:
+    def of_test(cls, model: BaseAutoClassifier, batch: Batch, labels: np.ndarray) -> Self:
         """Rows that the model has not seen, all with labels that it knows."""
         size = min(len(batch), _MOST_SCORES // len(model.classes_))
         rows = np.sort(np.random.default_rng(0).permutation(len(batch))[:size])
@@ -72,34 +75,38 @@ class Study:
         return self.model.classes_.tolist()
 
     @cached_property
-    def setup(self) -> Setup:
-        data = self.batch, self.labels, len(self.classes), None, self.groups
-        return make_task(self.model.schema_, *data)
+    def task(self) -> Task:
+        examples = Examples.of(self.batch, self.labels, None, self.groups)
+        return make_task(Options(), self.model.schema_, examples, len(self.classes))
 
     @property
     def large_enough(self) -> bool:
-        return min(len(self.setup.task.sample), len(self.scores.rows)) >= FEWEST_ROWS
+        return min(len(self.task.validation_rows), len(self.scores.rows)) >= FEWEST_ROWS
 
     @cached_property
     def evaluation(self) -> Evaluation:
         probabilities, threshold = self.scores.probabilities, self.model.summary_.threshold
-        return self.judged(probabilities, choose(probabilities, self.model.classes_, threshold))
+        return self.judged(
+            probabilities, choose_classes(probabilities, self.model.classes_, threshold)
+        )
 
     def judged(self, probabilities: np.ndarray, predictions: Any = None) -> Evaluation:
         """The figures of some probabilities for the scored rows."""
         labels, weights = self.scores.labels, self.scores.weights
-        return Tally(self.classes).add(labels, probabilities, predictions, weights).evaluation()
+        return Evaluator(self.classes).add(labels, probabilities, predictions, weights).evaluation()
 
     @cached_property
     def sample(self) -> "Sample":
-        task = self.setup.task
-        size = max(int(_MOST_VALUES / row_size(task.batch)), 500)
+        task = self.task
+        size = max(int(_MOST_VALUES / task.batch.row_size), 500)
         # Hashes shuffle the rows in a way that owes nothing to their order in the file.
-        order = np.argsort(mixed(task.hashes, task.keys, task.labels)[task.sample])
-        rows = task.sample[order[:size]]
+        order = np.argsort(
+            combined(task.row_hashes, task.unit_hashes, task.labels)[task.validation_rows]
+        )
+        rows = task.validation_rows[order[:size]]
         units = None if task.units is None else np.unique(task.units[rows], return_inverse=True)[1]
         points = Points(task.schema, task.batch.take(rows))
-        return Sample(points, task.labels[rows], task.classes, units)
+        return Sample(points, task.labels[rows], task.n_classes, units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,15 +125,15 @@ class Sample:
     def queries(self) -> np.ndarray:
         return np.arange(min(len(self), QUERIES))
 
-    def poll(self, rows: Any, k: int, queries: np.ndarray) -> Poll:
+    def poll(self, rows: Any, k: int, queries: np.ndarray) -> NeighbourLabels:
         metric = "cosine" if sparse.issparse(rows) else "euclidean"
         rows = rows if sparse.issparse(rows) else np.ascontiguousarray(rows)
-        electorate = Electorate.fit(rows, self.labels, self.classes, None, metric, k=k)
-        return electorate.left_out(k, queries, "row" if self.units is None else self.units)
+        labelled_index = LabelledIndex.fit(rows, self.labels, self.classes, None, metric, k=k)
+        return labelled_index.left_out(k, queries, "row" if self.units is None else self.units)
 
-    def misses(self, poll: Poll, k: int, queries: np.ndarray) -> np.ndarray:
+    def misses(self, poll: NeighbourLabels, k: int, queries: np.ndarray) -> np.ndarray:
         """Which queries an equal vote of k neighbours gets wrong."""
-        return Voting(k).probabilities(poll).argmax(axis=1) != self.labels[queries]
+        return VotingRule(k).probabilities(poll).argmax(axis=1) != self.labels[queries]
 
     def knn_misses(self, rows: Any) -> np.ndarray:
         """Which queries the usual KNN gets wrong, if the sample is given as `rows`."""
@@ -135,7 +142,7 @@ class Sample:
     def bayes_scores(self, likelihood: Any, rows: Any, alphas: Sequence[float]) -> np.ndarray:
         """Plain Naive Bayes' log-probabilities, as (alphas, queries, classes)."""
         counts = likelihood.count(rows, self.labels, self.classes)
-        absence = Absence.of(self.labels, None, self.units, self.queries)
+        absence = LeaveOutPlan.of(self.labels, None, self.units, self.queries)
         prior = np.log(np.maximum(absence.remaining(counts.class_count), 1e-9))
         return log_softmax(counts.left_out(rows, absence, alphas) + prior, axis=2)
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from nearbayes.auto.fitting import learn
-from nearbayes.auto.options import checked_options
-from nearbayes.auto.task import Examples
+from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.options import Options
+from nearbayes.auto.validation.examples import Examples
 from nearbayes.insight.findings import Finding, Passed, Suspect
 from nearbayes.insight.study import Study
 
@@ -30,7 +30,9 @@ class Doubts:
         count = len(study.labels)
         doubts = cls(study, np.full(count, np.nan), np.zeros(count, int), np.zeros(count))
         doubts._record(study.scores.rows, study.scores.probabilities)
-        first = study.setup.rows[study.setup.examples.places]  # equal in values and label
+        first = study.task.first_examples[
+            study.task.examples.batch_rows
+        ]  # equal in values and label
         if study.trained_on:
             doubts._score_rest(np.unique(first[np.isnan(doubts.probability[first])]))
         origin = np.where(np.isnan(doubts.probability), first, np.arange(count))
@@ -55,9 +57,9 @@ class Doubts:
         most = min(_MOST_EXTRA_ROWS, _MOST_EXTRA_SCORES // len(study.classes))
         rest = rest[np.random.default_rng(0).permutation(len(rest))[:most]]
         groups = None if study.groups is None else study.groups[known]
-        options = checked_options(study.model.get_params() | {"positive": None, "precision": None})
+        options = Options.checked(study.model.get_params() | {"positive": None, "precision": None})
         examples = Examples.of(study.batch.take(known), labels, study.scores.weights, groups)
-        judge, _ = learn(options, study.model.schema_, taught, examples, known)
+        judge, _ = fit_examples(options, study.model.schema_, taught, examples, known)
         probabilities = np.zeros((len(rest), len(study.classes)))
         probabilities[:, taught] = np.exp(judge.log_probabilities(study.batch.take(rest)))
         self._record(rest, probabilities)

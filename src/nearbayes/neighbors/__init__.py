@@ -1,20 +1,20 @@
 """Votes, ties, left-out scores, and the k-nearest-neighbour estimators."""
 
-from nearbayes.neighbors.ballots import Ballots
-from nearbayes.neighbors.copies import Copies
-from nearbayes.neighbors.curves import Curves, kernel_widths, score_rules
-from nearbayes.neighbors.electorate import Electorate
-from nearbayes.neighbors.poll import Poll
-from nearbayes.neighbors.voting import Voters, Voting
+from nearbayes.neighbors.curves import TuningGrid, kernel_widths, score_rules
+from nearbayes.neighbors.duplicates import Duplicates
+from nearbayes.neighbors.label_counts import LabelCounts
+from nearbayes.neighbors.labelled_index import LabelledIndex
+from nearbayes.neighbors.neighbour_labels import NeighbourLabels
+from nearbayes.neighbors.voting import Voters, VotingRule
 
 __all__ = [
-    "Ballots",
-    "Copies",
-    "Curves",
-    "Electorate",
-    "Poll",
+    "Duplicates",
+    "LabelCounts",
+    "LabelledIndex",
+    "NeighbourLabels",
+    "TuningGrid",
     "Voters",
-    "Voting",
+    "VotingRule",
     "kernel_widths",
     "score_rules",
 ]

@@ -10,18 +10,18 @@ from sklearn.utils.metaestimators import available_if
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights, require_fitted, row_numbers
 from nearbayes.features.labels import encode_labels, group_codes, grow_classes
-from nearbayes.neighbors.ballots import Ballots
-from nearbayes.neighbors.curves import Curves
+from nearbayes.neighbors.curves import TuningGrid
 from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
 from nearbayes.neighbors.fitted import LabelledRows, OutputLabels, Reading
+from nearbayes.neighbors.label_counts import LabelCounts
 from nearbayes.neighbors.parameters import check_k, class_weights, fixed_voting
 from nearbayes.neighbors.training import TrainingRows
 from nearbayes.neighbors.tuning import tune
-from nearbayes.neighbors.voting import Voting
-from nearbayes.simd.threads import using_threads
+from nearbayes.neighbors.voting import VotingRule, log_shares
+from nearbayes.runtime.threads import using_threads
 
 
-class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
+class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classifier"):
     """scikit-learn's `KNeighborsClassifier`, with ties that do not depend on the order of rows.
 
     Beyond its parameters:
@@ -149,7 +149,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         return self._voting(self._index).decay if self.weights == "kernel" else None
 
     @property
-    def curves_(self) -> Curves | None:
+    def curves_(self) -> TuningGrid | None:
         """The left-out error and log loss of everything that tuning tried, or None."""
         return self._index.curves
 
@@ -163,9 +163,9 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         indexed = super()._build(training)
         outputs = []
         for classes, labels in zip(training.classes, training.labels, strict=True):
-            ballots = Ballots(indexed.copies, labels, len(classes), training.weights)
-            weights = class_weights(self.class_weight, classes, ballots.prior)
-            outputs.append(OutputLabels(ballots, weights))
+            label_counts = LabelCounts(indexed.duplicates, labels, len(classes), training.weights)
+            weights = class_weights(self.class_weight, classes, label_counts.prior)
+            outputs.append(OutputLabels(label_counts, weights))
         index = LabelledRows(**vars(indexed), outputs=outputs)
         k, decay = fixed_voting(self)
         if k is not None and decay is not None:
@@ -174,7 +174,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
             tuned, curves = tune(index, k, decay)
         return replace(index, tuned=tuned, curves=curves)
 
-    def _voting(self, index: LabelledRows) -> Voting:
+    def _voting(self, index: LabelledRows) -> VotingRule:
         """As in scikit-learn, `set_params` may change k and the weights without a new fit."""
         k, decay = fixed_voting(self)
         if k is None or decay is None:
@@ -182,7 +182,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
                 raise InputError("A parameter became 'auto' after fitting. Call fit again.")
             k = index.tuned.k if k is None else k
             decay = index.tuned.decay if decay is None else decay
-        return Voting(check_k(k), decay)
+        return VotingRule(check_k(k), decay)
 
     def _k(self, index: LabelledRows) -> Any:
         return self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
@@ -197,10 +197,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
 
     def _logs(self, shares: np.ndarray) -> np.ndarray:
         floor = 0.1 / self.n_neighbors_
-        scores = np.log((shares + floor / shares.shape[1]) / (1 + floor))
-        # The ulp that settles a tied vote does not survive the logarithm.
-        scores[np.arange(len(shares)), shares.argmax(axis=1)] += 1e-12
-        return scores
+        return log_shares((shares + floor / shares.shape[1]) / (1 + floor))
 
     def _require_one_output(self, method: str) -> None:
         if self.outputs_2d_:

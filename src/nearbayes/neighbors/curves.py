@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearbayes.files.stored import Stored
-from nearbayes.neighbors.poll import Poll
-from nearbayes.neighbors.voting import Decay, Voting, beats, strengths, tie_at
-from nearbayes.simd.compile import kernel
-from nearbayes.simd.threads import map_blocks
+from nearbayes.neighbors.neighbour_labels import NeighbourLabels
+from nearbayes.neighbors.voting import Decay, VotingRule, beats, strengths, tie_at
+from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.threads import map_blocks
+from nearbayes.storage.stored import Stored
 
 FLOORS = (0.003, 0.03, 0.3, 1.0)
 _BLOCK = 1 << 16  # queries x ks at a time, so that the logarithms work in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class Curves(Stored):
+class TuningGrid(Stored, tag="voting_grid"):
     """`log_loss[decay, k, floor]` and `error[decay, k]`, by position in the three lists."""
 
     decays: list[Decay]
@@ -25,22 +25,22 @@ class Curves(Stored):
     log_loss: np.ndarray
     error: np.ndarray
 
-    def best(self, penalty: np.ndarray | float = 0.0) -> Voting:
+    def best(self, penalty: np.ndarray | float = 0.0) -> VotingRule:
         """The rule of least log loss plus penalty; the first of those that only rounding parts."""
         loss = self.log_loss + penalty
         decay, k, floor = np.argwhere(loss <= loss.min() + 1e-10)[0]
-        return Voting(int(self.ks[k]), self.decays[decay], float(self.floors[floor]))
+        return VotingRule(int(self.ks[k]), self.decays[decay], float(self.floors[floor]))
 
 
 def score_rules(
-    poll: Poll,
+    poll: NeighbourLabels,
     truth: np.ndarray,
     ks: Sequence[int] | np.ndarray,
     decays: Sequence[Decay] = ("uniform",),
     floors: Sequence[float] | np.ndarray = FLOORS,
     weights: np.ndarray | None = None,
-) -> Curves:
-    """Score each `Voting(k, decay, floor)` on a poll at least max(ks) deep, whose queries have
+) -> TuningGrid:
+    """Score each `VotingRule(k, decay, floor)` on a poll at least max(ks) deep, whose queries have
     the labels `truth`. The results are means under `weights`. The error ignores the floor.
     """
     sizes, floors = np.unique(np.asarray(ks, dtype=np.int64)), np.asarray(floors, dtype=np.float64)
@@ -67,10 +67,12 @@ def score_rules(
 
     cost = len(decays) * (20 * sizes[-1] + 5 * len(sizes) * len(floors))
     losses, errors = zip(*map_blocks(score, len(poll), cost, _BLOCK // len(sizes) + 1), strict=True)
-    return Curves(list(decays), sizes, floors, np.sum(losses, axis=0), np.sum(errors, axis=0))
+    return TuningGrid(list(decays), sizes, floors, np.sum(losses, axis=0), np.sum(errors, axis=0))
 
 
-def kernel_widths(poll: Poll, factors: Sequence[float] = (2, 1, 0.5, 0.25, 0.12, 0.06)) -> list:
+def kernel_widths(
+    poll: NeighbourLabels, factors: Sequence[float] = (2, 1, 0.5, 0.25, 0.12, 0.06)
+) -> list:
     """Widths worth trying: multiples of the usual gap from the nearest to the farthest voter."""
     voting = poll.nearest < np.inf
     gaps = poll.distances[poll.starts[1:][voting] - 1] - poll.nearest[voting]

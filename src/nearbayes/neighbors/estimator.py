@@ -11,10 +11,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, check_rows, require_fitted, row_numbers
 from nearbayes.features.scaling import Scaling
-from nearbayes.files.stored import Stored, require
-from nearbayes.neighbors.copies import Copies
-from nearbayes.neighbors.electorate import FEW_QUERIES
+from nearbayes.neighbors.duplicates import Duplicates
 from nearbayes.neighbors.fitted import IndexedRows
+from nearbayes.neighbors.labelled_index import FEW_QUERIES
 from nearbayes.neighbors.parameters import (
     check_k,
     check_parameters,
@@ -23,9 +22,10 @@ from nearbayes.neighbors.parameters import (
     search_options,
 )
 from nearbayes.neighbors.training import TrainingRows
+from nearbayes.runtime.threads import using_threads
 from nearbayes.search import Searcher
 from nearbayes.search.distances import METRICS
-from nearbayes.simd.threads import using_threads
+from nearbayes.storage.stored import Stored, require
 
 
 class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
@@ -85,15 +85,15 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         k = check_k(self._k(index) if n_neighbors is None else n_neighbors)
         queries = index.searcher.rows if X is None else self._queries(X, index)
         depth = k + (X is None)
-        if depth > index.copies.present:
+        if depth > index.duplicates.present:
             raise InputError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {index.copies.present}, "
+                f"n_neighbors = {k}, n_samples_fit = {index.duplicates.present}, "
                 f"n_samples = {queries.shape[0]}"
             )
         with using_threads(self.n_jobs):
             found = index.searcher.search(queries, depth, ties=False)
-        distances, rows = index.copies.nearest(found, depth)
+        distances, rows = index.duplicates.nearest(found, depth)
         if X is None:
             others = rows != np.arange(len(rows))[:, None]
             others[others.all(axis=1), -1] = False  # its copies crowded the row itself out
@@ -170,8 +170,8 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
             scaling = Scaling.fit(rows, self.scale, training.weights)
             rows = scaling.transform(rows)
         with using_threads(self.n_jobs):
-            copies = Copies.find(rows, training.weights, alike=self.metric != "precomputed")
-            searcher = Searcher(rows, members=copies.first, **search_options(self))
+            duplicates = Duplicates.find(rows, training.weights, alike=self.metric != "precomputed")
+            searcher = Searcher(rows, members=duplicates.first, **search_options(self))
         if self.algorithm.endswith("_tree") and searcher.algorithm != self.algorithm:
             if sparse.issparse(rows):
                 warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
@@ -180,7 +180,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
                     f'algorithm="{self.algorithm}" would miss neighbours, since {self.metric!r} '
                     'with these settings is not a true metric. Use algorithm="brute".'
                 )
-        return IndexedRows(training, scaling, copies, searcher)
+        return IndexedRows(training, scaling, duplicates, searcher)
 
     def _k(self, index: Any) -> Any:
         return self.n_neighbors

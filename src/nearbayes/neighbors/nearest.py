@@ -10,15 +10,15 @@ from nearbayes.errors import InputError
 from nearbayes.features.inputs import as_input_error
 from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
 from nearbayes.neighbors.training import TrainingRows
+from nearbayes.runtime.threads import thread_count, using_threads
 from nearbayes.search import Searcher
 from nearbayes.search.distances import METRICS
-from nearbayes.simd.threads import thread_count, using_threads
 
 # scikit-learn's index for radius queries, built on first use and dropped with our own.
 _radius_indexes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-class NearestNeighbors(NeighborsEstimator):
+class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
     """scikit-learn's `NearestNeighbors`, with more indexes, missing values and editable rows.
 
     Beyond its parameters: `recall` allows an approximate index that finds that share of the true

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from nearbayes.features.labels import encode_labels, grow_classes
 from nearbayes.features.matrices import stack
-from nearbayes.files.stored import Stored, require
+from nearbayes.storage.stored import Stored, require
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingRows(Stored):
+class TrainingRows(Stored, tag="training_rows"):
     """`classes` and `labels` (int32 places in them) have one item for each output, if any."""
 
     rows: Any

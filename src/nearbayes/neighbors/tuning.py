@@ -7,31 +7,34 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.neighbors.ballots import Ballots
-from nearbayes.neighbors.curves import FLOORS, Curves, kernel_widths, score_rules
-from nearbayes.neighbors.electorate import Electorate
+from nearbayes.neighbors.curves import FLOORS, TuningGrid, kernel_widths, score_rules
 from nearbayes.neighbors.fitted import LabelledRows
-from nearbayes.neighbors.poll import Poll
-from nearbayes.neighbors.voting import Decay, Voting
+from nearbayes.neighbors.label_counts import LabelCounts
+from nearbayes.neighbors.labelled_index import LabelledIndex
+from nearbayes.neighbors.neighbour_labels import NeighbourLabels
+from nearbayes.neighbors.voting import Decay, VotingRule
 
 _SAMPLE = 5000  # every k is scored on the same rows, so their differences settle early
 _LEAST_DEPTH = 50
 
 
-def tune(index: LabelledRows, k: int | None, decay: Decay | None) -> tuple[Voting, Curves]:
+def tune(index: LabelledRows, k: int | None, decay: Decay | None) -> tuple[VotingRule, TuningGrid]:
     """Choose k, or the kernel's width, where it is None. All outputs get the same.
 
     The error alone is noisy, and the log loss alone buys smoothness with accuracy. So the choice
     is the least log loss among the rules whose error is within a standard error of the least.
     """
-    ks = _sizes(index.outputs[0].ballots) if k is None else np.array([k])
+    ks = _sizes(index.outputs[0].label_counts) if k is None else np.array([k])
     decays, scored = [] if decay is None else [decay], []
     for output in index.outputs:
-        electorate, class_weights = Electorate(index.searcher, output.ballots), output.class_weights
-        poll, truth, weights, trials = _trial(electorate, int(ks[-1]))
+        labelled_index, class_weights = (
+            LabelledIndex(index.searcher, output.label_counts),
+            output.class_weights,
+        )
+        poll, truth, weights, trials = _trial(labelled_index, int(ks[-1]))
         if class_weights is not None:
             poll, weights = poll.weighted(class_weights), weights * class_weights[truth]
-        totals = electorate.ballots.totals
+        totals = labelled_index.label_counts.totals
         floors = np.multiply(FLOORS, totals.weights.sum() / totals.seats.sum())
         decays = decays or kernel_widths(poll)
         scored.append(score_rules(poll, truth, ks, decays, floors, weights))
@@ -47,39 +50,50 @@ def tune(index: LabelledRows, k: int | None, decay: Decay | None) -> tuple[Votin
     return curves.best(penalty[..., None]), curves
 
 
-def _trial(electorate: Electorate, depth: int) -> tuple[Poll, np.ndarray, np.ndarray, float]:
+def _trial(
+    labelled_index: LabelledIndex, depth: int
+) -> tuple[NeighbourLabels, np.ndarray, np.ndarray, float]:
     """A poll of left-out rows, their labels and weights, and how many independent rows that is."""
-    ballots = electorate.ballots
-    rows, seats, weights = _sample(electorate)
-    truth, population = ballots.labels[rows], ballots.repeats_are_population
-    poll = electorate.left_out(depth, rows, "seat" if population else "copies")
+    label_counts = labelled_index.label_counts
+    rows, seats, weights = _sample(labelled_index)
+    truth, population = label_counts.labels[rows], label_counts.repeats_are_population
+    poll = labelled_index.left_out(depth, rows, "seat" if population else "copies")
     # A row whose class vanishes with it is wrong under every rule.
-    survives = ballots.totals.seats[truth] > (1 if population else seats) + 0.5
+    survives = label_counts.totals.seats[truth] > (1 if population else seats) + 0.5
     return poll, truth, weights * survives, seats.sum() if population else len(rows)
 
 
-def _sizes(ballots: Ballots) -> np.ndarray:
+def _sizes(label_counts: LabelCounts) -> np.ndarray:
     """Every k through the square root of the rows; odd ones for two classes."""
-    seats, stored = ballots.totals.seats, ballots.copies.count
+    seats, stored = label_counts.totals.seats, label_counts.duplicates.count
     rows = min(seats.sum(), max(stored, 1e6))  # huge weights must not ask for a huge k
     most = min(max(math.ceil(math.sqrt(rows)) + 1, _LEAST_DEPTH), max(int(rows) - 1, 1))
     return np.arange(1, most + 1, 2 if np.count_nonzero(seats) == 2 else 1)
 
 
-def _sample(electorate: Electorate) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sample(labelled_index: LabelledIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One row for each distinct pair of row and label, with that pair's seats and weight."""
-    ballots = electorate.ballots
-    rows = np.flatnonzero(ballots.weights_of(np.arange(ballots.copies.count)))
-    if ballots.copies.heads is not None:
-        pairs = ballots.copies.heads_of(rows) * ballots.classes + ballots.labels[rows]
+    label_counts = labelled_index.label_counts
+    rows = np.flatnonzero(label_counts.weights_of(np.arange(label_counts.duplicates.count)))
+    if label_counts.duplicates.originals is not None:
+        pairs = (
+            label_counts.duplicates.originals_of(rows) * label_counts.classes
+            + label_counts.labels[rows]
+        )
         rows = rows[np.unique(pairs, return_index=True)[1]]
     if len(rows) > _SAMPLE:
-        heads = np.unique(ballots.copies.heads_of(rows))
-        prints = np.zeros(ballots.copies.count, np.uint64)
-        prints[heads] = _fingerprints(electorate.searcher.rows, heads)
-        lots = _mix(prints[ballots.copies.heads_of(rows)] + ballots.labels[rows].astype(np.uint64))
+        originals = np.unique(label_counts.duplicates.originals_of(rows))
+        prints = np.zeros(label_counts.duplicates.count, np.uint64)
+        prints[originals] = _fingerprints(labelled_index.searcher.rows, originals)
+        lots = _mix(
+            prints[label_counts.duplicates.originals_of(rows)]
+            + label_counts.labels[rows].astype(np.uint64)
+        )
         rows = np.sort(rows[np.argpartition(lots, _SAMPLE)[:_SAMPLE]])
-    counts, cells = ballots.by_head, (ballots.copies.heads_of(rows), ballots.labels[rows])
+    counts, cells = (
+        label_counts.by_head,
+        (label_counts.duplicates.originals_of(rows), label_counts.labels[rows]),
+    )
     return rows, counts.seats[cells], counts.weights[cells]
 
 

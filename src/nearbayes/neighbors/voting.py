@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearbayes.calibration.scores import LOG_ZERO
 from nearbayes.errors import InputError
-from nearbayes.files.stored import Stored, require
-from nearbayes.neighbors.poll import Poll
+from nearbayes.neighbors.neighbour_labels import NeighbourLabels
+from nearbayes.runtime.compile import inline, kernel
 from nearbayes.search.ranking import TIE
-from nearbayes.simd.compile import inline, kernel
+from nearbayes.storage.stored import Stored, require
 
 Decay = str | float | Callable[[np.ndarray], np.ndarray]
 
@@ -29,7 +30,7 @@ class Voters:
 
 
 @dataclass(frozen=True)
-class Voting(Stored):
+class VotingRule(Stored, tag="voting_rule"):
     """The k nearest rows vote. Those tied at the k-th distance share the seats that are left.
 
     `decay` is how a vote weakens with distance d: "uniform", "distance" (1 / d), a number T for
@@ -43,7 +44,7 @@ class Voting(Stored):
     decay: Decay = "uniform"
     floor: float = 0.0
 
-    def votes(self, poll: Poll) -> np.ndarray:
+    def votes(self, poll: NeighbourLabels) -> np.ndarray:
         """The vote of each entry."""
         votes = np.zeros(len(poll.rows))
         _fill_seats(poll.starts, poll.distances, poll.seats, poll.weights, float(self.k), votes)
@@ -51,19 +52,14 @@ class Voting(Stored):
             votes *= strengths(poll, self.decay, self.k)
         return votes
 
-    def probabilities(self, poll: Poll) -> np.ndarray:
+    def probabilities(self, poll: NeighbourLabels) -> np.ndarray:
         """Queries x classes. The winner of a tied vote gains one ulp, so argmax finds it."""
         shares, sums = np.zeros((len(poll), len(poll.prior))), np.zeros(len(poll.prior))
         entries = poll.starts, poll.labels, poll.distances, self.votes(poll)
         _tally(*entries, poll.prior, float(self.floor), sums, shares)
         return shares
 
-    def log_scores(self, poll: Poll) -> np.ndarray:
-        """Log probabilities. They are finite even with no floor."""
-        shares = self.probabilities(poll)
-        return np.log(np.maximum(shares, 1e-15, out=shares), out=shares)
-
-    def voters(self, poll: Poll, query: int = 0) -> Voters:
+    def voters(self, poll: NeighbourLabels, query: int = 0) -> Voters:
         poll = poll.block(query, query + 1)
         votes = self.votes(poll)
         cast = np.flatnonzero(votes)
@@ -76,7 +72,17 @@ class Voting(Stored):
         require(named or (isinstance(self.decay, int | float) and self.decay > 0), "vote weights")
 
 
-def strengths(poll: Poll, decay: Decay, k: int) -> np.ndarray:
+def log_shares(shares: np.ndarray, prior: np.ndarray | float = 1.0) -> np.ndarray:
+    """log(shares / prior), kept finite, in which the winner of a tied vote still leads.
+
+    The logarithm would round away the one ulp by which `VotingRule.probabilities` breaks a tie.
+    """
+    logs = np.log(shares / prior, out=np.full_like(shares, LOG_ZERO), where=shares > 0)
+    logs[np.arange(len(shares)), shares.argmax(axis=1)] += 1e-9
+    return logs
+
+
+def strengths(poll: NeighbourLabels, decay: Decay, k: int) -> np.ndarray:
     """What is left of each entry's vote at its distance. A named decay gives the nearest 1."""
     if decay == "uniform":
         return np.ones(len(poll.rows))
@@ -91,7 +97,9 @@ def strengths(poll: Poll, decay: Decay, k: int) -> np.ndarray:
     return np.exp(np.maximum(gaps, -700, out=gaps), out=gaps)  # subnormal numbers are slow
 
 
-def _called_strengths(poll: Poll, decay: Callable[..., np.ndarray], k: int) -> np.ndarray:
+def _called_strengths(
+    poll: NeighbourLabels, decay: Callable[..., np.ndarray], k: int
+) -> np.ndarray:
     """Show the function the distance of each seat. A tie gets the mean of its seats' weights."""
     filled = np.append(0, np.cumsum(np.minimum(poll.seats, k)))
     wanted = filled[poll.starts[:-1], None] + (np.arange(1, k + 1) - 1e-6)

@@ -11,16 +11,16 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.progress import announce
+from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.distances import COSINE, EUCLIDEAN, Points
 from nearbayes.search.flat import Flat
 from nearbayes.search.ranking import Ranking
 from nearbayes.search.recall import Trial
 from nearbayes.search.shortlist import Shortlist
-from nearbayes.simd.threads import map_blocks
 
 ROWS_PER_CENTRE = 32  # in the sample that k-means sees
 ROUNDS = 5
-STEPS = 256  # values of the stretch to choose from
+STEPS = 256  # values of the max_ratio to choose from
 
 
 def _nearest(centres: Flat, prepared: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,14 +95,14 @@ class Cells(Flat):
 
 
 class InvertedFile(Cells):
-    """Only near cells are visited: at most `probes`, and none whose centre is over `stretch`
+    """Only near cells are visited: at most `probes`, and none whose centre is over `max_ratio`
     times as far as the nearest. So a query in the middle of a cell visits few."""
 
     def __init__(
-        self, points: Points, centres: np.ndarray, probes: int, stretch: float, k: int
+        self, points: Points, centres: np.ndarray, probes: int, max_ratio: float, k: int
     ) -> None:
         super().__init__(points, centres)
-        self.probes, self.stretch, self.k = probes, stretch, k
+        self.probes, self.max_ratio, self.k = probes, max_ratio, k
         self.block, self.spare = 32 * Flat.block, 96  # many queries share each read of a cell
 
     @classmethod
@@ -121,22 +121,22 @@ class InvertedFile(Cells):
         cells = self.cells[np.searchsorted(self.points.members, trial.truth.astype(np.int32))]
 
         def locate(start: int, stop: int) -> np.ndarray:
-            order, stretches = self._near_cells(trial.queries[start:stop], count)[1:]
+            order, ratios = self._near_cells(trial.queries[start:stop], count)[1:]
             turns = np.take_along_axis(np.argsort(order, axis=1), cells[start:stop], axis=1)
-            return np.array([turns, np.take_along_axis(stretches, turns, axis=1)])
+            return np.array([turns, np.take_along_axis(ratios, turns, axis=1)])
 
-        turns, stretches = np.hstack(map_blocks(locate, len(cells), 100 * count, 32))
+        turns, ratios = np.hstack(map_blocks(locate, len(cells), 100 * count, 32))
         self.probes, self.recall = trial.least_effort(lambda n: turns < n, recall, count)
         if (more := self.probes * 3 // 2 + 1) >= count:
             return
         # On clustered rows it pays to allow more cells, but to skip the far ones.
-        limits = np.quantile(stretches, 1 - np.linspace(1, 0, STEPS) ** 2, method="higher")
+        limits = np.quantile(ratios, 1 - np.linspace(1, 0, STEPS) ** 2, method="higher")
         step, reached = trial.least_effort(
-            lambda n: (turns < more) & (stretches <= limits[n - 1]), recall, STEPS
+            lambda n: (turns < more) & (ratios <= limits[n - 1]), recall, STEPS
         )
         visited = self._near_cells(trial.queries, more)[2] <= limits[step - 1]
         if visited.sum(axis=1).mean() < self.probes:
-            self.probes, self.stretch, self.recall = more, float(limits[step - 1]), reached
+            self.probes, self.max_ratio, self.recall = more, float(limits[step - 1]), reached
 
     def _near_cells(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
         prepared = self.points.prepare(queries)
@@ -152,8 +152,8 @@ class InvertedFile(Cells):
         more = max(k / (self.k + 1), 1) ** 0.5  # more neighbours than it was tuned for lie farther
         if (probes := int(self.probes * more)) >= len(self.centres):
             return super().shortlist(queries, k, room)
-        prepared, cells, stretches = self._near_cells(queries, probes)
-        near = stretches[:, 1:] <= (self.stretch if more == 1 else np.inf)
+        prepared, cells, ratios = self._near_cells(queries, probes)
+        near = ratios[:, 1:] <= (self.max_ratio if more == 1 else np.inf)
         found = self._visit(prepared, cells[:, 0], cells[:, 1:][near], near.nonzero()[0], k, room)
         return found.completed(
             min(k, self.size), lambda short: Cells.shortlist(self, queries[short], k, room)

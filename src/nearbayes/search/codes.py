@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.runtime.bytewise import STORED_SHIFT
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import prefetch
 from nearbayes.search.distances import COSINE, MANHATTAN
-from nearbayes.simd.bytewise import STORED_SHIFT
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import prefetch
 
 SCALE, NORM, ERROR, LENGTH = range(4)
 DRIFT = 4  # a fifth fact, the same for all rows: the relative error of a LENGTH

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.runtime.arrays import read_only
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import prefetch
+from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.shortlist import Shortlist
-from nearbayes.simd.arrays import read_only
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import prefetch
-from nearbayes.simd.threads import map_blocks
 
 METRICS = "euclidean", "manhattan", "cosine"  # those with kernels; they allow missing values
 EUCLIDEAN, MANHATTAN, COSINE = range(3)

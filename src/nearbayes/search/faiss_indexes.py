@@ -7,12 +7,12 @@ import numpy as np
 
 from nearbayes.errors import import_extra
 from nearbayes.progress import announce
+from nearbayes.runtime.threads import thread_count
 from nearbayes.search.distances import MANHATTAN, Points
 from nearbayes.search.flat import Flat
 from nearbayes.search.index import Index
 from nearbayes.search.recall import Trial
 from nearbayes.search.shortlist import Shortlist
-from nearbayes.simd.threads import thread_count
 
 LINKS = 32  # per row of the graph
 HASH_BITS = 512

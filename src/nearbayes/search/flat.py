@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from nearbayes.runtime.arrays import aligned
+from nearbayes.runtime.lanes import BITS
+from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.codes import LENGTH, pack
 from nearbayes.search.distances import MANHATTAN, Points
 from nearbayes.search.index import Index
 from nearbayes.search.limits import upper_bounds
 from nearbayes.search.scan import GROUP, RUN, scan
 from nearbayes.search.shortlist import Shortlist, run_of
-from nearbayes.simd.arrays import aligned
-from nearbayes.simd.lanes import BITS
-from nearbayes.simd.threads import map_blocks
 
 WIDEST = 100_000  # 127 x 127 x columns must fit a 32-bit sum
 SAMPLE = 63  # rows that place the centre and set the unit

@@ -6,14 +6,14 @@ import numpy as np
 
 from nearbayes.features.matrices import frequencies
 from nearbayes.features.runs import starts_of
+from nearbayes.runtime.arrays import aligned, sparse_parts
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import LANES
 from nearbayes.search.distances import COSINE, MANHATTAN, length_of
 from nearbayes.search.index import Index
 from nearbayes.search.limits import upper_bounds
 from nearbayes.search.overlaps import STRIDE, TILE, invert, scan
 from nearbayes.search.shortlist import Shortlist, run_of
-from nearbayes.simd.arrays import aligned, sparse_parts
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import LANES
 
 COMMON = 7  # a term in over one row in this many is faster as a dense vector
 # So is a term in one row in 24, if no more than 32 such vectors then share the second cache.

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import LANES
+from nearbayes.runtime.threads import map_blocks, map_threads, thread_count
 from nearbayes.search.distances import COSINE, Points
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import LANES
-from nearbayes.simd.threads import map_blocks, map_threads, thread_count
 
 STRIDE = 2 * LANES  # rows measured at once: four registers of float64
 LEAF = 32

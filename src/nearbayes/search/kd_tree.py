@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import WIDE_LANES, at_most, load, lowest_bit, magnitude, splat, store
+from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.distances import COSINE, MANHATTAN, Points
 from nearbayes.search.index import Index
 from nearbayes.search.kd_build import DEEPEST, STRIDE, build, leaves_of
 from nearbayes.search.limits import FAR, last_limit, limit_of, tighten, upper_bounds
 from nearbayes.search.shortlist import Shortlist, make_room, prune
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import WIDE_LANES, at_most, load, lowest_bit, magnitude, splat, store
-from nearbayes.simd.threads import map_blocks
 
 CACHED_BYTES = 1 << 19  # a tree this small stays in cache in any order of queries
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.simd.compile import inline
-from nearbayes.simd.lanes import LANES, greatest, lane, least, load, shift_in, splat, store
+from nearbayes.runtime.compile import inline
+from nearbayes.runtime.lanes import LANES, greatest, lane, least, load, shift_in, splat, store
 
 FAR = np.float32(np.inf)
 MOST_IN_ORDER = 4 * LANES

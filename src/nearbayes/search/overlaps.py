@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import LANES, at_most, greatest, least, load, splat, store
 from nearbayes.search.distances import COSINE, MANHATTAN
 from nearbayes.search.limits import FAR, kth_least, last_limit, limit_of, lower_to
 from nearbayes.search.shortlist import offer, prune
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import LANES, at_most, greatest, least, load, splat, store
 
 _STREAMS = 8  # dense columns read side by side
 STRIDE = 4 * LANES  # rows bounded at once

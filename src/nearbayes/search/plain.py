@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.runtime.arrays import read_only, sparse_parts
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import WIDE_LANES, load, magnitude, root, splat, store
 from nearbayes.search.distances import COSINE, LARGEST, MANHATTAN, SMALLEST
 from nearbayes.search.index import Index
 from nearbayes.search.ranking import COSINE_NOISE, TIE
 from nearbayes.search.shortlist import Shortlist
-from nearbayes.simd.arrays import read_only, sparse_parts
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import WIDE_LANES, load, magnitude, root, splat, store
 
 CELLS = 1 << 20  # in any one table that a block of queries builds
 

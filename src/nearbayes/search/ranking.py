@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import WIDE_LANES, at_most, bit_count, load, prefetch, splat
+from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.index import Index
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import WIDE_LANES, at_most, bit_count, load, prefetch, splat
-from nearbayes.simd.threads import map_blocks
 
 TIE = 1e-12  # distances this close, relatively, are equal
 COSINE_NOISE = 4e-15  # a cosine distance is the difference of numbers near 1

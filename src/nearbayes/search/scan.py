@@ -4,12 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.search.codes import DRIFT, ERROR, LENGTH, NORM, ROUNDING, SCALE, encode, offset_from
-from nearbayes.search.limits import FAR, kth_least, last_limit, limit_of, lower_to
-from nearbayes.search.shortlist import offer, prune
-from nearbayes.simd.bytewise import QUERY_LEVELS, STORED_SHIFT, accumulate, store_sums
-from nearbayes.simd.compile import inline, vector_kernel
-from nearbayes.simd.lanes import (
+from nearbayes.runtime.bytewise import QUERY_LEVELS, STORED_SHIFT, accumulate, store_sums
+from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.lanes import (
     LANES,
     at_most,
     greatest,
@@ -21,6 +18,9 @@ from nearbayes.simd.lanes import (
     splat,
     store,
 )
+from nearbayes.search.codes import DRIFT, ERROR, LENGTH, NORM, ROUNDING, SCALE, encode, offset_from
+from nearbayes.search.limits import FAR, kth_least, last_limit, limit_of, lower_to
+from nearbayes.search.shortlist import offer, prune
 
 GROUP = 6  # queries per step: 6 x 2 accumulators fit AVX2's 16 registers
 RUN = 32 * LANES  # the most rows between two passes of the sieve

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearbayes.errors import InputError
 from nearbayes.features.matrices import canonical, values_of
-from nearbayes.files.stored import Lean, require
+from nearbayes.runtime.arrays import read_only
 from nearbayes.search.cells import InvertedFile
 from nearbayes.search.choice import flat_or_cells, tree_is_faster
 from nearbayes.search.deferred import FEW_ROWS, Deferred
@@ -22,7 +22,7 @@ from nearbayes.search.library import BallTree, LibraryIndex
 from nearbayes.search.plain import PlainScan, Precomputed
 from nearbayes.search.ranking import COSINE_NOISE, Neighbours, Ranking
 from nearbayes.search.recall import DEFAULT_RECALL
-from nearbayes.simd.arrays import read_only
+from nearbayes.storage.stored import Uncached, require
 
 APPROXIMATE = "ivf", "hnsw", "lsh"
 ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE
@@ -30,7 +30,7 @@ DEEPEST_TRIAL = 4096  # the largest k that an index is chosen and tuned for
 MOST_ROWS = 2**31 - 64
 
 
-class Searcher(Lean):
+class Searcher(Uncached, tag="searcher"):
     """The nearest of `rows`, or of those among them that are `members`.
 
     Rows that are incomplete, or so large or small that their squares leave the range of a
@@ -43,7 +43,7 @@ class Searcher(Lean):
 
     _saved = (
         *("rows", "members", "metric", "metric_params", "leaf_size", "k"),
-        *("algorithm", "target", "recall", "centres", "probes", "stretch"),
+        *("algorithm", "target", "recall", "centres", "probes", "max_ratio"),
     )
 
     def __init__(
@@ -72,7 +72,7 @@ class Searcher(Lean):
         self.algorithm, self.target, self.leaf_size, self.k = algorithm, recall, leaf_size, int(k)
         self.recall: float | None = None
         self.centres: np.ndarray | None = None
-        self.probes, self.stretch = 0, 1.0
+        self.probes, self.max_ratio = 0, 1.0
         self._build()
 
     def search(self, queries: Any, k: int, *, ties: bool = True) -> Neighbours:
@@ -187,10 +187,14 @@ class Searcher(Lean):
             case "lsh":
                 return Hashes(points, target, k)
             case "ivf" if self.centres is not None:
-                return InvertedFile(points, self.centres, self.probes, self.stretch, k)
+                return InvertedFile(points, self.centres, self.probes, self.max_ratio, k)
             case "ivf":
                 index = InvertedFile.tuned(points, target, k)
-                self.centres, self.probes, self.stretch = index.centres, index.probes, index.stretch
+                self.centres, self.probes, self.max_ratio = (
+                    index.centres,
+                    index.probes,
+                    index.max_ratio,
+                )
                 return index
         return flat_or_cells(points, k)
 
@@ -211,7 +215,7 @@ class Searcher(Lean):
         if self.centres is not None:
             centres = self.centres = np.array(self.centres, np.float64, order="C")
             require(centres.shape[1:] == (width,) and 1 <= self.probes <= len(centres), "cells")
-            require(self.stretch >= 1, "cells")
+            require(self.max_ratio >= 1, "cells")
             require(len(centres) < 2**15 and (np.abs(centres) < 1e150).all(), "cell centres")
         self._build()
 

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearbayes.search.limits import limit_of, tighten
-from nearbayes.simd.compile import inline
-from nearbayes.simd.lanes import (
+from nearbayes.runtime.compile import inline
+from nearbayes.runtime.lanes import (
     LANES,
     at_most,
     bit_count,
@@ -20,6 +19,7 @@ from nearbayes.simd.lanes import (
     lowest_bit,
     splat,
 )
+from nearbayes.search.limits import limit_of, tighten
 
 
 class Shortlist(NamedTuple):

@@ -1,35 +1,36 @@
-"""A calibration curve after the pool, whose weights are already a temperature."""
+"""A calibration curve after the pool, whose weights already act as a temperature."""
 
 import numpy as np
 
+from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration import CalibrationMap, fit_calibration
 from nearbayes.calibration.scores import log_softmax
 
 _FOLDS = 4
-_FEWEST_ROWS = 1000  # for "auto" to try a curve
+_MIN_ROWS = 1000  # for "auto" to try a curve
 
 
 def fit_curve(
-    method: str, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, keys: np.ndarray
+    method: str, scores: np.ndarray, targets: Targets
 ) -> tuple[str, CalibrationMap | None, np.ndarray]:
-    """The method in force, its curve if it has one, and the sample's scores after it.
+    """The method in force, its curve if it has one, and the cross-validated scores after it.
 
-    With two classes the pool's bias makes it Platt's line as well, so "auto" tries only the
+    With two classes the pool's bias makes it Platt scaling as well, so "auto" tries only the
     isotonic curve. With more, a curve for each class has too few rows to beat the pool.
     """
-    scores = scores.astype(np.float64, copy=False)
+    scores, labels, weights = scores.astype(np.float64, copy=False), targets.labels, targets.weights
     if method == "none":
         return method, None, scores
-    worth_trying = scores.shape[1] == 2 and len(labels) >= _FEWEST_ROWS
+    worth_trying = scores.shape[1] == 2 and len(labels) >= _MIN_ROWS
     if method == "temperature" or not len(labels) or (method == "auto" and not worth_trying):
         return "temperature", None, scores
     chosen = "isotonic" if method == "auto" else method
-    folds, curved = keys % np.uint64(_FOLDS), np.empty_like(scores)
-    for held in (folds == fold for fold in np.unique(folds)):
-        curve = fit_calibration(chosen, scores[~held], labels[~held], weights[~held])
-        curved[held] = curve.log_probabilities(scores[held])
+    folds, calibrated = targets.folds(_FOLDS), np.empty_like(scores)
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        curve = fit_calibration(chosen, scores[~held_out], labels[~held_out], weights[~held_out])
+        calibrated[held_out] = curve.log_probabilities(scores[held_out])
     if method == "auto":
-        gains = weights * (curved - log_softmax(scores))[np.arange(len(labels)), labels]
+        gains = weights * (calibrated - log_softmax(scores))[np.arange(len(labels)), labels]
         if gains.sum() < max(2 * np.sqrt(gains @ gains), 0.002 * weights.sum()):
             return "temperature", None, scores
-    return chosen, fit_calibration(chosen, scores, labels, weights), curved
+    return chosen, fit_calibration(chosen, scores, labels, weights), calibrated

@@ -1,47 +1,47 @@
-"""How good some probabilities are, tallied batch by batch in constant memory."""
+"""How good a model's probabilities are on labelled rows."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.results.shown import Section, Shown
-from nearbayes.errors import InputError
-from nearbayes.features.labels import encode_labels
-from nearbayes.files.spelling import listed
-
-SMALLEST_PROBABILITY = 1e-15  # keeps the log loss of a vetoed or unseen label finite
-_STEPS = 300  # of confidence; the reliability bins and coverage levels fall on these steps
-_BINS = 15
-_LEVELS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
-_MISTAKES = 20
-_MANY_TRAINED_ON = 0.2
-
-
-def wilson_interval(share: float, count: float, z: float = 1.96) -> tuple[float, float]:
-    """The Wilson score interval for a proportion; 95% by default."""
-    if count <= 0:
-        return 0.0, 1.0
-    share, count = float(share), float(count)
-    centre = share + z * z / (2 * count)
-    reach = z * (max(share * (1 - share), 0) / count + (z / (2 * count)) ** 2) ** 0.5
-    scale = 1 + z * z / count
-    return max((centre - reach) / scale, 0.0), min((centre + reach) / scale, 1.0)
+from nearbayes.auto.results.result import Result, Section
 
 
 @dataclass(frozen=True)
 class ClassScore:
+    """The figures of one class.
+
+    Attributes
+    ----------
+    label : label
+        The class.
+    rows : int
+        How many rows have this label.
+    recall : float or None
+        The share of those that were predicted as such. None if there are none.
+    precision : float or None
+        The share of its predictions that were right. None if it was never predicted.
+    """
+
     label: Any
     rows: int
-    recall: float | None  # None if the class has no rows
-    precision: float | None  # None if it was never predicted
+    recall: float | None
+    precision: float | None
 
 
 @dataclass(frozen=True)
-class Bin:
-    """A point of the reliability diagram."""
+class ReliabilityBin:
+    """One point of the reliability diagram.
+
+    Attributes
+    ----------
+    rows : int
+        How many rows have a confidence in this bin.
+    confidence, accuracy : float
+        Their mean confidence, and the share of them that were right.
+    """
 
     rows: int
     confidence: float
@@ -50,7 +50,17 @@ class Bin:
 
 @dataclass(frozen=True)
 class Coverage:
-    """What is left when predictions below `min_confidence` are withheld."""
+    """What remains when unsure predictions are withheld.
+
+    Attributes
+    ----------
+    min_confidence : float
+        The confidence below which a prediction is withheld.
+    coverage : float
+        The share of the rows that are still answered.
+    accuracy : float or None
+        The accuracy on those rows. None if there are none.
+    """
 
     min_confidence: float
     coverage: float
@@ -59,26 +69,68 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Mistake:
-    row: int  # from 0, counted through all batches
+    """A row that was predicted wrongly.
+
+    Attributes
+    ----------
+    row : int
+        Its index, from 0, counted through all batches.
+    label, prediction : label
+        Its true and its predicted class.
+    confidence : float
+        The probability of the prediction.
+    """
+
+    row: int
     label: Any
     prediction: Any
     confidence: float
 
 
 @dataclass(frozen=True)
-class Evaluation(Shown):
+class Evaluation(Result):
+    """The result of `AutoClassifier.evaluate`.
+
+    Attributes
+    ----------
+    rows : int
+        How many rows were scored.
+    accuracy, log_loss : float
+        The share of right predictions, and the mean of -log P(true label).
+    interval : tuple of float
+        The 95% Wilson interval of the accuracy.
+    balanced_accuracy : float
+        The mean of the classes' recalls.
+    calibration_error : float
+        The mean gap between confidence and accuracy, over 15 bins of equal width.
+    classes : list of ClassScore
+        Recall and precision by class.
+    confusion : ndarray of shape (n_classes, n_classes)
+        Rows counted by label and prediction, in the order of `classes`.
+    reliability : list of ReliabilityBin
+        Accuracy against confidence.
+    coverage : list of Coverage
+        Accuracy against the share of rows that are answered.
+    mistakes : list of Mistake
+        The 20 most confident mistakes, worst first.
+    unseen_labels : dict
+        The labels that training never saw, with their numbers of rows. Those rows count as errors.
+    notes : list of str
+        What the user should know.
+    """
+
     rows: int
     accuracy: float
     interval: tuple[float, float]
     log_loss: float
     balanced_accuracy: float
-    calibration_error: float  # the mean gap between confidence and accuracy, over 15 equal bins
+    calibration_error: float
     classes: list[ClassScore]
-    confusion: np.ndarray  # rows counted by [label, prediction], in the order of `classes`
-    reliability: list[Bin]
+    confusion: np.ndarray
+    reliability: list[ReliabilityBin]
     coverage: list[Coverage]
-    mistakes: list[Mistake]  # the most confident ones, worst first
-    unseen_labels: dict[str, int]  # labels that training never saw; their rows count as errors
+    mistakes: list[Mistake]
+    unseen_labels: dict[str, int]
     notes: list[str]
 
     def _sections(self) -> Iterator[Section]:
@@ -98,114 +150,3 @@ class Evaluation(Shown):
             [(c.min_confidence, c.coverage, c.accuracy) for c in self.coverage],
         )
         yield "", ("Notes",), [(note,) for note in self.notes]
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
-
-
-class Tally:
-    """Running totals, from which `evaluation` reads every figure."""
-
-    def __init__(self, classes: Sequence[Any] | np.ndarray) -> None:
-        self.classes = np.asarray(classes).tolist()
-        self.rows = 0
-        self.trained_on = 0.0  # of those rows
-        self.unseen: Counter[str] = Counter()
-        self._loss = self._squared_weights = 0.0
-        # The last line is for unseen labels.
-        self._confusion = np.zeros((len(self.classes) + 1, len(self.classes)))
-        self._steps = np.zeros((3, _STEPS))  # weight, confidence and hits, by confidence
-        self._mistakes: list[Mistake] = []
-
-    def places(self, y: Any, count: int) -> np.ndarray:
-        """Each label's place in `classes`, or -1 for one that is then counted as unseen."""
-        if not count and not len(y):
-            return np.zeros(0, np.int64)
-        found, codes = encode_labels(y, count)
-        known = {label: place for place, label in enumerate(self.classes)}
-        known |= {str(label): place for label, place in known.items()}  # as a file spells them
-        places = [known.get(label, known.get(str(label), -1)) for label in found.tolist()]
-        for label, place, rows in zip(found, places, np.bincount(codes).tolist(), strict=True):
-            if place < 0:
-                self.unseen[str(label)] += rows
-        return np.array(places)[codes]
-
-    def add(
-        self,
-        labels: np.ndarray,
-        probabilities: np.ndarray,
-        predictions: np.ndarray | None = None,
-        weights: np.ndarray | None = None,
-    ) -> "Tally":
-        """Labels and predictions are places in `classes`; a label of -1 was never seen."""
-        rows = np.arange(len(labels))
-        predictions = probabilities.argmax(axis=1) if predictions is None else predictions
-        weights = np.ones(len(rows)) if weights is None else weights
-        confidence = probabilities[rows, predictions].astype(np.float64)
-        truth = np.where(labels < 0, 0.0, probabilities[rows, labels].astype(np.float64))
-        hits = predictions == labels
-        self._loss -= float(weights @ np.log(np.maximum(truth, SMALLEST_PROBABILITY)))
-        self._squared_weights += float(weights @ weights)
-        np.add.at(self._confusion, (labels, predictions), weights)
-        step = np.minimum((confidence * _STEPS + 1e-9).astype(np.intp), _STEPS - 1)
-        for totals, values in zip(self._steps, (1.0, confidence, hits), strict=True):
-            totals += np.bincount(step, weights * values, _STEPS)
-        wrong = np.flatnonzero(~hits & (labels >= 0))
-        for row in wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES]].tolist():
-            label, prediction = self.classes[labels[row]], self.classes[predictions[row]]
-            self._mistakes.append(
-                Mistake(self.rows + row, label, prediction, confidence[row].item())
-            )
-        self._mistakes = sorted(self._mistakes, key=lambda m: -m.confidence)[:_MISTAKES]
-        self.rows += len(rows)
-        return self
-
-    def evaluation(self) -> Evaluation:
-        if not self.rows:
-            raise InputError("There are no labelled rows to evaluate. Give at least one.")
-        total = float(self._confusion.sum())
-        hits = self._confusion.diagonal()
-        accuracy = float(hits.sum()) / total
-        classes = [
-            ClassScore(label, round(rows), _ratio(right, rows), _ratio(right, predicted))
-            for label, right, rows, predicted in zip(
-                self.classes, hits, self._confusion.sum(1), self._confusion.sum(0), strict=False
-            )
-        ]
-        recalls = [c.recall for c in classes if c.recall is not None] + [0.0] * len(self.unseen)
-        bins = self._steps.reshape(3, _BINS, -1).sum(axis=2)
-        return Evaluation(
-            rows=self.rows,
-            accuracy=accuracy,
-            interval=wilson_interval(accuracy, total**2 / self._squared_weights),
-            log_loss=self._loss / total,
-            balanced_accuracy=float(np.mean(recalls)) if recalls else 0.0,
-            calibration_error=float(np.abs(bins[1] - bins[2]).sum()) / total,
-            classes=classes,
-            confusion=self._confusion[:-1].round().astype(np.int64),
-            reliability=[
-                Bin(round(n), sure / n, right / n) for n, sure, right in bins.T.tolist() if n
-            ],
-            coverage=[self._coverage(level, total) for level in _LEVELS],
-            mistakes=list(self._mistakes),
-            unseen_labels=dict(self.unseen.most_common(100)),
-            notes=list(self._notes()),
-        )
-
-    def _coverage(self, level: float, total: float) -> Coverage:
-        kept, _, right = self._steps[:, round(level * _STEPS) :].sum(axis=1)
-        return Coverage(level, min(float(kept) / total, 1.0), _ratio(right, kept))
-
-    def _notes(self) -> Iterator[str]:
-        if self.unseen:
-            names = listed([label for label, _ in self.unseen.most_common()])
-            yield (
-                "Rows with a label that training never saw count as errors: "
-                f"{self.unseen.total():,} ({names})."
-            )
-        if (share := min(self.trained_on / self.rows, 1.0)) >= _MANY_TRAINED_ON:
-            yield (
-                f"{share:.0%} of these rows were also in training, so the scores are higher "
-                "than they would be on new rows."
-            )

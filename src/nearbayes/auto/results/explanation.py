@@ -4,44 +4,85 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nearbayes.auto.results.shown import Section, Shown
+from nearbayes.auto.results.result import Result, Section
 
 
 @dataclass(frozen=True)
 class Part:
-    """A share of the log-odds. Positive ones favour the prediction."""
+    """A share of the log-odds. A positive one favours the prediction.
 
-    kind: str  # prior, word, value, neighbours or calibration
-    column: str  # "" if it belongs to no one column
-    name: str  # the word or value as people write it, or a description
+    Attributes
+    ----------
+    kind : str
+        "prior", "word", "value", "neighbours" or "calibration".
+    column : str
+        The column that it comes from, or "" if it belongs to no one column.
+    name : str
+        The word or value as people write it, or a description.
+    log_odds : float
+        The share, in natural logarithms.
+    """
+
+    kind: str
+    column: str
+    name: str
     log_odds: float
 
 
 @dataclass(frozen=True)
 class Neighbour:
-    row: int  # its number among the training rows
-    values: dict[str, Any]  # by column; vectors are left out
+    """A training row that voted on a prediction.
+
+    Attributes
+    ----------
+    row : int
+        Its number among the training rows, from 1.
+    values : dict
+        Its cells by column, without vectors.
+    label : label
+        Its class.
+    distance, vote : float
+        Its distance from the query, and its share of the votes.
+    """
+
+    row: int
+    values: dict[str, Any]
     label: Any
     distance: float
-    vote: float  # its share of the vote
+    vote: float
 
 
 @dataclass(frozen=True)
-class Explanation(Shown):
-    """The parts add up to `log_odds`, and
+class Explanation(Result):
+    """Why one row got its prediction.
 
-    probability = (1 - others) / (1 + exp(-log_odds))
+    The parts add up to `log_odds`, and `probability = (1 - others) / (1 + exp(-log_odds))`.
+
+    Attributes
+    ----------
+    prediction, runner_up : label
+        The predicted class, and the likeliest other one.
+    probability, runner_up_probability, others : float
+        The probabilities of those two classes, and of all the others together.
+    log_odds : float
+        log(probability / runner_up_probability).
+    familiarity : float
+        From 1 for a row like the training rows, down to 0 for one that is wholly unlike them.
+    parts : list of Part
+        The prior, then the rest from the largest to the smallest.
+    neighbours : list of Neighbour
+        The nearest rows in the KNN view that has the most weight. Empty without such a view.
     """
 
     prediction: Any
     probability: float
     runner_up: Any
     runner_up_probability: float
-    others: float  # the probability of all other classes
-    log_odds: float  # log(probability / runner_up_probability)
-    familiarity: float  # 1 for a row like the training rows, 0 for one that is wholly strange
-    parts: list[Part]  # the prior, then the rest by size
-    neighbours: list[Neighbour]  # in the KNN view with the most weight; none without one
+    others: float
+    log_odds: float
+    familiarity: float
+    parts: list[Part]
+    neighbours: list[Neighbour]
 
     def _sections(self) -> Iterator[Section]:
         yield (
@@ -58,7 +99,7 @@ class Explanation(Shown):
 
 
 class Explanations(list[Explanation]):
-    """One explanation per row."""
+    """The result of `AutoClassifier.explain`: a list with one `Explanation` for each row."""
 
     def _repr_html_(self) -> str:
         more = f"<p>and {len(self) - 10:,} more</p>" if len(self) > 10 else ""
@@ -66,23 +107,39 @@ class Explanations(list[Explanation]):
 
 
 @dataclass(frozen=True)
-class Profile:
-    """The words or values that best mark out a class, with their log-odds against the rest."""
+class ClassProfile:
+    """The words or values that best identify one class.
+
+    Attributes
+    ----------
+    label : label
+        The class.
+    parts : list of Part
+        Each with its log-odds for this class against the rest.
+    """
 
     label: Any
     parts: list[Part]
 
 
 @dataclass(frozen=True)
-class Overview(Shown):
-    classes: list[Profile]
+class Overview(Result):
+    """The result of `AutoClassifier.overview`.
+
+    Attributes
+    ----------
+    classes : list of ClassProfile
+        One for each class, in the order of `classes_`.
+    """
+
+    classes: list[ClassProfile]
 
     def _sections(self) -> Iterator[Section]:
         def named(part: Part) -> str:
             return part.name if part.kind == "word" else f"{part.column} = {part.name}"
 
         yield (
-            "What marks out each class",
+            "What identifies each class",
             ("Class", "Words and values"),
             [(str(c.label), ", ".join(map(named, c.parts))) for c in self.classes],
         )

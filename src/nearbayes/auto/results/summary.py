@@ -2,81 +2,221 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.auto.results.shown import Section, Shown
-from nearbayes.auto.view import Curve
-from nearbayes.files.stored import Stored
+from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.result import Result, Section
+from nearbayes.storage.stored import Stored
+
+# In the order of the head-to-head table.
+_TITLES = {
+    "majority": "Majority class",
+    "textbook knn": "Textbook KNN",
+    "knn": "Tuned KNN",
+    "textbook bayes": "Textbook Naive Bayes",
+    "bayes": "Tuned Naive Bayes",
+    "pool": "Pool",
+}
 
 
 @dataclass(frozen=True)
-class Contender(Stored):
-    """A line of the head-to-head table, or one view. The figures are left-out ones."""
+class ModelScore(Stored, tag="model_score"):
+    """The left-out figures of one view, or of one line of the head-to-head table.
 
-    family: str  # majority, knn, bayes or pool
+    Attributes
+    ----------
+    family : str
+        "majority", "knn", "bayes", "pool", "textbook knn" or "textbook bayes".
+    name : str
+        The view's name, such as "word pairs, multinomial".
+    accuracy, log_loss : float or None
+        None if no row could be left out. A tuned view's log loss is after calibration.
+    settings : dict
+        What tuning chose. For the pool, these are the weights of its views.
+    weight : float
+        The view's weight in the pool, which is 0 if it was dropped.
+    cost : float
+        A rough forecast of the microseconds that one row takes. It is not a measurement.
+    """
+
+    family: str
     name: str
-    accuracy: float | None  # None when no row could be left out
-    log_loss: float | None  # after calibration
+    accuracy: float | None
+    log_loss: float | None
     settings: dict[str, Any]
-    weight: float = 0.0  # in the saved pool; 0 if it was dropped
-    cost: float = 0.0  # a rough forecast of microseconds per row, not a measurement
+    weight: float = 0.0
+    cost: float = 0.0
+
+    @classmethod
+    def of_pool(cls, views: list[Self], scored: Evaluation | None) -> Self:
+        """The pool's line, from its views and its left-out evaluation."""
+        kept = sorted((view for view in views if view.weight), key=lambda view: -view.weight)
+        weights = {f"{view._method}, {view.name}": round(view.weight, 3) for view in kept}
+        accuracy, loss = (scored.accuracy, scored.log_loss) if scored else (None, None)
+        return cls("pool", "pool", accuracy, loss, weights, 1.0, sum(view.cost for view in kept))
+
+    @property
+    def title(self) -> str:
+        """The kind of model, as the head-to-head table shows it."""
+        return "Linear classifier" if self._method == "Linear" else _TITLES[self.family]
+
+    @property
+    def _method(self) -> str:
+        if self.settings.get("variant") == "margin":
+            return "Linear"
+        return "KNN" if self.family == "knn" else "Bayes"
 
 
 @dataclass(frozen=True)
-class Threshold(Stored):
-    """`positive` is predicted when its probability is at least `probability`."""
+class TuningCurve(Stored, tag="tuning_curve"):
+    """Left-out error and log loss along one setting, with the others at their best.
+
+    Attributes
+    ----------
+    view : str
+        The name of the view.
+    setting : str
+        "k" or "alpha".
+    values, error, log_loss : list of float
+        The values that were tried, and the figures at each.
+    chosen : float
+        The value in use.
+    """
+
+    view: str
+    setting: str
+    values: list[float]
+    error: list[float]
+    log_loss: list[float]
+    chosen: float
+
+
+@dataclass(frozen=True)
+class Threshold(Stored, tag="threshold"):
+    """The decision rule that `positive` and `precision` asked for.
+
+    Attributes
+    ----------
+    positive : label
+        The class that is predicted when its probability is at least `probability`.
+    probability : float
+        The threshold.
+    precision, recall : float
+        The left-out figures of that class at the threshold.
+    """
 
     positive: Any
     probability: float
-    precision: float  # left-out, as is the recall
+    precision: float
     recall: float
 
 
 @dataclass(frozen=True)
-class Summary(Shown, Stored):
+class Summary(Result, Stored, tag="summary"):
+    """What training found; `AutoClassifier.summary_`.
+
+    Attributes
+    ----------
+    rows : int
+        The number of training rows.
+    accuracy, log_loss, calibration_error, balanced_accuracy : float or None
+        Left-out estimates for new rows. They are None if no row could be left out.
+    interval : tuple of float
+        The 95% interval of the accuracy.
+    scored_rows : int
+        How many left-out rows the estimates rest on.
+    classes, class_rows, class_recall : list
+        The labels, and each one's number of rows and left-out recall.
+    left_out_by : str
+        What was left out together: "row", "copies" (a row with its duplicates) or "group".
+    copies : int
+        How many rows repeat the values of another row.
+    near_copies : float
+        The share of the rows that nearly repeat another row.
+    give_aways : dict
+        The columns that alone nearly decide the label, each with its accuracy.
+    calibration : str
+        "temperature", "platt", "isotonic" or "none".
+    threshold : Threshold or None
+        The decision rule, if a precision was asked for.
+    head_to_head : list of ModelScore
+        The majority class, the best view of each family, and the pool.
+    textbook : list of ModelScore
+        Untuned KNN and Naive Bayes, scored on up to 1,000 of the left-out rows.
+    views : list of ModelScore
+        Every view that was tried.
+    curves : list of TuningCurve
+        Those of each family's best view come first.
+    notes : list of str
+        What the user should know.
+    """
+
     rows: int
-    accuracy: float | None  # the left-out estimate for the saved model
-    interval: tuple[float, float]  # 95%, for the accuracy
+    accuracy: float | None
+    interval: tuple[float, float]
     log_loss: float | None
     calibration_error: float | None
     balanced_accuracy: float | None
-    scored_rows: int  # how many left-out rows the estimates rest on
+    scored_rows: int
     classes: list[Any]
     class_rows: list[int]
     class_recall: list[float | None]
-    left_out_by: str  # row, copies or group
-    copies: int  # rows whose values repeat another row's
-    near_copies: float  # the share of rows that nearly do
-    give_aways: dict[str, float]  # columns that alone nearly decide the label, with their accuracy
-    calibration: str  # temperature, platt, isotonic or none
+    left_out_by: str
+    copies: int
+    near_copies: float
+    give_aways: dict[str, float]
+    calibration: str
     threshold: Threshold | None
-    head_to_head: list[Contender]  # the majority class, the best of each family, the pool
-    views: list[Contender]  # every view that was tried
-    curves: list[Curve]  # those of each family's best view come first
+    head_to_head: list[ModelScore]
+    textbook: list[ModelScore]
+    views: list[ModelScore]
+    curves: list[TuningCurve]
     notes: list[str]
+
+    @property
+    def comparison(self) -> list[ModelScore]:
+        """The lines of `head_to_head`, with each textbook model before its tuned one."""
+        order = list(_TITLES)
+        return sorted(self.head_to_head + self.textbook, key=lambda line: order.index(line.family))
 
     def _sections(self) -> Iterator[Section]:
         yield (
             f"Left-out scores on {self.scored_rows:,} of {self.rows:,} rows",
-            ("Family", "Model", "Accuracy", "Log loss", "Settings"),
-            [(c.family, c.name, c.accuracy, c.log_loss, c.settings) for c in self.head_to_head],
+            ("Model", "View", "Accuracy", "Log loss", "Settings"),
+            [(c.title, c.name, c.accuracy, c.log_loss, c.settings) for c in self.comparison],
         )
         yield "", ("Notes",), [(note,) for note in self.notes]
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """Training rows scored as if unseen: all of them, or a sample. Not kept in model files.
+    """Training rows scored as if unseen; `AutoClassifier.left_out_`. Model files do not keep it.
 
-    Of rows that agree in values and label only the first appears.
+    On large data these are a sample. Of rows that agree in values and label, only the first
+    appears.
+
+    Attributes
+    ----------
+    rows : ndarray
+        The rows' indices in the X given to `fit`.
+    labels : ndarray
+        Their labels, as indices into `classes_`.
+    weights : ndarray
+        Their weights, about 1 for an ordinary row.
+    probabilities : ndarray of shape (n_rows, n_classes)
+        The model's left-out probabilities.
+    uncalibrated, calibrated : dict
+        By family, the same from its best view alone, before and after calibration.
+    nearest_labels : ndarray or None
+        The label of each row's nearest other row, or -1. None if there is no KNN view.
     """
 
-    rows: np.ndarray  # places in the X given to `fit`
-    labels: np.ndarray  # places in `classes_`
+    rows: np.ndarray
+    labels: np.ndarray
     weights: np.ndarray
-    probabilities: np.ndarray  # (rows, classes), of the saved model
-    uncalibrated: dict[str, np.ndarray]  # the same from each family's best view, as it comes
-    calibrated: dict[str, np.ndarray]  # and from that view, calibrated alone
-    nearest_labels: np.ndarray | None  # of each row's nearest other row (-1: none), if KNN ran
+    probabilities: np.ndarray
+    uncalibrated: dict[str, np.ndarray]
+    calibrated: dict[str, np.ndarray]
+    nearest_labels: np.ndarray | None

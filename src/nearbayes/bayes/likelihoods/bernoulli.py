@@ -7,24 +7,24 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import class_counts
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.smoothing import Log, floored_log, left
 from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.counting import count_terms, full_table
 from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.bayes.terms.left_out_counts import LeftOutCounts, read_rows
 from nearbayes.bayes.terms.linear import LinearScorer
-from nearbayes.bayes.terms.remainder import Remainder, read_rows
 from nearbayes.bayes.terms.values import AS_IS, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, first_place
 from nearbayes.features.matrices import values_of
-from nearbayes.files.stored import require
+from nearbayes.storage.stored import require
 
 
 @dataclass(frozen=True, eq=False)
-class Bernoulli(TermCounts):
+class Bernoulli(TermCounts, tag="bernoulli_likelihood"):
     """P(t is present | c) = (n[t, c] + alpha) / (rows of c in which t is not missing + 2 alpha)."""
 
     missing: csr_array
@@ -88,13 +88,13 @@ class Bernoulli(TermCounts):
         )
 
     def left_out(
-        self, X: Any, absence: Absence, alphas: Sequence, term_weights: np.ndarray | None = None
+        self, X: Any, plan: LeaveOutPlan, alphas: Sequence, term_weights: np.ndarray | None = None
     ) -> np.ndarray:
         if self.missing.nnz or np.isnan(values_of(X).sum()):
-            return self._left_out_with_gaps(X, absence, alphas)
-        rest = Remainder.of(self, absence, *read_rows(X, absence, self.threshold), term_weights)
-        rows, terms = absence.remaining(self.class_count), rest.vocabulary()
-        link_rows = np.repeat(rows[absence.pairs], np.diff(rest.links.indptr))
+            return self._left_out_with_gaps(X, plan, alphas)
+        rest = LeftOutCounts.of(self, plan, *read_rows(X, plan, self.threshold), term_weights)
+        rows, terms = plan.remaining(self.class_count), rest.vocabulary()
+        link_rows = np.repeat(rows[plan.pairs], np.diff(rest.links.indptr))
         link_absent = left(link_rows, rest.counts)
         part_absent = self._absent_sums(rest, alphas)
         out = np.empty((len(alphas), *rows.shape))
@@ -105,15 +105,15 @@ class Bernoulli(TermCounts):
             scores += self.n_terms * floored_log(self.class_count + 2 * alpha, 2)
             odds = floored_log(rest.counts + alpha) - floored_log(link_absent + alpha)
             rest.set_pairs(scores, odds)
-            scores[absence.pairs] += by_part[absence.pair_parts]
+            scores[plan.pairs] += by_part[plan.pair_parts]
             scores -= (self.n_terms - terms) * floored_log(rows + alpha)
             scores -= terms * floored_log(rows + 2 * alpha, 2)
         return out
 
-    def _absent_sums(self, rest: Remainder, alphas: Sequence) -> np.ndarray:
+    def _absent_sums(self, rest: LeftOutCounts, alphas: Sequence) -> np.ndarray:
         """(alphas, parts): the sum over all terms of log(rows left without the term + alpha)."""
-        absence, adder = rest.absence, rest.absence.part_adder()
-        classes = absence.part_classes
+        plan, adder = rest.plan, rest.plan.part_adder()
+        classes = plan.part_classes
         rows = left(self.class_count[classes], adder.sum(axis=1))
         sums = np.zeros((len(alphas), len(classes)))
         # First as if no term's count had changed: few sizes and counts are distinct.
@@ -138,7 +138,7 @@ class Bernoulli(TermCounts):
                 by_part += np.bincount(gone.row, change, len(classes))
         return sums
 
-    def _left_out_with_gaps(self, X: Any, absence: Absence, alphas: Sequence) -> np.ndarray:
+    def _left_out_with_gaps(self, X: Any, plan: LeaveOutPlan, alphas: Sequence) -> np.ndarray:
         """A term with missing values has its own number of rows, as a column of two values has."""
         gappy = np.diff(self.missing.indptr) > 0
         gappy |= np.ravel(split_missing(X)[1].sum(axis=0)) > 0
@@ -150,10 +150,10 @@ class Bernoulli(TermCounts):
         values = X[:, some] if isinstance(X, np.ndarray) else X[:, some].toarray()
         threshold = 0.5 if self.threshold == AS_IS else self.threshold
         codes = np.where(np.isnan(values), -1, values > threshold)
-        out = columns.left_out(codes, absence, alphas, declared=2)
+        out = columns.left_out(codes, plan, alphas, declared=2)
         if len(others):
             tables = {name: table[others] for name, table in self._tables.items()}
-            out += self._with(tables).left_out(X[:, others], absence, alphas)
+            out += self._with(tables).left_out(X[:, others], plan, alphas)
         return out
 
     def _loaded(self) -> None:

@@ -7,26 +7,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.categories import Categories, find_values, union
 from nearbayes.bayes.columns import Columns
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import (
     Likelihood,
     class_counts,
+    expand_axis,
     require_counts,
-    spread,
     tally_blocks,
 )
 from nearbayes.bayes.likelihoods.categorical_sums import add_codes, leave_codes_out, sum_codes
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, floored_log
 from nearbayes.features.runs import starts_of
-from nearbayes.files.stored import require
-from nearbayes.simd.arrays import dense_block, read_only, row_weights
+from nearbayes.runtime.arrays import dense_block, read_only, row_weights
+from nearbayes.storage.stored import require
 
 
 @dataclass(frozen=True, eq=False)
-class Categorical(Likelihood):
+class Categorical(Likelihood, tag="categorical_likelihood"):
     """P(v | c) = (n[v, c] + alpha) / (sum over v of n[v, c] + alpha x the known values).
 
     A value is known once a row has had it, or if its code is below the column's `declared`.
@@ -101,12 +101,12 @@ class Categorical(Likelihood):
         """The same counts among more values, in which code v of column j is now places[j][v]."""
         starts = starts_of(np.array([len(column) for column in values], np.int64))
         rows = [start + column for start, column in zip(starts, places, strict=False)]
-        counts = spread(self.counts, np.concatenate([np.arange(0), *rows]), starts[-1])
+        counts = expand_axis(self.counts, np.concatenate([np.arange(0), *rows]), starts[-1])
         return replace(self, values=values, counts=counts)
 
-    def placed(self, places: np.ndarray, n_classes: int) -> Self:
-        counts = spread(self.counts, places, n_classes, axis=1)
-        return type(self)(spread(self.class_count, places, n_classes), self.values, counts)
+    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
+        counts = expand_axis(self.counts, places, n_classes, axis=1)
+        return type(self)(expand_axis(self.class_count, places, n_classes), self.values, counts)
 
     def _by_column(self, by_value: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(np.diff(self.starts))
@@ -137,28 +137,28 @@ class Categorical(Likelihood):
         return TableScorer(self.starts, self.log_table(alpha, declared, log))
 
     def left_out_by_column(
-        self, X: np.ndarray, absence: Absence, alpha: Any, declared: Any = 0
+        self, X: np.ndarray, plan: LeaveOutPlan, alpha: Any, declared: Any = 0
     ) -> np.ndarray:
         """(chosen rows, columns, classes). A value that only the group had is unknown."""
-        return self._left_out(X, absence, alpha, declared, len(self.values))
+        return self._left_out(X, plan, alpha, declared, len(self.values))
 
     def left_out(
-        self, X: np.ndarray, absence: Absence, alphas: Sequence, declared: Any = 0
+        self, X: np.ndarray, plan: LeaveOutPlan, alphas: Sequence, declared: Any = 0
     ) -> np.ndarray:
-        return np.stack([self._left_out(X, absence, a, declared, 1)[:, 0] for a in alphas])
+        return np.stack([self._left_out(X, plan, a, declared, 1)[:, 0] for a in alphas])
 
     def _left_out(
-        self, X: np.ndarray, absence: Absence, alpha: Any, declared: Any, width: int
+        self, X: np.ndarray, plan: LeaveOutPlan, alpha: Any, declared: Any, width: int
     ) -> np.ndarray:
         columns, n_classes = len(self.values), len(self.class_count)
-        out = np.zeros((len(absence.rows), width, n_classes))
+        out = np.zeros((len(plan.rows), width, n_classes))
         alphas = np.maximum(np.broadcast_to(alpha, columns), LEAST_ALPHA)
         declared = np.broadcast_to(declared, columns).astype(np.int64)
-        leavers, queries = (self._cells(X[rows]) for rows in (absence.members, absence.rows))
+        leavers, queries = (self._cells(X[rows]) for rows in (plan.members, plan.rows))
         tables = self.counts, self.log_table(alphas, declared), self._by_column(self.counts)
         leave_codes_out(
-            (leavers, absence.weights, absence.member_starts),
-            (absence.part_starts, absence.part_classes, absence.askers, absence.asker_starts),
+            (leavers, plan.weights, plan.member_starts),
+            (plan.part_starts, plan.part_classes, plan.askers, plan.asker_starts),
             queries,
             tuple(map(read_only, (*tables, self.counts.sum(axis=1)))),
             (alphas, self._known(declared)[1], self.starts[:-1] + declared),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearbayes.bayes.smoothing import count_left
-from nearbayes.simd.compile import inline, kernel
+from nearbayes.runtime.compile import inline, kernel
 
 
 @inline

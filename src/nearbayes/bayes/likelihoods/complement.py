@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, count_left, floored_log, left
 from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.bayes.terms.left_out_counts import LeftOutCounts, read_rows
 from nearbayes.bayes.terms.linear import LinearScorer
-from nearbayes.bayes.terms.remainder import Remainder, read_rows
-from nearbayes.simd.arrays import read_only, sparse_block
-from nearbayes.simd.compile import kernel
-from nearbayes.simd.threads import map_blocks
+from nearbayes.runtime.arrays import read_only, sparse_block
+from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.threads import map_blocks
 
 
-class Complement(TermCounts):
+class Complement(TermCounts, tag="complement_likelihood"):
     """weight[t, c] = -log P(t | not c), a smoothed multinomial over the rows outside class c.
 
     With `norm`, each class's weights are divided by their sum.
@@ -47,19 +47,19 @@ class Complement(TermCounts):
     def left_out(
         self,
         X: Any,
-        absence: Absence,
+        plan: LeaveOutPlan,
         alphas: Sequence,
         term_weights: np.ndarray | None = None,
         *,
         norm: bool = False,
     ) -> np.ndarray:
-        leavers, queries = read_rows(X, absence)
-        rest = Remainder.of(self, absence, leavers, queries, term_weights)
+        leavers, queries = read_rows(X, plan)
+        rest = LeftOutCounts.of(self, plan, leavers, queries, term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         others = left(totals.sum(axis=1, keepdims=True), totals)
         if norm:  # the sum of a class's weights changes at each term that the group has
-            touched = (absence.group_adder() @ rest.leavers > 0).astype(float)[absence.row_groups]
-            changed = Remainder.of(self, absence, leavers, touched)
+            touched = (plan.group_adder() @ rest.leavers > 0).astype(float)[plan.row_groups]
+            changed = LeftOutCounts.of(self, plan, leavers, touched)
         out = np.empty((len(alphas), *totals.shape))
         for scores, alpha in zip(out, alphas, strict=True):
             by_class = floored_log(others + rest.vocabulary(alpha), terms)
@@ -71,7 +71,7 @@ class Complement(TermCounts):
                 scores *= _reciprocal(untouched - self._log_sums(changed, alpha) + terms * by_class)
         return out
 
-    def _log_sums(self, rest: Remainder, alpha: Any) -> np.ndarray:
+    def _log_sums(self, rest: LeftOutCounts, alpha: Any) -> np.ndarray:
         """(chosen rows, classes): the sum of x[t] log(count of t outside the class + alpha)."""
         cells, queries = self.cells, rest.queries
         table = cells.starts, cells.classes, cells.counts

@@ -8,26 +8,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import (
     Likelihood,
     class_counts,
+    expand_axis,
     require_counts,
-    spread,
     tally_blocks,
 )
 from nearbayes.bayes.likelihoods.gaussian_sums import FAR, add_moments, find_peaks, sum_normals
 from nearbayes.bayes.likelihoods.gaussian_variances import NOISE, leave_values_out, smooth_columns
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.features.inputs import check_finite
-from nearbayes.files.stored import require
-from nearbayes.simd.arrays import dense_block, dense_rows, read_only, row_weights
+from nearbayes.runtime.arrays import dense_block, dense_rows, read_only, row_weights
+from nearbayes.storage.stored import require
 
 _TILE_ROWS = 96  # whole vectors, yet no power of two, whose rows would collide in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian(Likelihood):
+class Gaussian(Likelihood, tag="gaussian_likelihood"):
     """variance[c, j] = the class's own (or, `tied`, their average) + `smoothing` x the column's.
 
     No result depends on a column's unit. Missing values and constant columns give no evidence.
@@ -84,9 +84,9 @@ class Gaussian(Likelihood):
         deviations = np.hypot(within, np.sqrt(mine * theirs) * gap)
         return type(self)(self.class_count + other.class_count, counts, means, deviations)
 
-    def placed(self, places: np.ndarray, n_classes: int) -> Self:
+    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
         arrays = self.class_count, self.counts, self.means, self.deviations
-        return type(self)(*(spread(array, places, n_classes) for array in arrays))
+        return type(self)(*(expand_axis(array, places, n_classes) for array in arrays))
 
     @cached_property
     def overall(self) -> tuple[np.ndarray, np.ndarray]:
@@ -113,34 +113,34 @@ class Gaussian(Likelihood):
         return NormalScorer(*self.overall, self._standard[:, 1].T.copy(), variances.T.copy())
 
     def left_out_by_column(
-        self, X: np.ndarray, absence: Absence, smoothing: float = 1e-9, *, tied: bool = False
+        self, X: np.ndarray, plan: LeaveOutPlan, smoothing: float = 1e-9, *, tied: bool = False
     ) -> np.ndarray:
         """(chosen rows, columns, classes)."""
-        each = [self._left_out(X, [j], absence, smoothing, tied) for j in range(self.width)]
+        each = [self._left_out(X, [j], plan, smoothing, tied) for j in range(self.width)]
         return np.stack(each, axis=1)
 
     def left_out(
-        self, X: Any, absence: Absence, smoothings: Sequence[float], *, tied: bool = False
+        self, X: Any, plan: LeaveOutPlan, smoothings: Sequence[float], *, tied: bool = False
     ) -> np.ndarray:
         X = X if isinstance(X, np.ndarray) else X.tocsc()
         columns = range(self.width)
-        return np.stack([self._left_out(X, columns, absence, s, tied) for s in smoothings])
+        return np.stack([self._left_out(X, columns, plan, s, tied) for s in smoothings])
 
     def _left_out(
-        self, X: Any, columns: Sequence[int], absence: Absence, smoothing: float, tied: bool
+        self, X: Any, columns: Sequence[int], plan: LeaveOutPlan, smoothing: float, tied: bool
     ) -> np.ndarray:
         """(chosen rows, classes): the sum over some columns."""
-        scores = np.zeros((len(absence.rows), len(self.class_count)))
+        scores = np.zeros((len(plan.rows), len(self.class_count)))
         variances, (centres, units) = np.empty_like(scores), self.overall
         for j in (j for j in columns if units[j] > 0):
             column = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray()[:, 0]
             leavers, queries = (
                 ((column[rows].astype(float) - centres[j]) / units[j]).clip(-FAR, FAR)
-                for rows in (absence.members, absence.rows)
+                for rows in (plan.members, plan.rows)
             )
             leave_values_out(
-                (leavers, absence.weights, absence.member_starts),
-                (absence.part_starts, absence.part_classes, absence.askers, absence.asker_starts),
+                (leavers, plan.weights, plan.member_starts),
+                (plan.part_starts, plan.part_classes, plan.askers, plan.asker_starts),
                 queries,
                 self._standard[j],
                 (float(smoothing), bool(tied), np.log(2 * np.pi) + 2 * np.log(units[j])),

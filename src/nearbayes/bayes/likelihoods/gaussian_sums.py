@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 FAR = 1e100  # in deviations: any farther, and the square could overflow
 

@@ -6,7 +6,7 @@ Values are standardised. `moments` has a row each for the classes' counts, means
 import numpy as np
 
 from nearbayes.bayes.smoothing import count_left
-from nearbayes.simd.compile import inline, kernel
+from nearbayes.runtime.compile import inline, kernel
 
 NOISE = 2e-15  # a column whose deviation is this small beside its mean is constant
 _UNVARIED = 1e-6  # of the column's variance, for a class whose values were all the same

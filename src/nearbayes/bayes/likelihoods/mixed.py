@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
 from nearbayes.bayes.columns import Columns
 from nearbayes.bayes.layout import Layout
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import Likelihood, class_counts
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
@@ -17,7 +17,7 @@ from nearbayes.bayes.likelihoods.words import Words
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.bayes.smoothing import Log, floored_log, order
 from nearbayes.errors import InputError
-from nearbayes.files.stored import require
+from nearbayes.storage.stored import require
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Inputs:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixed(Likelihood):
+class Mixed(Likelihood, tag="mixed_likelihood"):
     """There is a part for each kind of column in use, and one for each text column."""
 
     layout: Layout
@@ -81,8 +81,8 @@ class Mixed(Likelihood):
         parts = {name: part + other.parts[name] for name, part in self.parts.items()}
         return replace(self, class_count=self.class_count + other.class_count, parts=parts)
 
-    def placed(self, places: np.ndarray, n_classes: int) -> Self:
-        parts = {name: part.placed(places, n_classes) for name, part in self.parts.items()}
+    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
+        parts = {name: part.with_classes(places, n_classes) for name, part in self.parts.items()}
         return replace(self, class_count=next(iter(parts.values())).class_count, parts=parts)
 
     def scorer(
@@ -97,14 +97,14 @@ class Mixed(Likelihood):
         return SumScorer(len(self.class_count), scorers)
 
     def left_out(
-        self, X: Inputs, absence: Absence, alphas: Sequence, var_smoothing: float, tied: bool
+        self, X: Inputs, plan: LeaveOutPlan, alphas: Sequence, var_smoothing: float, tied: bool
     ) -> np.ndarray:
-        out = np.zeros((len(alphas), len(absence.rows), len(self.class_count)))
+        out = np.zeros((len(alphas), len(plan.rows), len(self.class_count)))
         for name, part in self.parts.items():
             if name == "gaussian":
-                out += part.left_out(X.parts[name], absence, [var_smoothing], tied=tied)
+                out += part.left_out(X.parts[name], plan, [var_smoothing], tied=tied)
             else:
-                out += part.left_out(X.parts[name], absence, alphas, **self._options(name))
+                out += part.left_out(X.parts[name], plan, alphas, **self._options(name))
         return out
 
     def _options(self, name: str) -> dict[str, Any]:

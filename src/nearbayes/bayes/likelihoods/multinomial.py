@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.bayes.absence import Absence
+from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.smoothing import Log, floored_log
 from nearbayes.bayes.terms.counts import TermCounts
+from nearbayes.bayes.terms.left_out_counts import LeftOutCounts, read_rows
 from nearbayes.bayes.terms.linear import LinearScorer
-from nearbayes.bayes.terms.remainder import Remainder, read_rows
 
 
-class Multinomial(TermCounts):
+class Multinomial(TermCounts, tag="multinomial_likelihood"):
     """P(t | c) = (n[t, c] + alpha[t]) / sum over t of (n[t, c] + alpha[t])."""
 
     smooths_by_column = True
@@ -32,9 +32,9 @@ class Multinomial(TermCounts):
         return LinearScorer(cells, by_cell, by_term, by_class, np.zeros_like(by_class), gains=gains)
 
     def left_out(
-        self, X: Any, absence: Absence, alphas: Sequence, term_weights: np.ndarray | None = None
+        self, X: Any, plan: LeaveOutPlan, alphas: Sequence, term_weights: np.ndarray | None = None
     ) -> np.ndarray:
-        rest = Remainder.of(self, absence, *read_rows(X, absence), term_weights)
+        rest = LeftOutCounts.of(self, plan, *read_rows(X, plan), term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         nothing = np.zeros(len(self.class_count))
         out = np.empty((len(alphas), *totals.shape))

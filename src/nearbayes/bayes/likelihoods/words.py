@@ -8,14 +8,14 @@ from scipy.sparse import csr_array
 
 from nearbayes.bayes.likelihoods.multinomial import Multinomial
 from nearbayes.features.text import Terms, Tokens, Vocabulary, tokenise
-from nearbayes.files.spelling import is_missing
-from nearbayes.files.stored import require
+from nearbayes.io.spelling import is_missing
+from nearbayes.storage.stored import require
 
 _WORDS = Terms()
 
 
 @dataclass(frozen=True, eq=False)
-class Words(Multinomial):
+class Words(Multinomial, tag="words_likelihood"):
     vocabulary: Vocabulary
 
     @classmethod

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.features.runs import starts_of
-from nearbayes.simd.arrays import read_only
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.arrays import read_only
+from nearbayes.runtime.compile import kernel
 
 
 @dataclass(frozen=True)

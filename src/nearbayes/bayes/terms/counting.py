@@ -9,10 +9,10 @@ from nearbayes.bayes.likelihood import tally_blocks
 from nearbayes.bayes.terms.values import AS_IS, read
 from nearbayes.features.matrices import with_values
 from nearbayes.features.runs import starts_of
-from nearbayes.simd.arrays import dense_block, read_only, row_weights, sparse_block, sparse_parts
-from nearbayes.simd.compile import inline, kernel
-from nearbayes.simd.lanes import prefetch
-from nearbayes.simd.threads import map_blocks
+from nearbayes.runtime.arrays import dense_block, read_only, row_weights, sparse_block, sparse_parts
+from nearbayes.runtime.compile import inline, kernel
+from nearbayes.runtime.lanes import prefetch
+from nearbayes.runtime.threads import map_blocks
 
 _SMALL_TABLE = 2**16
 _FULL_FROM = 6  # one cell in so many

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.likelihood import Likelihood, class_counts, require_counts, spread
+from nearbayes.bayes.likelihood import Likelihood, class_counts, expand_axis, require_counts
 from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.counting import add_tables, count_terms
 from nearbayes.bayes.terms.values import AS_IS, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, first_place
 from nearbayes.features.matrices import values_of
-from nearbayes.files.stored import require
+from nearbayes.storage.stored import require
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class TermCounts(Likelihood):
         }
         return replace(self, **sums, class_count=self.class_count + other.class_count)
 
-    def placed(self, places: np.ndarray, n_classes: int) -> Self:
+    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
         shape = self.n_terms, n_classes
         moved = {
             name: csr_array(
@@ -78,7 +78,7 @@ class TermCounts(Likelihood):
             )
             for name, t in self._tables.items()
         }
-        return self._with(moved, class_count=spread(self.class_count, places, n_classes))
+        return self._with(moved, class_count=expand_axis(self.class_count, places, n_classes))
 
     def with_terms(self, places: np.ndarray, n_terms: int) -> Self:
         """The same statistics in a larger vocabulary, in which term t is now `places[t]`."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from nearbayes.bayes.scorer import TIE
 from nearbayes.bayes.terms.values import read
-from nearbayes.simd.compile import inline, summing_kernel
+from nearbayes.runtime.compile import inline, summing_kernel
 
 MANY_CLASSES = 32  # above this, BLAS earns back the cost of packing its operands
 _ROUNDOFF = 2.0**-24

@@ -14,8 +14,8 @@ from nearbayes.bayes.terms.dense_sums import MANY_CLASSES, load_rows, settle_bes
 from nearbayes.bayes.terms.sparse_sums import FEW_CLASSES, sum_cells, sum_few_classes
 from nearbayes.bayes.terms.values import AS_IS, split_missing
 from nearbayes.features.inputs import check_finite
-from nearbayes.simd.arrays import dense_block, read_only, row_weights, sparse_block
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.arrays import dense_block, read_only, row_weights, sparse_block
+from nearbayes.runtime.compile import kernel
 
 _LARGEST_TABLE = 2**25  # dense rows for a larger and sparse model are made sparse instead
 _BLAS_ROWS = 16

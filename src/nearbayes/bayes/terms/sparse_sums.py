@@ -3,8 +3,8 @@
 import numpy as np
 
 from nearbayes.bayes.terms.values import read
-from nearbayes.simd.compile import summing_kernel, vector_kernel
-from nearbayes.simd.lanes import WIDE_LANES, load, splat, store
+from nearbayes.runtime.compile import summing_kernel, vector_kernel
+from nearbayes.runtime.lanes import WIDE_LANES, load, splat, store
 
 FEW_CLASSES = 8
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from nearbayes.features.inputs import check_finite
 from nearbayes.features.matrices import canonical, values_of, with_values
-from nearbayes.simd.arrays import sparse_parts
-from nearbayes.simd.compile import inline, kernel
+from nearbayes.runtime.arrays import sparse_parts
+from nearbayes.runtime.compile import inline, kernel
 
 AS_IS = -1.0  # in place of a threshold: use the values themselves
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from nearbayes.features.matrices import stack
-from nearbayes.files.stored import Stored, require
+from nearbayes.storage.stored import Stored, require
 
 
 @dataclass(frozen=True, eq=False)
-class Batch(Stored):
+class Batch(Stored, tag="batch"):
     """The columns of each kind come in the order of the schema's lists."""
 
     texts: dict[str, list[str]]  # "" if missing
@@ -30,6 +30,18 @@ class Batch(Stored):
     def row_numbers(self) -> np.ndarray:
         """Each row's number in the data that it came from, counted from 1."""
         return np.arange(1, len(self) + 1) if self.origins is None else self.origins
+
+    @property
+    def row_size(self) -> float:
+        """Roughly how many numbers and letters an average row holds."""
+        step = len(self) // 200 + 1
+        letters = sum(step * sum(map(len, texts[::step])) for texts in self.texts.values())
+        tables = (self.numbers, self.categories, *self.vectors.values())
+        return 1 + (letters + sum(table.size for table in tables)) / max(len(self), 1)
+
+    @property
+    def size(self) -> float:
+        return len(self) * self.row_size
 
     def take(self, rows: Any) -> Batch:
         """The rows at these positions, in this slice, or where this mask is true."""

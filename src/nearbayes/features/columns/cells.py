@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from nearbayes.features.columns.column import SECONDS_A_DAY, Column
 from nearbayes.features.columns.source import Cells, Source
 from nearbayes.features.matrices import canonical, values_of
-from nearbayes.files.spelling import as_written
+from nearbayes.io.spelling import as_written
 
 if TYPE_CHECKING:
     import polars as pl
@@ -115,7 +115,7 @@ def read_numbers(cells: Cells, column: Column, source: Source) -> np.ndarray:
             return np.array(cells, np.float64).reshape(len(cells))
     elif (numbers := typed_numbers(cells)) is not None:
         return numbers
-    from nearbayes.files.numbers import is_blank, parse_numbers
+    from nearbayes.io.numbers import is_blank, parse_numbers
 
     strings = as_strings(cells)
     values, row = parse_numbers(strings, source.decimal)
@@ -141,8 +141,8 @@ def read_dates(cells: Cells, column: Column, source: Source) -> tuple[np.ndarray
     if len(cells) < FEW_CELLS:
         with suppress(ValueError, TypeError):
             return np.array([_iso_days(cell) for cell in as_list(cells)]), column
-    from nearbayes.files.dates import parse_dates
-    from nearbayes.files.numbers import is_blank
+    from nearbayes.io.dates import parse_dates
+    from nearbayes.io.numbers import is_blank
 
     temporal = not isinstance(cells, list | tuple | np.ndarray) and cells.dtype.is_temporal()
     strings = cells.cast(str) if temporal else as_strings(cells)

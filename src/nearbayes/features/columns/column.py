@@ -6,24 +6,41 @@ from functools import cached_property
 
 import numpy as np
 
-from nearbayes.files.spelling import MISSING, as_written, key_of
-from nearbayes.files.stored import Stored, require
+from nearbayes.io.spelling import MISSING, as_written, key_of
+from nearbayes.storage.stored import Stored, require
 
 KINDS = ("number", "category", "text", "vector", "date", "date-dmy", "date-mdy")
 UNUSED = ("ignored", "label")
 SECONDS_A_DAY = 86_400
+REASONS = {
+    "unwanted": "not asked for",
+    "empty": "empty",
+    "constant": "the same in every row",
+    "identifier": "an identifier, which says nothing of new rows",
+    "row_number": "a row number",
+    "timestamp": "a date or time, and new rows will lie beyond it",
+}
 
 
 @dataclass(frozen=True)
-class Column(Stored):
+class Column(Stored, tag="column"):
     name: str
     kind: str  # one of KINDS or UNUSED
-    detail: str = ""  # for people: what was found, or why the column is left out
+    reason: str = ""  # why the column is ignored: a key of REASONS
     # A category's values in the order of their codes. For numbers, the stray words that stood
     # in the training data and count as missing.
     values: list[str] = field(default_factory=list)
     width: int = 0  # of a vector
     sparse: bool = False
+
+    @property
+    def detail(self) -> str:
+        """For people: what was found, or why the column is left out."""
+        if self.kind == "category":
+            return f"{len(self.values):,} values"
+        if self.kind == "vector":
+            return f"{self.width:,} numbers"
+        return "days since 1970" if self.kind.startswith("date") else REASONS.get(self.reason, "")
 
     @cached_property
     def codes(self) -> dict[str, int]:

@@ -22,7 +22,7 @@ from nearbayes.features.columns.cells import (
 )
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.source import Cells, Source
-from nearbayes.files.spelling import (
+from nearbayes.io.spelling import (
     MISSING,
     NO_NUMBER,
     as_written,
@@ -50,11 +50,6 @@ _TEXT_NAME = re.compile(r"(?i)(text|message|body|sentence|review|comment|descrip
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
-EMPTY = "empty"
-IDENTIFIER = "an identifier, which says nothing of new rows"
-ROW_NUMBER = "a row number"
-TIMESTAMP = "a date or time, and new rows will lie beyond it"
-
 
 def guess_column(
     name: str, cells: Cells, source: Source, kind: str | None, alone: bool, notes: list[str]
@@ -67,16 +62,16 @@ def guess_column(
             notes.append(
                 f"{name!r} looks like numbers with units. Remove those to use the numbers."
             )
-    if reason == EMPTY or (reason and not alone):
+    if reason == "empty" or (reason and not alone):
         return Column(name, "ignored", reason)
     if kind == "category":
         return _category(name, cells, notes)
     if kind == "vector":
         matrix = read_vectors(cells, Column(name, kind), source)
         width, sparse = matrix.shape[1], not isinstance(matrix, np.ndarray)
-        return Column(name, kind, f"{width:,} numbers", width=width, sparse=sparse)
+        return Column(name, kind, width=width, sparse=sparse)
     if kind.startswith("date"):
-        return read_dates(cells, Column(name, kind, "days since 1970"), source)[1]
+        return read_dates(cells, Column(name, kind), source)[1]
     if kind == "number" and typed_numbers(cells) is None:
         strays = _parse(cells, source)[1]
         if 0 < len(strays) <= MOST_STRAYS:
@@ -119,7 +114,7 @@ def with_values(column: Column, counts: dict[str, int]) -> tuple[Column, str]:
     if not column.values and len(present) == 1 < len(shown):
         present[""] = ""  # a tick box: being empty is its other value
     values = [present[key] for key in sorted(present)]
-    return replace(column, values=values, detail=f"{len(values):,} values"), merged
+    return replace(column, values=values), merged
 
 
 def _has_units(cells: Cells) -> bool:
@@ -148,9 +143,9 @@ def _guess_kind(name: str, cells: Cells, source: Source, alone: bool) -> tuple[s
     sample = as_list(cells.gather_every(step) if hasattr(cells, "gather_every") else cells[::step])
     first = next((cell for cell in sample if _is_present(cell)), None)
     if first is None and not any(read_texts(cells)):
-        return "number", EMPTY
+        return "number", "empty"
     if isinstance(first, date | np.datetime64):
-        return "date", TIMESTAMP
+        return "date", "timestamp"
     if isinstance(first, list | tuple | np.ndarray) and isinstance(first[0], Real):
         return "vector", ""
     if isinstance(first, bool | np.bool_):
@@ -178,7 +173,7 @@ def _written_kind(
     if written and not any(map(_NUMBER_OR_DATE.search, set(written))):
         return _string_kind(name, cells, written, alone)
 
-    from nearbayes.files.dates import look_like_dates
+    from nearbayes.io.dates import look_like_dates
 
     strings = as_strings(written)
     numeric = np.count_nonzero(~np.isnan(_parse(strings, source)[0]))
@@ -191,13 +186,13 @@ def _written_kind(
         if distinct > max(20, 10 * len(strays)) and not _ID_NAME.search(name):
             return "number", ""  # reading it names the first cell that is no number
     if len(strings) and look_like_dates(strings).sum() >= 0.9 * len(strings):
-        return "date", TIMESTAMP
+        return "date", "timestamp"
     return _string_kind(name, cells, written, alone)
 
 
 def _parse(cells: Cells, source: Source) -> tuple[np.ndarray, list[str]]:
     """The numbers in cells of text, and the distinct cells that are neither numbers nor blank."""
-    from nearbayes.files.numbers import is_blank, parse_numbers
+    from nearbayes.io.numbers import is_blank, parse_numbers
 
     strings = as_strings(cells)
     values, _ = parse_numbers(strings, source.decimal)
@@ -208,26 +203,28 @@ def _parse(cells: Cells, source: Source) -> tuple[np.ndarray, list[str]]:
 
 
 def _constant(distinct: int, rows: int) -> str:
-    return "the same in every row" if distinct == 1 and rows >= ENOUGH_ROWS else ""
+    return "constant" if distinct == 1 and rows >= ENOUGH_ROWS else ""
 
 
 def _number_kind(name: str, numbers: np.ndarray) -> tuple[str, str]:
     known = numbers[~np.isnan(numbers)]
     if not len(known):
-        return "number", EMPTY
+        return "number", "empty"
     low, high = known.min(), known.max()
     if low == high:
         return "number", _constant(1, len(numbers))
     if _TIME_NAME.search(name) and any(first < low and high < last for first, last in _EPOCHS):
-        return "number", TIMESTAMP
+        return "number", "timestamp"
     head = known[:SAMPLE]
     if not np.isfinite(high - low) or (head != np.rint(head)).any():
         return "number", ""
     if _ID_NAME.search(name):
         return (
-            ("number", IDENTIFIER) if len(np.unique(known)) > 0.3 * len(known) else ("category", "")
+            ("number", "identifier")
+            if len(np.unique(known)) > 0.3 * len(known)
+            else ("category", "")
         )
-    return "number", ROW_NUMBER if _counts_rows(known, high - low) else ""
+    return "number", "row_number" if _counts_rows(known, high - low) else ""
 
 
 def _counts_rows(whole: np.ndarray, span: float) -> bool:
@@ -264,6 +261,6 @@ def _string_kind(name: str, cells: Cells, sample: list[str], alone: bool) -> tup
     if rare and not alone:
         unique = distinct > 0.9 * present or len({*np.unique(counts), empty} - {0}) == 1
         if _ID_NAME.search(name) or (coded and unique and distinct >= 2 * ENOUGH_ROWS):
-            return "category", IDENTIFIER
+            return "category", "identifier"
     free = rare and (alone or words >= 3 or (distinct > 50 and not coded))
     return "text" if prose or free else "category", ""

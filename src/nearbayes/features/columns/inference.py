@@ -9,8 +9,8 @@ from nearbayes.errors import InputError
 from nearbayes.features.columns.column import KINDS, Column
 from nearbayes.features.columns.guess import guess_column, kept_kind, looks_like_embedding
 from nearbayes.features.columns.source import Cells, Source
-from nearbayes.files.limits import MOST_COLUMNS
-from nearbayes.files.spelling import find_name, listed, no_such_column
+from nearbayes.io.limits import MOST_COLUMNS
+from nearbayes.io.spelling import find_name, listed, no_such_column
 
 
 def infer_columns(
@@ -68,7 +68,7 @@ def _guess_columns(
     label = None if source.table is None else source.table.label
     unwanted.update(() if source.table is None else source.table.aside)
     columns = {
-        name: Column(name, "label") if name == label else Column(name, "ignored", "not asked for")
+        name: Column(name, "label") if name == label else Column(name, "ignored", "unwanted")
         for name in source.names
     }
     wanted = {

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from nearbayes.errors import InputError
 from nearbayes.features.columns.source import Source
-from nearbayes.files.spelling import find_name, listed, no_such_column
+from nearbayes.io.spelling import find_name, listed, no_such_column
 
 
 def by_name(source: Source, kinds: Mapping[str, str], insist: bool) -> dict[str, int] | None:

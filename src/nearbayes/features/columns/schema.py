@@ -16,13 +16,13 @@ from nearbayes.features.columns.guess import with_values
 from nearbayes.features.columns.inference import infer_columns
 from nearbayes.features.columns.matching import by_name, by_position
 from nearbayes.features.columns.source import Cells, Source, as_source
-from nearbayes.files.stored import Stored, require
+from nearbayes.storage.stored import Stored, require
 
 Name = str | int  # a column's name, or its position from 0
 
 
 @dataclass(frozen=True)
-class Schema(Stored):
+class Schema(Stored, tag="schema"):
     columns: tuple[Column, ...]  # all of the training data's, in its order
     named: bool = True
     notes: list[str] = field(default_factory=list)

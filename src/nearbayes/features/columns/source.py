@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.files.table import Table
+from nearbayes.io.table import Table
 
 Cells = Any  # a list, a NumPy array of numbers or times, or a Polars series
 

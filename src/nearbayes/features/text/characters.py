@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from nearbayes.features.text.strings import END
-from nearbayes.simd.compile import inline
+from nearbayes.runtime.compile import inline
 
 Split = Literal["words", "punctuation", "spaces", "lines"]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.files.spelling import is_missing
+from nearbayes.io.spelling import is_missing
 
 
 def as_texts(documents: Any, decode: Callable[[Any], str] | None = None) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from nearbayes.features.text.characters import CODE_POINTS, character_at, decode, page_of
 from nearbayes.features.text.strings import Strings
 from nearbayes.features.text.vocabulary import Vocabulary
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 # Soft hyphens, direction marks and variation selectors change a word's look, not the word.
 _INVISIBLE = re.compile(

@@ -10,22 +10,24 @@ from nearbayes.errors import InputError
 from nearbayes.features.matrices import frequencies
 from nearbayes.features.text.terms import Counts
 from nearbayes.features.text.vocabulary import Vocabulary
-from nearbayes.files.stored import Stored, require
+from nearbayes.storage.stored import Stored, require
 
 
 @dataclass(frozen=True, eq=False)
-class TermFrequencies(Stored):
+class TermFrequencies(Stored, tag="term_frequencies"):
     vocabulary: Vocabulary
     texts: int
-    holders: np.ndarray  # texts that hold each term
-    totals: np.ndarray  # what `most` ranks by: occurrences, or just the holders
+    document_frequency: np.ndarray  # texts that hold each term
+    totals: np.ndarray  # what `most` ranks by: occurrences, or just the document_frequency
 
     @classmethod
     def of(cls, counts: Counts, *, occurrences: bool) -> Self:
         matrix, width = counts.matrix, len(counts.vocabulary)
-        holders = frequencies(matrix)
-        totals = np.bincount(matrix.indices, matrix.data, width) if occurrences else holders
-        return cls(counts.vocabulary, matrix.shape[0], holders, totals)
+        document_frequency = frequencies(matrix)
+        totals = (
+            np.bincount(matrix.indices, matrix.data, width) if occurrences else document_frequency
+        )
+        return cls(counts.vocabulary, matrix.shape[0], document_frequency, totals)
 
     def __add__(self, other: Self) -> Self:
         """The other's new terms come last."""
@@ -37,19 +39,24 @@ class TermFrequencies(Stored):
             total[places] += theirs.astype(np.int64)
             return total
 
-        sums = added(self.holders, other.holders), added(self.totals, other.totals)
+        sums = (
+            added(self.document_frequency, other.document_frequency),
+            added(self.totals, other.totals),
+        )
         return type(self)(vocabulary, self.texts + other.texts, *sums)
 
     def take(self, places: np.ndarray) -> Self:
-        if len(places) == len(self.holders) and (places[1:] > places[:-1]).all():
+        if len(places) == len(self.document_frequency) and (places[1:] > places[:-1]).all():
             return self
         vocabulary = self.vocabulary.take(places)
-        return type(self)(vocabulary, self.texts, self.holders[places], self.totals[places])
+        return type(self)(
+            vocabulary, self.texts, self.document_frequency[places], self.totals[places]
+        )
 
     def within(self, min_df: Any, max_df: Any, most: int | None) -> np.ndarray:
         """The rising places of the terms within the limits. Ties go to the one that sorts first."""
         low, high = self._texts("min_df", min_df), self._texts("max_df", max_df)
-        kept = (self.holders >= low) & (self.holders <= high)
+        kept = (self.document_frequency >= low) & (self.document_frequency <= high)
         if most is None or kept.sum() <= most:
             return kept.nonzero()[0]
         places = self.vocabulary.order()
@@ -57,8 +64,11 @@ class TermFrequencies(Stored):
         return np.sort(places[(-self.totals[places]).argsort(kind="stable")[:most]])
 
     def idf(self, smooth: bool) -> np.ndarray:
-        """ln(texts / holders) + 1. Smoothing adds one text that holds every term."""
-        return np.log(max(self.texts + smooth, 1) / np.maximum(self.holders + smooth, 1)) + 1
+        """ln(texts / document_frequency) + 1. Smoothing adds one text that holds every term."""
+        return (
+            np.log(max(self.texts + smooth, 1) / np.maximum(self.document_frequency + smooth, 1))
+            + 1
+        )
 
     def _texts(self, name: str, limit: Any) -> float:
         if isinstance(limit, Integral) and int(limit) >= 0:
@@ -69,4 +79,6 @@ class TermFrequencies(Stored):
 
     def _loaded(self) -> None:
         shape = (len(self.vocabulary),)
-        require(self.holders.shape == self.totals.shape == shape, "the terms' frequencies")
+        require(
+            self.document_frequency.shape == self.totals.shape == shape, "the terms' frequencies"
+        )

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearbayes.features.text.rows import Rows
 from nearbayes.features.text.strings import PADDING, Spans, Strings
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 Unit = Literal["word", "char", "char_wb"]
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nearbayes.features.text.strings import END, PADDING, Spans, append, load_chunk
-from nearbayes.simd.compile import inline, kernel
-from nearbayes.simd.lanes import prefetch
+from nearbayes.runtime.compile import inline, kernel
+from nearbayes.runtime.lanes import prefetch
 
 # A slot is two integers. The first is a key: a string of up to eight bytes, filled up with END,
 # or else a hash marked by a byte that UTF-8 never holds. The second is 0 in an empty slot, or

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearbayes.features.runs import starts_of
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 
 class Rows(NamedTuple):

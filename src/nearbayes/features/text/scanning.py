@@ -22,7 +22,7 @@ from nearbayes.features.text.characters import (
     learn,
 )
 from nearbayes.features.text.strings import PADDING, Spans, load_chunk, pack
-from nearbayes.simd.compile import inline, kernel
+from nearbayes.runtime.compile import inline, kernel
 
 _JOINER = int.from_bytes("\u200d".encode(), "little")
 _CURLY_APOSTROPHE = int.from_bytes("’".encode(), "little")

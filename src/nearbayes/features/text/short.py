@@ -14,7 +14,7 @@ from nearbayes.features.text.strings import pack
 from nearbayes.features.text.terms import Terms
 from nearbayes.features.text.tokens import words_of
 from nearbayes.features.text.vocabulary import Vocabulary
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 _MOST_TEXTS = 64
 _MOST_TERMS = 500  # roughly; the kernel's insertion sort is quadratic

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from nearbayes.simd.compile import inline, kernel
+from nearbayes.runtime.compile import inline, kernel
 
 END = 0xFF  # follows each string; UTF-8 never holds this byte
 PADDING = 8  # zeros after the last string, so that eight bytes can be read from anywhere

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from nearbayes.features.matrices import canonical_matrix
 from nearbayes.features.text.rows import Rows
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 
 class Tally(NamedTuple):

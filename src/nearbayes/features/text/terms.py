@@ -15,8 +15,8 @@ from nearbayes.features.text.strings import Spans
 from nearbayes.features.text.tally import Stack, Tally, tally
 from nearbayes.features.text.tokens import Tokens, follow, stem, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
-from nearbayes.files.stored import Stored, require
-from nearbayes.simd.threads import map_threads
+from nearbayes.runtime.threads import map_threads
+from nearbayes.storage.stored import Stored, require
 
 _BLOCK = 32_000  # terms; a block's spans and keys stay in the second-level cache
 _WAVE = 64  # blocks counted before their rows are gathered
@@ -53,7 +53,7 @@ class _Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Terms(Stored):
+class Terms(Stored, tag="ngrams"):
     """N-grams of words, of characters ("char"), or of characters within a word ("char_wb").
 
     Stop words go first, then words become stems if there is a language.

@@ -18,11 +18,13 @@ from nearbayes.features.text.short import ShortTexts
 from nearbayes.features.text.terms import Counts, Terms
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.features.text.weights import Weighting
-from nearbayes.files.stored import Stored, require
-from nearbayes.simd.threads import using_threads
+from nearbayes.runtime.threads import using_threads
+from nearbayes.storage.stored import Stored, require
 
 
-class TextVectorizer(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class TextVectorizer(
+    Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None, tag="text_vectorizer"
+):
     """Texts as a sparse matrix of term counts, presence or tf-idf, in any script.
 
     It takes the parameters of `CountVectorizer` and `TfidfVectorizer`, and these:

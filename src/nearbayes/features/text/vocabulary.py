@@ -10,11 +10,11 @@ import numpy as np
 from nearbayes.features.text.interning import Interner
 from nearbayes.features.text.rows import Rows
 from nearbayes.features.text.strings import PADDING, Spans, Strings
-from nearbayes.files.stored import Stored, require
-from nearbayes.simd.threads import map_threads
+from nearbayes.runtime.threads import map_threads
+from nearbayes.storage.stored import Stored, require
 
 
-class Vocabulary(Strings, Stored):
+class Vocabulary(Strings, Stored, tag="vocabulary"):
     """Terms, numbered by column. Only their bytes are saved; the first look-up indexes them.
 
     >>> Vocabulary.of(["free", "win"]).find(Vocabulary.of(["win", "lose"])).tolist()

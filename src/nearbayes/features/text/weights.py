@@ -8,7 +8,7 @@ import numpy as np
 
 from nearbayes.errors import InputError
 from nearbayes.features.text.analysis import choose
-from nearbayes.simd.compile import kernel
+from nearbayes.runtime.compile import kernel
 
 _NORMS = {None: 0, "l1": 1, "l2": 2}
 _NO_IDF = np.empty(0)

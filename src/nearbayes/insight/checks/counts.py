@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.results.evaluation import Tally
+from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.bayes import Categorical, Multinomial
 from nearbayes.calibration import fit_calibration
 from nearbayes.features.projection import class_sums
-from nearbayes.files.spelling import listed
 from nearbayes.insight.findings import Finding, Passed, Verdicts
 from nearbayes.insight.study import QUERIES, Sample, Study
+from nearbayes.io.spelling import listed
 
 _MANY_VETOED = 0.01
 _CORRELATED = 0.5
@@ -99,7 +99,7 @@ def _overconfidence(
     labels = study.sample.labels[: len(scores)]
     cooled = fit_calibration("temperature", scores, labels).probabilities(scores)
     before, after = (
-        Tally(study.classes).add(labels, probabilities).evaluation()
+        Evaluator(study.classes).add(labels, probabilities).evaluation()
         for probabilities in (np.exp(scores), cooled)
     )
     confidence = float(np.exp(scores.max(axis=1)).mean())

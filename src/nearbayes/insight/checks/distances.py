@@ -3,10 +3,10 @@
 import numpy as np
 
 from nearbayes.features.projection import principal_axes
-from nearbayes.files.spelling import listed
 from nearbayes.insight.findings import Finding, Passed, Verdicts
 from nearbayes.insight.points import distances
 from nearbayes.insight.study import Study, sure_gain
+from nearbayes.io.spelling import listed
 
 _DOMINANT = 10.0  # times the typical spread: the column then weighs as much as a hundred others
 _CONCENTRATED = 2.0

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from nearbayes.auto.notes import MANY_NEAR_COPIES
-from nearbayes.features.columns.guess import IDENTIFIER, ROW_NUMBER
-from nearbayes.files.spelling import listed
+from nearbayes.auto.validation.notes import MANY_NEAR_COPIES
 from nearbayes.insight.findings import Finding, Passed, Verdicts, counted
 from nearbayes.insight.study import Study
+from nearbayes.io.spelling import listed
 
 _FEW_CONFLICTS = 0.001
 _EXAMPLES = 5
@@ -31,7 +30,7 @@ def give_aways(study: Study) -> Verdicts:
 
 def identifiers(study: Study) -> Verdicts:
     schema = study.model.schema_
-    names = [c.name for c in schema.columns if c.detail in (IDENTIFIER, ROW_NUMBER)]
+    names = [c.name for c in schema.columns if c.reason in ("identifier", "row_number")]
     if names:
         yield Finding(
             "identifiers",
@@ -48,8 +47,8 @@ def identifiers(study: Study) -> Verdicts:
 
 
 def copies(study: Study) -> Verdicts:
-    setup, rows = study.setup, len(study.labels)
-    if not setup.copies:
+    task, rows = study.task, len(study.labels)
+    if not task.n_duplicates:
         yield Passed("copies", "No row repeats another.")
         return
     fix = {
@@ -59,25 +58,26 @@ def copies(study: Study) -> Verdicts:
         "estimate: remove any that are an accident of export.",
         "row": "So few rows are distinct that new ones will repeat them too. The model counts "
         "each repeat as evidence.",
-    }[setup.left_out_by]
+    }[task.left_out_by]
     if not study.trained_on:
         fix = "Each copy counts again in the scores. Remove any that are an accident of export."
     yield Finding(
         "copies",
-        "handled" if study.trained_on and setup.left_out_by != "group" else "note",
-        0.1 * setup.copies / rows,
+        "handled" if study.trained_on and task.left_out_by != "group" else "note",
+        0.1 * task.n_duplicates / rows,
         "Some rows are copies of others",
-        f"Copies make up {setup.copies / rows:.1%} of the data: {counted(setup.copies, 'row')}.",
+        f"Copies make up {task.n_duplicates / rows:.1%} of the data: "
+        f"{counted(task.n_duplicates, 'row')}.",
         fix,
-        {"copies": setup.copies, "distinct": rows - setup.copies},
+        {"copies": task.n_duplicates, "distinct": rows - task.n_duplicates},
     )
 
 
 def conflicts(study: Study) -> Verdicts:
-    setup, labels, classes = study.setup, study.labels, len(study.classes)
-    if not setup.copies:
+    task, labels, classes = study.task, study.labels, len(study.classes)
+    if not task.n_duplicates:
         return
-    sets = np.unique(setup.task.hashes, return_inverse=True)[1][setup.examples.places]
+    sets = np.unique(task.row_hashes, return_inverse=True)[1][task.examples.batch_rows]
     pairs, first, sizes = np.unique(sets * classes + labels, return_index=True, return_counts=True)
     starts = np.flatnonzero(np.diff(pairs // classes, prepend=-1))
     outvoted = np.add.reduceat(sizes, starts) - np.maximum.reduceat(sizes, starts)
@@ -90,7 +90,7 @@ def conflicts(study: Study) -> Verdicts:
     examples = [sorted(numbers[first[starts[at] : ends[at]]].tolist()) for at in worst]
     yield Finding(
         "conflicts",
-        "note" if setup.left_out_by == "row" or lost < _FEW_CONFLICTS * len(labels) else "act",
+        "note" if task.left_out_by == "row" or lost < _FEW_CONFLICTS * len(labels) else "act",
         lost / len(labels),
         "Identical rows have different labels",
         f"Labels disagree within {counted(split, 'set')} of identical rows, such as rows "

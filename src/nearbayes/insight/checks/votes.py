@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy.special import entr
 
-from nearbayes.files.spelling import listed
 from nearbayes.insight.findings import Finding, Passed, Verdicts
 from nearbayes.insight.study import USUAL_K, Study, sure_gain
+from nearbayes.io.spelling import listed
 
 _KS = (1, 3, 5, 9, 15, 25, 51)
 _LARGE_K = 25

@@ -3,13 +3,13 @@
 import os
 from typing import Any
 
-from nearbayes.auto.learner import Learner
-from nearbayes.files.atomic import replacing
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.storage.atomic import replacing
 
 
 def write_report(
     path: str | os.PathLike[str],
-    model: Learner,
+    model: BaseAutoClassifier,
     X: Any = None,
     y: Any = None,
     *,

@@ -16,8 +16,8 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from nearbayes.auto.results.evaluation import Evaluation
-from nearbayes.auto.view import Curve
-from nearbayes.insight.report.atlas import Map
+from nearbayes.auto.results.summary import TuningCurve
+from nearbayes.insight.report.embedding_plot import Map
 
 INK, MUTED, RULE, BLUE, RED = "#1c2430", "#5b6675", "#e3e7ed", "#2563c9", "#c93b2b"
 FAMILY_COLOURS = {"majority": "#9aa3af", "knn": "#0f9a85", "bayes": "#e08a00", "pool": BLUE}
@@ -73,7 +73,7 @@ def class_colour(place: int) -> str:
 
 
 @chart(4.6, 2.9)
-def tuning(axes: Axes, curve: Curve, colour: str) -> None:
+def tuning(axes: Axes, curve: TuningCurve, colour: str) -> None:
     values = np.array(curve.values)
     axes.plot(values, curve.error, "o-", color=colour)
     axes.axvline(curve.chosen, color=INK, linewidth=1, linestyle=(0, (3, 3)))

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nearbayes.auto.learner import Learner
-from nearbayes.auto.results.evaluation import Evaluation, Tally
-from nearbayes.auto.results.explanation import Profile
-from nearbayes.auto.view import Curve
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.results.explanation import ClassProfile
+from nearbayes.auto.results.summary import TuningCurve
 from nearbayes.bayes import Categorical
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.features.inputs import require_fitted
-from nearbayes.files.table import Table
 from nearbayes.insight.diagnosis import examine
 from nearbayes.insight.findings import LEVELS, counted
 from nearbayes.insight.report import charts, wording
-from nearbayes.insight.report.atlas import map_rows
-from nearbayes.insight.report.contest import contest
+from nearbayes.insight.report.comparison import contest
+from nearbayes.insight.report.embedding_plot import map_rows
 from nearbayes.insight.study import Sample, Study
+from nearbayes.io.table import Table
 from nearbayes.progress import announce
 
 _MOST_WRITTEN_CLASSES = 10  # with more, the confusion matrix is a picture
@@ -41,8 +42,10 @@ class Scored:
     evaluation: Evaluation
 
 
-def render(model: Learner, X: Any, y: Any, test: tuple[Any, Any] | None, groups: Any) -> str:
-    require_fitted(model)
+def render(
+    model: BaseAutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, groups: Any
+) -> str:
+    require_fitted(model, "_model")
     if (X is None) != (y is None) or (X is None and test is None):
         raise InputError("A report needs rows. Give the X and y of the fit, test=(X, y), or both.")
     training = None if X is None else Study.of_training(model, X, y, groups)
@@ -79,12 +82,12 @@ def _left_out(training: Study) -> Scored | None:
     return Scored(training.batch, rows, training.evaluation) if len(rows) else None
 
 
-def _tested(model: Learner, X: Any, y: Any) -> tuple[Study | None, Scored]:
+def _tested(model: BaseAutoClassifier, X: Any, y: Any) -> tuple[Study | None, Scored]:
     """Rows whose label the model does not know are scored, but not studied."""
     announce("Scoring the rows for the report")
     batch = model.schema_.read(X)
     scored = Scored(batch, np.arange(len(batch)), model.evaluate(batch, y))
-    labels = Tally(model.classes_).places(y, len(batch))
+    labels = Evaluator(model.classes_).encode(y, len(batch))
     known = labels >= 0
     return Study.of_test(model, batch.take(known), labels[known]) if known.any() else None, scored
 
@@ -113,7 +116,7 @@ def _source(X: Any) -> str:
     return PurePath(X.source).name if isinstance(X, Table) else ""
 
 
-def _scores(model: Learner, scored: Scored) -> dict[str, Any]:
+def _scores(model: BaseAutoClassifier, scored: Scored) -> dict[str, Any]:
     evaluation, counts = scored.evaluation, scored.evaluation.confusion
     true, predicted = counts.nonzero()
     order = np.argsort(-counts[true, predicted], kind="stable")
@@ -148,15 +151,15 @@ def _pictures(study: Study) -> dict[str, Any]:
     }
 
 
-def _profiles(model: Learner) -> list[Profile]:
+def _profiles(model: BaseAutoClassifier) -> list[ClassProfile]:
     profiles = []
     for profile in model.overview(_WORDS).classes:
         parts = [part for part in profile.parts if part.log_odds >= 0.05]
-        profiles.append(Profile(profile.label, sorted(parts, key=lambda part: -part.log_odds)))
+        profiles.append(ClassProfile(profile.label, sorted(parts, key=lambda part: -part.log_odds)))
     return [profile for profile in profiles if profile.parts]
 
 
-def _curves(model: Learner, study: Study | None) -> list[tuple[Curve, str]]:
+def _curves(model: BaseAutoClassifier, study: Study | None) -> list[tuple[TuningCurve, str]]:
     """The first curve of each setting belongs to its family's best view that has one."""
     curves = {curve.setting: curve for curve in model.summary_.curves[::-1] if curve.values}
     if "alpha" not in curves and study and study.large_enough and len(study.sample.points.names):
@@ -168,10 +171,12 @@ def _curves(model: Learner, study: Study | None) -> list[tuple[Curve, str]]:
     ]
 
 
-def _plain_alpha_curve(sample: Sample) -> Curve:
+def _plain_alpha_curve(sample: Sample) -> TuningCurve:
     """For tables, whose views are smoothed by other means. It belongs to no view."""
     scores = sample.bayes_scores(Categorical, sample.points.codes(), _ALPHAS)
     labels = sample.labels[sample.queries]
     errors = (scores.argmax(axis=2) != labels).mean(axis=1)
     losses = -scores[:, sample.queries, labels].mean(axis=1)
-    return Curve("", "alpha", _ALPHAS, errors.tolist(), losses.tolist(), _ALPHAS[losses.argmin()])
+    return TuningCurve(
+        "", "alpha", _ALPHAS, errors.tolist(), losses.tolist(), _ALPHAS[losses.argmin()]
+    )

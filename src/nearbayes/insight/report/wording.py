@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from nearbayes.files.spelling import clipped, visible
+from nearbayes.io.spelling import clipped, visible
 
 NONE = "–"
 _JOINTS = re.compile(r"(?<=[_/])")  # where a long name may wrap

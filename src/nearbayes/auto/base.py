@@ -1,0 +1,423 @@
+"""All of `AutoClassifier` except its scikit-learn base classes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+
+from nearbayes.auto import explaining, fitting
+from nearbayes.auto.model import Model
+from nearbayes.auto.options import Options, check_number
+from nearbayes.auto.results.decisions import Decisions
+from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.results.explanation import Explanations, Overview
+from nearbayes.auto.results.summary import LeftOut, Summary
+from nearbayes.auto.results.update import Update
+from nearbayes.auto.updating import streams, updates
+from nearbayes.auto.updating.sample import Batches, join_rows
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Schema
+from nearbayes.features.inputs import require_fitted
+from nearbayes.runtime.threads import using_threads
+from nearbayes.storage.stored import Stored, require
+
+
+class BaseAutoClassifier(Stored):
+    """The command line uses this class, since importing scikit-learn takes longer than most
+    commands do. It is saved as an `AutoClassifier`."""
+
+    _tag = "auto_classifier"
+    _saved = ("_model",)
+    _model: Model
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        calibration: str = "auto",
+        balanced: bool = False,
+        min_confidence: float | None = None,
+        positive: Any = None,
+        precision: float | None = None,
+        k: int | None = None,
+        votes: str | None = None,
+        metric: str | None = None,
+        scale: str | None = None,
+        variant: str | None = None,
+        alpha: float | None = None,
+        term_weights: str | None = None,
+        stop_words: bool | str | list[str] | None = None,
+        language: str | None = None,
+        kinds: dict[Any, str] | str | None = None,
+        use: list[Any] | None = None,
+        ignore: list[Any] | None = None,
+        recall: float | None = None,
+        embed: str | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.model, self.calibration, self.balanced = model, calibration, balanced
+        self.min_confidence, self.positive, self.precision = min_confidence, positive, precision
+        self.k, self.votes, self.metric, self.scale = k, votes, metric, scale
+        self.variant, self.alpha = variant, alpha
+        self.term_weights, self.stop_words, self.language = term_weights, stop_words, language
+        self.kinds, self.use, self.ignore = kinds, use, ignore
+        self.recall, self.embed, self.n_jobs = recall, embed, n_jobs
+
+    def get_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in signature(BaseAutoClassifier).parameters}
+
+    def set_params(self, **parameters: Any) -> Self:
+        vars(self).update(parameters)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Tune the views, pool them and calibrate the pool.
+
+        Parameters
+        ----------
+        X : rows
+            A list of texts or of dicts, a pandas or Polars frame, an array or a sparse matrix.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            The weight of each row.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group are left out together, so that the estimate holds for new groups.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        options = Options.checked(self.get_params())
+        with using_threads(self.n_jobs):
+            return self._adopt(*fitting.fit(options, X, y, sample_weight, groups))
+
+    def fit_batches(self, read: Callable[[], Batches]) -> Self:
+        """Train Naive Bayes in bounded memory: tune on a sample, then count the other rows.
+
+        This needs ``model="bayes"``.
+
+        Parameters
+        ----------
+        read : callable
+            Returns an iterable of pairs (X, y). It is called once or twice, and must give the
+            same rows each time.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        options = Options.checked(self.get_params())
+        if self.model != "bayes":
+            raise InputError('Only model="bayes" can stream: KNN holds its rows. Use fit instead.')
+        with using_threads(self.n_jobs):
+            return self._adopt(*streams.fit_stream(options, read))
+
+    def update(self, X: Any, y: Any, *, groups: Any = None) -> Update:
+        """Add rows, with their new words, values and classes.
+
+        A model that holds its rows is tuned again on them all. A Naive Bayes model adds counts
+        and keeps its settings. If the rows are refused, the model stays as it was.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        y : array-like of shape (n_rows,)
+            The labels.
+        groups : array-like of shape (n_rows,), optional
+            As in `fit`.
+
+        Returns
+        -------
+        Update
+            How many rows were added, and how many had been seen before.
+        """
+        model = self._fitted()
+        if not isinstance(model.training, Examples):
+            return self.update_batches([(X, y)])
+        options = Options.checked(self.get_params())
+        with using_threads(self.n_jobs):
+            model, left_out, update = updates.retune(model, model.training, options, X, y, groups)
+        self._adopt(model, left_out)
+        return update
+
+    def update_batches(self, batches: Batches) -> Update:
+        """Add rows as `update` does. A Naive Bayes model holds only one batch at a time.
+
+        Parameters
+        ----------
+        batches : iterable of pairs (X, y)
+            The rows and their labels.
+
+        Returns
+        -------
+        Update
+            The totals of all the batches.
+        """
+        batches = ((X, y) for X, y in batches if len(y))
+        if self.holds_rows_ and (pairs := list(batches)):
+            tables, labels = zip(*pairs, strict=True)
+            return self.update(join_rows(tables), np.concatenate(labels))
+        with using_threads(self.n_jobs):
+            model, update = updates.add_batches(self._model, batches)
+        self._adopt(model)
+        return update
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict a label for each row.
+
+        Parameters
+        ----------
+        X : rows
+            Rows in any form that `fit` takes. Named columns are matched by name, and extra ones
+            are ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The labels. With `min_confidence`, an array of objects that has None where the model
+            is unsure.
+        """
+        model = self._fitted()
+        blocks = [model.classes[:0]]
+        with using_threads(self.n_jobs):
+            for scores in map(model.score_block, model.blocks(model.schema.read(X))):
+                decisions = self._decide(model, np.exp(scores))
+                blocks.append(decisions.predictions)
+                if self.min_confidence is not None:
+                    blocks[-1] = decisions.predictions.astype(object)
+                    blocks[-1][decisions.withheld] = None
+        return np.concatenate(blocks)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
+        scores = self.predict_log_proba(X)
+        return np.exp(scores, out=scores)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The log-probabilities, in the order of `classes_`.
+        """
+        return self._log_probabilities(self._fitted(), X)
+
+    def decide(self, X: Any) -> Decisions:
+        """Predict labels, their confidence and all the probabilities in one pass.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+
+        Returns
+        -------
+        Decisions
+            The arrays `predictions`, `confidence`, `probabilities` and `withheld`.
+        """
+        model = self._fitted()
+        scores = self._log_probabilities(model, X)
+        return self._decide(model, np.exp(scores, out=scores))
+
+    def evaluate(self, X: Any, y: Any) -> Evaluation:
+        """Score the model on labelled rows.
+
+        Every row is scored, whatever `min_confidence` is; the result's `coverage` shows its effect.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        y : array-like of shape (n_rows,)
+            The labels.
+
+        Returns
+        -------
+        Evaluation
+            Accuracy with its interval, log loss, calibration and figures by class.
+        """
+        return self.evaluate_batches([(X, y)])
+
+    def evaluate_batches(self, batches: Batches) -> Evaluation:
+        """Score the model as `evaluate` does, holding one batch at a time.
+
+        Parameters
+        ----------
+        batches : iterable of pairs (X, y)
+            The rows and their labels.
+
+        Returns
+        -------
+        Evaluation
+            The figures of all the batches together.
+        """
+        model = self._fitted()
+        evaluator = Evaluator(model.classes)
+        for X, y in batches:
+            batch = model.schema.read(X)
+            labels = evaluator.encode(y, len(batch))
+            evaluator.trained_on += model.count_seen(batch, labels)
+            with using_threads(self.n_jobs):
+                for block in map(np.exp, map(model.score_block, model.blocks(batch))):
+                    evaluator.add(labels[: len(block)], block, model.choose_classes(block))
+                    labels = labels[len(block) :]
+        return evaluator.evaluation()
+
+    def explain(self, X: Any, neighbours: int = 5) -> Explanations:
+        """Split each row's log-odds into words and values, and find its nearest training rows.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        neighbours : int, default=5
+            The most training rows to show for each.
+
+        Returns
+        -------
+        Explanations
+            A list with one `Explanation` for each row.
+        """
+        model = self._fitted()
+        batch = model.schema.read(X)
+        rows = (FeatureCache(batch.take(slice(row, row + 1))) for row in range(len(batch)))
+        return Explanations(explaining.explain_row(model, row, neighbours) for row in rows)
+
+    def overview(self, count: int = 10) -> Overview:
+        """List the words or values that best identify each class.
+
+        Parameters
+        ----------
+        count : int, default=10
+            The most to list for each class.
+
+        Returns
+        -------
+        Overview
+            The lists, which are empty for a table that only KNN classifies.
+        """
+        return explaining.overview(self._fitted(), count)
+
+    def alone(self, family: str) -> Self:
+        """Make a model of one family's best view, to compare with the pool.
+
+        Parameters
+        ----------
+        family : {"knn", "bayes"}
+            The family.
+
+        Returns
+        -------
+        AutoClassifier
+            A new, fitted model.
+        """
+        model = self._fitted().alone(family)
+        return copy(self).set_params(model=family)._adopt(model)
+
+    def uncalibrated_proba(self, X: Any) -> dict[str, np.ndarray]:
+        """Predict probabilities with each family's best view, before calibration.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+
+        Returns
+        -------
+        dict
+            By family, an array of the shape (n_rows, n_classes).
+        """
+        model = self._fitted()
+        batch = model.schema.read(X)
+        return {
+            family: np.exp(self._log_probabilities(replace(model, pool=pool.uncalibrated()), batch))
+            for family, pool in model.best_by_family.items()
+        }
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted().classes
+
+    @property
+    def schema_(self) -> Schema:
+        return self._fitted().schema
+
+    @property
+    def summary_(self) -> Summary:
+        return self._fitted().summary
+
+    @property
+    def holds_rows_(self) -> bool:
+        return isinstance(self._fitted().training, Examples)
+
+    @property
+    def n_features_in_(self) -> int:
+        schema = self.schema_
+        count = sum(column.kind != "label" for column in schema.columns)
+        return (
+            schema.vectors[0].width if schema.vectors and count == 1 and not schema.named else count
+        )
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not (schema := self.schema_).named:
+            raise AttributeError("The training columns had no names.")
+        return np.array([c.name for c in schema.columns if c.kind != "label"], object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def _fitted(self) -> Model:
+        require_fitted(self, "_model")
+        return self._model
+
+    def _adopt(self, model: Model, left_out: LeftOut | None = None) -> Self:
+        self._model = model
+        if left_out is None:
+            vars(self).pop("left_out_", None)
+        else:
+            self.left_out_ = left_out
+        return self
+
+    def _log_probabilities(self, model: Model, X: Any) -> np.ndarray:
+        with using_threads(self.n_jobs):
+            return model.log_probabilities(model.schema.read(X))
+
+    def _decide(self, model: Model, probabilities: np.ndarray) -> Decisions:
+        check_number("min_confidence", self.min_confidence)
+        chosen = model.choose_classes(probabilities)
+        confidence = probabilities[np.arange(len(chosen)), chosen]
+        withheld = confidence < (self.min_confidence or 0.0)
+        return Decisions(model.classes[chosen], confidence, probabilities, withheld)
+
+    def _loaded(self) -> None:
+        require(not self.__sklearn_is_fitted__() or isinstance(self._model, Model), "the model")

@@ -1,0 +1,81 @@
+"""The vote of training rows that are identical to the query.
+
+The pool is tuned with duplicates left out, so it never learns how far to trust one. Training rows
+that have a duplicate show that. With n identical rows, of which n_c are in class c:
+
+    P(c) = (n_c + pool_weight x the pool's P(c)) / (n + pool_weight)
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.auto.row_hashes import RowHasher
+from nearbayes.auto.updating.sketch import HashSketch
+from nearbayes.auto.validation.task import Task
+from nearbayes.features.columns import Batch, Schema
+from nearbayes.features.runs import ranges
+from nearbayes.storage.stored import Stored, require
+
+_POOL_WEIGHTS = np.geomspace(0.01, 100, 17)
+_MIN_ROWS = 20  # that have a duplicate
+_MIN_GAIN = 3.0  # in total log loss; less is within chance
+
+
+@dataclass(frozen=True, eq=False)
+class DuplicateVotes(Stored, tag="duplicate_votes"):
+    schema: Schema
+    hashes: np.ndarray  # of the distinct rows, ascending
+    votes: Any  # CSR, (hashes, classes)
+    pool_weight: float
+
+    @classmethod
+    def fit(cls, task: Task, probabilities: np.ndarray) -> Self | None:
+        """From the pool's left-out probabilities. None if duplicates add nothing to them."""
+        hashes, distinct = np.unique(task.row_hashes, return_inverse=True)
+        votes = csr_array((task.weights, (distinct, task.labels)), (len(hashes), task.n_classes))
+        # A file that was pasted twice shows nothing of how often true repeats agree.
+        repeats, validating = np.bincount(task.examples.batch_rows), task.validation_rows
+        own = task.weights[validating] / (repeats // np.gcd.reduce(repeats))[validating]
+        distinct, labels = distinct[validating], task.labels[validating]
+        others = votes.sum(axis=1)[distinct] - own
+        rows = np.flatnonzero(others > 1e-9 * own)
+        if len(rows) < _MIN_ROWS:
+            return None
+        agreeing = np.maximum(votes[distinct[rows], labels[rows]] - own[rows], 0)
+        pooled = np.maximum(probabilities[rows, labels[rows]], 1e-15)
+        tried = _POOL_WEIGHTS[:, None]
+        gains = np.log((agreeing / pooled + tried) / (others[rows] + tried)).sum(axis=1)
+        # One pseudo-row that disagrees keeps a few agreeing duplicates from meaning certainty.
+        best = np.argmax(gains + np.log(_POOL_WEIGHTS / (1 + _POOL_WEIGHTS)))
+        if gains[best] < _MIN_GAIN:
+            return None
+        return cls(task.schema, hashes, votes, float(_POOL_WEIGHTS[best]))
+
+    def apply(self, batch: Batch, log_probabilities: np.ndarray) -> np.ndarray:
+        found = HashSketch(self.hashes).find(self._hasher(batch))
+        (rows,) = (found >= 0).nonzero()
+        if not len(rows):
+            return log_probabilities
+        starts, found = self.votes.indptr, found[rows]
+        # SciPy's row indexing alone would cost a single query a tenth of a millisecond.
+        sizes = starts[found + 1] - starts[found]
+        firsts, entries = ranges(starts[found], sizes)
+        voted = rows.repeat(sizes), self.votes.indices[entries]
+        votes = self.votes.data[entries] / self.pool_weight
+        result = log_probabilities.copy()
+        result[voted] = np.logaddexp(result[voted], np.log(votes))
+        result[rows] -= np.log1p(np.add.reduceat(votes, firsts[:-1]))[:, None]
+        return result
+
+    @cached_property
+    def _hasher(self) -> RowHasher:
+        return RowHasher(self.schema)
+
+    def _loaded(self) -> None:
+        sizes = np.diff(self.votes.indptr)
+        require(self.hashes.shape == sizes.shape and sizes.min() > 0, "duplicates' votes")
+        require(self.pool_weight > 0 and self.votes.data.min() > 0, "duplicates' votes")

@@ -1,0 +1,90 @@
+"""From the views' left-out evidence to weights, a curve, a threshold and an estimate.
+
+Training in memory and training on a stream both end with this step.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearbayes.auto.decisions import choose_classes, fit_threshold
+from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.curves import fit_curve
+from nearbayes.auto.pooling.weights import POOL_FOLDS, fit_weights
+from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.summary import ModelScore, Threshold
+from nearbayes.auto.validation.estimates import estimate, is_at_chance
+from nearbayes.auto.validation.scoring import Targets
+from nearbayes.calibration import CalibrationMap
+from nearbayes.calibration.scores import log_softmax
+
+
+@dataclass(frozen=True, eq=False)
+class PoolFit:
+    weights: np.ndarray
+    bias: np.ndarray
+    calibration: str
+    curve: CalibrationMap | None
+    threshold: Threshold | None
+    posterior: np.ndarray  # left-out probabilities under the training prior
+    probabilities: np.ndarray  # the same as the model gives them, so balanced if it is
+    at_chance: bool
+    estimate: Evaluation | None  # None if no row could be left out
+
+    def summary_fields(self, views: list[ModelScore], others: list[ModelScore]) -> dict[str, Any]:
+        """The fields of `Summary` that this fit decides. `others` precede the pool's line."""
+        weights = zip(views, self.weights.tolist(), strict=True)
+        views = [replace(view, weight=weight) for view, weight in weights]
+        scored, names = self.estimate, "accuracy log_loss calibration_error balanced_accuracy"
+        figures = {name: scored and getattr(scored, name) for name in names.split()}
+        return figures | {
+            "interval": scored.interval if scored else (0.0, 1.0),
+            "class_recall": [c.recall for c in scored.classes]
+            if scored
+            else [None] * len(self.bias),
+            "calibration": self.calibration,
+            "threshold": self.threshold,
+            "head_to_head": [*others, ModelScore.of_pool(views, scored)],
+            "views": views,
+        }
+
+
+def fit_pool(
+    options: Options,
+    classes: np.ndarray,
+    targets: Targets,
+    evidence: np.ndarray,
+    default_weights: np.ndarray,
+    penalties: np.ndarray | None = None,
+    n_tuned: np.ndarray | float = 0.0,
+) -> PoolFit:
+    """`evidence` has the shape (views, rows, classes), and includes the views' familiarity.
+
+    A view is dropped if it saves less than its penalty, which is a share of the log loss.
+    `n_tuned` counts each view's settings that were tuned on these rows.
+    """
+    if options.calibrates and len(targets):
+        known = targets.labels, targets.weights, targets.log_prior
+        folds = targets.folds(POOL_FOLDS)
+        fit = fit_weights(evidence, *known, default_weights, folds=folds, penalties=penalties)
+        weights, bias, scores = fit.weights, fit.bias, fit.left_out
+    else:
+        weights, bias = default_weights, np.zeros(len(classes))
+        scores = targets.log_prior + np.tensordot(weights, evidence, 1)
+    calibration, curve, scores = fit_curve(options.calibration, scores, targets)
+    scores = log_softmax(scores)
+    at_chance = options.calibrates and is_at_chance(targets, scores)
+    posterior = probabilities = np.exp(scores)
+    if options.balanced:
+        probabilities = np.exp(log_softmax(scores - targets.log_prior))
+    threshold, scored = fit_threshold(options, classes, probabilities, targets), None
+    if len(targets):
+        predictions = choose_classes(probabilities, classes, threshold)
+        tuned = float(np.sum(n_tuned * weights) / max(weights.sum(), 1e-9))
+        scored = estimate(
+            targets, classes, probabilities, predictions, at_chance=at_chance, n_tuned=tuned
+        )
+    return PoolFit(
+        weights, bias, calibration, curve, threshold, posterior, probabilities, at_chance, scored
+    )

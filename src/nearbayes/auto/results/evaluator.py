@@ -1,0 +1,149 @@
+"""Compute an `Evaluation` batch by batch, in constant memory."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nearbayes.auto.results.evaluation import (
+    ClassScore,
+    Coverage,
+    Evaluation,
+    Mistake,
+    ReliabilityBin,
+)
+from nearbayes.errors import InputError
+from nearbayes.features.labels import encode_labels
+from nearbayes.io.spelling import listed
+
+MIN_PROBABILITY = 1e-15  # keeps the log loss of an impossible or unseen label finite
+_STEPS = 300  # of confidence; the reliability bins and coverage levels fall on these steps
+_BINS = 15
+_LEVELS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
+_MISTAKES = 20
+_MANY_TRAINED_ON = 0.2
+
+
+def wilson_interval(share: float, count: float, z: float = 1.96) -> tuple[float, float]:
+    """The Wilson score interval for a proportion; 95% by default."""
+    if count <= 0:
+        return 0.0, 1.0
+    share, count = float(share), float(count)
+    centre = share + z * z / (2 * count)
+    half_width = z * (max(share * (1 - share), 0) / count + (z / (2 * count)) ** 2) ** 0.5
+    scale = 1 + z * z / count
+    return max((centre - half_width) / scale, 0.0), min((centre + half_width) / scale, 1.0)
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+class Evaluator:
+    """Running totals, from which `evaluation` reads every figure."""
+
+    def __init__(self, classes: Sequence[Any] | np.ndarray) -> None:
+        self.classes = np.asarray(classes).tolist()
+        self.rows = 0
+        self.trained_on = 0.0  # of those rows
+        self.unseen: Counter[str] = Counter()
+        self._loss = self._squared_weights = 0.0
+        # The last line is for unseen labels.
+        self._confusion = np.zeros((len(self.classes) + 1, len(self.classes)))
+        self._steps = np.zeros((3, _STEPS))  # weight, confidence and hits, by confidence
+        self._mistakes: list[Mistake] = []
+
+    def encode(self, y: Any, count: int) -> np.ndarray:
+        """Each label's index in `classes`, or -1 for one that is then counted as unseen."""
+        if not count and not len(y):
+            return np.zeros(0, np.int64)
+        found, codes = encode_labels(y, count)
+        known = {label: index for index, label in enumerate(self.classes)}
+        known |= {str(label): index for label, index in known.items()}  # as a file spells them
+        indices = [known.get(label, known.get(str(label), -1)) for label in found.tolist()]
+        for label, index, rows in zip(found, indices, np.bincount(codes).tolist(), strict=True):
+            if index < 0:
+                self.unseen[str(label)] += rows
+        return np.array(indices)[codes]
+
+    def add(
+        self,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predictions: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> "Evaluator":
+        """Labels and predictions are indices into `classes`; a label of -1 was never seen."""
+        rows = np.arange(len(labels))
+        predictions = probabilities.argmax(axis=1) if predictions is None else predictions
+        weights = np.ones(len(rows)) if weights is None else weights
+        confidence = probabilities[rows, predictions].astype(np.float64)
+        truth = np.where(labels < 0, 0.0, probabilities[rows, labels].astype(np.float64))
+        hits = predictions == labels
+        self._loss -= float(weights @ np.log(np.maximum(truth, MIN_PROBABILITY)))
+        self._squared_weights += float(weights @ weights)
+        np.add.at(self._confusion, (labels, predictions), weights)
+        step = np.minimum((confidence * _STEPS + 1e-9).astype(np.intp), _STEPS - 1)
+        for totals, values in zip(self._steps, (1.0, confidence, hits), strict=True):
+            totals += np.bincount(step, weights * values, _STEPS)
+        wrong = np.flatnonzero(~hits & (labels >= 0))
+        for row in wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES]].tolist():
+            label, prediction = self.classes[labels[row]], self.classes[predictions[row]]
+            self._mistakes.append(
+                Mistake(self.rows + row, label, prediction, confidence[row].item())
+            )
+        self._mistakes = sorted(self._mistakes, key=lambda m: -m.confidence)[:_MISTAKES]
+        self.rows += len(rows)
+        return self
+
+    def evaluation(self) -> Evaluation:
+        if not self.rows:
+            raise InputError("There are no labelled rows to evaluate. Give at least one.")
+        total = float(self._confusion.sum())
+        hits = self._confusion.diagonal()
+        accuracy = float(hits.sum()) / total
+        classes = [
+            ClassScore(label, round(rows), _ratio(right, rows), _ratio(right, predicted))
+            for label, right, rows, predicted in zip(
+                self.classes, hits, self._confusion.sum(1), self._confusion.sum(0), strict=False
+            )
+        ]
+        recalls = [c.recall for c in classes if c.recall is not None] + [0.0] * len(self.unseen)
+        bins = self._steps.reshape(3, _BINS, -1).sum(axis=2)
+        return Evaluation(
+            rows=self.rows,
+            accuracy=accuracy,
+            interval=wilson_interval(accuracy, total**2 / self._squared_weights),
+            log_loss=self._loss / total,
+            balanced_accuracy=float(np.mean(recalls)) if recalls else 0.0,
+            calibration_error=float(np.abs(bins[1] - bins[2]).sum()) / total,
+            classes=classes,
+            confusion=self._confusion[:-1].round().astype(np.int64),
+            reliability=[
+                ReliabilityBin(round(n), sure / n, right / n)
+                for n, sure, right in bins.T.tolist()
+                if n
+            ],
+            coverage=[self._coverage(level, total) for level in _LEVELS],
+            mistakes=list(self._mistakes),
+            unseen_labels=dict(self.unseen.most_common(100)),
+            notes=list(self._notes()),
+        )
+
+    def _coverage(self, level: float, total: float) -> Coverage:
+        kept, _, right = self._steps[:, round(level * _STEPS) :].sum(axis=1)
+        return Coverage(level, min(float(kept) / total, 1.0), _ratio(right, kept))
+
+    def _notes(self) -> Iterator[str]:
+        if self.unseen:
+            names = listed([label for label, _ in self.unseen.most_common()])
+            yield (
+                "Rows with a label that training never saw count as errors: "
+                f"{self.unseen.total():,} ({names})."
+            )
+        if (share := min(self.trained_on / self.rows, 1.0)) >= _MANY_TRAINED_ON:
+            yield (
+                f"{share:.0%} of these rows were also in training, so the scores are higher "
+                "than they would be on new rows."
+            )

@@ -1,0 +1,65 @@
+"""Hashes of rows that do not depend on the order of the columns or on the categories' codes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nearbayes.features.columns import Batch, Column, Schema
+from nearbayes.features.hashing import combined, hash_names, mix_bits, mix_numbers, mix_texts
+from nearbayes.features.labels import group_codes
+from nearbayes.io.spelling import key_of
+from nearbayes.runtime.threads import map_blocks
+
+_BLOCK_VALUES = 500_000
+
+
+class RowHasher:
+    """Hashes the rows of one schema."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._numbers, self._categories = _by_name(schema.numbers), _by_name(schema.categories)
+        values = [["\0", *map(key_of, column.values)] for column in schema.categories]
+        self._value_hashes = hash_names([value for column in values for value in column])
+        self._first_values = np.cumsum([1, *map(len, values)])[:-1]
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        hashes, size = np.zeros(len(batch), np.uint64), batch.row_size
+
+        def fill(start: int, stop: int) -> None:
+            self._mix(batch, slice(start, stop), hashes[start:stop])
+
+        map_blocks(fill, len(batch), 2 * size, int(_BLOCK_VALUES / size) + 1)
+        return hashes
+
+    def _mix(self, batch: Batch, rows: slice, hashes: np.ndarray) -> None:
+        for name in sorted(batch.texts):
+            mix_texts(batch.texts[name][rows], hashes)
+        if len(self._numbers):
+            mix_numbers(batch.numbers[rows].take(self._numbers, axis=1), hashes)
+        if len(self._categories):
+            values = (batch.categories[rows] + self._first_values).take(self._categories, axis=1)
+            mix_bits(self._value_hashes[values], hashes)
+        for name in sorted(batch.vectors):
+            mix_numbers(batch.vectors[name][rows], hashes)
+
+
+def hash_rows(schema: Schema, batch: Batch) -> np.ndarray:
+    return RowHasher(schema)(batch)
+
+
+def with_labels(hashes: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Hashes of values and label. A label is hashed by name, since updates renumber classes."""
+    return combined(hashes, hash_names(classes.tolist())[labels])
+
+
+def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    codes = group_codes(groups, n_rows)
+    if codes is None:
+        return None
+    first = np.unique(codes, return_index=True)[1]
+    return hash_names(np.asarray(groups)[first].tolist())[codes]
+
+
+def _by_name(columns: Sequence[Column]) -> np.ndarray:
+    return np.argsort([column.name for column in columns])

@@ -1,1 +1,0 @@
-"""Training on more rows than memory holds."""

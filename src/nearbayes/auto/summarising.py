@@ -1,0 +1,75 @@
+"""Report what training found."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearbayes.auto.pooling.selection import Selection
+from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
+from nearbayes.auto.validation.notes import training_notes
+from nearbayes.auto.validation.task import Task
+from nearbayes.calibration.scores import log_softmax
+
+
+def summarise(
+    task: Task, classes: np.ndarray, selection: Selection, textbook: list[ModelScore]
+) -> Summary:
+    scored, weights = selection.scored, selection.fit.weights.tolist()
+    best = [selection.best[family] for family in ("knn", "bayes") if family in selection.best]
+    lines = [replace(one.score, weight=weights[scored.index(one)]) for one in best]
+    best_first = best + [one for one in scored if one not in best]
+    summary = Summary(
+        rows=len(task.examples),
+        scored_rows=int(np.bincount(task.examples.batch_rows)[task.validation_rows].sum()),
+        classes=classes.tolist(),
+        class_rows=np.bincount(task.examples.labels).tolist(),
+        left_out_by=task.left_out_by,
+        copies=task.n_duplicates,
+        near_copies=float(max(one.candidate.near_duplicates for one in scored)),
+        give_aways=_leaking_columns(task, selection),
+        textbook=textbook,
+        curves=[curve for one in best_first for curve in one.candidate.curves],
+        notes=[],
+        **selection.fit.summary_fields(
+            [one.score for one in scored], [_majority_class(task, classes), *lines]
+        ),
+    )
+    return replace(summary, notes=training_notes(task, summary, selection.fit.at_chance))
+
+
+def left_out_scores(task: Task, selection: Selection, rows: np.ndarray) -> LeftOut:
+    """`rows` are the examples' indices in the user's data."""
+    validating, log_prior = task.validation_rows, np.log(task.prior).astype(np.float32)
+    uncalibrated, calibrated = {}, {}
+    for family, best in selection.best.items():
+        evidence, familiarity = best.candidate.evidence, best.candidate.familiarity
+        uncalibrated[family] = np.exp(log_softmax(evidence + log_prior))
+        if familiarity is not None and selection.pool.uses_familiarity:
+            evidence = evidence * familiarity[:, None].astype(np.float32)
+        calibrated[family] = np.exp(log_softmax(best.weight * evidence + log_prior))
+    nearest = selection.best["knn"].candidate.nearest_rows if "knn" in selection.best else None
+    return LeftOut(
+        rows[task.first_examples[validating]],
+        task.labels[validating],
+        task.weights[validating],
+        selection.fit.probabilities,
+        uncalibrated,
+        calibrated,
+        None if nearest is None else np.append(task.labels, -1)[nearest],
+    )
+
+
+def _majority_class(task: Task, classes: np.ndarray) -> ModelScore:
+    prior = task.prior
+    settings = {"class": classes.tolist()[prior.argmax()]}
+    entropy = float(-prior @ np.log(prior))
+    return ModelScore("majority", "majority class", float(prior.max()), entropy, settings)
+
+
+def _leaking_columns(task: Task, selection: Selection) -> dict[str, float]:
+    """Columns that alone remove 98% of the majority class's errors, with their accuracy."""
+    if len(task.validation_rows) < 30 or len(task.schema.used) < 2:
+        return {}
+    enough = 1 - 0.02 * (1 - task.prior.max())
+    scores = (item for one in selection.scored for item in one.candidate.column_accuracy.items())
+    return {column: float(accuracy) for column, accuracy in sorted(scores) if accuracy >= enough}

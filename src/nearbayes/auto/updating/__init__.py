@@ -1,0 +1,1 @@
+"""Add rows to a model: updates, and training on more rows than memory holds."""

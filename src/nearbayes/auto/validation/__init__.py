@@ -1,0 +1,1 @@
+"""Which rows are left out, how left-out scores are judged, and what they say of new rows."""

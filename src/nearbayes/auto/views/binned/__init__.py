@@ -1,0 +1,1 @@
+"""An additive model of count tables over binned columns and their interactions."""

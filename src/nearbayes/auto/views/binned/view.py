@@ -1,0 +1,205 @@
+"""The fitted view: a weighted sum of count tables, one for each column or interaction."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearbayes.auto.views.binned.interactions import (
+    MAX_CONDITIONS,
+    Interaction,
+    holds,
+    interaction_cells,
+    shapley_values,
+)
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.sources.levels import Levels
+from nearbayes.auto.views.sources.protocol import FeatureView
+from nearbayes.features.columns import Schema
+from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.threads import map_blocks
+from nearbayes.storage.stored import Stored, require
+
+Feature = int | Interaction  # a column, or conditions on several
+
+
+@dataclass(frozen=True)
+class Smoothing(Stored, tag="count_smoothing"):
+    """How counts become evidence.
+
+        P(c | cell) = (count(cell, c) + prior_rows x prior(c)) / (count(cell) + prior_rows)
+
+    A number's levels first share their counts under a Gaussian kernel over their quantiles.
+    """
+
+    prior_rows: float
+    bandwidth: float = 0.0
+
+    def evidence(self, counts: np.ndarray, quantiles: np.ndarray | None) -> np.ndarray:
+        """For counts of the shape (..., classes, cells)."""
+        prior = counts.sum(axis=-1, keepdims=True) + 0.5
+        prior /= prior.sum(axis=-2, keepdims=True)
+        if self.bandwidth and quantiles is not None:
+            gaps = np.minimum(np.abs(quantiles[:, None] - quantiles) / self.bandwidth, 8)
+            kernel = np.exp(-0.5 * gaps**2).astype(counts.dtype)
+            counts = (counts.reshape(-1, len(kernel)) @ kernel).reshape(counts.shape)
+        odds = counts / prior + self.prior_rows
+        odds /= counts.sum(axis=-2, keepdims=True) + self.prior_rows
+        return np.log(odds, out=odds)
+
+
+def level_quantiles(levels: Levels, feature: Feature) -> np.ndarray | None:
+    """Where a number's levels lie, from 0 to 1. The level of missing values lies far away."""
+    if not isinstance(feature, int) or feature >= levels.n_numbers:
+        return None
+    return np.append(-100, levels.ranks[feature, 1 : levels.sizes[feature]])
+
+
+def cells_of(levels: Levels, feature: Feature, table: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each row's cell in the counts of a feature, and the number of cells."""
+    if isinstance(feature, int):
+        return table[:, feature], int(levels.sizes[feature])
+    return interaction_cells(levels, feature, table), 1 << len(feature)
+
+
+@dataclass(frozen=True, eq=False)
+class CountTable(Stored, tag="count_table"):
+    feature: Feature
+    counts: np.ndarray  # (classes, cells)
+    smoothings: list[tuple[float, Smoothing]]  # each with its weight
+
+    def evidence(self, levels: Levels) -> np.ndarray:
+        """(cells, classes)"""
+        quantiles = level_quantiles(levels, self.feature)
+        parts = [weight * one.evidence(self.counts, quantiles) for weight, one in self.smoothings]
+        return np.sum(parts, axis=0).T
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedView(FeatureView, tag="binned_view"):
+    family = "bayes"
+
+    source: Levels
+    tables: list[CountTable]
+    bias: np.ndarray
+
+    def score(self, features: Any) -> np.ndarray:
+        evidence = np.zeros((len(features), len(self.bias)))
+
+        def fill(start: int, stop: int) -> None:
+            _add_up(features[start:stop], *self._lookups, evidence[start:stop])
+
+        map_blocks(fill, len(features), len(self.tables) * (4 + len(self.bias) / 2))
+        return evidence
+
+    def contributions(self, cache: FeatureCache) -> list[Contribution]:
+        row, columns, parts = self.features(cache), [], []
+        for table, evidence in zip(self.tables, self._evidence, strict=True):
+            cell = cells_of(self.source, table.feature, row)[0][0]
+            if isinstance(table.feature, int):
+                columns.append(table.feature)
+                parts.append(evidence[cell])
+            else:
+                columns += [column for column, _ in table.feature]
+                parts += list(shapley_values(evidence, table.counts.sum(axis=0), cell))
+        return self.source.contributions(cache, np.array(columns), np.array(parts))
+
+    def top_features(self, count: int) -> list[list[Contribution]]:
+        """Values and ranges, ranked by their evidence times the class's rows that have them."""
+        levels, ranges, evidence, merits = self.source, [], [], []
+        for table in self.tables:
+            if isinstance(column := table.feature, int):
+                firsts = np.unique(levels.display_groups(column), return_index=True)[1]
+                lasts = np.append(firsts[1:], table.counts.shape[1]) - 1
+                counts = np.add.reduceat(table.counts, firsts, axis=1)
+                evidence.append(Smoothing(len(self.bias)).evidence(counts, None))
+                merits.append(evidence[-1] * counts)
+                ranges += [(column, *ends) for ends in zip(firsts, lasts, strict=True)]
+        if not ranges:
+            return []
+        found = np.hstack(evidence)
+        return [
+            [
+                Contribution(
+                    levels.names[ranges[at][0]], levels.describe(*ranges[at]), found[:, at]
+                )
+                for at in np.argsort(-merit, kind="stable")[:count]
+                if merit[at] > 0
+            ]
+            for merit in np.hstack(merits)
+        ]
+
+    def updated(self, update: UpdateBatch) -> Self:
+        levels, tables = update.get(self.source.extended), []
+        for table in self.tables:
+            cells, size = cells_of(levels, table.feature, update.get(levels.transform))
+            flat = np.bincount(
+                update.labels * size + cells, update.weights, update.n_classes * size
+            )
+            counts = flat.reshape(update.n_classes, size)
+            counts[update.old_classes, : table.counts.shape[1]] += table.counts
+            tables.append(replace(table, counts=counts))
+        return replace(self, source=levels, tables=tables, bias=update.by_new_class(self.bias))
+
+    def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
+        super().check(schema, n_classes, n_rows)
+        require(len(self.bias) == n_classes, "the classes of a view")
+
+    @cached_property
+    def _evidence(self) -> list[np.ndarray]:
+        share = self.bias / len(self.tables)
+        return [table.evidence(self.source) + share for table in self.tables]
+
+    @cached_property
+    def _lookups(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The arguments of `_add_up`, with all the tables laid end to end.
+
+        A row's index in a table is a sum of offsets, each looked up by the level of one column.
+        A step lists that column, where its offsets start, and whether it is the table's last.
+        """
+        steps, offsets, first_offset, first_cell = [], [], 0, 0
+        for table, evidence in zip(self.tables, self._evidence, strict=True):
+            levels = self.source
+            if isinstance(table.feature, int):
+                lookups = [(table.feature, np.arange(len(evidence)))]
+            else:
+                lookups = [
+                    (one[0], holds(levels, one, np.arange(levels.sizes[one[0]])) * 2**bit)
+                    for bit, one in enumerate(table.feature)
+                ]
+            for number, (column, lookup) in enumerate(lookups, 1):
+                last = number == len(lookups)
+                steps.append((column, first_offset, last))
+                offsets.append(lookup + first_cell * last)
+                first_offset += len(lookup)
+            first_cell += len(evidence)
+        cells = np.ascontiguousarray(np.vstack(self._evidence), np.float64)
+        return np.array(steps, np.uint32), np.concatenate(offsets).astype(np.uint32), cells
+
+    def _loaded(self) -> None:
+        require(self.bias.ndim == 1 and len(self.tables) > 0, "count tables")
+        sizes = self.source.sizes
+        for table in self.tables:
+            feature = table.feature
+            columns = [feature] if isinstance(feature, int) else [column for column, _ in feature]
+            require(0 < len(columns) <= MAX_CONDITIONS, "an interaction")
+            require(all(column in range(len(sizes)) for column in columns), "columns")
+            cells = sizes[feature] if isinstance(feature, int) else 1 << len(feature)
+            require(table.counts.shape == (len(self.bias), cells), "counts")
+            require(table.counts.dtype == float and len(table.smoothings) > 0, "counts")
+
+
+@vector_kernel
+def _add_up(
+    table: np.ndarray, steps: np.ndarray, offsets: np.ndarray, cells: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(table)):
+        cell = 0
+        for step in range(len(steps)):
+            cell += offsets[steps[step, 1] + table[row, steps[step, 0]]]
+            if steps[step, 2]:
+                for label in range(out.shape[1]):
+                    out[row, label] += cells[cell, label]
+                cell = 0

@@ -1,0 +1,152 @@
+"""From the classes' moments to their log-densities, with shrunk covariances."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nearbayes.features.projection import class_sums
+from nearbayes.storage.stored import Stored
+
+_BLOCK_VALUES = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMoments(Stored, tag="class_moments"):
+    """Weighted sums of 1, x and x x'. The last is by class, or one for all classes."""
+
+    counts: np.ndarray
+    sums: np.ndarray
+    products: np.ndarray
+
+    @classmethod
+    def count(
+        cls,
+        points: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        classes: int,
+        by_class: bool,
+    ) -> ClassMoments:
+        # A tight class's covariance is a small difference of large sums, and must stay positive.
+        points = points.astype(float, copy=False) if by_class else points
+        rooted = points * np.sqrt(weights, dtype=points.dtype)[:, None]
+        groups = [rooted[labels == label] for label in range(classes)] if by_class else [rooted]
+        return cls(
+            np.bincount(labels, weights, classes).astype(float),
+            class_sums(points, labels, classes, weights).astype(float),
+            np.array([group.T @ group for group in groups], float),
+        )
+
+    def plus(self, other: ClassMoments, sign: int = 1) -> ClassMoments:
+        counts = np.maximum(self.counts + sign * other.counts, 0)
+        return ClassMoments(
+            counts, self.sums + sign * other.sums, self.products + sign * other.products
+        )
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """A class with no rows lies at the mean of all rows."""
+        overall = self.sums.sum(axis=0) / max(self.counts.sum(), 1e-6)
+        counts = self.counts[:, None]
+        return np.where(counts > 1e-6, self.sums / np.maximum(counts, 1e-6), overall)
+
+    @cached_property
+    def within(self) -> np.ndarray:
+        """The covariance about the class means."""
+        scatter = self.products.sum(axis=0) - (self.means.T * self.counts) @ self.means
+        return scatter / max(self.counts.sum(), 1e-6)
+
+
+@dataclass(frozen=True)
+class Shrinkage(Stored, tag="covariance_shrinkage"):
+    """covariance = (1 - ridge) x blend + ridge x target
+
+    The blend has `class_share` of the class's own covariance, and the rest of the shared one. The
+    target is the diagonal of the shared covariance or, if `spherical`, its mean.
+    """
+
+    ridge: float
+    class_share: float = 0.0
+    spherical: bool = False
+    min_variance: float = 0.05  # added to the target, where features have a variance of about 1
+    degrees_of_freedom: float = 10.0  # of Student's t, if each class has its own covariance
+
+    def densities(self, moments: ClassMoments) -> Densities:
+        within, means = moments.within, moments.means
+        variances = np.maximum(within.diagonal(), 0)
+        target = np.full_like(variances, variances.mean()) if self.spherical else variances
+        ridge = np.diag(self.ridge * (target + self.min_variance))
+        if not self.class_share:
+            slopes = np.linalg.solve((1 - self.ridge) * within + ridge, means.T)
+            return LinearDensities(means, slopes)
+        counts = moments.counts[:, None, None]
+        scatters = moments.products - counts * means[:, :, None] * means[:, None, :]
+        covariances = (
+            self.class_share * (scatters + within) / (counts + 1) + (1 - self.class_share) * within
+        )
+        roots = np.linalg.cholesky((1 - self.ridge) * covariances + ridge)
+        volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        return QuadraticDensities(
+            means, np.linalg.inv(roots), volumes - volumes.mean(), self.degrees_of_freedom
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LinearDensities:
+    means: np.ndarray
+    slopes: np.ndarray  # (width, classes)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.slopes - self._offsets
+
+    def parts(self, point: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Each dimension's share of the scores of `point @ axes`."""
+        return (point[:, None] - axes @ self.means.T / 2) * (axes @ self.slopes)
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return (self.means.T * self.slopes).sum(axis=0) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticDensities:
+    means: np.ndarray
+    whiteners: np.ndarray  # (classes, width, width)
+    volumes: np.ndarray  # half the log-determinant of each covariance
+    degrees_of_freedom: float
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        matrix, shift = self._stacked
+        squares = np.empty((len(points), len(self.means)))
+        step = _BLOCK_VALUES // len(shift) + 1
+        for start in range(0, len(points), step):
+            white = points[start : start + step] @ matrix
+            white -= shift
+            white = white.reshape(-1, *self.means.shape)
+            squares[start : start + step] = np.einsum("ncw,ncw->nc", white, white)
+        return self._log_kernel(squares) - self.volumes
+
+    def parts(self, point: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Each dimension gets its share of the squared distance, and an even share of volume."""
+        white = np.einsum("cvw,cw->cv", self.whiteners, point @ axes - self.means)
+        gradients = axes @ np.einsum("cvw,cv->wc", self.whiteners, white)
+        squares = np.maximum((white**2).sum(axis=1), 1e-300)
+        shares = (point[:, None] - axes @ self.means.T) * gradients / squares
+        return shares * self._log_kernel(squares) - self.volumes / len(point)
+
+    def _log_kernel(self, squares: np.ndarray) -> np.ndarray:
+        freedom = self.degrees_of_freedom
+        return -(freedom + self.means.shape[1]) / 2 * np.log1p(squares / freedom)
+
+    @cached_property
+    def _stacked(self) -> tuple[np.ndarray, np.ndarray]:
+        """All classes' whiteners side by side, so that one product applies them all."""
+        matrix = self.whiteners.reshape(-1, self.means.shape[1]).T
+        shift = np.einsum("cvw,cw->cv", self.whiteners, self.means).ravel()
+        return matrix, shift
+
+
+Densities = LinearDensities | QuadraticDensities

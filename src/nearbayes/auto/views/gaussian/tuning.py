@@ -1,0 +1,95 @@
+"""Choose how far to shrink the covariances, out of fold."""
+
+from functools import reduce
+
+import numpy as np
+
+from nearbayes.auto.validation.folds import LARGE
+from nearbayes.auto.validation.scoring import centred
+from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.gaussian.densities import ClassMoments, Shrinkage
+from nearbayes.auto.views.gaussian.view import GaussianView
+from nearbayes.auto.views.protocol import Candidate
+from nearbayes.auto.views.sources.protocol import FeatureSource, PointsOf
+from nearbayes.auto.views.sources.vectors import VectorSpace
+from nearbayes.features.projection import principal_axes
+
+# Pairs of ridge and class share. With too few rows to compare them, the first is taken.
+_LINEAR = [(ridge, 0.0) for ridge in (0.4, 0.8, 0.15, 0.03, 0.001)]
+_QUADRATIC = [(ridge, share) for share in (0.5, 0.9) for ridge in (0.4, 0.1, 0.003)]
+_MAX_WIDTH = 1024
+_MAX_COVARIANCES = 150_000  # classes x width^2
+_TUNING_SCORES = 30_000  # rows x classes
+_BLOCK_VALUES = 1 << 21
+
+
+def gaussian_candidates(
+    task: Task, source: FeatureSource, points_of: PointsOf, name: str
+) -> list[Candidate]:
+    def axes(count: int) -> np.ndarray | None:
+        if source.width <= count:
+            return None
+        return principal_axes(points_of(task.folds.shuffled[:3000]), count)
+
+    shared = axes(_MAX_WIDTH // 2) if source.width > _MAX_WIDTH else None
+    kinds = [(shared, _LINEAR, f"{name}, shared axes")]
+    width = min(int(np.sqrt(_MAX_COVARIANCES / task.n_classes)), 128)
+    if width >= min(source.width, 16) and len(task.validation_rows) >= 5 * task.n_classes:
+        kinds.append((axes(width), _QUADRATIC, f"{name}, class axes"))
+    return task.map(lambda kind: _candidate(task, source, points_of, *kind), kinds)
+
+
+def _candidate(
+    task: Task,
+    source: FeatureSource,
+    points_of: PointsOf,
+    axes: np.ndarray | None,
+    grid: list[tuple[float, float]],
+    name: str,
+) -> Candidate:
+    by_class, folds, n_classes = grid is _QUADRATIC, task.folds, task.n_classes
+    width = source.width if axes is None else axes.shape[1]
+    spherical = axes is not None or isinstance(source, VectorSpace)
+
+    def project(rows: np.ndarray) -> np.ndarray:
+        return points_of(rows) if axes is None else points_of(rows) @ axes
+
+    def count(rows: np.ndarray) -> ClassMoments:
+        blocks = np.array_split(rows, len(rows) * source.width // _BLOCK_VALUES + 1)
+        counted = (
+            ClassMoments.count(project(b), task.labels[b], task.weights[b], n_classes, by_class)
+            for b in blocks
+        )
+        return reduce(ClassMoments.plus, counted)
+
+    splits, in_order = (
+        folds.splits(3 if len(task.labels) >= LARGE else 6),
+        folds.of_row[folds.shuffled],
+    )
+    held_out = [count(folds.shuffled[split.held_out[in_order]]) for split in splits]
+    whole = reduce(ClassMoments.plus, held_out)
+    training = [whole.plus(moments, -1) for moments in held_out]
+
+    def left_out(shrinkage: Shrinkage, rows: np.ndarray) -> np.ndarray:
+        evidence = np.empty((len(rows), n_classes), np.float32)
+        for split, moments in zip(splits, training, strict=True):
+            if (scored := split.held_out[folds.of_row[rows]]).any():
+                evidence[scored] = shrinkage.densities(moments)(project(rows[scored]))
+        return centred(evidence)
+
+    rows = task.validation_rows[folds.tuning_positions(len(task.validation_rows))]
+    if len(task.labels) >= LARGE:  # one split has enough rows, and needs a third of the solving
+        rows = rows[splits[0].held_out[folds.of_row[rows]]]
+    rows = rows[: max(_TUNING_SCORES // max(n_classes, 10), 500)]
+    options, targets = [Shrinkage(*pair, spherical) for pair in grid], task.targets(rows)
+    best = min(options, key=lambda option: targets.tempered_loss(left_out(option, rows)))
+    return Candidate(
+        "bayes",
+        name,
+        {"ridge": best.ridge, "axes": width} | ({"own": best.class_share} if by_class else {}),
+        cost=0.005 * source.width + 1e-4 * n_classes * width * (width if by_class else 1),
+        evidence=left_out(best, task.validation_rows),
+        build=lambda: GaussianView(source, axes, whole, best),
+        n_tuned=2,
+        default_weight=0.5,
+    )

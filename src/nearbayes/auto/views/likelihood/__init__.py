@@ -1,0 +1,1 @@
+"""Naive Bayes as a view: one likelihood over one source of features."""

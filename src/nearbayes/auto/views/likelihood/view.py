@@ -1,0 +1,89 @@
+"""The fitted view. Its counts add, so it can be updated and streamed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.sources.protocol import FeatureSource, FeatureView
+from nearbayes.auto.views.sources.table_columns import TableColumns
+from nearbayes.auto.views.sources.vectors import VectorColumn
+from nearbayes.bayes import Bernoulli, TermCounts
+from nearbayes.features.columns import Schema
+from nearbayes.storage.stored import require
+
+_RANKED_COLUMNS = 5000  # the commonest columns of a sparse matrix, for `top_features`
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodView(FeatureView, tag="likelihood_view"):
+    """evidence = scale x log P(features | class)"""
+
+    family = "bayes"
+
+    likelihood: Any
+    smoothing: float
+    scale: float = 1.0
+    cancels_prior: bool = False  # the textbook's complement rule uses no prior
+
+    def score(self, features: Any) -> np.ndarray:
+        scores = self._scorer(as_input(type(self.likelihood), features))
+        scores *= self.scale
+        return scores - np.log(self.likelihood.class_count) if self.cancels_prior else scores
+
+    def contributions(self, cache: FeatureCache) -> list[Contribution]:
+        row = self.features(cache)
+        if isinstance(self.likelihood, TermCounts):
+            terms = sparse.csr_array(as_input(type(self.likelihood), row))
+            values = terms.data > 0 if isinstance(self.likelihood, Bernoulli) else terms.data
+            features, parts = terms.indices, values[:, None] * self._scorer.weights(terms.indices)
+        else:
+            features, parts = np.arange(self.source.width), self._scorer.by_column(row)[0]
+        parts = self.scale * parts
+        # Absent terms are evidence under Bernoulli, and the complement rule cancels the prior.
+        rest = Contribution("", "", self.score(row)[0] - parts.sum(axis=0))
+        return [*self.source.contributions(cache, features, parts), rest]
+
+    def top_features(self, count: int) -> list[list[Contribution]]:
+        if not (isinstance(self.source, VectorColumn) and isinstance(self.likelihood, TermCounts)):
+            return super().top_features(count)
+        totals = self.likelihood.term_totals
+        terms = np.argsort(-totals, kind="stable")[:_RANKED_COLUMNS]
+        evidence = self._scorer.weights(terms)
+        evidence -= evidence.mean(axis=1, keepdims=True)
+        ranked = np.argsort(-evidence.T * np.sqrt(totals[terms]), axis=1)[:, :count]
+        return [list(map(self.source.contribution, terms[best], evidence[best])) for best in ranked]
+
+    def updated(self, update: UpdateBatch) -> Self:
+        source, known = update.get(self.source.extended), self.likelihood
+        if update.n_classes > len(known.class_count):
+            known = known.with_classes(update.old_classes, update.n_classes)
+        labelled = update.labels, update.n_classes, update.weights
+        more = count_rows(type(known), source, update.get(source.transform), *labelled)
+        return replace(self, source=source, likelihood=known + more)
+
+    def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
+        super().check(schema, n_classes, n_rows)
+        shape = len(self.likelihood.class_count), self.likelihood.width
+        require(shape == (n_classes, self.source.width), "the shape of a view")
+        require(0 <= self.smoothing < np.inf and 0 < self.scale < np.inf, "a view's settings")
+
+    @cached_property
+    def _scorer(self) -> Any:
+        return self.likelihood.scorer(self.smoothing)
+
+
+def as_input(kind: type, features: Any) -> Any:
+    """For Bernoulli, a stored value of either sign is present."""
+    return abs(features) if kind is Bernoulli and sparse.issparse(features) else features
+
+
+def count_rows(kind: Any, source: FeatureSource, features: Any, *labelled: Any) -> Any:
+    """A likelihood of this kind, from features and (labels, number of classes, weights)."""
+    if isinstance(source, TableColumns) and source.variant == "categorical":
+        labelled += (source.n_categories,)
+    return kind.count(as_input(kind, features), *labelled)

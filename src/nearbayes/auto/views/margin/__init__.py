@@ -1,0 +1,1 @@
+"""A margin-trained linear classifier of texts, with log-count-ratio weights."""

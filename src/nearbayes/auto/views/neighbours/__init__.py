@@ -1,0 +1,1 @@
+"""KNN as a view, and the tuning of its votes and metrics."""

@@ -1,0 +1,115 @@
+"""KNN candidates for tables and vector columns, under a fixed or a learned metric."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.auto.validation.folds import LARGE, Split
+from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.neighbours.metric_learning import LearnedMetrics
+from nearbayes.auto.views.neighbours.metrics import LinearMetric
+from nearbayes.auto.views.neighbours.view import NeighboursView, distance_familiarity
+from nearbayes.auto.views.neighbours.voting import VoteSearch
+from nearbayes.auto.views.protocol import Candidate
+from nearbayes.auto.views.sources.protocol import FeatureSource, PointsOf
+from nearbayes.neighbors import LabelledIndex, NeighbourLabels
+
+_NEAR_DUPLICATE_RATIO = 0.05  # of the distance to the farthest neighbour found
+_MIN_DIMENSIONS = 4  # in fewer, many rows lie that near by chance
+_BLOCK_VALUES = 1 << 20
+
+
+def fixed_metric_neighbours(
+    task: Task, source: FeatureSource, rows: Any, distance: str, name: str, search: VoteSearch
+) -> Candidate:
+    """Nothing is learned from the labels, so one index serves both tuning and the model."""
+    search = _limited(task, search)
+    index = search.index(task, rows, distance)
+    neighbours = search.left_out(task, index, task.validation_rows)
+    name = f"{name}, {distance}"
+    return _candidate(task, name, source, rows.__getitem__, search, neighbours, None, lambda: index)
+
+
+def learned_metric_neighbours(
+    task: Task,
+    source: FeatureSource,
+    points_of: PointsOf,
+    metrics: LearnedMetrics,
+    distance: str,
+    name: str,
+) -> Candidate:
+    """Each validation row is looked up among all rows, in a metric fitted without its label."""
+    search, count = _limited(task, VoteSearch()), len(task.labels)
+
+    def index(metric: LinearMetric) -> LabelledIndex:
+        rows = np.empty((count, metric.width), np.float32)
+        for block in np.array_split(np.arange(count), count * source.width // _BLOCK_VALUES + 1):
+            rows[block] = metric(points_of(block))
+        return search.index(task, rows, distance)
+
+    def held_out(split: Split, metric: LinearMetric) -> NeighbourLabels:
+        return search.left_out(task, index(metric), task.validation_rows[split.positions])
+
+    found = task.map(lambda pair: held_out(*pair), metrics.by_split)
+    order = np.argsort(np.concatenate([split.positions for split, _ in metrics.by_split]))
+    neighbours, final = NeighbourLabels.join(found).take(order), metrics.final
+    name = f"{name}, {distance}"
+    return _candidate(
+        task, name, source, points_of, search, neighbours, final, lambda: index(final)
+    )
+
+
+def _limited(task: Task, search: VoteSearch) -> VoteSearch:
+    return replace(search, max_k=30) if len(task.labels) >= LARGE else search
+
+
+def _candidate(
+    task: Task,
+    name: str,
+    source: FeatureSource,
+    points_of: PointsOf,
+    search: VoteSearch,
+    neighbours: NeighbourLabels,
+    metric: LinearMetric | None,
+    build_index: Callable[[], LabelledIndex],
+) -> Candidate:
+    radius, width = _familiar_radius(neighbours), (metric or source).width
+    return search.candidate(
+        task,
+        name,
+        neighbours,
+        lambda voting: NeighboursView(source, metric, build_index(), voting, radius),
+        {"dimensions": width},
+        cost=5 + 5e-6 * len(task.labels) * width,
+        familiarity=distance_familiarity(neighbours, radius),
+        near_duplicates=_near_duplicate_share(task, neighbours, points_of),
+    )
+
+
+def _familiar_radius(neighbours: NeighbourLabels) -> float:
+    """1.5 times the 99.5th percentile of the training rows' distances to their nearest row."""
+    found = neighbours.nearest < np.inf
+    if found.sum() < 10:
+        return np.inf
+    farthest = neighbours.distances[neighbours.starts[1:][found] - 1]
+    radius = max(np.quantile(neighbours.nearest[found], 0.995), np.median(farthest) / 2)
+    return 1.5 * float(radius) or np.inf
+
+
+def _near_duplicate_share(task: Task, neighbours: NeighbourLabels, points_of: PointsOf) -> float:
+    """The share of rows whose first neighbour is far nearer than their last, over all columns."""
+    rows, starts = task.validation_rows, neighbours.starts
+    queries = np.flatnonzero(neighbours.sizes > 1)
+    queries = queries[np.argsort(task.unit_hashes[rows[queries]], kind="stable")[:500]]
+    first, last = neighbours.rows[starts[queries]], neighbours.rows[starts[queries + 1] - 1]
+    known = (first >= 0) & (last >= 0)
+    here = points_of(rows[queries[known]])
+    if not known.any() or here.shape[1] < _MIN_DIMENSIONS:
+        return 0.0
+    with np.errstate(over="ignore"):
+        gaps: Any = (here - points_of(others[known]) for others in (first, last))
+        near, far = ((g.power(2) if sparse.issparse(g) else g**2).sum(axis=1) for g in gaps)
+    return np.count_nonzero((near > 0) & (near < _NEAR_DUPLICATE_RATIO**2 * far)) / len(queries)

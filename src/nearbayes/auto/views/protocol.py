@@ -1,0 +1,108 @@
+"""What the pool asks of a view.
+
+A *view* is one classifier on one representation of some columns. Its output is *evidence*:
+log P(class | row) - log prior(class), up to a constant in each row. Zeros therefore mean that the
+view knows nothing of the row, and the evidence of several views can be added.
+
+A recipe offers each tuned view to the pool as a `Candidate`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from nearbayes.auto.options import Family
+from nearbayes.auto.results.summary import TuningCurve
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Schema
+from nearbayes.storage.stored import Stored
+
+if TYPE_CHECKING:
+    from nearbayes.neighbors import Voters
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """A word or a value, and its evidence for each class."""
+
+    column: str  # "" for evidence that belongs to the row as a whole
+    value: str  # as people write it: "arrived", "37", "30 to 40"
+    evidence: np.ndarray  # (classes,)
+
+
+class View(Stored, ABC):
+    """A fitted view. It is immutable, and leaves the raw training rows to the model."""
+
+    family: ClassVar[Family]
+
+    @abstractmethod
+    def evidence(self, cache: FeatureCache) -> np.ndarray:
+        """Finite evidence of the shape (rows, classes). The caller does not change it."""
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
+        """For each row, from 1 if it is like the training rows down to 0. None means all 1."""
+        return None
+
+    def contributions(self, cache: FeatureCache) -> list[Contribution]:
+        """For a batch of one row, parts that add up to its evidence, up to a constant.
+
+        The parts of different views merge where column and value agree.
+        """
+        return [Contribution("", "", self.evidence(cache)[0])]
+
+    def voters(self, cache: FeatureCache) -> Voters | None:
+        """For a batch of one row, the training rows that voted on it."""
+        return None
+
+    def top_features(self, count: int) -> list[list[Contribution]]:
+        """For each class, up to `count` words or values that best identify it, best first."""
+        return []
+
+    def updated(self, update: UpdateBatch) -> View:
+        """A new view that has also counted these rows, under the same settings."""
+        raise InputError(
+            "This model has a view that is not made of counts, so rows cannot be added to it. "
+            'Update the model that it came from, or train one with model="bayes".'
+        )
+
+    @abstractmethod
+    def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
+        """After loading, `require` that the view fits the model's columns, classes and rows."""
+
+    @property
+    def has_own_threads(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A tuned view on offer to the pool.
+
+    Its evidence on a row must owe nothing to the labels of that row's unit. Whatever is learned
+    from labels is either subtracted again or fitted out of fold. The few settings that are tuned
+    on the validation rows themselves are counted in `n_tuned`.
+    """
+
+    family: Family
+    name: str  # for people, and unique: "word pairs", "weighted columns, manhattan"
+    settings: dict[str, Any]  # plain JSON values: {"k": 9, "width": 0.1}
+    cost: float  # rough microseconds to score one row, its features included
+    evidence: np.ndarray  # left out, float32, finite, (validation rows, classes)
+    build: Callable[[], View]  # called only if the pool keeps this candidate
+    familiarity: np.ndarray | None = None  # left out, of each validation row; None means all 1
+    n_tuned: int = 1
+    # The pool's weights are shrunk toward these, scaled to add up to 1. With 0, a view gets
+    # weight only where the data shows that it helps.
+    default_weight: float = 1.0
+    lists_top_features: bool = False
+    # By-products of tuning, for the summary.
+    curves: tuple[TuningCurve, ...] = ()
+    nearest_rows: np.ndarray | None = None  # left out, of each validation row; -1 if it has none
+    near_duplicates: float = 0.0  # the share of validation rows that nearly repeat another row
+    column_accuracy: dict[str, float] = field(default_factory=dict)  # of single columns, left out

@@ -1,0 +1,1 @@
+"""The features that views read: terms, levels, points and vectors."""

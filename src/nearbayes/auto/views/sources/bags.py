@@ -1,0 +1,167 @@
+"""A bag of terms: the words, word pairs or letter groups of one text column, with their weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.sources.text_column import TextColumn, Tokenised, find_top_words
+from nearbayes.features.matrices import frequencies
+from nearbayes.features.text import Counts, Terms, Vocabulary
+from nearbayes.features.text.term_weights import TermWeights, Weighted
+from nearbayes.storage.stored import Stored, require
+
+NGRAMS = {"word": Terms("word"), "bigram": Terms("word", 2, 2), "char": Terms("char_wb", 2, 5)}
+_NAMES = {"word": "words", "bigram": "word pairs", "char": "letter groups"}
+# Counts of terms by classes must fit in memory, however long a stream is.
+_MAX_COUNTS, _MIN_TERMS, _MAX_TERMS = 2**23, 100_000, 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class TermBag(Stored, tag="term_bag"):
+    column: TextColumn
+    kind: str  # a key of NGRAMS
+    vocabulary: Vocabulary
+    weights: TermWeights
+    max_terms: int
+    max_terms_with_singletons: int  # a larger vocabulary drops the terms of just one text
+
+    def weigh(self, texts: Tokenised) -> Weighted:
+        return self.weights.apply(count_terms(self.kind, texts, self.vocabulary).matrix)
+
+    def transform(self, cache: FeatureCache) -> Weighted:
+        return self.weigh(cache.get(self.column.transform))
+
+    def locate(self, text: str) -> tuple[np.ndarray, list[str]]:
+        """For each word of each occurrence of a known term: the term's index, and the spelling."""
+        column = self.column
+        language = None if self.kind == "char" else column.language
+        terms = replace(NGRAMS[self.kind], language=language, stop_words=column.stop_words)
+        indices, begins, ends = terms.locate(text, self.vocabulary, punctuation=column.punctuation)
+        written = [text[begin:end] for begin, end in zip(begins, ends, strict=True)]
+        if self.kind != "bigram":
+            return indices, written
+        return indices.repeat(2), [w for pair in written for w in column.first_and_last_word(pair)]
+
+    def extended(self, update: UpdateBatch) -> Self:
+        """The bag with the update's new terms, as far as there is room."""
+        counts = count_terms(self.kind, update.get(self.column.transform))
+        vocabulary, indices = self.vocabulary, self.vocabulary.find(counts.vocabulary)
+        new = np.flatnonzero(indices < 0)
+        frequency = frequencies(counts.matrix)[new]
+        room = self.max_terms - len(vocabulary), self.max_terms_with_singletons - len(vocabulary)
+        admitted = np.flatnonzero(frequency >= _min_frequency(frequency, *room))
+        if len(admitted):
+            fresh = counts.vocabulary.take(new[admitted])
+            vocabulary, indices[new[admitted]] = vocabulary.extended(fresh)
+        weights = self.weights.extended(frequency[admitted], len(update.batch))
+        column = update.get(self.column.extended)
+        grown = replace(self, column=column, vocabulary=vocabulary, weights=weights)
+        # Renumbering these counts spares the views a second pass over the texts.
+        matrix, unknown = counts.matrix, np.int32(len(vocabulary))
+        terms = np.where(indices < 0, unknown, indices).astype(np.int32).take(matrix.indices)
+        renumbered = csr_array((matrix.data, terms, matrix.indptr), (matrix.shape[0], unknown + 1))
+        update.put(grown.transform, weights.apply(renumbered))
+        return grown
+
+    def _loaded(self) -> None:
+        require(isinstance(self.column, TextColumn) and self.kind in NGRAMS, "a kind of terms")
+        require(len(self.weights.idf) == len(self.vocabulary), "one weight for each term")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingBag:
+    """A bag, with the weighted terms of the training rows."""
+
+    bag: TermBag
+    name: str
+    matrix: Any
+    frequency: np.ndarray  # in how many texts each term occurs
+    coverage: np.ndarray  # of the validation rows, left out
+    # Whether each term would stay in the vocabulary without one of its texts. A left-out text
+    # that could use the other terms would know more words than a new text does.
+    robust: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        task: Task,
+        column: TextColumn,
+        kind: str,
+        counts: Counts,
+        scheme: str,
+        max_terms: int | None = None,
+    ) -> Self:
+        """`counts` are of the training rows, and are overwritten with their weights."""
+        matrix, vocabulary = counts.matrix, counts.vocabulary
+        frequency = frequencies(matrix)
+        weights = TermWeights.fit(scheme, matrix, frequency)
+        limits = (max_terms, max_terms) if max_terms else _vocabulary_limits(kind, task.n_classes)
+        least = _min_frequency(frequency, *limits)
+        coverage = _left_out_coverage(task, matrix, frequency > least, weights)
+        weights.apply(matrix)
+        if least > 1:
+            kept = np.flatnonzero(frequency >= least)
+            matrix, vocabulary, frequency = matrix[:, kept], vocabulary.take(kept), frequency[kept]
+            weights = replace(weights, idf=weights.idf[kept])
+        bag = TermBag(column, kind, vocabulary, weights, *limits)
+        name = _NAMES[kind] + f" of {column.name}" * (len(task.schema.kinds) > 1)
+        return cls(bag, name, matrix, frequency, coverage, frequency > least)
+
+    @property
+    def cost(self) -> float:
+        """Rough microseconds to read and score one text."""
+        return 1 + 0.05 * self.matrix.nnz / self.matrix.shape[0]
+
+
+def count_words(
+    task: Task, name: str, *, punctuation: bool
+) -> tuple[TextColumn, Tokenised, Counts]:
+    """Tokenise a text column of the training rows, and count its words."""
+    column = TextColumn.of(name, task.options, punctuation=punctuation)
+    texts = column.tokenise(task.batch.texts[name])
+    counts = count_terms("word", texts)
+    top_words = find_top_words(texts.stems, counts, task.labels, task.weights, task.prior)
+    return replace(column, top_words=top_words), texts, counts
+
+
+def count_terms(kind: str, texts: Tokenised, vocabulary: Vocabulary | None = None) -> Counts:
+    tokens = texts.words if kind == "char" else texts.stems
+    return NGRAMS[kind].count(tokens, vocabulary, unknown=True)
+
+
+def frequency_cutoff(frequency: np.ndarray, count: int) -> int:
+    """The lowest frequency that at most `count` terms reach. Ties stay or go together."""
+    return int(np.partition(frequency, -count - 1)[-count - 1]) + 1 if len(frequency) > count else 1
+
+
+def _vocabulary_limits(kind: str, n_classes: int) -> tuple[int, int]:
+    max_terms = min(max(_MAX_COUNTS // n_classes, _MIN_TERMS), _MAX_TERMS)
+    # A rare word says more than a rare pair or letter group does.
+    return max_terms, max(max_terms // 2, _MIN_TERMS) if kind == "word" else _MIN_TERMS
+
+
+def _min_frequency(frequency: np.ndarray, max_terms: int, max_with_singletons: int) -> int:
+    """In how many texts a term must occur to be kept."""
+    cutoff = frequency_cutoff(frequency, max(max_terms, 0))
+    return max(cutoff, 1 if len(frequency) <= max_with_singletons else 2)
+
+
+def _left_out_coverage(
+    task: Task, counts: Any, robust: np.ndarray, weights: TermWeights
+) -> np.ndarray:
+    """How much of each validation text consists of robust terms that another unit has too."""
+    if task.units is not None:
+        units = task.units.astype(np.int32).repeat(np.diff(counts.indptr))
+        some_unit, elsewhere = np.empty(len(robust), np.int32), np.zeros_like(robust)
+        some_unit[counts.indices] = units
+        elsewhere[counts.indices[units != some_unit[counts.indices]]] = True
+        robust = robust & elsewhere
+    rows = task.validation_rows
+    counts, unknown = counts if len(rows) == counts.shape[0] else counts[rows], len(robust)
+    terms = np.where(robust, np.arange(unknown), unknown).astype(np.int32).take(counts.indices)
+    parts = counts.data.copy(), terms, counts.indptr
+    return weights.apply(csr_array(parts, (len(rows), unknown + 1))).coverage

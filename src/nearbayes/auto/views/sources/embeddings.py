@@ -1,0 +1,29 @@
+"""A pretrained encoder's vectors for a text column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.sources.protocol import FeatureSource
+from nearbayes.features.columns import Schema
+from nearbayes.features.encoder import SentenceEncoder
+from nearbayes.storage.stored import require
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings(FeatureSource, tag="embeddings"):
+    has_own_threads = True
+
+    column: str
+    encoder: SentenceEncoder
+
+    @property
+    def width(self) -> int:
+        return self.encoder.width
+
+    def transform(self, cache: FeatureCache) -> np.ndarray:
+        return self.encoder.encode(cache.batch.texts[self.column])
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        require(schema.kinds.get(self.column) == "text", "a text column")

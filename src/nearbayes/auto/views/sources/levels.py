@@ -1,0 +1,201 @@
+"""Every cell of a table as a small integer, its level. All views of a table share the levels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.sources.protocol import FeatureSource
+from nearbayes.bayes.bins import bin_edges, find_bin
+from nearbayes.features.columns import Schema
+from nearbayes.runtime.arrays import read_only
+from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.threads import map_blocks
+from nearbayes.storage.stored import require
+
+_MAX_BINS = 128  # a column with up to this many values has a level for each
+_QUANTILE_BINS = 64  # and any other has about this many, with equal numbers of rows
+_MAX_COUNTS = 2_000_000  # levels x classes of one category column
+_SAMPLE_CELLS = 2_000_000  # enough to place bins and centres
+
+
+def sample_rows(task: Task, width: int) -> np.ndarray:
+    """Enough training rows to estimate the distribution of each of so many columns."""
+    return task.folds.shuffled[: int(np.clip(_SAMPLE_CELLS // width, 2000, 50_000))]
+
+
+@dataclass(frozen=True, eq=False)
+class Levels(FeatureSource, tag="levels"):
+    """Number columns come first, then categories. Level 0 is a missing or unseen value.
+
+    A number's levels ascend with it. A category's go from its commonest value to its rarest, and
+    new values are appended, so that a level keeps its meaning when the schema grows.
+    """
+
+    schema: Schema
+    edges: np.ndarray  # (numbers, bins): between the levels from 1 up, padded with infinity
+    ranks: np.ndarray  # (numbers, bins + 1): the mean quantile of each level's rows
+    limits: np.ndarray  # (2, numbers): the least and the greatest training value
+    category_levels: list[np.ndarray]  # for each category column, the level of each code
+
+    @classmethod
+    def fit(cls, task: Task) -> Self:
+        numbers, schema = task.batch.numbers, task.schema
+        rows = sample_rows(task, len(schema.numbers) + len(schema.categories))
+        edges = np.full((numbers.shape[1], _MAX_BINS), np.inf)
+        ranks, weights = np.full((numbers.shape[1], _MAX_BINS + 1), 0.5), task.weights[rows]
+        for column, values in enumerate(np.ascontiguousarray(numbers[rows].T)):
+            known = ~np.isnan(values)
+            bins = _MAX_BINS if len(np.unique(values[known])) <= _MAX_BINS else _QUANTILE_BINS
+            cuts = bin_edges(values, [bins], weights)[0]
+            mass = np.bincount(cuts.searchsorted(values[known]), weights[known])
+            edges[column, : len(cuts)] = cuts
+            ranks[column, 1 : len(mass) + 1] = (mass.cumsum() - mass / 2) / mass.sum()
+        category_levels, max_level = [], max(_MAX_COUNTS // task.n_classes, _MAX_BINS)
+        for category, codes in zip(schema.categories, task.batch.categories.T, strict=True):
+            totals = np.bincount(codes + 1, task.weights, len(category.values) + 1)[1:]
+            levels = np.argsort(np.argsort(-totals, kind="stable")) + 1
+            category_levels.append(levels * (levels <= max_level))
+        return cls(schema, edges, ranks, _limits(numbers), category_levels)
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.edges)
+
+    @property
+    def width(self) -> int:
+        return self.n_numbers + len(self.category_levels)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.schema.numbers + self.schema.categories]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many levels each column has."""
+        bins = np.isfinite(self.edges).sum(axis=1) + 2
+        return np.array([*bins, *(one.max(initial=0) + 1 for one in self.category_levels)], int)
+
+    def transform(self, cache: FeatureCache) -> np.ndarray:
+        batch = cache.batch
+        levels = np.empty((len(batch), self.width), np.int32)
+        numbers, codes = read_only(batch.numbers), read_only(batch.categories)
+
+        def fill(start: int, stop: int) -> None:
+            _look_up(numbers[start:stop], codes[start:stop], *self._tables, levels[start:stop])
+
+        map_blocks(fill, len(levels), 8 * self.width)
+        return levels
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
+        """1 / excess^4, and at most 1.
+
+        The excess is how far the numbers lie outside their training ranges, in units of those
+        ranges. It is a root mean square, because among many skewed columns one is always far out.
+        """
+        centre, inverse = self._ranges
+        with np.errstate(over="ignore", invalid="ignore"):
+            beyond = np.fmax(np.abs(cache.batch.numbers - centre) * inverse - 0.5, 0)
+            squares = np.einsum("ij,ij->i", beyond, beyond) / max(self.n_numbers, 1)
+        return np.maximum(squares, 1) ** -2 if squares.max(initial=0) > 1 else None
+
+    def contributions(
+        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
+    ) -> list[Contribution]:
+        """A column may be among the features several times, and gets the sum."""
+        values, found = self.schema.values(cache.batch, 0), []
+        for column in np.unique(features):
+            name, total = self.names[column], evidence[features == column].sum(axis=0, dtype=float)
+            shown = "missing" if values[name] in (None, "") else str(values[name])
+            found.append(Contribution(name, shown, total))
+        return found
+
+    def display_groups(self, column: int) -> np.ndarray:
+        """The group that each level is shown in: a quintile of a number, or one category."""
+        size = self.sizes[column]
+        if column >= self.n_numbers:
+            return np.arange(size)
+        return np.append(0, 1 + self.ranks[column, 1:size] * 5).astype(int)
+
+    def describe(self, column: int, first: int, last: int) -> str:
+        """A range of a number's levels, or one level of a category, for people."""
+        if first == 0:
+            return "missing"
+        if (index := column - self.n_numbers) >= 0:
+            code = np.flatnonzero(self.category_levels[index] == first)[0]
+            return self.schema.categories[index].values[code] or "missing"
+        number = self.schema.numbers[column]
+        bounds = np.r_[self.limits[0, column], self.edges[column]].clip(max=self.limits[1, column])
+        low, high = bounds[first - 1], bounds[last]
+        if not np.r_[self.limits[:, column] % 1, bounds % 0.5].any():  # whole numbers
+            low, high = np.ceil(low), np.floor(high)
+        elif number.kind == "number":
+            low, high = float(f"{low:.4g}"), float(f"{high:.4g}")
+        return " to ".join(dict.fromkeys(str(number.shown(float(end))) for end in (low, high)))
+
+    def extended(self, update: UpdateBatch) -> Self:
+        grown = []
+        columns = update.schema.categories, update.category_codes, self.category_levels
+        for category, new_codes, old_levels in zip(*columns, strict=True):
+            levels = np.full(len(category.values), -1)
+            levels[new_codes] = old_levels
+            new = levels < 0
+            levels[new] = old_levels.max(initial=0) + 1 + np.arange(new.sum())
+            grown.append(levels)
+        limits = _limits(np.vstack([self.limits, update.batch.numbers]))
+        return replace(self, schema=update.schema, limits=limits, category_levels=grown)
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        require(list(self.schema.kinds.items()) == list(schema.kinds.items()), "the views' columns")
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The edges, and the levels of all categories' codes from -1 up, laid end to end."""
+        tables = [np.append(0, levels) for levels in self.category_levels]
+        starts = np.cumsum([0, *map(len, tables)])
+        flat = np.concatenate([np.zeros(0, int), *tables])
+        return read_only(self.edges[:, :-1]), read_only(starts, np.int64), read_only(flat, np.int32)
+
+    @cached_property
+    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self.limits / 2
+        varies = high - low > np.finfo(float).tiny
+        return low + high, np.divide(0.5, high - low, out=np.zeros_like(low), where=varies)
+
+    def _loaded(self) -> None:
+        count, bins = self.edges.shape
+        require(count == len(self.schema.numbers) and self.edges.dtype == float, "bin edges")
+        require(np.isposinf(self.edges[:, -1]).all(), "bin edges")
+        require((self.edges[:, :-1] <= self.edges[:, 1:]).all(), "bin edges")
+        require(self.ranks.shape == (count, bins + 1), "ranks")
+        require(((self.ranks >= 0) & (self.ranks <= 1)).all(), "ranks")
+        require(self.limits.shape == (2, count), "column ranges")
+        for levels, category in zip(self.category_levels, self.schema.categories, strict=True):
+            require(levels.shape == (len(category.values),) and levels.dtype == int, "levels")
+            require(((levels >= 0) & (levels <= len(levels))).all(), "category levels")
+
+
+def _limits(numbers: np.ndarray) -> np.ndarray:
+    return np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
+
+
+@vector_kernel
+def _look_up(
+    numbers: np.ndarray,
+    codes: np.ndarray,
+    edges: np.ndarray,
+    starts: np.ndarray,
+    category_levels: np.ndarray,
+    levels: np.ndarray,
+) -> None:
+    for row in range(len(levels)):
+        for column in range(len(edges)):
+            levels[row, column] = find_bin(edges[column], numbers[row, column]) + 1
+        for column in range(len(starts) - 1):
+            index = starts[column] + codes[row, column] + 1
+            known = starts[column] <= index < starts[column + 1]
+            levels[row, len(edges) + column] = category_levels[index] if known else 0

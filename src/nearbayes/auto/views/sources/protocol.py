@@ -1,0 +1,83 @@
+"""What a view asks of the features that it reads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.protocol import Contribution, View
+from nearbayes.features.columns import Schema
+from nearbayes.storage.stored import Stored
+
+Score = Callable[[Any], np.ndarray]  # from features to evidence
+PointsOf = Callable[[np.ndarray], Any]  # from indices of training rows to their features
+
+
+class FeatureSource(Stored, ABC):
+    """Turns a batch into a matrix of features, without using labels. Views may share one."""
+
+    has_own_threads: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of features."""
+
+    @abstractmethod
+    def transform(self, cache: FeatureCache) -> Any:
+        """A dense or CSR matrix of (rows, features). Call it through `cache.get`."""
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
+        """As `View.familiarity`."""
+        return None
+
+    def contributions(
+        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
+    ) -> list[Contribution]:
+        """Name the evidence of some features of one row, which is (features, classes)."""
+        return [Contribution("", "", evidence.sum(axis=0))]
+
+    def top_features(self, score: Score, count: int) -> list[list[Contribution]]:
+        """As `View.top_features`, for the view that scores features with `score`."""
+        return []
+
+    def extended(self, update: UpdateBatch) -> Self:
+        """The source with the update's new words and values. Old features keep their indices."""
+        return self
+
+    @abstractmethod
+    def check(self, schema: Schema, n_classes: int) -> None:
+        """After loading, `require` that the source fits the model's columns and classes."""
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureView(View):
+    """A view that scores the features of one source."""
+
+    source: FeatureSource
+
+    @abstractmethod
+    def score(self, features: Any) -> np.ndarray:
+        """The evidence of each row of features."""
+
+    def features(self, cache: FeatureCache) -> Any:
+        return cache.get(self.source.transform)
+
+    def evidence(self, cache: FeatureCache) -> np.ndarray:
+        return self.score(self.features(cache))
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
+        return cache.get(self.source.familiarity)
+
+    def top_features(self, count: int) -> list[list[Contribution]]:
+        return self.source.top_features(self.score, count)
+
+    def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
+        self.source.check(schema, n_classes)
+
+    @property
+    def has_own_threads(self) -> bool:
+        return self.source.has_own_threads

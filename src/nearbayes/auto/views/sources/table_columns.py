@@ -1,0 +1,62 @@
+"""Some columns of a table, in the form that one Naive Bayes variant reads."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.sources.levels import Levels
+from nearbayes.auto.views.sources.protocol import FeatureSource
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Schema
+from nearbayes.storage.stored import require
+
+
+@dataclass(frozen=True, eq=False)
+class TableColumns(FeatureSource, tag="table_columns"):
+    """Levels for the categorical variant, numbers for the Gaussian, and otherwise sparse counts."""
+
+    levels: Levels
+    columns: np.ndarray  # all the number columns, unless the variant is categorical
+    variant: str
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
+    def n_categories(self) -> np.ndarray:
+        return self.levels.sizes[self.columns] - 1
+
+    def transform(self, cache: FeatureCache) -> Any:
+        if self.variant == "categorical":
+            return cache.get(self.levels.transform)[:, self.columns] - 1
+        numbers = cache.batch.numbers
+        if self.variant == "gaussian":
+            return numbers
+        if self.variant != "bernoulli" and (numbers < 0).any():
+            name = self.levels.names[np.argwhere(numbers < 0)[0, 1]]
+            raise InputError(
+                f"The {self.variant} variant needs counts, but column {name!r} has a negative "
+                "number. Use the gaussian variant, or name none."
+            )
+        return sparse.csr_array(np.fmax(numbers, 0))
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
+        return cache.get(self.levels.familiarity)
+
+    def contributions(
+        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
+    ) -> list[Contribution]:
+        return self.levels.contributions(cache, self.columns[features], evidence)
+
+    def extended(self, update: UpdateBatch) -> Self:
+        return replace(self, levels=update.get(self.levels.extended))
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        self.levels.check(schema, n_classes)
+        require(np.isin(self.columns, range(self.levels.width)).all(), "the views' columns")
+        require(self.variant == "categorical" or self.width == self.levels.n_numbers, "columns")

@@ -1,0 +1,122 @@
+"""The rows of a table as points, for the views that measure distances or fit Gaussians."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.sources.levels import Levels, sample_rows
+from nearbayes.auto.views.sources.protocol import FeatureSource
+from nearbayes.features.columns import Schema
+from nearbayes.features.scaling import Scaling
+from nearbayes.storage.stored import require
+
+_ROBUST_SCALES = ("clipped", "blend")
+_MAX_INDICATORS, _MAX_INDICATORS_OF_A_COLUMN = 300, 24
+_MAX_INDICATOR_VALUES = 60_000_000  # rows x indicators
+_BLOCK_VALUES = 1 << 18
+
+
+@dataclass(frozen=True, eq=False)
+class TableSpace(FeatureSource, tag="table_space"):
+    """Scaled numbers, then a 0/1 indicator for each of the commonest category values.
+
+    `scale` is one of the user's scalings or one of two robust ones. "clipped" standardises, then
+    clips outliers. "blend" is the mean of that and the standardised rank, which evens out skewed
+    columns and still tells far from near. A missing number is put at its column's centre, and has
+    an indicator too.
+    """
+
+    levels: Levels
+    scale: str
+    scaling: Scaling | None
+    indicators: np.ndarray  # (2, count): a column and one of its levels
+    centre: np.ndarray  # of the scaled numbers
+    clip: float = 8.0  # standard deviations, under the robust scales
+
+    @classmethod
+    def fit(cls, task: Task, levels: Levels, table: np.ndarray, scale: str) -> Self:
+        """`table` has the levels of the training rows."""
+        rows, robust = sample_rows(task, levels.width), scale in _ROBUST_SCALES
+        numbers, weights = task.batch.numbers[rows], task.weights[rows]
+        kind = "standard" if robust else scale
+        scaling = None if scale == "none" else Scaling.fit(numbers, kind, weights)
+        scaled = numbers if scaling is None else scaling.transform(numbers)
+        known = weights @ ~np.isnan(scaled)
+        centre = weights @ (np.nan_to_num(scaled) / np.where(known > 0, known, 1))
+        count = int(np.clip(_MAX_INDICATOR_VALUES // len(table), 32, _MAX_INDICATORS))
+        indicators = _choose_indicators(levels, table[rows], count, drop_if_binary=robust)
+        return cls(levels, scale, scaling, indicators, centre)
+
+    @property
+    def width(self) -> int:
+        return self.levels.n_numbers + self.indicators.shape[1]
+
+    def transform(self, cache: FeatureCache) -> np.ndarray:
+        numbers, table = cache.batch.numbers, cache.get(self.levels.transform)
+        count, dtype = self.levels.n_numbers, np.float32 if self.scale in _ROBUST_SCALES else float
+        points, step = np.empty((len(table), self.width), dtype), _BLOCK_VALUES // self.width + 1
+        for block in (slice(start, start + step) for start in range(0, len(table), step)):
+            if count:
+                points[block, :count] = self._scaled(numbers[block], table[block, :count])
+            if count < self.width:
+                points[block, count:] = table[block, self.indicators[0]] == self.indicators[1]
+        return points
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
+        return cache.get(self.levels.familiarity)
+
+    def contributions(
+        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
+    ) -> list[Contribution]:
+        columns = np.append(np.arange(self.levels.n_numbers), self.indicators[0])
+        return self.levels.contributions(cache, columns[features], evidence)
+
+    def extended(self, update: UpdateBatch) -> Self:
+        return replace(self, levels=update.get(self.levels.extended))
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        self.levels.check(schema, n_classes)
+
+    def _scaled(self, numbers: np.ndarray, table: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = numbers if self.scaling is None else self.scaling.transform(numbers)
+        scaled = np.where(np.isnan(scaled), self.centre, scaled)
+        limit = self.clip if self.scale in _ROBUST_SCALES else np.finfo(float).max
+        scaled = np.minimum(np.maximum(scaled, -limit), limit)
+        if self.scale == "blend":
+            ranks, starts = self._standard_ranks
+            scaled = (scaled + ranks.take(table + starts)) / 2
+        return scaled
+
+    @cached_property
+    def _standard_ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        ranks = self.levels.ranks
+        return (ranks.ravel() - 0.5) * np.sqrt(12), np.arange(len(ranks)) * ranks.shape[1]
+
+    def _loaded(self) -> None:
+        shape, indicators = (self.levels.n_numbers,), self.indicators
+        require(self.centre.shape == shape and self.clip > 0, "column centres")
+        require(self.scaling is None or self.scaling.offset.shape == shape, "scaling")
+        require(indicators.ndim == 2 and len(indicators) == 2 and indicators.dtype == int, "levels")
+        require(((indicators[0] >= 0) & (indicators[0] < self.levels.width)).all(), "columns")
+
+
+def _choose_indicators(
+    levels: Levels, table: np.ndarray, count: int, drop_if_binary: bool
+) -> np.ndarray:
+    """The columns and levels whose indicators vary most. A number has one only for level 0."""
+    found = []
+    for column, cells in enumerate(table.T):
+        limit = 1 if column < levels.n_numbers else _MAX_INDICATORS_OF_A_COLUMN + 1
+        shares = np.bincount(cells)[:limit] / len(table)
+        if drop_if_binary and np.count_nonzero(shares) == 2:  # one indicator implies the other
+            shares[shares.argmax()] = 0
+        found += [(-p * (1 - p), column, level) for level, p in enumerate(shares) if 0 < p < 1]
+    if not found and not levels.n_numbers:  # all is constant, yet a point needs a dimension
+        found = [(0.0, 0, 0)]
+    return np.array(sorted(one[1:] for one in sorted(found)[:count]), int).reshape(-1, 2).T

@@ -1,0 +1,127 @@
+"""A vector column as features: as it stands, or as standardised directions."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.sources.protocol import FeatureSource
+from nearbayes.features.columns import Schema
+from nearbayes.features.matrices import frequencies
+from nearbayes.features.text.term_weights import TermWeights
+from nearbayes.storage.stored import require
+
+
+@dataclass(frozen=True, eq=False)
+class VectorColumn(FeatureSource, tag="vector_column"):
+    """The vectors themselves. Sparse counts may get term weights, as words do."""
+
+    name: str
+    n_columns: int
+    term_weights: TermWeights | None
+
+    @classmethod
+    def fit(cls, name: str, vectors: Any, scheme: str | None) -> Self:
+        weighs = scheme and sparse.issparse(vectors) and vectors.data.min(initial=0) >= 0
+        weights = TermWeights.fit(str(scheme), vectors, frequencies(vectors)) if weighs else None
+        return cls(name, vectors.shape[1], weights)
+
+    @property
+    def width(self) -> int:
+        return self.n_columns
+
+    def transform(self, cache: FeatureCache) -> Any:
+        vectors = cache.batch.vectors[self.name]
+        if self.term_weights is None:
+            return vectors
+        weighted = sparse.csr_array(vectors, dtype=np.float32, copy=True)
+        weighted.eliminate_zeros()
+        self.term_weights.apply(weighted)
+        return weighted
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
+        """A sparse row of zeros says nothing."""
+        vectors = cache.batch.vectors[self.name]
+        return np.diff(vectors.indptr).clip(max=1.0) if sparse.issparse(vectors) else None
+
+    def contributions(
+        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
+    ) -> list[Contribution]:
+        if sparse.issparse(cache.batch.vectors[self.name]):
+            return list(map(self.contribution, features, evidence))
+        return _as_one(self.name, self.width, evidence)
+
+    def contribution(self, feature: int, evidence: np.ndarray) -> Contribution:
+        return Contribution(self.name, f"column {feature}", evidence)
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        found = [column for column in schema.vectors if column.name == self.name]
+        require([column.width for column in found] == [self.width], "the views' columns")
+        if self.term_weights is not None:
+            require(found[0].sparse and len(self.term_weights.idf) == self.width, "term weights")
+
+
+@dataclass(frozen=True, eq=False)
+class VectorSpace(FeatureSource, tag="vector_space"):
+    """The vectors' directions, centred, and scaled to a mean variance of 1 in each dimension."""
+
+    name: str
+    centre: np.ndarray
+    factor: float
+    radius: float  # the 99.5th percentile of the training points' lengths
+
+    @classmethod
+    def fit(cls, name: str, vectors: Any) -> Self:
+        directions = _directions(vectors)
+        centre = directions.mean(axis=0, dtype=float).astype(np.float32)
+        lengths = np.linalg.norm(directions - centre, axis=1)
+        factor = float(np.sqrt(len(centre) / max(np.mean(lengths**2), 1e-10)))
+        return cls(name, centre, factor, max(float(np.quantile(lengths, 0.995)) * factor, 1e-3))
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    def transform(self, cache: FeatureCache) -> np.ndarray:
+        return self.points(cache.batch.vectors[self.name])
+
+    def points(self, vectors: Any) -> np.ndarray:
+        """A zero vector has no direction, and is put at the centre."""
+        points = _directions(vectors)
+        np.subtract(points, self.centre, out=points, where=points.any(axis=1, keepdims=True))
+        points *= self.factor
+        return points
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray:
+        points = cache.get(self.transform)
+        squares = np.einsum("ij,ij->i", points, points)
+        return (squares > 0) / np.maximum(squares / self.radius**2, 1) ** 2
+
+    def contributions(
+        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
+    ) -> list[Contribution]:
+        return _as_one(self.name, self.width, evidence)
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        found = [column.width for column in schema.vectors if column.name == self.name]
+        require(found == [self.width], "the views' columns")
+
+    def _loaded(self) -> None:
+        require(self.centre.ndim == 1 and self.centre.dtype == np.float32, "vector centre")
+
+
+def _as_one(name: str, width: int, evidence: np.ndarray) -> list[Contribution]:
+    """One dimension of an embedding means nothing to people, so all are shown together."""
+    return [Contribution(name, f"{width} numbers", evidence.sum(axis=0, dtype=float))]
+
+
+def _directions(vectors: Any) -> np.ndarray:
+    """float32 rows of length 1, or 0. Dividing by the largest value first avoids overflow."""
+    vectors = vectors.toarray() if sparse.issparse(vectors) else vectors
+    largest = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))[:, None]
+    rows = (vectors / np.where(largest > 0, largest, 1)).astype(np.float32, copy=False)
+    rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1)[:, None]
+    return rows

@@ -1,1 +1,0 @@
-"""Tables in, predictions out, and the model file."""

@@ -1,0 +1,62 @@
+"""The head-to-head table, with what only running each model can show."""
+
+import json
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.evaluator import MIN_PROBABILITY
+from nearbayes.auto.results.summary import ModelScore
+from nearbayes.features.columns import Batch
+from nearbayes.storage.codec import Encoder
+
+_TIMED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Entry:
+    score: ModelScore
+    test_accuracy: float | None = None
+    test_log_loss: float | None = None
+    rows_a_second: float | None = None
+    size: int | None = None  # of its model file, in bytes
+
+
+def contest(model: BaseAutoClassifier, rows: Batch, y: Any, test: Evaluation | None) -> list[Entry]:
+    """`test` is the model's evaluation on `rows` and `y`, if they are not its training rows."""
+    majority, *others = model.summary_.head_to_head
+    entries = [Entry(majority, *_majority_scores(model, test)) if test else Entry(majority)]
+    for score in others:
+        pooled = score.family == "pool"
+        player = model if pooled else model.alone(score.family)
+        scored = test if pooled or test is None else player.evaluate(rows, y)
+        accuracy, loss = (scored.accuracy, scored.log_loss) if scored else (None, None)
+        entries.append(Entry(score, accuracy, loss, _speed(player, rows), _file_size(player)))
+    return entries
+
+
+def _majority_scores(model: BaseAutoClassifier, test: Evaluation) -> tuple[float, float]:
+    prior = np.array(model.summary_.class_rows) / model.summary_.rows
+    counts = np.array([score.rows for score in test.classes])
+    loss = counts @ np.log(prior) + (test.rows - counts.sum()) * np.log(MIN_PROBABILITY)
+    return counts[prior.argmax()] / test.rows, -loss / test.rows
+
+
+def _speed(model: BaseAutoClassifier, rows: Batch) -> float:
+    some, times = rows.take(slice(0, None, len(rows) // _TIMED_ROWS + 1)), []
+    for _ in range(2):  # the first pass may build an index
+        start = perf_counter()
+        model.predict_proba(some)
+        times.append(perf_counter() - start)
+    return len(some) / min(times)
+
+
+def _file_size(model: BaseAutoClassifier) -> int:
+    """But for the archive's headers. Nothing is written."""
+    encoder = Encoder()
+    text = json.dumps(encoder.encode(model), ensure_ascii=False, separators=(",", ":"))
+    return len(text.encode(errors="replace")) + sum(array.nbytes for array in encoder.arrays)

@@ -1,0 +1,207 @@
+"""CSV and its relatives, block by block.
+
+Polars is fast, but pads short rows and trips over stray quotes without a word. So it parses only
+blocks that are proved regular, and Python's `csv` takes the others, naming any faulty row.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearbayes.errors import InputError
+from nearbayes.io.dialect import Dialect
+from nearbayes.io.header import Margins, find_header, matches, trimmed
+from nearbayes.io.limits import LONGEST_ROW
+from nearbayes.io.numbers import decimal_mark
+from nearbayes.io.streams import too_long
+from nearbayes.io.table import Sheet
+
+SEPARATORS = "\t;,|"  # in a tie, the one that is rarer inside cells
+ONE_COLUMN = "\x1f"
+_QUOTE, _LINE_FEED = b'"\n'
+_PREAMBLE = re.compile(r'(?:"?sep=(.)"?\n)?')
+
+
+def _records(text: str, separator: str, quoted: bool = True, strict: bool = False) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    lines = (match[0] for match in re.finditer(".*\n", text))
+    return csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=quoting,
+        strict=strict,
+        skipinitialspace=separator != " ",
+    )
+
+
+def first_rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
+    """Some rows, and the number of lines before each and after the last."""
+    reader = _records(text, separator, quoted=not _has_bare_quotes(text[: 2**18], separator))
+    rows, lines, cells = [], [0], 0
+    for row in islice(reader, 100):
+        rows.append(row)
+        lines.append(reader.line_num)
+        cells += len(row)
+        if cells > 50_000 and len(rows) > 3:
+            break
+    return rows, lines
+
+
+def guess_separator(text: str, expected: tuple[str, ...]) -> tuple[str, float]:
+    """The separator that shows the known names, or the most regular rows; and how regular."""
+
+    def merit(separator: str) -> tuple[bool, float]:
+        rows = [row for row in first_rows(text, separator)[0] if trimmed(row)]
+        if not rows:
+            return False, 0.0
+        width, count = Counter(map(len, rows)).most_common(1)[0]
+        known = any(len(row) > 1 and matches(row, expected) for row in rows[:1])
+        return known, (count / len(rows) if width > 1 else 0.0)
+
+    if len(expected) <= 2 and matches([text.lstrip().partition("\n")[0].strip('"')], expected):
+        return ONE_COLUMN, 1.0
+    merits = {separator: merit(separator) for separator in SEPARATORS if separator in text}
+    best = max(merits, key=merits.__getitem__, default=ONE_COLUMN)
+    known, regular = merits.get(best, (False, 0.0))
+    return (best, regular) if known or regular else (ONE_COLUMN, 0.0)
+
+
+def read_delimited(
+    first: str, blocks: Iterable[str], name: str, dialect: Dialect
+) -> Iterator[Sheet]:
+    preamble = _PREAMBLE.match(first)
+    assert preamble
+    first = first[preamble.end() :]
+    separator = dialect.separator or preamble[1] or guess_separator(first, dialect.expected)[0]
+    rows, lines = first_rows(first, separator)
+    header = find_header(rows, name, dialect)
+    first = first.split("\n", lines[header.data_start])[-1]
+    parser = _Parser(name, separator, len(header.names), header.last_named or len(header.names))
+    parser.lines = lines[header.data_start] + bool(preamble[0])
+    margins, decimal = None, dialect.decimal
+    for frame in parser.frames(chain([first], blocks)):
+        notes = list(header.notes)
+        if margins is None:
+            margins, decimal = Margins(header, frame), decimal or decimal_mark(frame, separator)
+        frame = margins.clear(frame, separator, notes)
+        parser.rows += frame.height
+        yield Sheet(frame, decimal, header.named, tuple(notes))
+
+
+def _inside_quotes(data: np.ndarray, separator: str) -> np.ndarray | None:
+    """Which bytes are quoted, or None if some quote neither opens nor closes a cell."""
+    is_quote = data == _QUOTE
+    quotes = np.flatnonzero(is_quote)
+    # Before the first byte comes the last, a line feed.
+    beside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
+    if not np.isin(beside, (_QUOTE, _LINE_FEED, ord(separator))).all():
+        return None
+    return np.logical_xor.accumulate(is_quote) if len(quotes) else is_quote
+
+
+def _has_bare_quotes(text: str, separator: str) -> bool:
+    """Tab-separated files come in two kinds; in one, a quote is a character like any other."""
+    if separator not in ("\t", ONE_COLUMN) or '"' not in text:
+        return False
+    data = np.frombuffer(text[: text.rfind("\n") + 1].encode(errors="replace"), np.uint8)
+    inside = _inside_quotes(data, separator)
+    if inside is None:
+        return True
+    ends = np.flatnonzero(data == _LINE_FEED)
+    tabs = np.diff(np.flatnonzero(data == ord(separator)).searchsorted(ends), prepend=0)
+    tabs = tabs[np.diff(ends, prepend=-1) > 1]
+    return bool(inside[ends].any() and tabs.min() == tabs.max() > 0)  # each line is a whole row
+
+
+class _Parser:
+    def __init__(self, name: str, separator: str, width: int, needed: int) -> None:
+        self.name, self.separator, self.width, self.needed = name, separator, width, needed
+        self.schema = {str(place): pl.String for place in range(width)}
+        self.quoted = True
+        self.rows = self.lines = 0  # read so far
+
+    def frames(self, blocks: Iterable[str]) -> Iterator[pl.DataFrame]:
+        rest = ""  # a row whose quoted cell goes on in the next block
+        for block in blocks:
+            text = rest + block
+            self.quoted = self.quoted and not _has_bare_quotes(text, self.separator)
+            frame, rest = self._regular(text) or self._irregular(text)
+            self.lines += text.count("\n") - rest.count("\n")
+            if frame.height:
+                yield frame
+            if len(rest) > LONGEST_ROW:
+                raise too_long(self._place(0, 0))
+        if rest:
+            raise InputError(f"{self._place(0, 0)} opens a quote that never closes. Close it.")
+
+    def _regular(self, text: str) -> tuple[pl.DataFrame, str] | None:
+        content = text.encode(errors="replace")
+        data = np.frombuffer(content, np.uint8)
+        ends, separators = data == _LINE_FEED, data == ord(self.separator)
+        if self.quoted and _QUOTE in content:
+            inside = _inside_quotes(data, self.separator)
+            if inside is None:
+                return None
+            ends &= ~inside
+            separators &= ~inside
+        rows = np.count_nonzero(ends)
+        if not rows or self.width == 1:
+            return None
+        end = len(ends) - int(ends[::-1].argmax())
+        # Polars refuses long rows, so the right total means that no row is short.
+        if np.count_nonzero(separators[:end]) == rows * (self.width - 1):
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_csv(
+                    io.BytesIO(b"\n" + content[:end]),  # so that no text passes for a magic number
+                    skip_lines=1,
+                    has_header=False,
+                    schema=self.schema,
+                    separator=self.separator,
+                    quote_char='"' if self.quoted else None,
+                    truncate_ragged_lines=False,
+                )
+                if frame.height == rows:
+                    return frame, content[end:].decode()
+        return None
+
+    def _irregular(self, text: str) -> tuple[pl.DataFrame, str]:
+        reader = _records(text, self.separator, self.quoted, strict=True)
+        rows: list[list[str]] = []
+        lines = 0
+        try:
+            for row in reader:
+                if len(row) != self.width and trimmed(row):
+                    self._check_width(row, len(rows), lines)
+                if self.width == 1 or trimmed(row):
+                    rows.append(row[: self.width] + [""] * (self.width - len(row)))
+                lines = reader.line_num
+        except csv.Error as error:
+            if "end of data" not in str(error):
+                raise InputError(
+                    f"{self._place(len(rows), lines)} has a stray quote. Put the whole cell in "
+                    'quotes, and write each quote inside it twice: "a ""b"" c".'
+                ) from error
+        columns = list(zip(*rows, strict=True)) or None
+        frame = pl.DataFrame(columns, self.schema, orient="col")
+        rest = text.split("\n", lines)[-1] if lines < reader.line_num else ""
+        return frame.select(pl.all().replace("", None)), rest
+
+    def _check_width(self, row: list[str], rows: int, lines: int) -> None:
+        if len(row) < self.needed or len(trimmed(row)) > self.width:
+            raise InputError(
+                f"{self._place(rows, lines)} has {len(row)} cell(s) where the table has "
+                f"{self.needed}: {self.separator.join(row)[:60]!r}. Remove it if it is no data, "
+                f"and put quotes around cells that hold {self.separator!r} or a line break."
+            )
+
+    def _place(self, rows: int, lines: int) -> str:
+        return f"{self.name}, row {self.rows + rows + 1} (line {self.lines + lines + 1})"

@@ -1,0 +1,105 @@
+"""How far a workbook's values reach. Its reader allocates every cell up to the farthest."""
+
+import re
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+from zipfile import ZipFile, ZipInfo
+
+from nearbayes.io.streams import BLOCK
+
+_SHEET = re.compile(r"xl/worksheets/(\w+)\.(xml|bin)")
+_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
+_ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)([ />][^<>]*)")
+_REPEATED = re.compile(rb'-repeated="(\d{1,12})"')
+_ROW_RECORD, _VALUE_RECORDS = 0, range(2, 12)  # BrtRowHdr, and BrtCellRk to BrtFmlaError
+
+
+class Extent(NamedTuple):
+    sheet: str
+    rows: int
+    columns: int
+    filled: int  # cells; a row that the file only repeats counts once
+
+    @property
+    def last_column(self) -> str:
+        letters, rest = "", self.columns
+        while rest:
+            rest, letter = divmod(rest - 1, 26)
+            letters = chr(ord("A") + letter) + letters
+        return letters
+
+
+def extents(archive: ZipFile) -> Iterator[Extent]:
+    """Those of the sheets that may be mostly empty."""
+    for member in archive.infolist():
+        if member.filename == "content.xml":
+            yield from _of_ods(archive.read(member))
+        elif (sheet := _SHEET.fullmatch(member.filename)) and sheet[2] == "bin":
+            yield _of_xlsb(sheet[1], archive.read(member))
+        elif sheet and not _is_full(archive, member):
+            with archive.open(member) as stream:
+                yield _of_xlsx(sheet[1], stream)
+
+
+def _is_full(archive: ZipFile, sheet: ZipInfo) -> bool:
+    """Whether a sheet that is slow to check states a range that its bytes could fill."""
+    with archive.open(sheet) as stream:
+        last = _LAST_CELL.search(stream.read(2000))
+    return last is not None and sheet.file_size > max(BLOCK, 10 * _number(last[1]) * int(last[2]))
+
+
+def _number(column: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(column[::-1]))
+
+
+def _of_xlsx(name: str, sheet: IO[bytes]) -> Extent:
+    rows = columns = filled = 0
+    rest = b""
+    while block := sheet.read(BLOCK):
+        cells, rest = _FILLED_CELL.findall(rest + block), block[-200:]  # a tag may span two blocks
+        if cells:
+            filled, rows = filled + len(cells), max(rows, int(cells[-1][1]))
+            columns = max(columns, *map(_number, {column for column, _ in cells}))
+    return Extent(name, rows, columns, filled)
+
+
+def _of_xlsb(name: str, sheet: bytes) -> Extent:
+    """A record is a type, a size and a body. A row's or a cell's body starts with its place."""
+    at = row = rows = columns = filled = 0
+    while at < len(sheet):
+        kind, at = _varint(sheet, at)
+        size, at = _varint(sheet, at)
+        place, at = int.from_bytes(sheet[at : at + 4], "little") + 1, at + size
+        if kind == _ROW_RECORD:
+            row = place
+        elif kind in _VALUE_RECORDS:
+            rows, columns, filled = max(rows, row), max(columns, place), filled + 1
+    return Extent(name, rows, columns, filled)
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for shift, byte in zip(range(0, 28, 7), data[at : at + 4], strict=False):
+        value, at = value | (byte & 127) << shift, at + 1
+        if byte < 128:
+            break
+    return value, at
+
+
+def _of_ods(content: bytes) -> Iterator[Extent]:
+    """Cells have no address: they follow one another, and a tag may stand for many."""
+    sheet = row = column = rows = columns = filled = 0
+    for tag in _ODS_TAG.finditer(content + b"<table:table>"):
+        count = int(repeated[1]) if (repeated := _REPEATED.search(tag[2])) else 1
+        if tag[1] == b"table":
+            if sheet:
+                yield Extent(f"sheet{sheet}", rows, columns, filled)
+            sheet += 1
+            row = rows = columns = filled = 0
+        elif tag[1] == b"table-row":
+            row, column = row + count, 0
+        else:
+            column += count
+            if b"value-type=" in tag[2]:
+                rows, columns, filled = row, max(columns, column), filled + count

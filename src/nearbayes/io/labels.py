@@ -1,0 +1,130 @@
+"""The label column: which it is, and one spelling for each class."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearbayes.errors import InputError
+from nearbayes.io.dialect import Dialect
+from nearbayes.io.limits import MOST_CLASSES
+from nearbayes.io.spelling import as_written, commonest_spellings, find_name, key_of, listed
+from nearbayes.io.streams import open_bytes
+from nearbayes.io.table import Table
+from nearbayes.io.tables import read_table
+
+# The first name that a file has wins: beside a label, a category is a feature.
+LABEL_NAMES = ("label", "labels", "target", "class", "outcome", "intent", "sentiment", "category")
+
+
+def find_label(table: Table) -> str:
+    names = table.frame.columns
+    for wanted in LABEL_NAMES:
+        if name := find_name(wanted, names):
+            return name
+    head = table.frame.head(5000)
+    ends = list(dict.fromkeys(names[:50] + names[-50:]))
+    distinct = {name: head[name].alias("cell").n_unique() for name in ends}
+    likely = [name for name in ends if 2 <= distinct[name] <= max(head.height // 5, 2)]
+    if not table.named and len(likely) == 1:
+        return likely[0]
+    if any(
+        (head[name].alias("cell") == name).any() for name in likely if head[name].dtype == pl.String
+    ):
+        raise InputError(
+            f"{table.source} starts with data, not with column names. Add --no-header, or name "
+            "the column to predict with --label."
+        )
+    likely.sort(key=lambda name: (name not in (names[0], names[-1]), distinct[name]))
+    raise InputError(
+        f"{table.source} has no column named label, class or target. Say which to predict with "
+        f"--label; the likely columns are {listed(likely or names, 5)}."
+    )
+
+
+def _read_label_file(path: str, encoding: str | None) -> pl.Series:
+    """A 1-D .npy, or one label on each line, or a table with a label column."""
+    with open_bytes(path) as stream:
+        if path != "-" and stream.peek(6).startswith(b"\x93NUMPY"):
+            try:
+                return pl.Series(list(map(as_written, np.load(stream).ravel().tolist())))
+            except ValueError as error:
+                raise InputError(
+                    f"{path} holds Python objects. Save strings or numbers."
+                ) from error
+    table = read_table(path, Dialect(encoding, None, expected=LABEL_NAMES, only_text="label"))
+    if table.frame.width > 1:
+        return table.frame[find_label(table)]
+    return table.frame.to_series()
+
+
+def with_label_file(tables: Iterable[Table], path: str, encoding: str | None) -> Iterator[Table]:
+    """The tables, each with its share of the file's labels as its label column."""
+    labels = _read_label_file(path, encoding)
+    rows, source = 0, ""
+    for table in tables:
+        rows, source = rows + len(table), table.source
+        if rows <= len(labels):
+            name = "label" if "label" not in table.frame.columns else "label from file"
+            column = labels[rows - len(table) : rows].alias(name)
+            yield replace(table, frame=table.frame.hstack([column]), label=name)
+    if rows != len(labels):
+        raise InputError(
+            f"{path} has {len(labels):,} labels, but {source} has {rows:,} rows. Give one for "
+            "each row, with no header or the header 'label'."
+        )
+
+
+class Labels:
+    """Reads labels batch by batch. A class keeps the spelling that it first gets."""
+
+    def __init__(self, classes: Iterable[Any] = ()) -> None:
+        classes = np.array(classes).tolist()
+        self._known = {key_of(as_written(label)): label for label in classes}
+        self._exact = {as_written(label): label for label in classes}
+        self._numeric = bool(classes) and type(classes[0]) in (int, float)
+        self._merged = ""
+        self.skipped = 0
+
+    def split(self, table: Table) -> tuple[Table, np.ndarray]:
+        """The rows that have a label, and their labels."""
+        assert table.label is not None
+        cells = table.frame[table.label].alias("label")
+        if cells.dtype.is_nested():
+            raise InputError(f"{table.source}: {table.label!r} holds lists. Give one label a row.")
+        cells = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(str).fill_null("")
+        if table.frame[table.label].dtype.is_float():
+            cells = cells.str.strip_suffix(".0")
+        counts = dict(cells.value_counts().iter_rows())
+        shown, merged = commonest_spellings(counts)
+        self._merged = self._merged or merged
+        for key, spelling in shown.items():
+            if key and key not in self._known:
+                whole = self._numeric and key.removeprefix("-").isdecimal()
+                self._known[key] = int(key) if whole else spelling
+        if len(self._known) > MOST_CLASSES:
+            raise InputError(
+                f"{table.source}: {table.label!r} has over {MOST_CLASSES:,} different values, the "
+                "limit for classes. Is it the right column? Choose it with --label."
+            )
+        spellings = [spelling for spelling in counts if key_of(spelling)]
+        codes = cells.cast(pl.Enum(spellings), strict=False).to_physical()
+        if codes.null_count():
+            self.skipped += codes.null_count()
+            table = table.take(codes.is_not_null().to_numpy())
+        labels = [
+            self._exact.get(spelling, self._known[key_of(spelling)]) for spelling in spellings
+        ]
+        if len(set(map(type, labels))) > 1:  # a word among classes that are numbers
+            labels = list(map(str, labels))
+        # Fixed-width strings are quick to sort, but every row pays for the longest.
+        plain = all(len(str(label)) <= 16 for label in labels)
+        return table, np.array(labels, None if plain else object)[codes.drop_nulls().to_numpy()]
+
+    @property
+    def notes(self) -> list[str]:
+        rows = "1 row that has" if self.skipped == 1 else f"{self.skipped:,} rows that have"
+        merged = f"Some labels differ only in spaces or case: {self._merged}."
+        return [f"Skipped {rows} no label."] * bool(self.skipped) + [merged] * bool(self._merged)

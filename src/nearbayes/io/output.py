@@ -1,0 +1,44 @@
+"""CSV that is safe to open in a spreadsheet or to print to a terminal."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from nearbayes.io.spelling import visible
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_HARMLESS = re.compile(r"\s*[+-]((\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?)?\s*")
+_FEW_ROWS = 100  # for these, importing Polars takes longer than writing
+
+
+def safe_cell(text: str) -> str:
+    """A leading apostrophe makes a spreadsheet show a formula as text. Numbers stay numbers."""
+    guard = "'" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else ""
+    return guard + visible(text, keep="\t\r\n")
+
+
+def write_rows(stream: BinaryIO, columns: Sequence[Sequence[str] | np.ndarray]) -> None:
+    """Append UTF-8 rows. Each column is a list of strings or an array of probabilities."""
+    cells = [_prepared(column) for column in columns]
+    if len(cells[0]) <= _FEW_ROWS:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(zip(*cells, strict=True))
+        stream.write(text.getvalue().encode(errors="replace"))
+        return
+    import polars as pl
+
+    content = io.BytesIO()  # Polars would turn a closed pipe into an error of its own
+    frame = pl.DataFrame({str(place): column for place, column in enumerate(cells)})
+    frame.write_csv(content, include_header=False)
+    stream.write(content.getbuffer())
+
+
+def _prepared(column: Sequence[str] | np.ndarray) -> list[str | None] | np.ndarray:
+    if isinstance(column, np.ndarray):
+        return column.astype(np.float32)  # seven digits, however small the value
+    safe = {text: safe_cell(text) or None for text in set(column)}
+    return list(map(safe.__getitem__, column))

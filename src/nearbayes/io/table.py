@@ -1,0 +1,72 @@
+"""Rows from a file, and where each one came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearbayes.errors import InputError
+from nearbayes.io.spelling import find_name, no_such_column
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Rows as the reader of one format gives them. The cells of a text file are still text."""
+
+    frame: pl.DataFrame
+    decimal: str | None = "."  # None if the file does not show its decimal mark
+    named: bool = True  # False if the columns are known by position only
+    notes: tuple[str, ...] = ()
+    aside: tuple[str, ...] = ()  # columns that are no features, such as a file's name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Sheet):
+    """What `AutoClassifier` takes in place of a frame."""
+
+    rows: np.ndarray  # each row's number among the file's data rows, from 1
+    source: str  # the file, as messages name it
+    label: str | None = None
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def column(self, wanted: str) -> str:
+        """The name of the column that `wanted` means: a name, or a position from 1."""
+        names = self.frame.columns
+        if name := find_name(wanted, names):
+            return name
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return names[int(wanted) - 1]
+        hint = " If the file has no header row, add --no-header." if self.named else ""
+        raise InputError(f"{self.source} has {no_such_column(wanted, names)}{hint}")
+
+    def matrix(self) -> np.ndarray | None:
+        """The numbers of a .npy file, uncopied."""
+        first = self.frame.to_series()
+        return first.to_numpy() if not self.named and first.dtype.is_nested() else None
+
+    def take(self, rows: Any) -> Table:
+        """The rows at these positions, in this slice, or where this mask is true."""
+        if not isinstance(rows, slice):
+            rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, int)
+        return replace(self, frame=self.frame[rows], rows=self.rows[rows])
+
+    @staticmethod
+    def join(tables: Sequence[Table]) -> Table:
+        import polars as pl
+
+        if len(tables) == 1:
+            return tables[0]
+        return replace(
+            tables[0],
+            frame=pl.concat([table.frame for table in tables], how="diagonal_relaxed"),
+            rows=np.concatenate([table.rows for table in tables]),
+            notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+        )

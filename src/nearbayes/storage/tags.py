@@ -1,0 +1,106 @@
+"""From the tags in a model file to their classes."""
+
+from importlib import import_module
+from typing import Any
+
+from nearbayes.storage.archive import require
+
+CLASSES: dict[str, Any] = {}
+
+# The module that defines each tag, so that loading a file imports only what the file needs.
+MODULES = {
+    "auto_classifier": "auto.classifier",
+    "batch": "features.columns.batch",
+    "bernoulli_likelihood": "bayes.likelihoods.bernoulli",
+    "bernoulli_nb": "bayes.term_estimators",
+    "binned_view": "auto.views.binned.view",
+    "calibrated": "calibration.calibrated",
+    "categorical_likelihood": "bayes.likelihoods.categorical",
+    "categorical_nb": "bayes.column_estimators",
+    "class_moments": "auto.views.gaussian.densities",
+    "column": "features.columns.column",
+    "complement_likelihood": "bayes.likelihoods.complement",
+    "complement_nb": "bayes.term_estimators",
+    "count_smoothing": "auto.views.binned.view",
+    "count_table": "auto.views.binned.view",
+    "covariance_shrinkage": "auto.views.gaussian.densities",
+    "duplicate_votes": "auto.pooling.duplicate_votes",
+    "duplicates": "neighbors.duplicates",
+    "embeddings": "auto.views.sources.embeddings",
+    "examples": "auto.validation.examples",
+    "gaussian_likelihood": "bayes.likelihoods.gaussian",
+    "gaussian_nb": "bayes.column_estimators",
+    "gaussian_view": "auto.views.gaussian.view",
+    "hash_sketch": "auto.updating.sketch",
+    "indexed_rows": "neighbors.fitted",
+    "isotonic_map": "calibration.isotonic",
+    "knn_classifier": "neighbors.classifier",
+    "label_counts": "neighbors.label_counts",
+    "labelled_index": "neighbors.labelled_index",
+    "labelled_rows": "neighbors.fitted",
+    "levels": "auto.views.sources.levels",
+    "likelihood_view": "auto.views.likelihood.view",
+    "linear_metric": "auto.views.neighbours.metrics",
+    "margin_view": "auto.views.margin.view",
+    "mixed_layout": "bayes.layout",
+    "mixed_likelihood": "bayes.likelihoods.mixed",
+    "mixed_nb": "bayes.column_estimators",
+    "model": "auto.model",
+    "model_score": "auto.results.summary",
+    "multinomial_likelihood": "bayes.likelihoods.multinomial",
+    "multinomial_nb": "bayes.term_estimators",
+    "nearest_neighbors": "neighbors.nearest",
+    "neighbours_view": "auto.views.neighbours.view",
+    "ngrams": "features.text.terms",
+    "output_labels": "neighbors.fitted",
+    "platt_map": "calibration.platt",
+    "pool": "auto.pooling.pool",
+    "posterior": "bayes.posterior",
+    "scaling": "features.scaling",
+    "schema": "features.columns.schema",
+    "searcher": "search.searcher",
+    "sentence_encoder": "features.encoder",
+    "summary": "auto.results.summary",
+    "table_columns": "auto.views.sources.table_columns",
+    "table_space": "auto.views.sources.table_space",
+    "temperature_map": "calibration.temperature",
+    "term_bag": "auto.views.sources.bags",
+    "term_frequencies": "features.text.frequencies",
+    "term_gains": "auto.views.neighbours.metrics",
+    "term_source": "auto.views.sources.terms",
+    "term_weights": "features.text.term_weights",
+    "text_column": "auto.views.sources.text_column",
+    "text_vectorizer": "features.text.vectorizer",
+    "threshold": "auto.results.summary",
+    "training_rows": "neighbors.training",
+    "tuning_curve": "auto.results.summary",
+    "vector_column": "auto.views.sources.vectors",
+    "vector_space": "auto.views.sources.vectors",
+    "vocabulary": "features.text.vocabulary",
+    "voting_grid": "neighbors.curves",
+    "voting_rule": "neighbors.voting",
+    "words_likelihood": "bayes.likelihoods.words",
+}
+
+
+def register(cls: type, tag: str | None) -> str | None:
+    """The tag that `cls` is saved under. Our own classes have none unless they declare one."""
+    if tag is None:
+        if cls.__module__.startswith("nearbayes."):
+            return None
+        CLASSES.setdefault(cls.__name__, cls)  # a user's subclass of an estimator
+        return cls.__name__
+    holder = CLASSES.get(tag, cls)
+    home = f"nearbayes.{MODULES[tag]}" if tag in MODULES else holder.__module__
+    # The same class may be defined again, as when a notebook's cell is run twice.
+    if (home, holder.__qualname__) != (cls.__module__, cls.__qualname__):
+        raise TypeError(f"The tag {tag!r} is taken by a class in {home}. Choose another.")
+    CLASSES[tag] = cls
+    return tag
+
+
+def class_of(tag: str) -> Any:
+    if tag in MODULES:
+        import_module(f"nearbayes.{MODULES[tag]}")
+    require(tag in CLASSES, f"it holds a {tag!r:.60}, unknown to this nearbayes")
+    return CLASSES[tag]

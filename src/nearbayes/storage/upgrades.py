@@ -1,0 +1,141 @@
+"""Read older formats. No other module knows what they looked like.
+
+An upgrade takes one object of its version, as a tag and decoded fields, and calls
+`build(tag, **fields)` with the tag and fields of the next version. Objects are decoded parts
+first, so the objects among the fields are already of the current version.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Fields = dict[str, Any]
+Build = Callable[..., Any]
+
+# Version 1 stored class names. Each maps to its tag, and old field names to new ones (None drops).
+_RENAMED_IN_2: dict[str, tuple[str, dict[str, str | None]]] = {
+    "AutoClassifier": ("auto_classifier", {"n_features_in_": None, "feature_names_in_": None}),
+    "Bag": ("term_bag", {"most": "max_terms", "roomy": "max_terms_with_singletons"}),
+    "Ballots": ("label_counts", {"copies": "duplicates"}),
+    "Batch": ("batch", {}),
+    "Bernoulli": ("bernoulli_likelihood", {}),
+    "BernoulliNB": ("bernoulli_nb", {}),
+    "BinnedBayes": ("binned_view", {"levels": "source", "likelihoods": "tables"}),
+    "Calibrated": ("calibrated", {}),
+    "Categorical": ("categorical_likelihood", {}),
+    "CategoricalNB": ("categorical_nb", {}),
+    "ClassMoments": ("class_moments", {"mass": "counts"}),
+    "Column": ("column", {}),
+    "Complement": ("complement_likelihood", {}),
+    "ComplementNB": ("complement_nb", {}),
+    "Contender": ("model_score", {}),
+    "Copies": ("duplicates", {"heads": "originals"}),
+    "CountedTerms": ("likelihood_view", {"alpha": "smoothing", "prior_free": "cancels_prior"}),
+    "Curve": ("tuning_curve", {}),
+    "Curves": ("voting_grid", {}),
+    "Electorate": ("labelled_index", {"ballots": "label_counts"}),
+    "Examples": ("examples", {"places": "batch_rows", "origins": "row_numbers"}),
+    "Gaussian": ("gaussian_likelihood", {}),
+    "GaussianBayes": ("gaussian_view", {"space": "source"}),
+    "GaussianNB": ("gaussian_nb", {}),
+    "IndexedRows": ("indexed_rows", {"copies": "duplicates"}),
+    "Isotonic": ("isotonic_map", {"reach": "linear_limit"}),
+    "KNeighborsClassifier": ("knn_classifier", {}),
+    "LabelledRows": ("labelled_rows", {"copies": "duplicates"}),
+    "Layout": ("mixed_layout", {}),
+    "LevelCounts": ("count_table", {"source": "feature"}),
+    "Levels": ("levels", {"by_code": "category_levels"}),
+    "Matrix": ("vector_column", {"width": "n_columns", "weights": "term_weights"}),
+    "MatrixBayes": ("likelihood_view", {"matrix": "source", "variant": None}),
+    "Mixed": ("mixed_likelihood", {}),
+    "MixedNB": ("mixed_nb", {}),
+    "Model": ("model", {"leaders": "best_by_family", "memory": "training"}),
+    "Multinomial": ("multinomial_likelihood", {}),
+    "MultinomialNB": ("multinomial_nb", {}),
+    "NearestMeanings": ("neighbours_view", {"electorate": "index"}),
+    "NearestNeighbors": ("nearest_neighbors", {}),
+    "NearestRows": (
+        "neighbours_view",
+        {"space": "source", "stretch": "metric", "electorate": "index", "reach": "radius"},
+    ),
+    "NearestTexts": ("neighbours_view", {"electorate": "index"}),
+    "OutputLabels": ("output_labels", {"ballots": "label_counts"}),
+    "PlainBayes": ("likelihood_view", {}),
+    "Platt": ("platt_map", {"reach": "linear_limit"}),
+    "Pool": ("pool", {"wary": "uses_familiarity", "twins": "duplicate_votes"}),
+    "Posterior": ("posterior", {"vetoes": "zero_limit"}),
+    "ReweightedTerms": ("margin_view", {"tables": "weights"}),
+    "Scaling": ("scaling", {}),
+    "Schema": ("schema", {}),
+    "Searcher": ("searcher", {"stretch": "max_ratio"}),
+    "SentenceEncoder": ("sentence_encoder", {}),
+    "Shrinkage": ("covariance_shrinkage", {"own": "class_share", "round": "spherical"}),
+    "Sketch": ("hash_sketch", {"share": "coverage"}),
+    "Smoothing": ("count_smoothing", {"rows": "prior_rows", "width": "bandwidth"}),
+    "Stretch": ("linear_metric", {"kept": "columns"}),
+    "Summary": ("summary", {}),
+    "TableSpace": ("table_space", {}),
+    "Temperature": ("temperature_map", {"reach": "linear_limit"}),
+    "TermFrequencies": ("term_frequencies", {"holders": "document_frequency"}),
+    "TermWeights": ("term_weights", {"rows": "n_texts", "usual_length": "mean_length"}),
+    "Terms": ("ngrams", {}),
+    "TextColumn": ("text_column", {"markers": "top_words"}),
+    "TextVectorizer": ("text_vectorizer", {}),
+    "Threshold": ("threshold", {}),
+    "TrainingRows": ("training_rows", {}),
+    "Twins": ("duplicate_votes", {"doubt": "pool_weight"}),
+    "VectorSpace": ("vector_space", {}),
+    "Vocabulary": ("vocabulary", {}),
+    "Voting": ("voting_rule", {}),
+    "Words": ("words_likelihood", {}),
+}
+_PLAIN_LIKELIHOOD = {"scale": 1.0, "cancels_prior": False}
+# Fields that version 1 lacked, with the values that its code used.
+_ADDED_IN_2: dict[str, Fields] = {
+    "MatrixBayes": _PLAIN_LIKELIHOOD,
+    "NearestMeanings": {"metric": None, "radius": float("inf")},
+    "NearestTexts": {"metric": None, "radius": float("inf")},
+    "PlainBayes": _PLAIN_LIKELIHOOD,
+    "Shrinkage": {"min_variance": 0.05, "degrees_of_freedom": 10.0},
+    "TableSpace": {"clip": 8.0},
+    "TermWeights": {"k1": 1.2, "b": 0.75},
+}
+# Version 1 stored these as the words that were shown to people.
+_BAG_KINDS_IN_1 = {"words": "word", "word pairs": "bigram", "letter groups": "char"}
+_REASONS_IN_1 = {
+    "not asked for": "unwanted",
+    "empty": "empty",
+    "the same in every row": "constant",
+    "an identifier, which says nothing of new rows": "identifier",
+    "a row number": "row_number",
+    "a date or time, and new rows will lie beyond it": "timestamp",
+}
+
+
+def _from_version_1(name: str, old: Fields, build: Build) -> Any:
+    tag, renamed = _RENAMED_IN_2.get(name, (name, {}))
+    fields = {new: value for key, value in old.items() if (new := renamed.get(key, key))}
+    fields |= _ADDED_IN_2.get(name, {})
+    take = fields.pop
+    if "bags" in fields:
+        fields["source"] = build("term_source", bags=take("bags"), full_coverage=take("enough"))
+    match name:
+        case "Bag":
+            fields["kind"] = _BAG_KINDS_IN_1[fields["kind"]]
+        case "Column":
+            fields["reason"] = _REASONS_IN_1.get(take("detail"), "")
+        case "Contender" if fields["settings"].get("variant") == "reweighted":
+            fields |= {"name": "margin-trained on all terms", "settings": {"variant": "margin"}}
+        case "NearestMeanings":
+            fields["source"] = build("embeddings", column=take("column"), encoder=take("encoder"))
+        case "NearestTexts":
+            if (gains := take("gains")) is not None:
+                fields["metric"] = build("term_gains", gains=gains, min_share=0.1)
+        case "PlainBayes":
+            parts = {key: take(key) for key in ("levels", "columns", "variant")}
+            fields["source"] = build("table_columns", **parts)
+        case "Summary":
+            fields["textbook"] = []
+    return build(tag, **fields)
+
+
+UPGRADES: dict[int, Callable[[str, Fields, Build], Any]] = {1: _from_version_1}

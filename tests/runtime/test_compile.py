@@ -1,0 +1,63 @@
+"""The kernel cache, seen from fresh processes on a copy of the compile policy."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nearbayes
+
+PIECE = "from nearbayes.runtime.compile import inline\n@inline\ndef piece(): return {}\n"
+WHOLE = """
+from nearbayes.piece import piece
+from nearbayes.runtime.compile import kernel
+@kernel
+def whole(): return piece()
+"""
+ASK = "from nearbayes.whole import whole; print(whole(), len(whole.stats.cache_misses))"
+# Root may write anywhere, so a read-only disk is played by refusing to make files.
+READ_ONLY = """
+import tempfile
+def refuse(*args, **kwargs): raise PermissionError
+tempfile.TemporaryFile = refuse
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    folder = shutil.copytree(
+        Path(nearbayes.__file__).parent, tmp_path / "nearbayes", ignore=ignored
+    )
+    (folder / "piece.py").write_text(PIECE.format(1))
+    (folder / "whole.py").write_text(WHOLE)
+    return folder
+
+
+def answer_and_compilations(package, prelude=""):
+    settings = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    command = [sys.executable, "-B", "-c", prelude + ASK]
+    return subprocess.check_output(command, cwd=package.parent, env=settings, text=True).split()
+
+
+def test_a_kernel_is_compiled_once_and_again_when_a_piece_changes(package):
+    assert answer_and_compilations(package) == ["1", "1"]
+    assert answer_and_compilations(package) == ["1", "0"]
+    assert answer_and_compilations(package, READ_ONLY) == ["1", "0"]
+    (package / "piece.py").write_text(PIECE.format(2))
+    assert answer_and_compilations(package) == ["2", "1"]
+
+
+def test_a_kernel_is_compiled_again_when_an_imported_constant_changes(package):
+    (package / "whole.py").write_text(WHOLE.replace("piece()", "piece"))
+    for value in "1", "22":
+        (package / "piece.py").write_text(f"piece = {value}")
+        assert answer_and_compilations(package) == [value, "1"]
+
+
+def test_kernels_run_with_nowhere_to_cache_them(package):
+    assert answer_and_compilations(package, READ_ONLY) == ["1", "1"]
+    assert not list(package.rglob("*.nbi"))
