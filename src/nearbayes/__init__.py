@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from nearbayes.bayes.column_estimators import CategoricalNB, GaussianNB, MixedNB
     from nearbayes.bayes.term_estimators import BernoulliNB, ComplementNB, MultinomialNB
     from nearbayes.calibration.calibrated import Calibrated
-    from nearbayes.errors import InputError
+    from nearbayes.errors import DataWarning, InputError
     from nearbayes.features.text.vectorizer import TextVectorizer
     from nearbayes.insight import diagnose, write_report
     from nearbayes.neighbors.classifier import KNeighborsClassifier
@@ -21,6 +21,7 @@ __all__ = [
     "Calibrated",
     "CategoricalNB",
     "ComplementNB",
+    "DataWarning",
     "GaussianNB",
     "InputError",
     "KNeighborsClassifier",
@@ -40,6 +41,7 @@ _HOMES = {
     "Calibrated": "calibration.calibrated",
     "CategoricalNB": "bayes.column_estimators",
     "ComplementNB": "bayes.term_estimators",
+    "DataWarning": "errors",
     "GaussianNB": "bayes.column_estimators",
     "InputError": "errors",
     "KNeighborsClassifier": "neighbors.classifier",

@@ -1,4 +1,4 @@
-"""The errors that a user can mend."""
+"""The errors that a user can mend, and our one warning."""
 
 from importlib import import_module
 from types import ModuleType
@@ -6,6 +6,10 @@ from types import ModuleType
 
 class InputError(ValueError):
     """Bad data, a bad file or a bad setting. The message names the place and the remedy."""
+
+
+class DataWarning(UserWarning):
+    """New rows were scored, but some of their cells could not be used. The message names them."""
 
 
 class MissingExtraError(ImportError):

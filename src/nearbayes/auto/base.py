@@ -13,6 +13,7 @@ import numpy as np
 from nearbayes.auto import explaining, fitting
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_number
+from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.decisions import Decisions
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.evaluator import Evaluator
@@ -283,8 +284,10 @@ class BaseAutoClassifier(Stored):
         model = self._fitted()
         evaluator = Evaluator(model.classes)
         for X, y in batches:
-            batch = model.schema.read(X)
-            labels = evaluator.encode(y, len(batch))
+            if not len(y):
+                continue
+            read = read_labelled(model.schema, model.classes, X, y)
+            batch, labels = read.batch, evaluator.encode(read.classes[read.labels], len(read.batch))
             evaluator.trained_on += model.count_seen(batch, labels)
             with using_threads(self.n_jobs):
                 for block in map(np.exp, map(model.score_block, model.blocks(batch))):

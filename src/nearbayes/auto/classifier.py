@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.reading import read_labelled
 from nearbayes.features.inputs import check_weights
-from nearbayes.features.labels import encode_labels
 
 
 class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="auto_classifier"):
@@ -105,10 +105,11 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
         float
             The weighted share of right predictions.
         """
-        predictions = self.predict(X)
-        found, labels = encode_labels(y, len(predictions))
-        weights = check_weights(sample_weight, len(labels))
-        return float(np.average(predictions == found[labels], weights=weights))
+        read = read_labelled(self.schema_, self.classes_, X, y)
+        hits, weights = self.predict(read.batch) == read.classes[read.labels], None
+        if (given := check_weights(sample_weight, read.n_given)) is not None:
+            weights = given[read.rows]
+        return float(np.average(hits, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

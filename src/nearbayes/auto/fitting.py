@@ -8,6 +8,7 @@ from nearbayes.auto.decisions import positive_index
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.selection import select_views
+from nearbayes.auto.reading import read_training
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import hash_groups, with_labels
 from nearbayes.auto.summarising import left_out_scores, summarise
@@ -18,7 +19,6 @@ from nearbayes.auto.views.recipes import recipe_for
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.inputs import check_weights
-from nearbayes.features.labels import encode_labels
 from nearbayes.progress import announce
 from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.runtime.threads import using_threads
@@ -30,18 +30,22 @@ def fit(
     options: Options, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> tuple[Model, LeftOut]:
     announce("Reading the columns")
-    schema = options.infer_schema(X)
-    batch = schema.read(X)
-    classes, labels = encode_labels(y, len(batch))
-    weights = check_weights(sample_weight, len(batch))
-    groups, rows = hash_groups(groups, len(batch)), np.arange(len(batch))
+    schema, read = read_training(options, X, y, groups)
+    batch, classes, labels, rows = read.batch, read.classes, read.labels, read.rows
+    weights, groups = check_weights(sample_weight, read.n_given), hash_groups(groups, read.n_given)
+    weights, groups = (None if column is None else column[rows] for column in (weights, groups))
     if groups is not None and len(batch) > 1 and (groups == groups[0]).all():
         raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
     if weights is not None and not weights.all():
-        rows = np.flatnonzero(weights)
-        present, labels = np.unique(labels[rows], return_inverse=True)
-        batch, classes, weights = batch.take(rows), classes[present], weights[rows]
-        groups = None if groups is None else groups[rows]
+        kept = np.flatnonzero(weights)
+        present, labels = np.unique(labels[kept], return_inverse=True)
+        batch, classes, weights, rows = (
+            batch.take(kept),
+            classes[present],
+            weights[kept],
+            rows[kept],
+        )
+        groups = None if groups is None else groups[kept]
     return fit_examples(options, schema, classes, Examples.of(batch, labels, weights, groups), rows)
 
 

@@ -38,7 +38,8 @@ class RowHasher:
         if len(self._numbers):
             mix_numbers(batch.numbers[rows].take(self._numbers, axis=1), hashes)
         if len(self._categories):
-            values = (batch.categories[rows] + self._first_values).take(self._categories, axis=1)
+            values = np.maximum(batch.categories[rows], -1) + self._first_values
+            values = values.take(self._categories, axis=1)
             mix_bits(self._value_hashes[values], hashes)
         for name in sorted(batch.vectors):
             mix_numbers(batch.vectors[name][rows], hashes)

@@ -46,7 +46,7 @@ class Points:
     def _ranks(self) -> np.ndarray:
         """Category values numbered from the commonest. Being missing is one more value."""
         ranks = np.empty_like(self.batch.categories)
-        for column, codes in enumerate(self.batch.categories.T + 1):
+        for column, codes in enumerate(np.maximum(self.batch.categories.T + 1, 0)):
             ranks[:, column] = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes]
         return ranks
 

@@ -95,6 +95,7 @@ _ADDED_IN_2: dict[str, Fields] = {
     "NearestMeanings": {"metric": None, "radius": float("inf")},
     "NearestTexts": {"metric": None, "radius": float("inf")},
     "PlainBayes": _PLAIN_LIKELIHOOD,
+    "Schema": {"optional": ()},
     "Shrinkage": {"min_variance": 0.05, "degrees_of_freedom": 10.0},
     "TableSpace": {"clip": 8.0},
     "TermWeights": {"k1": 1.2, "b": 0.75},

@@ -9,6 +9,7 @@ import numpy as np
 from nearbayes.auto.fitting import fit_examples
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_hashes import hash_groups, hash_rows, with_labels
@@ -16,7 +17,7 @@ from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
-from nearbayes.features.labels import encode_labels, grow_classes
+from nearbayes.features.labels import grow_classes
 
 _STALE = "Rows were added since training. The settings and the estimates date from training."
 _NO_ROWS = "There are no labelled rows to add. Give at least one."
@@ -24,12 +25,12 @@ _NO_ROWS = "There are no labelled rows to add. Give at least one."
 
 def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
     schema, category_codes = model.schema.extended(X)
-    batch = schema.read(X)
-    found, labels = encode_labels(y, len(batch))
+    read = read_labelled(schema, model.classes, X, y)
+    batch, found, labels = read.batch, read.classes, read.labels
     classes, old_classes, indices = grow_classes(model.classes, found)
     weights = np.full(len(batch), 1 / model.row_weight)
     hashes = with_labels(hash_rows(schema, batch), found, labels)
-    rows = batch, indices[labels], weights, hashes
+    rows = batch, indices[labels], weights, hashes, read.rows
     return UpdateBatch(*rows, schema, classes, old_classes, category_codes)
 
 
@@ -43,7 +44,8 @@ def retune(
     n_new = len(update.batch)
     batch = Batch.join([held.every_row().recoded(update.category_codes), update.batch])
     labels = np.concatenate([update.old_classes[held.labels], update.labels])
-    groups = hash_groups(groups, n_new)
+    groups = hash_groups(groups, len(y))
+    groups = None if groups is None else groups[update.rows]
     if held.groups is not None or groups is not None:
         singles = np.split(np.arange(len(batch), dtype=np.uint64), [len(held)])
         sides = zip((held.groups, groups), singles, strict=True)

@@ -38,6 +38,7 @@ class UpdateBatch(FeatureCache):
     labels: np.ndarray  # indices into `classes`
     weights: np.ndarray
     hashes: np.ndarray  # of values and label
+    rows: np.ndarray  # indices into the X that the user gave
     schema: Schema
     classes: np.ndarray
     old_classes: np.ndarray  # the new index of each old class
@@ -62,4 +63,5 @@ class UpdateBatch(FeatureCache):
             labels=self.labels[rows],
             weights=(self.weights * times)[rows],
             hashes=self.hashes[rows],
+            rows=self.rows[rows],
         )

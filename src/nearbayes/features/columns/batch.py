@@ -19,7 +19,7 @@ class Batch(Stored, tag="batch"):
 
     texts: dict[str, list[str]]  # "" if missing
     numbers: np.ndarray  # float64, (rows, columns), NaN if missing; dates are days since 1970
-    categories: np.ndarray  # int32, (rows, columns), -1 if missing or unseen
+    categories: np.ndarray  # int32, (rows, columns), -1 if missing, -2 if unseen
     vectors: dict[str, Any]  # 2-D float32 or float64 arrays, or canonical CSR matrices
     origins: np.ndarray | None = None  # None: the rows are numbered 1, 2, 3...
 

@@ -11,6 +11,7 @@ from nearbayes.storage.stored import Stored, require
 
 KINDS = ("number", "category", "text", "vector", "date", "date-dmy", "date-mdy")
 UNUSED = ("ignored", "label")
+MISSING_CODE, UNSEEN_CODE = -1, -2
 SECONDS_A_DAY = 86_400
 REASONS = {
     "unwanted": "not asked for",
@@ -49,12 +50,14 @@ class Column(Stored, tag="column"):
         return codes | {value: code for code, value in enumerate(self.values)}
 
     def code(self, cell: object) -> int:
-        """-1 for a value that is missing or unseen."""
+        """MISSING_CODE for a blank cell, and UNSEEN_CODE for a value that training never saw."""
         written = as_written(cell)
         if (code := self.codes.get(written)) is not None:
             return code
         key = key_of(written)
-        return self.codes.get(key, self.codes.get("", -1) if key in MISSING else -1)
+        return self.codes.get(
+            key, self.codes.get("", MISSING_CODE) if key in MISSING else UNSEEN_CODE
+        )
 
     def shown(self, number: float) -> float | str | None:
         """A number of this column as people write it: 37, not 37.0, and dates as dates."""

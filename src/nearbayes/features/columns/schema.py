@@ -26,6 +26,7 @@ class Schema(Stored, tag="schema"):
     columns: tuple[Column, ...]  # all of the training data's, in its order
     named: bool = True
     notes: list[str] = field(default_factory=list)
+    optional: tuple[str, ...] = ()  # columns that no view reads; if absent, they are read as blank
 
     @classmethod
     def infer(
@@ -53,6 +54,11 @@ class Schema(Stored, tag="schema"):
     @cached_property
     def used(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.kind not in UNUSED)
+
+    @cached_property
+    def required(self) -> tuple[Column, ...]:
+        """The columns that new rows must have."""
+        return tuple(column for column in self.used if column.name not in self.optional)
 
     @cached_property
     def texts(self) -> tuple[Column, ...]:
