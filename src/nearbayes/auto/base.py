@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from inspect import signature
+from threading import Lock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,14 +24,18 @@ from nearbayes.auto.results.explanation import Explanations, Overview
 from nearbayes.auto.results.summary import LeftOut, Summary
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.updating import streams, updates
-from nearbayes.auto.updating.sample import Batches, join_rows
+from nearbayes.auto.updating.sample import Batches, join_batches
 from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.inputs import require_fitted
 from nearbayes.runtime.threads import using_threads
 from nearbayes.storage.stored import Stored, require
+
+# Threads that update one estimator take turns. A lock in the estimator could not be pickled.
+_UPDATE_LOCKS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_UPDATE_LOCKS.clear)
 
 
 class BaseAutoClassifier(Stored):
@@ -124,7 +131,7 @@ class BaseAutoClassifier(Stored):
         with using_threads(self.n_jobs):
             return self._adopt(*streams.fit_stream(options, read))
 
-    def update(self, X: Any, y: Any, *, groups: Any = None) -> Update:
+    def update(self, X: Any, y: Any, *, groups: Any = None, repeat: bool = False) -> Update:
         """Add rows, with their new words, values and classes.
 
         A model that holds its rows is tuned again on them all. A Naive Bayes model adds counts
@@ -137,42 +144,42 @@ class BaseAutoClassifier(Stored):
         y : array-like of shape (n_rows,)
             The labels.
         groups : array-like of shape (n_rows,), optional
-            As in `fit`.
+            As in `fit`. A model that was trained with groups needs them.
+        repeat : bool, default=False
+            Add the rows even if the model has seen them all. Otherwise it stays as it is.
 
         Returns
         -------
         Update
             How many rows were added, and how many had been seen before.
         """
-        model = self._fitted()
-        if not isinstance(model.training, Examples):
-            return self.update_batches([(X, y)])
-        options = Options.checked(self.get_params())
-        with using_threads(self.n_jobs):
-            model, left_out, update = updates.retune(model, model.training, options, X, y, groups)
-        self._adopt(model, left_out)
-        return update
+        return self.update_batches([(X, y, groups)], repeat=repeat)
 
-    def update_batches(self, batches: Batches) -> Update:
+    def update_batches(self, batches: Iterable[Sequence[Any]], *, repeat: bool = False) -> Update:
         """Add rows as `update` does. A Naive Bayes model holds only one batch at a time.
 
         Parameters
         ----------
-        batches : iterable of pairs (X, y)
-            The rows and their labels.
+        batches : iterable of (X, y) or (X, y, groups)
+            The rows, their labels, and their groups if the model needs them.
+        repeat : bool, default=False
+            As in `update`.
 
         Returns
         -------
         Update
             The totals of all the batches.
         """
-        batches = ((X, y) for X, y in batches if len(y))
-        if self.holds_rows_ and (pairs := list(batches)):
-            tables, labels = zip(*pairs, strict=True)
-            return self.update(join_rows(tables), np.concatenate(labels))
-        with using_threads(self.n_jobs):
-            model, update = updates.add_batches(self._model, batches)
-        self._adopt(model)
+        batches = (batch for batch in batches if len(batch[1]))
+        with _UPDATE_LOCKS.setdefault(self, Lock()), using_threads(self.n_jobs):
+            old, left_out = self._fitted(), None
+            if isinstance(old.training, Examples):
+                options, rows = Options.checked(self.get_params()), join_batches(list(batches))
+                model, left_out, update = updates.retune(old, old.training, options, *rows, repeat)
+            else:
+                model, update = updates.add_batches(old, batches, repeat)
+            if model is not old:
+                self._adopt(model, left_out)
         return update
 
     def predict(self, X: Any) -> np.ndarray:
@@ -193,12 +200,8 @@ class BaseAutoClassifier(Stored):
         model = self._fitted()
         blocks = [model.classes[:0]]
         with using_threads(self.n_jobs):
-            for scores in map(model.score_block, model.blocks(model.schema.read(X))):
-                decisions = self._decide(model, np.exp(scores))
-                blocks.append(decisions.predictions)
-                if self.min_confidence is not None:
-                    blocks[-1] = decisions.predictions.astype(object)
-                    blocks[-1][decisions.withheld] = None
+            for scores in map(model.score_block, model.blocks(model.read(X))):
+                blocks.append(self._decide(model, np.exp(scores)).predictions)
         return np.concatenate(blocks)
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -252,7 +255,7 @@ class BaseAutoClassifier(Stored):
     def evaluate(self, X: Any, y: Any) -> Evaluation:
         """Score the model on labelled rows.
 
-        Every row is scored, whatever `min_confidence` is; the result's `coverage` shows its effect.
+        A prediction that `min_confidence` withholds counts as wrong, as it does in `score`.
 
         Parameters
         ----------
@@ -282,12 +285,14 @@ class BaseAutoClassifier(Stored):
             The figures of all the batches together.
         """
         model = self._fitted()
-        evaluator = Evaluator(model.classes)
+        check_number("min_confidence", self.min_confidence)
+        evaluator = Evaluator(model.classes, self.min_confidence or 0.0)
         for X, y in batches:
             if not len(y):
                 continue
             read = read_labelled(model.schema, model.classes, X, y)
-            batch, labels = read.batch, evaluator.encode(read.classes[read.labels], len(read.batch))
+            batch = model.read(read.batch)
+            labels = evaluator.encode(read.classes[read.labels], len(batch))
             evaluator.trained_on += model.count_seen(batch, labels)
             with using_threads(self.n_jobs):
                 for block in map(np.exp, map(model.score_block, model.blocks(batch))):
@@ -311,8 +316,8 @@ class BaseAutoClassifier(Stored):
             A list with one `Explanation` for each row.
         """
         model = self._fitted()
-        batch = model.schema.read(X)
-        rows = (FeatureCache(batch.take(slice(row, row + 1))) for row in range(len(batch)))
+        batch = model.read(X)
+        rows = (model.features(batch.take(slice(row, row + 1))) for row in range(len(batch)))
         return Explanations(explaining.explain_row(model, row, neighbours) for row in rows)
 
     def overview(self, count: int = 10) -> Overview:
@@ -360,7 +365,7 @@ class BaseAutoClassifier(Stored):
             By family, an array of the shape (n_rows, n_classes).
         """
         model = self._fitted()
-        batch = model.schema.read(X)
+        batch = model.read(X)
         return {
             family: np.exp(self._log_probabilities(replace(model, pool=pool.uncalibrated()), batch))
             for family, pool in model.best_by_family.items()
@@ -413,14 +418,17 @@ class BaseAutoClassifier(Stored):
 
     def _log_probabilities(self, model: Model, X: Any) -> np.ndarray:
         with using_threads(self.n_jobs):
-            return model.log_probabilities(model.schema.read(X))
+            return model.log_probabilities(model.read(X))
 
     def _decide(self, model: Model, probabilities: np.ndarray) -> Decisions:
         check_number("min_confidence", self.min_confidence)
         chosen = model.choose_classes(probabilities)
         confidence = probabilities[np.arange(len(chosen)), chosen]
         withheld = confidence < (self.min_confidence or 0.0)
-        return Decisions(model.classes[chosen], confidence, probabilities, withheld)
+        predictions = model.classes[chosen]
+        if self.min_confidence is not None:
+            predictions = np.where(withheld, np.array(None), predictions.astype(object))
+        return Decisions(predictions, confidence, probabilities, withheld)
 
     def _loaded(self) -> None:
         require(not self.__sklearn_is_fitted__() or isinstance(self._model, Model), "the model")

@@ -10,6 +10,10 @@ from nearbayes.auto.validation.scoring import Targets
 from nearbayes.errors import InputError
 from nearbayes.io.spelling import listed
 
+# Of a one-sided bound. The best of many thresholds is taken, so this must be stricter than the 5%
+# of cases in which the precision may fall short.
+_RISK = 0.02
+
 
 def choose_classes(
     probabilities: np.ndarray, classes: np.ndarray, threshold: Threshold | None
@@ -42,27 +46,52 @@ def fit_threshold(
         probabilities[:, index],
         targets.labels == index,
     )
-    return pick_threshold(label, options.precision, scores, positive, targets.weights)
+    return pick_threshold(
+        label, options.precision, scores, positive, targets.weights, options.refuses_few_rows
+    )
 
 
 def pick_threshold(
-    label: Any, target: float, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray
+    label: Any,
+    target: float,
+    scores: np.ndarray,
+    positive: np.ndarray,
+    weights: np.ndarray,
+    refuses_few_rows: bool = True,
 ) -> Threshold:
-    """The threshold on left-out probabilities that has the most recall at the target precision."""
+    """The threshold with the most recall whose precision is surely at least the target.
+
+    That takes a Clopper-Pearson lower bound on the left-out precision. Without `refuses_few_rows`,
+    the threshold with the highest bound stands in if none is sure.
+    """
+    from scipy.special import betaincinv
+
     order = np.argsort(-scores, kind="stable")
-    scores = scores[order].astype(np.float64)
-    ends = np.flatnonzero(np.diff(scores, append=-1.0) < 0)  # a cut cannot part equal scores
-    found, taken = np.cumsum((weights * positive)[order])[ends], np.cumsum(weights[order])[ends]
-    # The last cut to reach the target stops just short of a mistake, and so flatters itself.
-    # Count that mistake too, wherever there are rows enough to afford it.
-    for spare in (1, 0):
-        if len(enough := np.flatnonzero(found >= target * (taken + spare) * (1 - 1e-12))):
-            cut = enough[found[enough].argmax()]
-            lowest, below = np.append(scores, 0.0)[ends[cut] : ends[cut] + 2].tolist()
-            precision, recall = float(found[cut] / taken[cut]), float(found[cut] / found[-1])
-            return Threshold(label, (lowest + below) / 2, precision, recall)
-    best = (found / taken).max(initial=0.0)
-    raise InputError(
-        f"No threshold reaches a precision of {target:g} for {label!r} on left-out rows; the best "
-        f"is {best:.3f}. Ask for less, or add rows."
+    scores, positive, weights = scores[order].astype(np.float64), positive[order], weights[order]
+    ends = np.flatnonzero(np.diff(scores, append=-1.0) < 0)  # a threshold cannot part equal scores
+    right, wrong = (np.cumsum(weights * side)[ends] for side in (positive, ~positive))
+    gains = np.diff(right, prepend=0) > 0
+    ends, right, wrong = ends[gains], right[gains], wrong[gains]
+    # A row that stands for many, as where a common class is sampled, is still one observation.
+    units = [(w @ w) / w.sum() if len(w) else 1.0 for w in (weights[positive], weights[~positive])]
+    shares = betaincinv(right / units[0], wrong / units[1] + 1, _RISK)
+    bounds = shares * units[0] / (shares * units[0] + (1 - shares) * units[1])
+    precisions, sure = right / (right + wrong), np.flatnonzero(bounds >= target)
+    if not len(sure) and (refuses_few_rows or not len(ends)):
+        raise InputError(_shortfall(label, target, precisions, bounds))
+    best = sure[-1] if len(sure) else bounds.argmax()
+    lowest, below = np.append(scores, 0.0)[ends[best] : ends[best] + 2].tolist()
+    recall = float(right[best] / right[-1])
+    return Threshold(label, (lowest + below) / 2, float(precisions[best]), recall)
+
+
+def _shortfall(label: Any, target: float, precisions: np.ndarray, bounds: np.ndarray) -> str:
+    if (best := precisions.max(initial=0.0)) < target:
+        return (
+            f"No threshold reaches a precision of {target:g} for {label!r} on left-out rows; the "
+            f"best is {best:.3f}. Ask for less, or add rows."
+        )
+    return (
+        f"More rows are needed to be sure of a precision of {target:g} for {label!r}. These rows "
+        f"vouch for {np.floor(100 * bounds.max()) / 100:.2f}. Ask for that, or add rows."
     )

@@ -24,6 +24,7 @@ _STAGE_PARTS = {
     "bias": ("calibration", "", "fitted offset between the classes"),
     "curve": ("calibration", "", "calibration curve"),
     "duplicates": ("neighbours", "", "identical training rows"),
+    "doubt": ("calibration", "", "few training rows"),
     "balance": ("prior", "", "balanced classes"),
 }
 _REMAINDER_PARTS = {
@@ -33,7 +34,7 @@ _REMAINDER_PARTS = {
 
 
 def explain_row(model: Model, row: FeatureCache, n_neighbours: int) -> Explanation:
-    pool = model.pool
+    pool = model.pool_for(row)
     stages, outputs = list(pool.stages(row)), list(pool.outputs(row))
     logs = log_softmax(stages[-1][1])[0]
     probabilities = np.exp(logs)
@@ -66,7 +67,7 @@ def explain_row(model: Model, row: FeatureCache, n_neighbours: int) -> Explanati
         runner_up_probability=float(probabilities[second]),
         others=float(np.delete(probabilities, [winner, second]).sum()),
         log_odds=log_odds(logs),
-        familiarity=max((float(np.max(output.familiarity)) for output in outputs), default=0.0),
+        familiarity=min(max((np.max(out.familiarity).item() for out in outputs), default=0.0), 1.0),
         parts=[Part("prior", "", "class shares in training", log_odds(pool.log_prior)), *ranked],
         neighbours=_nearest_rows(model, row, n_neighbours),
     )

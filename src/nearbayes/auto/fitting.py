@@ -1,5 +1,6 @@
 """From the user's rows and options to a model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from nearbayes.auto.decisions import positive_index
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.fading import fit_fading
 from nearbayes.auto.pooling.selection import select_views
 from nearbayes.auto.reading import read_training
 from nearbayes.auto.results.summary import LeftOut
-from nearbayes.auto.row_hashes import hash_groups, with_labels
+from nearbayes.auto.row_hashes import digest, hash_groups, with_labels
 from nearbayes.auto.summarising import left_out_scores, summarise
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.validation.examples import Examples
@@ -67,9 +69,22 @@ def fit_examples(
         announce("Pooling the views")
         selection = select_views(task, classes, candidates, averages=recipe.averages_views)
         summary = summarise(task, classes, selection, recipe.baselines(task))
+    pool, hashes = selection.pool, with_labels(task.row_hashes, classes, task.labels)
     training: Examples | HashSketch = task.examples
     if "knn" not in selection.best:
-        training = HashSketch.of(with_labels(task.row_hashes, classes, task.labels))
-    pools = selection.pool, selection.best_pools
-    model = Model(schema, classes, summary, *pools, training, task.row_weight)
+        training = HashSketch.of(hashes)
+        if task.screen is not None:
+            curves = fit_fading(pool, task.examples, task.row_hashes, task.screen.apply)
+            pool = replace(pool, fading=curves)
+    model = Model(
+        pool.narrowed(schema),
+        classes,
+        summary,
+        pool,
+        selection.best_pools,
+        training,
+        task.row_weight,
+        task.screen,
+        [digest(hashes[task.examples.batch_rows])],
+    )
     return model, left_out_scores(task, selection, rows)

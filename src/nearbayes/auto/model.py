@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from nearbayes.auto.decisions import choose_classes
+from nearbayes.auto.pooling.fading import NEARLY_COMPLETE, fit_fading
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.row_hashes import hash_rows, with_labels
+from nearbayes.auto.screening import CellScreen
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.views.cache import FeatureCache
@@ -36,6 +39,18 @@ class Model(Stored, tag="model"):
     best_by_family: dict[str, Pool]  # the best view of each family, on its own
     training: Examples | HashSketch  # the rows if a KNN view needs them, or else their hashes
     row_weight: float  # how many of the user's ordinary rows the views count as 1
+    screen: CellScreen | None  # None without a table or calibration
+    update_digests: list[int]  # one for each set of rows that was given; see `digest`
+
+    def read(self, X: Any) -> Batch:
+        """The rows to predict. A warning names the columns that seem to have changed."""
+        batch = self.schema.read(X)
+        if self.screen is not None:
+            self.screen.warn(self.schema, batch, self.summary.rows)
+        return batch
+
+    def features(self, batch: Batch) -> FeatureCache:
+        return FeatureCache(batch) if self.screen is None else self.screen.apply(batch)
 
     def log_probabilities(self, batch: Batch) -> np.ndarray:
         scores, start = np.empty((len(batch), len(self.classes))), 0
@@ -53,14 +68,33 @@ class Model(Stored, tag="model"):
     def score_block(self, batch: Batch) -> np.ndarray:
         """Log-probabilities. A view's steps run one after another, so threads split the rows."""
         if len(batch) == 1:
-            return self.pool.log_probabilities(FeatureCache(batch))
+            return self._score(batch)
         count = int(min(batch.size / _MIN_THREAD_SIZE, _MAX_THREADS, thread_count(), len(batch)))
         with one_blas_thread():
             if count < 2 or any(view.has_own_threads for view in self.pool.views):
-                return self.pool.log_probabilities(FeatureCache(batch))
+                return self._score(batch)
             ends = np.linspace(0, len(batch), count + 1, dtype=int).tolist()
-            parts = [FeatureCache(batch.take(slice(*rows))) for rows in pairwise(ends)]
-            return np.concatenate(map_threads(self.pool.log_probabilities, parts))
+            parts = [batch.take(slice(*rows)) for rows in pairwise(ends)]
+            return np.concatenate(map_threads(self._score, parts))
+
+    def pool_for(self, cache: FeatureCache) -> Pool:
+        """The pool, with its fading curves if these rows need them."""
+        if cache.unknown is None or cache.get(self.pool.known_share).min() >= NEARLY_COMPLETE:
+            return self.pool
+        return self._pool_with_fading
+
+    def _score(self, batch: Batch) -> np.ndarray:
+        cache = self.features(batch)
+        return self.pool_for(cache).log_probabilities(cache)
+
+    @cached_property
+    def _pool_with_fading(self) -> Pool:
+        """Fitting the curves takes a slow search, so a model that holds its rows puts it off."""
+        held = self.training
+        if not (isinstance(held, Examples) and self.pool.uses_familiarity):
+            return self.pool
+        curves = fit_fading(self.pool, held, hash_rows(self.schema, held.batch), self.features)
+        return replace(self.pool, fading=curves)
 
     def choose_classes(self, probabilities: np.ndarray) -> np.ndarray:
         return choose_classes(probabilities, self.classes, self.summary.threshold)
@@ -73,9 +107,16 @@ class Model(Stored, tag="model"):
         hashes = hash_rows(self.schema, held.batch)[held.batch_rows]
         return HashSketch.of(with_labels(hashes, self.classes, held.labels), size=len(hashes))
 
+    @property
+    def expects_repeats(self) -> bool:
+        """Whether the training rows were few distinct ones, which new rows will repeat."""
+        summary = self.summary
+        by_group = summary.left_out_by == "group" and summary.copies > 0.75 * summary.rows
+        return by_group or (summary.left_out_by == "row" and summary.copies > 0)
+
     def count_seen(self, batch: Batch, labels: np.ndarray) -> float:
         """How many of these rows were trained on, unless repeats are to be expected."""
-        if self.summary.left_out_by == "row" and self.summary.copies:
+        if self.expects_repeats:
             return 0.0
         known = labels >= 0
         hashes = with_labels(hash_rows(self.schema, batch)[known], self.classes, labels[known])
@@ -88,6 +129,7 @@ class Model(Stored, tag="model"):
         return replace(
             self,
             summary=replace(self.summary, threshold=None),
+            schema=self.best_by_family[family].narrowed(self.schema),
             pool=self.best_by_family[family],
             best_by_family={family: self.best_by_family[family]},
             training=self.sketch.plus(np.zeros(0, np.uint64))
@@ -102,6 +144,8 @@ class Model(Stored, tag="model"):
         require(
             isinstance(held, Examples | HashSketch) and self.row_weight > 0, "the training rows"
         )
+        if self.screen is not None:
+            self.screen.check(self.schema)
         n_rows = 0
         if isinstance(held, Examples):
             self.schema.check(held.batch)

@@ -44,6 +44,8 @@ class Options:
     ignore: Any = None
     recall: float | None = None
     embed: str | None = None
+    # Whether too few rows to vouch for `precision` are an error. An update must not lose its rows.
+    refuses_few_rows: bool = True
 
     @classmethod
     def checked(cls, parameters: dict[str, Any]) -> Self:
@@ -67,7 +69,7 @@ class Options:
                     )
         embed, balanced = parameters["embed"], bool(parameters["balanced"])
         parameters = parameters | {"embed": embed and str(embed), "balanced": balanced}
-        return cls(**{field.name: parameters[field.name] for field in fields(cls)})
+        return cls(**{f.name: parameters[f.name] for f in fields(cls) if f.name in parameters})
 
     @property
     def calibrates(self) -> bool:

@@ -1,6 +1,6 @@
 """Hashes of rows that do not depend on the order of the columns or on the categories' codes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ _BLOCK_VALUES = 500_000
 
 
 class RowHasher:
-    """Hashes the rows of one schema."""
+    """Hashes the rows of one schema, without the `skipped` columns."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._numbers, self._categories = _by_name(schema.numbers), _by_name(schema.categories)
+    def __init__(self, schema: Schema, skipped: Collection[str] = ()) -> None:
+        self._skipped, self._numbers = skipped, _by_name(schema.numbers, skipped)
+        self._categories = _by_name(schema.categories, skipped)
         values = [["\0", *map(key_of, column.values)] for column in schema.categories]
         self._value_hashes = hash_names([value for column in values for value in column])
         self._first_values = np.cumsum([1, *map(len, values)])[:-1]
@@ -33,7 +34,7 @@ class RowHasher:
         return hashes
 
     def _mix(self, batch: Batch, rows: slice, hashes: np.ndarray) -> None:
-        for name in sorted(batch.texts):
+        for name in sorted(batch.texts.keys() - self._skipped):
             mix_texts(batch.texts[name][rows], hashes)
         if len(self._numbers):
             mix_numbers(batch.numbers[rows].take(self._numbers, axis=1), hashes)
@@ -41,7 +42,7 @@ class RowHasher:
             values = np.maximum(batch.categories[rows], -1) + self._first_values
             values = values.take(self._categories, axis=1)
             mix_bits(self._value_hashes[values], hashes)
-        for name in sorted(batch.vectors):
+        for name in sorted(batch.vectors.keys() - self._skipped):
             mix_numbers(batch.vectors[name][rows], hashes)
 
 
@@ -54,6 +55,11 @@ def with_labels(hashes: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> 
     return combined(hashes, hash_names(classes.tolist())[labels])
 
 
+def digest(hashes: np.ndarray) -> int:
+    """One hash for a set of rows in any order. The digests of batches add up, modulo 2^64."""
+    return int(hashes.sum())
+
+
 def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     codes = group_codes(groups, n_rows)
     if codes is None:
@@ -62,5 +68,6 @@ def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     return hash_names(np.asarray(groups)[first].tolist())[codes]
 
 
-def _by_name(columns: Sequence[Column]) -> np.ndarray:
-    return np.argsort([column.name for column in columns])
+def _by_name(columns: Sequence[Column], skipped: Collection[str]) -> np.ndarray:
+    names = [column.name for column in columns]
+    return np.array([at for at in np.argsort(names) if names[at] not in skipped], int)

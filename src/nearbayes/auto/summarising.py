@@ -25,7 +25,7 @@ def summarise(
         class_rows=np.bincount(task.examples.labels).tolist(),
         left_out_by=task.left_out_by,
         copies=task.n_duplicates,
-        near_copies=float(max(one.candidate.near_duplicates for one in scored)),
+        near_copies=task.near_duplicates,
         give_aways=_leaking_columns(task, selection),
         textbook=textbook,
         curves=[curve for one in best_first for curve in one.candidate.curves],
@@ -51,7 +51,7 @@ def left_out_scores(task: Task, selection: Selection, rows: np.ndarray) -> LeftO
     return LeftOut(
         rows[task.first_examples[validating]],
         task.labels[validating],
-        task.weights[validating],
+        task.targets(validating).weights,
         selection.fit.probabilities,
         uncalibrated,
         calibrated,

@@ -17,6 +17,7 @@ MODULES = {
     "calibrated": "calibration.calibrated",
     "categorical_likelihood": "bayes.likelihoods.categorical",
     "categorical_nb": "bayes.column_estimators",
+    "cell_screen": "auto.screening",
     "class_moments": "auto.views.gaussian.densities",
     "column": "features.columns.column",
     "complement_likelihood": "bayes.likelihoods.complement",

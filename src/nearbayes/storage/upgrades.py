@@ -8,6 +8,8 @@ first, so the objects among the fields are already of the current version.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Fields = dict[str, Any]
 Build = Callable[..., Any]
 
@@ -59,7 +61,7 @@ _RENAMED_IN_2: dict[str, tuple[str, dict[str, str | None]]] = {
     ),
     "NearestTexts": ("neighbours_view", {"electorate": "index"}),
     "OutputLabels": ("output_labels", {"ballots": "label_counts"}),
-    "PlainBayes": ("likelihood_view", {}),
+    "PlainBayes": ("likelihood_view", {"columns": "indices"}),
     "Platt": ("platt_map", {"reach": "linear_limit"}),
     "Pool": ("pool", {"wary": "uses_familiarity", "twins": "duplicate_votes"}),
     "Posterior": ("posterior", {"vetoes": "zero_limit"}),
@@ -95,6 +97,7 @@ _ADDED_IN_2: dict[str, Fields] = {
     "NearestMeanings": {"metric": None, "radius": float("inf")},
     "NearestTexts": {"metric": None, "radius": float("inf")},
     "PlainBayes": _PLAIN_LIKELIHOOD,
+    "Pool": {"fading": None, "uniform_share": 0.0},
     "Schema": {"optional": ()},
     "Shrinkage": {"min_variance": 0.05, "degrees_of_freedom": 10.0},
     "TableSpace": {"clip": 8.0},
@@ -126,17 +129,41 @@ def _from_version_1(name: str, old: Fields, build: Build) -> Any:
             fields["reason"] = _REASONS_IN_1.get(take("detail"), "")
         case "Contender" if fields["settings"].get("variant") == "reweighted":
             fields |= {"name": "margin-trained on all terms", "settings": {"variant": "margin"}}
+        case "Model":
+            fields |= {"screen": _screen_of_version_1(fields, build), "update_digests": []}
         case "NearestMeanings":
             fields["source"] = build("embeddings", column=take("column"), encoder=take("encoder"))
         case "NearestTexts":
             if (gains := take("gains")) is not None:
                 fields["metric"] = build("term_gains", gains=gains, min_share=0.1)
         case "PlainBayes":
-            parts = {key: take(key) for key in ("levels", "columns", "variant")}
+            parts = {key: take(key) for key in ("levels", "indices", "variant")}
             fields["source"] = build("table_columns", **parts)
         case "Summary":
             fields["textbook"] = []
     return build(tag, **fields)
+
+
+def _screen_of_version_1(model: Fields, build: Build) -> Any:
+    """The ranges come from the bins. Wherever training had blanks, they stay evidence."""
+    pool, rows = model["pool"], getattr(model["training"], "batch", None)
+    sources = [getattr(view.source, "levels", view.source) for view in pool.views]
+    levels = next((source for source in sources if hasattr(source, "edges")), None)
+    if levels is None or not pool.uses_familiarity:
+        return None
+    deciles = np.empty((3, len(levels.edges)))
+    for column, (low, high) in enumerate(levels.limits.T):
+        edges = np.r_[low, levels.edges[column][np.isfinite(levels.edges[column])], high]
+        ranks, middles = levels.ranks[column, 1 : len(edges)], edges[1:] / 2 + edges[:-1] / 2
+        deciles[:, column] = np.interp([0.1, 0.5, 0.9], ranks, middles)
+    blanks: Any = np.zeros(len(levels.edges) + len(levels.category_levels), bool)
+    if rows is not None:
+        blanks = np.hstack([np.isnan(rows.numbers), rows.categories < 0]).any(axis=0)
+    for table in (table for view in pool.views for table in getattr(view, "tables", ())):
+        if isinstance(table.feature, int):
+            blanks[table.feature] |= table.counts[:, 0].any()
+    ranges = {"limits": levels.limits, "deciles": deciles, "max_deviation": 1.4}
+    return build("cell_screen", **ranges, informative_blanks=blanks)
 
 
 UPGRADES: dict[int, Callable[[str, Fields, Build], Any]] = {1: _from_version_1}

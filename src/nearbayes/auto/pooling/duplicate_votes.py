@@ -27,19 +27,23 @@ _MIN_GAIN = 3.0  # in total log loss; less is within chance
 
 @dataclass(frozen=True, eq=False)
 class DuplicateVotes(Stored, tag="duplicate_votes"):
-    schema: Schema
+    schema: Schema  # rows are compared in its required columns
     hashes: np.ndarray  # of the distinct rows, ascending
     votes: Any  # CSR, (hashes, classes)
     pool_weight: float
 
     @classmethod
-    def fit(cls, task: Task, probabilities: np.ndarray) -> Self | None:
+    def fit(cls, task: Task, schema: Schema, probabilities: np.ndarray) -> Self | None:
         """From the pool's left-out probabilities. None if duplicates add nothing to them."""
-        hashes, distinct = np.unique(task.row_hashes, return_inverse=True)
-        votes = csr_array((task.weights, (distinct, task.labels)), (len(hashes), task.n_classes))
+        row_hashes = RowHasher(schema, schema.optional)(task.examples.batch)
+        # These votes are not discounted: a row that comes often is the likeliest to come again.
+        ordinary = task.row_weight * np.median(task.examples.weights)
+        weights = np.bincount(task.examples.batch_rows, task.examples.weights) / ordinary
+        hashes, distinct = np.unique(row_hashes, return_inverse=True)
+        votes = csr_array((weights, (distinct, task.labels)), (len(hashes), task.n_classes))
         # A file that was pasted twice shows nothing of how often true repeats agree.
         repeats, validating = np.bincount(task.examples.batch_rows), task.validation_rows
-        own = task.weights[validating] / (repeats // np.gcd.reduce(repeats))[validating]
+        own = weights[validating] / (repeats // np.gcd.reduce(repeats))[validating]
         distinct, labels = distinct[validating], task.labels[validating]
         others = votes.sum(axis=1)[distinct] - own
         rows = np.flatnonzero(others > 1e-9 * own)
@@ -53,7 +57,7 @@ class DuplicateVotes(Stored, tag="duplicate_votes"):
         best = np.argmax(gains + np.log(_POOL_WEIGHTS / (1 + _POOL_WEIGHTS)))
         if gains[best] < _MIN_GAIN:
             return None
-        return cls(task.schema, hashes, votes, float(_POOL_WEIGHTS[best]))
+        return cls(schema, hashes, votes, float(_POOL_WEIGHTS[best]))
 
     def apply(self, batch: Batch, log_probabilities: np.ndarray) -> np.ndarray:
         found = HashSketch(self.hashes).find(self._hasher(batch))
@@ -73,7 +77,7 @@ class DuplicateVotes(Stored, tag="duplicate_votes"):
 
     @cached_property
     def _hasher(self) -> RowHasher:
-        return RowHasher(self.schema)
+        return RowHasher(self.schema, self.schema.optional)
 
     def _loaded(self) -> None:
         sizes = np.diff(self.votes.indptr)

@@ -11,13 +11,16 @@ import numpy as np
 from nearbayes.auto.decisions import choose_classes, fit_threshold
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.curves import fit_curve
-from nearbayes.auto.pooling.weights import POOL_FOLDS, fit_weights
+from nearbayes.auto.pooling.weights import POOL_FOLDS, effective_counts, fit_weights
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.summary import ModelScore, Threshold
 from nearbayes.auto.validation.estimates import estimate, is_at_chance
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax
+
+_DOUBTFUL_GAIN = 4.0  # total log loss that a pool must save on guessing to be believed by half
+_DOUBTFUL_ROWS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class PoolFit:
     bias: np.ndarray
     calibration: str
     curve: CalibrationMap | None
+    uniform_share: float
     threshold: Threshold | None
     posterior: np.ndarray  # left-out probabilities under the training prior
     probabilities: np.ndarray  # the same as the model gives them, so balanced if it is
@@ -78,6 +82,8 @@ def fit_pool(
     posterior = probabilities = np.exp(scores)
     if options.balanced:
         probabilities = np.exp(log_softmax(scores - targets.log_prior))
+    uniform_share = _uniform_share(targets, posterior) if options.calibrates else 0.0
+    probabilities = (1 - uniform_share) * probabilities + uniform_share / len(classes)
     threshold, scored = fit_threshold(options, classes, probabilities, targets), None
     if len(targets):
         predictions = choose_classes(probabilities, classes, threshold)
@@ -86,5 +92,31 @@ def fit_pool(
             targets, classes, probabilities, predictions, at_chance=at_chance, n_tuned=tuned
         )
     return PoolFit(
-        weights, bias, calibration, curve, threshold, posterior, probabilities, at_chance, scored
+        weights,
+        bias,
+        calibration,
+        curve,
+        uniform_share,
+        threshold,
+        posterior,
+        probabilities,
+        at_chance,
+        scored,
     )
+
+
+def _uniform_share(targets: Targets, probabilities: np.ndarray) -> float:
+    """How much of each prediction is left to a uniform guess, which changes no predicted class.
+
+    A few rows can all be classified rightly by luck. This averages the pool with guessing, by how
+    much likelier it made the left-out labels, and never trusts it more than its rows allow.
+    """
+    weights = effective_counts(targets.weights)
+    count = min(weights.sum(), len(np.unique(targets.units)))
+    if not count:
+        return 0.5
+    own = probabilities[np.arange(len(targets)), targets.labels] + 0.1 / weights.sum()
+    gain = count * np.average(np.log(own * probabilities.shape[1]), weights=weights)
+    by_gain = np.exp(-np.logaddexp(0, (gain - _DOUBTFUL_GAIN) / 2))
+    share = max(by_gain, 1 / (1 + (count / _DOUBTFUL_ROWS) ** 2))
+    return float(min(share, 0.95)) if share > 1e-3 else 0.0

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearbayes.auto.pooling.duplicate_votes import DuplicateVotes
+from nearbayes.auto.pooling.fading import DEFAULT_CURVE, KNOTS
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.protocol import View
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax
+from nearbayes.features.columns import Schema
 from nearbayes.storage.stored import Stored, require
 
 
@@ -39,6 +41,8 @@ class Pool(Stored, tag="pool"):
     balanced: bool  # whether the prior is divided out at the end
     calibration: CalibrationMap | None = None  # beyond what the weights and the bias already do
     duplicate_votes: DuplicateVotes | None = None
+    uniform_share: float = 0.0  # of each prediction, where few rows leave the pool in doubt
+    fading: np.ndarray | None = None  # (views, knots), if fitted; see `fit_fading`
 
     @cached_property
     def log_prior(self) -> np.ndarray:
@@ -51,30 +55,65 @@ class Pool(Stored, tag="pool"):
     def stages(self, cache: FeatureCache) -> Iterator[tuple[str, np.ndarray]]:
         """The name of each step and the log-scores after it. Explanations show the differences."""
         scores = np.zeros((len(cache.batch), len(self.bias)))
-        familiarity: Any = 0.0
+        familiar_weight: Any = 0.0
         for output in self.outputs(cache):
             scores += output.weight * output.evidence
-            familiarity = np.maximum(familiarity, output.familiarity)
+            familiar_weight = familiar_weight + output.weight
         scores += self.log_prior
         yield "views", scores
-        # The bias corrects the views, so it fades out when no view finds the row familiar.
-        scores = scores + np.minimum(2 * familiarity, 1.0) * self.bias
+        # The later steps correct the views, so they fade out where the views know nothing.
+        trust = (
+            np.minimum(2 * familiar_weight / self.weights.sum(), 1.0) if self.weights.any() else 0.0
+        )
+        scores = scores + trust * self.bias
         yield "bias", scores
         if self.calibration is not None:
-            scores = self.calibration.log_probabilities(scores)
+            scores = log_softmax(scores)
+            scores = trust * self.calibration.log_probabilities(scores) + (1 - trust) * scores
             yield "curve", scores
         if self.duplicate_votes is not None:
-            scores = self.duplicate_votes.apply(cache.batch, log_softmax(scores))
+            voted = self.duplicate_votes.apply(cache.original or cache.batch, log_softmax(scores))
+            scores = np.where(trust > 0, voted, scores) if self.weights.any() else voted
             yield "duplicates", scores
         if self.balanced:
-            yield "balance", scores - self.log_prior
+            scores = scores - self.log_prior
+            yield "balance", scores
+        if share := self.uniform_share:
+            guess = np.log(share / len(self.bias))
+            yield "doubt", np.logaddexp(log_softmax(scores) + np.log1p(-share), guess)
 
     def outputs(self, cache: FeatureCache) -> Iterator[ViewOutput]:
-        for view, weight in zip(self.views, self.weights.tolist(), strict=True):
+        curves = [DEFAULT_CURVE] * len(self.views) if self.fading is None else self.fading
+        for view, weight, curve in zip(self.views, self.weights.tolist(), curves, strict=True):
             if weight:
                 known = view.familiarity(cache) if self.uses_familiarity else None
                 familiarity = 1.0 if known is None else known[:, None]
+                if cache.unknown is not None and view.reads_table and self.uses_familiarity:
+                    familiarity = familiarity * np.interp(cache.get(self.known_share), KNOTS, curve)
                 yield ViewOutput(view, view.evidence(cache), familiarity, weight * familiarity)
+
+    def narrowed(self, schema: Schema) -> Schema:
+        """The schema in which the columns that no view with weight reads are optional."""
+        used = [
+            view.columns for view, weight in zip(self.views, self.weights, strict=True) if weight
+        ]
+        needed = set(schema.kinds) if None in used or not used else set().union(*filter(None, used))
+        return replace(schema, optional=tuple(name for name in schema.kinds if name not in needed))
+
+    def known_share(self, cache: FeatureCache) -> np.ndarray:
+        """A column: for each row, the share of the columns' importance that lies in known cells."""
+        if cache.unknown is None:
+            return np.ones((len(cache.batch), 1))
+        importance = self.importance(cache.unknown.shape[1])
+        return 1 - (cache.unknown * importance).sum(axis=1, keepdims=True) / importance.sum()
+
+    def importance(self, width: int) -> np.ndarray:
+        """The weighted mean of the views' shares. A view of weight 0 counts if no other can tell."""
+        pairs = zip((view.importance for view in self.views), self.weights + 1e-3, strict=True)
+        shares = [
+            weight * one / one.sum() for one, weight in pairs if one is not None and one.any()
+        ]
+        return np.sum(shares, axis=0) if shares else np.ones(width)
 
     def uncalibrated(self) -> Pool:
         """The first view alone, with weight 1."""
@@ -87,7 +126,8 @@ class Pool(Stored, tag="pool"):
         require(bool(self.views) and all(isinstance(v, View) for v in self.views), "the views")
         require(self.weights.shape == (len(self.views),), "the views' weights")
         require(self.bias.ndim == 1 and self.bias.shape == self.class_weights.shape, "the bias")
-        require(self.class_weights.min() > 0, "the prior")
+        require(self.class_weights.min() > 0 <= self.uniform_share < 1, "the prior")
         require(np.isfinite(np.r_[self.weights, self.bias, self.log_prior]).all(), "the pool")
+        require(self.fading is None or self.fading.shape == (len(self.views), len(KNOTS)), "fading")
         if self.duplicate_votes is not None:
             require(self.duplicate_votes.votes.shape[1] == len(self.bias), "duplicates' votes")

@@ -78,6 +78,7 @@ def select_views(
         np.bincount(task.labels, task.weights, task.n_classes),
         options.calibrates,
         options.balanced,
+        uniform_share=fit.uniform_share,
     )
     best_pools = {
         family: replace(
@@ -87,7 +88,8 @@ def select_views(
     }
     pool = replace(pool, calibration=fit.curve)
     if options.calibrates and task.left_out_by == "copies" and options.wants("knn"):
-        pool = replace(pool, duplicate_votes=DuplicateVotes.fit(task, fit.posterior))
+        votes = DuplicateVotes.fit(task, pool.narrowed(task.schema), fit.posterior)
+        pool = replace(pool, duplicate_votes=votes)
     return Selection(pool, fit, scored, best, best_pools)
 
 

@@ -12,9 +12,9 @@ class Decisions:
     Attributes
     ----------
     predictions : ndarray of shape (n_rows,)
-        The predicted labels, filled in even where they are withheld.
+        The labels that `predict` gives, so None where they are withheld.
     confidence : ndarray of shape (n_rows,)
-        The probability of each predicted label.
+        The probability of each predicted label, withheld or not.
     probabilities : ndarray of shape (n_rows, n_classes)
         The probabilities of all classes, in the order of `classes_`.
     withheld : ndarray of bool, of shape (n_rows,)

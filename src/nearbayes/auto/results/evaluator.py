@@ -43,14 +43,14 @@ def _ratio(part: float, whole: float) -> float | None:
 class Evaluator:
     """Running totals, from which `evaluation` reads every figure."""
 
-    def __init__(self, classes: Sequence[Any] | np.ndarray) -> None:
-        self.classes = np.asarray(classes).tolist()
+    def __init__(self, classes: Sequence[Any] | np.ndarray, min_confidence: float = 0.0) -> None:
+        self.classes, self.min_confidence = np.asarray(classes).tolist(), min_confidence
         self.rows = 0
         self.trained_on = 0.0  # of those rows
         self.unseen: Counter[str] = Counter()
         self._loss = self._squared_weights = 0.0
-        # The last line is for unseen labels.
-        self._confusion = np.zeros((len(self.classes) + 1, len(self.classes)))
+        # The last row is for unseen labels, and the last column for withheld predictions.
+        self._confusion = np.zeros((len(self.classes) + 1,) * 2)
         self._steps = np.zeros((3, _STEPS))  # weight, confidence and hits, by confidence
         self._mistakes: list[Mistake] = []
 
@@ -83,7 +83,11 @@ class Evaluator:
         hits = predictions == labels
         self._loss -= float(weights @ np.log(np.maximum(truth, MIN_PROBABILITY)))
         self._squared_weights += float(weights @ weights)
-        np.add.at(self._confusion, (labels, predictions), weights)
+        np.add.at(
+            self._confusion,
+            (labels, np.where(confidence < self.min_confidence, -1, predictions)),
+            weights,
+        )
         step = np.minimum((confidence * _STEPS + 1e-9).astype(np.intp), _STEPS - 1)
         for totals, values in zip(self._steps, (1.0, confidence, hits), strict=True):
             totals += np.bincount(step, weights * values, _STEPS)
@@ -101,7 +105,7 @@ class Evaluator:
         if not self.rows:
             raise InputError("There are no labelled rows to evaluate. Give at least one.")
         total = float(self._confusion.sum())
-        hits = self._confusion.diagonal()
+        hits = self._confusion.diagonal()[:-1]
         accuracy = float(hits.sum()) / total
         classes = [
             ClassScore(label, round(rows), _ratio(right, rows), _ratio(right, predicted))
@@ -119,7 +123,7 @@ class Evaluator:
             balanced_accuracy=float(np.mean(recalls)) if recalls else 0.0,
             calibration_error=float(np.abs(bins[1] - bins[2]).sum()) / total,
             classes=classes,
-            confusion=self._confusion[:-1].round().astype(np.int64),
+            confusion=self._confusion[:-1, :-1].round().astype(np.int64),
             reliability=[
                 ReliabilityBin(round(n), sure / n, right / n)
                 for n, sure, right in bins.T.tolist()
@@ -136,6 +140,11 @@ class Evaluator:
         return Coverage(level, min(float(kept) / total, 1.0), _ratio(right, kept))
 
     def _notes(self) -> Iterator[str]:
+        if withheld := round(self._confusion[:, -1].sum()):
+            yield (
+                f"Predictions with a confidence below {self.min_confidence:g} are withheld, and "
+                f"count as errors: {withheld:,}."
+            )
         if self.unseen:
             names = listed([label for label, _ in self.unseen.most_common()])
             yield (

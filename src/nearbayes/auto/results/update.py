@@ -13,9 +13,9 @@ class Update(Result):
     Attributes
     ----------
     rows : int
-        How many labelled rows were given.
+        How many rows were added. It is 0 if the update only repeated earlier rows.
     seen : int
-        How many of those the model had already seen with the same label.
+        How many of the given rows the model had already seen with the same label.
     new_classes : list
         The labels that the model did not know before.
     retuned : bool

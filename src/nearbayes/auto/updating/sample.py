@@ -47,6 +47,16 @@ def join_rows(pieces: Sequence[Any]) -> Any:
     ).to_native()
 
 
+def join_batches(batches: Sequence[Sequence[Any]]) -> tuple[Any, Any, Any]:
+    """X, y and groups, from batches that have all three or just the first two."""
+    if len(batches) < 2:
+        X, y, groups, *_ = (*batches[0], None) if batches else ([], [], None)
+        return X, y, groups
+    given = [batch[2] for batch in batches if len(batch) > 2 and batch[2] is not None]
+    X, y = join_rows([batch[0] for batch in batches]), np.concatenate([b[1] for b in batches])
+    return X, y, np.concatenate(given) if given else None
+
+
 @dataclass(frozen=True)
 class StreamSample:
     X: Any

@@ -21,7 +21,6 @@ from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.updating.updates import add_counts, read_update
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.features.labels import encode_labels, label_codes
 from nearbayes.progress import announce
 
@@ -69,7 +68,7 @@ def _hold_back(options: Options, sample: StreamSample) -> tuple[StreamSample, La
     schema = options.infer_schema(sample.X)
     hashes = hash_rows(schema, schema.read(sample.X))
     classes, labels = encode_labels(sample.y)
-    share = min(_HELD_BACK_SHARE, validation_size(len(classes)) / len(labels))
+    share = min(_HELD_BACK_SHARE, validation_size(len(classes), options) / len(labels))
     held = hashes < share * 2.0**64
     held &= (np.bincount(labels[~held], minlength=len(classes)) > 1)[labels]
     if len(np.unique(hashes[held])) < _MIN_HELD_BACK:
@@ -100,9 +99,9 @@ def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Mode
     _, units, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     labels, weights = label_codes(model.classes, y), 1 / counts[units]  # a distinct row counts once
     count = max(int(np.count_nonzero(pool.weights)), 1)  # the views in use come first
-    unweighted = replace(pool, views=pool.views[:count], weights=np.ones(count))
+    unweighted = replace(pool, views=pool.views[:count], weights=np.ones(count), fading=None)
     blocks = [
-        np.array([o.weight * o.evidence for o in unweighted.outputs(FeatureCache(b))], np.float32)
+        np.array([o.weight * o.evidence for o in unweighted.outputs(model.features(b))], np.float32)
         for b in model.blocks(batch)
     ]
     targets = Targets(labels, weights, units, hashes, pool.log_prior)
@@ -114,5 +113,13 @@ def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Mode
     fields = refit.summary_fields(views[:count], summary.head_to_head[:-1])
     fields |= {"views": fields["views"] + views[count:], "scored_rows": len(labels)}
     view_weights = np.append(refit.weights, pool.weights[count:])
-    pool = replace(pool, weights=view_weights, bias=refit.bias, calibration=refit.curve)
-    return replace(model, pool=pool, summary=replace(summary, **fields))
+    pool = replace(
+        pool,
+        weights=view_weights,
+        bias=refit.bias,
+        calibration=refit.curve,
+        uniform_share=refit.uniform_share,
+    )
+    return replace(
+        model, schema=pool.narrowed(model.schema), pool=pool, summary=replace(summary, **fields)
+    )

@@ -1,6 +1,6 @@
 """Add rows to a fitted model. A model that holds its rows is retuned; any other adds counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,60 +12,64 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
-from nearbayes.auto.row_hashes import hash_groups, hash_rows, with_labels
+from nearbayes.auto.row_hashes import digest, hash_groups, hash_rows, with_labels
 from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.units import repeat_discounts
 from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.features.labels import grow_classes
 
 _STALE = "Rows were added since training. The settings and the estimates date from training."
-_NO_ROWS = "There are no labelled rows to add. Give at least one."
+_MIN_REPEAT = 20  # rows
+_MAX_DIGESTS = 10_000
 
 
 def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
+    """Rows that the batch repeats very often are discounted, as they are in training."""
     schema, category_codes = model.schema.extended(X)
     read = read_labelled(schema, model.classes, X, y)
-    batch, found, labels = read.batch, read.classes, read.labels
-    classes, old_classes, indices = grow_classes(model.classes, found)
-    weights = np.full(len(batch), 1 / model.row_weight)
-    hashes = with_labels(hash_rows(schema, batch), found, labels)
-    rows = batch, indices[labels], weights, hashes, read.rows
+    classes, old_classes, indices = grow_classes(model.classes, read.classes)
+    hashes, counts = hash_rows(schema, read.batch), np.ones(len(read.batch), np.int64)
+    weights = counts / model.row_weight
+    if model.pool.uses_familiarity and not model.expects_repeats and len(hashes):
+        weights *= repeat_discounts(np.unique(hashes, return_inverse=True)[1])
+    hashes = with_labels(hashes, read.classes, read.labels)
+    rows = read.batch, indices[read.labels], weights, counts, hashes, read.rows
     return UpdateBatch(*rows, schema, classes, old_classes, category_codes)
 
 
 def retune(
-    model: Model, held: Examples, options: Options, X: Any, y: Any, groups: Any
-) -> tuple[Model, LeftOut, Update]:
-    """If only the old rows or only the new have groups, each of the others is its own group."""
-    if not len(y):
-        raise InputError(_NO_ROWS)
-    update = read_update(model, X, y)
-    n_new = len(update.batch)
+    model: Model, held: Examples, options: Options, X: Any, y: Any, groups: Any, repeat: bool
+) -> tuple[Model, LeftOut | None, Update]:
+    """If only the new rows have groups, each of the old ones is its own group."""
+    groups, arrivals = _checked_groups(model, groups, len(y)), _Arrivals(model)
+    if len(y):
+        arrivals.add(update := read_update(model, X, y))
+    if arrivals.is_repeat() and not repeat:
+        return model, None, arrivals.skipped()
     batch = Batch.join([held.every_row().recoded(update.category_codes), update.batch])
     labels = np.concatenate([update.old_classes[held.labels], update.labels])
-    groups = hash_groups(groups, len(y))
-    groups = None if groups is None else groups[update.rows]
-    if held.groups is not None or groups is not None:
-        singles = np.split(np.arange(len(batch), dtype=np.uint64), [len(held)])
-        sides = zip((held.groups, groups), singles, strict=True)
-        groups = np.concatenate([single if given is None else given for given, single in sides])
-    weights = np.append(held.weights, np.full(n_new, np.median(held.weights)))
+    if groups is not None:
+        old = np.arange(len(held), dtype=np.uint64) if held.groups is None else held.groups
+        groups = np.concatenate([old, groups[update.rows]])
+    weights = np.append(held.weights, np.full(len(update.batch), np.median(held.weights)))
     examples, rows = Examples.of(batch, labels, weights, groups), np.arange(len(batch))
+    options = replace(options, refuses_few_rows=False)
     grown, left_out = fit_examples(options, update.schema, update.classes, examples, rows)
-    return grown, left_out, _report(model, grown, n_new, model.sketch.count_seen(update.hashes))
+    return arrivals.recorded(grown), left_out, arrivals.added(grown)
 
 
-def add_batches(old: Model, batches: Iterable[tuple[Any, Any]]) -> tuple[Model, Update]:
-    model, n_rows, seen = old, 0, 0.0
-    for X, y in batches:
-        update = read_update(model, X, y)
+def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> tuple[Model, Update]:
+    model, arrivals = old, _Arrivals(old)
+    for X, y, *groups in batches:
+        _checked_groups(model, groups[0] if groups else None, len(y))
+        arrivals.add(update := read_update(model, X, y))
         model = add_counts(model, update)
-        n_rows, seen = n_rows + len(update.batch), seen + old.sketch.count_seen(update.hashes)
-    if not n_rows:
-        raise InputError(_NO_ROWS)
+    if arrivals.is_repeat() and not repeat:
+        return old, arrivals.skipped()
     summary = replace(model.summary, notes=list(dict.fromkeys([*model.summary.notes, _STALE])))
-    return replace(model, summary=summary), _report(old, model, n_rows, seen)
+    return arrivals.recorded(replace(model, summary=summary)), arrivals.added(model)
 
 
 def add_counts(model: Model, update: UpdateBatch) -> Model:
@@ -76,20 +80,26 @@ def add_counts(model: Model, update: UpdateBatch) -> Model:
     if update.n_classes > len(model.classes) and pool.calibration is not None:
         # The curves know only the old classes; the weights still calibrate.
         pool, summary = replace(pool, calibration=None), replace(summary, calibration="temperature")
+    if (screen := model.screen) is not None:
+        screen = screen.extended(update.batch, update.labels)
+        update = replace(update, batch=screen.without_outliers(update.batch))
     views = {view: view.updated(update) for view in pool.views}
     added = np.bincount(update.labels, update.weights, update.n_classes)
     pool, best = (
         replace(
             one,
             views=[views[view] for view in one.views],
+            uniform_share=one.uniform_share
+            * summary.rows
+            / (summary.rows + int(update.counts.sum())),
             bias=update.by_new_class(one.bias),
             class_weights=update.by_new_class(one.class_weights) + added,
         )
         for one in (pool, model.best_by_family["bayes"])
     )
-    rows = update.by_new_class(summary.class_rows, 0) + np.rint(added * model.row_weight).astype(
-        int
-    )
+    rows = update.by_new_class(summary.class_rows, 0) + np.bincount(
+        update.labels, update.counts, update.n_classes
+    ).astype(int)
     summary = replace(
         summary,
         rows=int(rows.sum()),
@@ -97,17 +107,72 @@ def add_counts(model: Model, update: UpdateBatch) -> Model:
         class_rows=rows.tolist(),
         class_recall=update.by_new_class(summary.class_recall, None).tolist(),
     )
-    seen = model.sketch.plus(update.hashes)
-    return Model(
-        update.schema, update.classes, summary, pool, {"bayes": best}, seen, model.row_weight
+    return replace(
+        model,
+        schema=update.schema,
+        classes=update.classes,
+        summary=summary,
+        pool=pool,
+        best_by_family={"bayes": best},
+        training=model.sketch.plus(update.hashes),
+        screen=screen,
     )
 
 
-def _report(old: Model, new: Model, rows: int, seen: float) -> Update:
-    retuned, seen = isinstance(old.training, Examples), min(round(seen), rows)
-    notes = [] if retuned else [_STALE]
-    if seen:
-        fate = "They count as copies." if retuned else "They were counted again."
-        about = "" if old.sketch.coverage == 1 else "about "
-        notes.append(f"Rows that the model has already seen: {about}{seen:,} of {rows:,}. {fate}")
-    return Update(rows, seen, np.setdiff1d(new.classes, old.classes).tolist(), retuned, notes)
+def _checked_groups(model: Model, groups: Any, n_rows: int) -> np.ndarray | None:
+    if groups is None and model.summary.left_out_by == "group":
+        raise InputError(
+            "This model was trained with groups, so new rows need theirs too. Pass groups=."
+        )
+    return hash_groups(groups, n_rows)
+
+
+class _Arrivals:
+    """Counts the rows of one update, and how many of them the model has seen."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.rows, self.digest = model, 0, 0
+        self.checked = self.found = 0  # a sketch can check only some of the rows
+
+    def add(self, update: UpdateBatch) -> None:
+        sketch, hashes = self.model.sketch, update.hashes
+        self.rows, self.digest = self.rows + len(hashes), (self.digest + digest(hashes)) % 2**64
+        self.checked += int(np.count_nonzero(hashes <= sketch.coverage * 2.0**64))
+        self.found += int(np.count_nonzero(sketch.find(hashes) >= 0))
+
+    def is_repeat(self) -> bool:
+        """Whether these rows were given before. Where rows recur anyway, only an exact repeat of
+        a whole earlier set counts, and only if it is too large to be a coincidence."""
+        if not self.rows:
+            raise InputError("There are no labelled rows to add. Give at least one.")
+        if self.model.expects_repeats:
+            return self.rows >= _MIN_REPEAT and self.digest in self.model.update_digests
+        all_seen = self.found == self.checked >= min(self.rows, _MIN_REPEAT)
+        return all_seen or self.digest in self.model.update_digests
+
+    def recorded(self, grown: Model) -> Model:
+        digests = [*self.model.update_digests, self.digest][-_MAX_DIGESTS:]
+        return replace(grown, update_digests=digests)
+
+    def skipped(self) -> Update:
+        note = (
+            f"The model has already seen these {self.rows:,} rows, and is unchanged. "
+            "To count them again, give --repeat (repeat=True)."
+        )
+        return Update(0, self.rows, [], False, [note])
+
+    def added(self, grown: Model) -> Update:
+        old, coverage = self.model, self.model.sketch.coverage
+        retuned, seen = (
+            isinstance(old.training, Examples),
+            min(round(self.found / coverage), self.rows),
+        )
+        notes = [] if retuned else [_STALE]
+        if seen:
+            about = "" if coverage == 1 else "about "
+            notes.append(
+                f"Rows that the model has already seen: {about}{seen:,} of {self.rows:,}. "
+                "They count as copies."
+            )
+        new_classes = np.setdiff1d(grown.classes, old.classes).tolist()
+        return Update(self.rows, seen, new_classes, retuned, notes)

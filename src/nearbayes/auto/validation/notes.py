@@ -29,20 +29,18 @@ def training_notes(task: Task, summary: Summary, at_chance: bool) -> list[str]:
 
 def _notes_on_rows(task: Task, summary: Summary) -> Iterator[str]:
     if summary.left_out_by == "copies":
+        found = [f"Rows that repeat another row: {summary.copies:,}."] * bool(summary.copies)
+        found += [f"{summary.near_copies:.0%} of the rows have a near-copy."] * bool(
+            summary.near_copies
+        )
         yield (
-            f"Rows that repeat another row: {summary.copies:,}. Each row was left out together "
-            "with its copies, so the estimate is for rows unlike any here."
+            f"{' '.join(found)} Each row was left out together with its copies, so the estimate "
+            "is for rows unlike any here."
         )
     elif summary.left_out_by == "row" and summary.copies:
         yield (
             f"There are only {summary.rows - summary.copies:,} distinct rows, each many times. "
             "The estimate assumes that new rows will repeat them too."
-        )
-    if summary.near_copies >= MANY_NEAR_COPIES and summary.left_out_by != "group":
-        yield (
-            f"{summary.near_copies:.0%} of the rows have a near-copy, so the estimate is "
-            "optimistic for unrelated rows. If rows come in groups, such as threads or patients, "
-            "name the group column (--group, groups=)."
         )
     if summary.accuracy is None:
         unit = "group" if summary.left_out_by == "group" else "distinct row"

@@ -8,13 +8,15 @@ import numpy as np
 
 from nearbayes.auto.options import Options
 from nearbayes.auto.row_hashes import hash_rows
+from nearbayes.auto.screening import CellScreen
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.folds import Folds
+from nearbayes.auto.validation.sampling import stratified_sample
 from nearbayes.auto.validation.scoring import Targets
+from nearbayes.auto.validation.units import Units, rank_among_equals
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined
 from nearbayes.runtime.threads import Item, Result, map_threads
-from nearbayes.search.duplicates import repeats_are_the_population
 
 MAX_VALIDATION_ROWS = 20_000
 _MAX_VALIDATION_SCORES = 2_000_000  # rows x classes, which each candidate holds in float32
@@ -27,7 +29,8 @@ class Task:
     """Training rows. Every class has at least one, and every weight is positive.
 
     A *unit* is a set of rows that are left out together: a user's group, or a row with its
-    duplicates. The *validation rows* are those whose left-out scores tune and weigh the views.
+    duplicates and near-duplicates. The *validation rows* are those whose left-out scores tune and
+    weigh the views.
     """
 
     options: Options
@@ -41,12 +44,16 @@ class Task:
     unit_hashes: np.ndarray
     units: np.ndarray | None  # numbered from 0 without gaps; None if each row is its own unit
     validation_rows: np.ndarray  # ascending; on tiny data there may be none
+    sampling_factors: np.ndarray  # for each row, what its weight is multiplied by when it validates
     single_unit_classes: np.ndarray  # a mask of the classes that vanish when a unit is left out
     left_out_by: str  # "row", "copies" or "group"
     n_duplicates: int
+    near_duplicates: float  # the share of the distinct rows that share a unit for being alike
     examples: Examples  # the user's rows, of which `batch` may hold duplicates once
     first_examples: np.ndarray  # for each row of `batch`, the first example that it stands for
     row_weight: float  # how many of the user's ordinary rows have weight 1 here
+    screen: CellScreen | None  # `batch` has been through it; None without a table or calibration
+    ordinary_limits: np.ndarray | None  # of each number column, without codes such as -999
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -59,7 +66,8 @@ class Task:
 
     def targets(self, rows: np.ndarray) -> Targets:
         units = rows if self.units is None else self.units[rows]
-        known = self.labels[rows], self.weights[rows], units, self.unit_hashes[rows]
+        weights = self.weights[rows] * self.sampling_factors[rows]
+        known = self.labels[rows], weights, units, self.unit_hashes[rows]
         return Targets(
             *known, np.log(self.prior), float(self.prior[self.single_unit_classes].sum())
         )
@@ -70,6 +78,11 @@ class Task:
         if len(hashes) <= count:
             return np.arange(len(hashes))
         return np.argpartition(hashes, count)[:count]
+
+    def subsample(self, shuffled: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first of some shuffled rows, with more of the rare classes, and their weights."""
+        chosen, factors = stratified_sample(np.arange(len(shuffled)), self.labels[shuffled], size)
+        return shuffled[chosen], self.weights[shuffled[chosen]] * factors
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Map work that copies the rows, in parallel only if the data is small.
@@ -90,66 +103,60 @@ def make_task(
     normalise: bool = True,
 ) -> Task:
     """With `normalise`, duplicates become one weighted row and an ordinary row gets weight 1, so
-    that writing every row twice changes nothing."""
-    batch, labels, weights = examples.batch, examples.labels, examples.weights
-    row_hashes = hash_rows(schema, batch)
-    counts = np.unique(row_hashes, return_counts=True)[1]
-    left_out_by, unit_hashes = _units(examples, row_hashes, counts)
+    that writing every row twice changes nothing. Much-repeated rows are discounted."""
+    batch, labels = examples.batch, examples.labels
+    row_hashes, rows = hash_rows(schema, batch), np.arange(len(batch))
+    found = Units(schema, examples, row_hashes)
+    unit_hashes, n_duplicates = found.hashes, len(batch) - len(found.repeats)
+    discounts = found.discounts if normalise else np.ones(len(batch))
+    weights = examples.weights * discounts
 
-    rows, n_duplicates = np.arange(len(batch)), len(batch) - len(counts)
     can_merge = not batch.vectors or batch.size < _MAX_MERGED_SIZE
-    if normalise and can_merge and n_duplicates and left_out_by != "row":
+    if normalise and can_merge and n_duplicates and found.left_out_by != "row":
         rows, batch_rows = _first_occurrences(combined(row_hashes, labels, unit_hashes))
         batch, labels, weights = batch.take(rows), labels[rows], np.bincount(batch_rows, weights)
-        row_hashes, unit_hashes = row_hashes[rows], unit_hashes[rows]
+        row_hashes, unit_hashes, discounts = row_hashes[rows], unit_hashes[rows], discounts[rows]
         examples = replace(examples, batch=batch, batch_rows=batch_rows)
-    repeats = float(np.median(counts)) if left_out_by == "copies" and not can_merge else 1.0
-    ordinary_weight = float(np.median(weights)) * repeats if normalise else 1.0
+    repeats = np.median(found.repeats) if found.left_out_by == "copies" and not can_merge else 1
+    ordinary_weight = float(np.median(weights / discounts) * repeats) if normalise else 1.0
 
-    units = rows if left_out_by == "row" else np.unique(unit_hashes, return_inverse=True)[1]
+    screens = options.calibrates and (schema.numbers or schema.categories)
+    screen, limits = CellScreen.fit(batch, labels, row_hashes) if screens else (None,) * 2
+    units = rows if found.left_out_by == "row" else np.unique(unit_hashes, return_inverse=True)[1]
     single_unit_classes = _single_unit_classes(labels, units, n_classes)
-    order = combined(row_hashes, unit_hashes) if left_out_by == "group" else unit_hashes
+    by_row = found.left_out_by == "group" or found.near_share > 0
+    keys = combined(row_hashes, unit_hashes) if by_row else unit_hashes
+    size = validation_size(n_classes, options)
+    validation = _validation_rows(
+        keys, labels, units, discounts, ~single_unit_classes[labels], size
+    )
     return Task(
         options,
         schema,
-        batch,
+        batch if screen is None else screen.without_outliers(batch),
         labels,
         n_classes,
         weights / ordinary_weight,
         row_hashes,
         unit_hashes,
         units if units.max() + 1 < len(units) else None,
-        _validation_rows(order, ~single_unit_classes[labels], n_classes),
+        *validation,
         single_unit_classes,
-        left_out_by,
+        found.left_out_by,
         n_duplicates,
+        found.near_share,
         examples,
         rows,
         ordinary_weight / float(np.median(examples.weights)),
+        screen,
+        limits,
     )
 
 
-def validation_size(n_classes: int) -> int:
-    return max(min(MAX_VALIDATION_ROWS, _MAX_VALIDATION_SCORES // n_classes), 500)
-
-
-def _units(examples: Examples, hashes: np.ndarray, counts: np.ndarray) -> tuple[str, np.ndarray]:
-    """What is left out together, and a hash of each row's unit."""
-    if examples.groups is not None:
-        return "group", combined(np.zeros_like(hashes), examples.groups)
-    if len(counts) == len(hashes):
-        return "row", hashes
-    if repeats_are_the_population(counts):
-        return "row", _made_distinct(combined(hashes, examples.labels))
-    return "copies", hashes
-
-
-def _made_distinct(hashes: np.ndarray) -> np.ndarray:
-    """Each hash combined with the number of equal hashes before it."""
-    order = np.argsort(hashes, kind="stable")
-    ordered, before = hashes[order], np.empty(len(hashes), np.int64)
-    before[order] = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
-    return combined(hashes, before)
+def validation_size(n_classes: int, options: Options) -> int:
+    """A target precision rests on the few rows with the highest scores, and so needs more rows."""
+    limit = MAX_VALIDATION_ROWS * (1 if options.precision is None else 20)
+    return max(min(limit, _MAX_VALIDATION_SCORES // n_classes), 500)
 
 
 def _first_occurrences(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -165,6 +172,23 @@ def _single_unit_classes(labels: np.ndarray, units: np.ndarray, n_classes: int) 
     return np.bincount(labels[units != some_unit[labels]], minlength=n_classes) == 0
 
 
-def _validation_rows(order: np.ndarray, eligible: np.ndarray, n_classes: int) -> np.ndarray:
-    rows, size = np.flatnonzero(eligible), validation_size(n_classes)
-    return rows if len(rows) <= size else np.sort(rows[np.argpartition(order[rows], size)[:size]])
+def _validation_rows(
+    keys: np.ndarray,
+    labels: np.ndarray,
+    units: np.ndarray,
+    discounts: np.ndarray,
+    eligible: np.ndarray,
+    size: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and for all rows a factor for their weights that undoes the uneven sampling."""
+    factors = np.ones(len(labels))
+    if len(crowded := np.flatnonzero(discounts < 1)):
+        # Of a large cluster of near-duplicates, take only as many rows as it counts for.
+        sizes = np.bincount(units)[units[crowded]]
+        quotas = np.minimum(np.maximum(np.ceil(sizes * discounts[crowded]), 4), sizes)
+        eligible[crowded] &= rank_among_equals(units[crowded], keys[crowded]) < quotas
+        factors[crowded] = sizes / quotas
+    rows = np.flatnonzero(eligible)
+    chosen, class_factors = stratified_sample(keys[rows], labels[rows], size)
+    factors[rows[chosen]] *= class_factors
+    return rows[chosen], factors

@@ -1,7 +1,7 @@
 """A batch of rows together with the features that views have computed from it."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,11 @@ Value = TypeVar("Value")
 @dataclass(eq=False)
 class FeatureCache:
     batch: Batch
+    _: KW_ONLY
+    # A mask of the number and category cells that say nothing, or None; see `CellScreen`.
+    unknown: np.ndarray | None = None
+    original: Batch | None = None  # the batch before its wild numbers were blanked
+    left_out: np.ndarray | None = None  # if the rows are training rows, their indices
     _values: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def get(self, compute: Callable[[Self], Value]) -> Value:
@@ -37,6 +42,7 @@ class UpdateBatch(FeatureCache):
 
     labels: np.ndarray  # indices into `classes`
     weights: np.ndarray
+    counts: np.ndarray  # how many of the user's rows each stands for
     hashes: np.ndarray  # of values and label
     rows: np.ndarray  # indices into the X that the user gave
     schema: Schema
@@ -62,6 +68,7 @@ class UpdateBatch(FeatureCache):
             batch=self.batch if len(rows) == len(times) else self.batch.take(rows),
             labels=self.labels[rows],
             weights=(self.weights * times)[rows],
+            counts=(self.counts * times)[rows],
             hashes=self.hashes[rows],
             rows=self.rows[rows],
         )

@@ -43,7 +43,10 @@ class View(Stored, ABC):
 
     @abstractmethod
     def evidence(self, cache: FeatureCache) -> np.ndarray:
-        """Finite evidence of the shape (rows, classes). The caller does not change it."""
+        """Finite evidence of the shape (rows, classes). The caller does not change it.
+
+        Cells that `cache.unknown` marks must add no evidence.
+        """
 
     def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
         """For each row, from 1 if it is like the training rows down to 0. None means all 1."""
@@ -76,6 +79,21 @@ class View(Stored, ABC):
         """After loading, `require` that the view fits the model's columns, classes and rows."""
 
     @property
+    def columns(self) -> set[str] | None:
+        """The names of the columns that the view reads. None means all."""
+        return None
+
+    @property
+    def reads_table(self) -> bool:
+        """Whether the view reads number or category columns, whose cells may be unknown."""
+        return False
+
+    @property
+    def importance(self) -> np.ndarray | None:
+        """How much each number and category column counts, on any scale, if the view can tell."""
+        return None
+
+    @property
     def has_own_threads(self) -> bool:
         return False
 
@@ -104,5 +122,4 @@ class Candidate:
     # By-products of tuning, for the summary.
     curves: tuple[TuningCurve, ...] = ()
     nearest_rows: np.ndarray | None = None  # left out, of each validation row; -1 if it has none
-    near_duplicates: float = 0.0  # the share of validation rows that nearly repeat another row
     column_accuracy: dict[str, float] = field(default_factory=dict)  # of single columns, left out

@@ -4,7 +4,7 @@ An interaction is up to four conditions, each on one column. Which of them hold 
 categorical column, which is counted and weighted like any other.
 """
 
-from functools import cache
+from functools import cache, reduce
 from itertools import product
 from math import comb
 
@@ -42,16 +42,32 @@ def interaction_cells(levels: Levels, interaction: Interaction, table: np.ndarra
     return cells
 
 
+@cache
+def marginal_cells(count: int) -> np.ndarray:
+    """(2^count, 3^count): which cells fit each way for conditions to be false, true or unknown."""
+    return reduce(np.kron, [np.array([[1.0, 0, 1], [0, 1, 1]])] * count)
+
+
 def shapley_values(evidence: np.ndarray, counts: np.ndarray, cell: int) -> np.ndarray:
-    """Split `evidence[cell]` among the conditions.
+    """Split `evidence[cell]` among the conditions. The cell is in base 3, as in `CountTable`.
 
     A condition gets what knowing it adds to the expected evidence, averaged over all the orders in
     which the conditions could be learned. The evidence expected beforehand is shared evenly.
     """
-    cells = np.arange(len(counts))
-    possible = ((cells ^ cell) & cells[:, None] == 0) * (counts + 1e-9)  # given each known subset
-    expected = possible @ evidence / possible.sum(axis=1, keepdims=True)
-    return _shapley_factors(len(counts).bit_length() - 1) @ expected
+    count = len(counts).bit_length() - 1
+    powers = 3 ** np.arange(count)
+    known = cell // powers % 3 < 2
+    shares = np.zeros((count, evidence.shape[1]))
+    if not known.any():
+        return shares + evidence[cell] / count
+    cells, shift = np.arange(1 << known.sum()), np.arange(known.sum())
+    ternary = (cells[:, None] >> shift & 1) @ powers[known] + 2 * powers[~known].sum()
+    masses = counts @ marginal_cells(count)[:, ternary] + 1e-9
+    own = np.flatnonzero(ternary == cell)[0]
+    possible = ((cells ^ own) & cells[:, None] == 0) * masses  # given each known subset
+    expected = possible @ evidence[ternary] / possible.sum(axis=1, keepdims=True)
+    shares[known] = _shapley_factors(len(shift)) @ expected
+    return shares
 
 
 @cache

@@ -173,13 +173,14 @@ def _fit_split(counter: _FoldCounts, split: Split) -> tuple[_ComponentWeights, _
     columns = sorted(range(len(ranked)), key=lambda column: -ranked[column][0])[:_MAX_COLUMNS]
     components = [ranked[column][1] for column in columns]
     default = np.full(len(components), min(1.0, 1.5 / np.sqrt(len(ranked))))
-    rows = split.training_rows[: max(_MAX_SCORES // max(task.n_classes, 4), 500)]
+    size = max(_MAX_SCORES // max(task.n_classes, 4), 500)
+    rows, weights = task.subsample(split.training_rows, size)
     if len(task.validation_rows) < N_FOLDS or not len(rows):
         defaults = _ComponentWeights.of(components, default, np.zeros(task.n_classes))
         return defaults, defaults
 
     table, log_prior = counter.table[rows], np.log(task.prior)
-    known = task.labels[rows], task.weights[rows]
+    known = task.labels[rows], weights
     parts = np.array(
         [counter.evidence(component, rows, table, split.held_out) for component in components]
     )

@@ -11,6 +11,7 @@ from nearbayes.auto.views.binned.interactions import (
     Interaction,
     holds,
     interaction_cells,
+    marginal_cells,
     shapley_values,
 )
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
@@ -37,10 +38,13 @@ class Smoothing(Stored, tag="count_smoothing"):
     prior_rows: float
     bandwidth: float = 0.0
 
-    def evidence(self, counts: np.ndarray, quantiles: np.ndarray | None) -> np.ndarray:
-        """For counts of the shape (..., classes, cells)."""
+    def evidence(
+        self, counts: np.ndarray, quantiles: np.ndarray | None, merge: Any = None
+    ) -> np.ndarray:
+        """For counts of the shape (..., classes, cells). The matrix `merge` sums cells first."""
         prior = counts.sum(axis=-1, keepdims=True) + 0.5
         prior /= prior.sum(axis=-2, keepdims=True)
+        counts = counts if merge is None else counts @ merge
         if self.bandwidth and quantiles is not None:
             gaps = np.minimum(np.abs(quantiles[:, None] - quantiles) / self.bandwidth, 8)
             kernel = np.exp(-0.5 * gaps**2).astype(counts.dtype)
@@ -71,10 +75,31 @@ class CountTable(Stored, tag="count_table"):
     smoothings: list[tuple[float, Smoothing]]  # each with its weight
 
     def evidence(self, levels: Levels) -> np.ndarray:
-        """(cells, classes)"""
+        """(cells, classes), with more cells than the counts have; the last is all unknown.
+
+        A column has one more level, "unknown". Each condition of an interaction is a digit in
+        base 3: false, true or unknown. An unknown one merges the counts of the other two.
+        """
         quantiles = level_quantiles(levels, self.feature)
-        parts = [weight * one.evidence(self.counts, quantiles) for weight, one in self.smoothings]
-        return np.sum(parts, axis=0).T
+        merge = None if isinstance(self.feature, int) else marginal_cells(len(self.feature))
+        parts = [
+            weight * one.evidence(self.counts, quantiles, merge) for weight, one in self.smoothings
+        ]
+        evidence = np.sum(parts, axis=0).T
+        return np.vstack([evidence if merge is None else evidence[:-1], np.zeros(len(self.counts))])
+
+    def lookups(self, levels: Levels) -> list[tuple[int, np.ndarray]]:
+        """Columns, each with an offset for each of its levels. A row's cell is their sum."""
+        if isinstance(self.feature, int):
+            return [(self.feature, np.arange(levels.sizes[self.feature] + 1))]
+        return [
+            (one[0], np.append(holds(levels, one, np.arange(levels.sizes[one[0]])), 2) * 3**digit)
+            for digit, one in enumerate(self.feature)
+        ]
+
+    @property
+    def columns(self) -> list[int]:
+        return [self.feature] if isinstance(self.feature, int) else [at for at, _ in self.feature]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +110,13 @@ class BinnedView(FeatureView, tag="binned_view"):
     tables: list[CountTable]
     bias: np.ndarray
 
+    def features(self, cache: FeatureCache) -> np.ndarray:
+        """An unknown cell gets the level after its column's last."""
+        levels = super().features(cache)
+        if cache.unknown is None:
+            return levels
+        return np.where(cache.unknown, self.source.sizes.astype(levels.dtype), levels)
+
     def score(self, features: Any) -> np.ndarray:
         evidence = np.zeros((len(features), len(self.bias)))
 
@@ -94,17 +126,42 @@ class BinnedView(FeatureView, tag="binned_view"):
         map_blocks(fill, len(features), len(self.tables) * (4 + len(self.bias) / 2))
         return evidence
 
+    def evidence(self, cache: FeatureCache) -> np.ndarray:
+        evidence = super().evidence(cache)
+        evidence += self._bias(cache)
+        return evidence
+
     def contributions(self, cache: FeatureCache) -> list[Contribution]:
-        row, columns, parts = self.features(cache), [], []
+        """The bias is shared evenly among the tables."""
+        row, columns, parts = self.features(cache)[0], [], []
+        share = np.ravel(self._bias(cache)) / len(self.tables)
         for table, evidence in zip(self.tables, self._evidence, strict=True):
-            cell = cells_of(self.source, table.feature, row)[0][0]
+            offsets = [lookup[row[column]] for column, lookup in table.lookups(self.source)]
+            columns += table.columns
             if isinstance(table.feature, int):
-                columns.append(table.feature)
-                parts.append(evidence[cell])
+                parts.append(evidence[offsets[0]] + share)
             else:
-                columns += [column for column, _ in table.feature]
-                parts += list(shapley_values(evidence, table.counts.sum(axis=0), cell))
+                parts += list(
+                    shapley_values(evidence + share, table.counts.sum(axis=0), sum(offsets))
+                )
         return self.source.contributions(cache, np.array(columns), np.array(parts))
+
+    @cached_property
+    def columns(self) -> set[str]:
+        return {self.source.names[column] for table in self.tables for column in table.columns}
+
+    @cached_property
+    def importance(self) -> np.ndarray:
+        """The mean evidence for the true class, shared evenly among an interaction's columns."""
+        importance = np.zeros(self.source.width)
+        for table in self.tables:
+            quantiles = level_quantiles(self.source, table.feature)
+            gain = sum(
+                w * np.vdot(table.counts, one.evidence(table.counts, quantiles))
+                for w, one in table.smoothings
+            )
+            np.add.at(importance, table.columns, max(gain, 1e-9) / len(table.columns))
+        return importance
 
     def top_features(self, count: int) -> list[list[Contribution]]:
         """Values and ranges, ranked by their evidence times the class's rows that have them."""
@@ -147,28 +204,27 @@ class BinnedView(FeatureView, tag="binned_view"):
         super().check(schema, n_classes, n_rows)
         require(len(self.bias) == n_classes, "the classes of a view")
 
+    def _bias(self, cache: FeatureCache) -> np.ndarray:
+        """It corrects the tables, so it shrinks with the share of them that is unknown."""
+        if cache.unknown is None:
+            return self.bias
+        return np.outer(
+            (~cache.unknown * self.importance).sum(axis=1) / self.importance.sum(), self.bias
+        )
+
     @cached_property
     def _evidence(self) -> list[np.ndarray]:
-        share = self.bias / len(self.tables)
-        return [table.evidence(self.source) + share for table in self.tables]
+        return [table.evidence(self.source) for table in self.tables]
 
     @cached_property
     def _lookups(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The arguments of `_add_up`, with all the tables laid end to end.
 
-        A row's index in a table is a sum of offsets, each looked up by the level of one column.
-        A step lists that column, where its offsets start, and whether it is the table's last.
+        A step lists a column, where its offsets start, and whether it is its table's last.
         """
         steps, offsets, first_offset, first_cell = [], [], 0, 0
         for table, evidence in zip(self.tables, self._evidence, strict=True):
-            levels = self.source
-            if isinstance(table.feature, int):
-                lookups = [(table.feature, np.arange(len(evidence)))]
-            else:
-                lookups = [
-                    (one[0], holds(levels, one, np.arange(levels.sizes[one[0]])) * 2**bit)
-                    for bit, one in enumerate(table.feature)
-                ]
+            lookups = table.lookups(self.source)
             for number, (column, lookup) in enumerate(lookups, 1):
                 last = number == len(lookups)
                 steps.append((column, first_offset, last))
@@ -182,8 +238,7 @@ class BinnedView(FeatureView, tag="binned_view"):
         require(self.bias.ndim == 1 and len(self.tables) > 0, "count tables")
         sizes = self.source.sizes
         for table in self.tables:
-            feature = table.feature
-            columns = [feature] if isinstance(feature, int) else [column for column, _ in feature]
+            feature, columns = table.feature, table.columns
             require(0 < len(columns) <= MAX_CONDITIONS, "an interaction")
             require(all(column in range(len(sizes)) for column in columns), "columns")
             cells = sizes[feature] if isinstance(feature, int) else 1 << len(feature)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,8 +80,8 @@ class Shrinkage(Stored, tag="covariance_shrinkage"):
         target = np.full_like(variances, variances.mean()) if self.spherical else variances
         ridge = np.diag(self.ridge * (target + self.min_variance))
         if not self.class_share:
-            slopes = np.linalg.solve((1 - self.ridge) * within + ridge, means.T)
-            return LinearDensities(means, slopes)
+            covariance = (1 - self.ridge) * within + ridge
+            return LinearDensities(means, np.linalg.solve(covariance, means.T), covariance)
         counts = moments.counts[:, None, None]
         scatters = moments.products - counts * means[:, :, None] * means[:, None, :]
         covariances = (
@@ -98,6 +98,7 @@ class Shrinkage(Stored, tag="covariance_shrinkage"):
 class LinearDensities:
     means: np.ndarray
     slopes: np.ndarray  # (width, classes)
+    covariance: np.ndarray
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return points @ self.slopes - self._offsets
@@ -105,6 +106,16 @@ class LinearDensities:
     def parts(self, point: np.ndarray, axes: np.ndarray) -> np.ndarray:
         """Each dimension's share of the scores of `point @ axes`."""
         return (point[:, None] - axes @ self.means.T / 2) * (axes @ self.slopes)
+
+    def without(self, unknown: np.ndarray) -> LinearDensities:
+        """The marginal densities of the other dimensions, by a Schur complement."""
+        precision = self._precision[:, unknown]
+        shifts = precision @ np.linalg.solve(precision[unknown], self.slopes[unknown])
+        return replace(self, slopes=(self.slopes - shifts) * ~unknown[:, None])
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        return np.linalg.inv(self.covariance)
 
     @cached_property
     def _offsets(self) -> np.ndarray:
@@ -117,6 +128,7 @@ class QuadraticDensities:
     whiteners: np.ndarray  # (classes, width, width)
     volumes: np.ndarray  # half the log-determinant of each covariance
     degrees_of_freedom: float
+    n_unknown: int = 0
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         matrix, shift = self._stacked
@@ -137,9 +149,21 @@ class QuadraticDensities:
         shares = (point[:, None] - axes @ self.means.T) * gradients / squares
         return shares * self._log_kernel(squares) - self.volumes / len(point)
 
+    def without(self, unknown: np.ndarray) -> QuadraticDensities:
+        """The marginal densities of the other dimensions: project the unknown ones out."""
+        bases, triangles = np.linalg.qr(self.whiteners[:, :, unknown])
+        whiteners = self.whiteners - bases @ (bases.transpose(0, 2, 1) @ self.whiteners)
+        volumes = self.volumes + np.log(np.abs(triangles.diagonal(axis1=1, axis2=2))).sum(axis=1)
+        return replace(
+            self,
+            whiteners=whiteners * ~unknown,
+            volumes=volumes - volumes.mean(),
+            n_unknown=int(unknown.sum()),
+        )
+
     def _log_kernel(self, squares: np.ndarray) -> np.ndarray:
         freedom = self.degrees_of_freedom
-        return -(freedom + self.means.shape[1]) / 2 * np.log1p(squares / freedom)
+        return -(freedom + self.means.shape[1] - self.n_unknown) / 2 * np.log1p(squares / freedom)
 
     @cached_property
     def _stacked(self) -> tuple[np.ndarray, np.ndarray]:

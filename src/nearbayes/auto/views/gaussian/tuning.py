@@ -34,7 +34,9 @@ def gaussian_candidates(
     shared = axes(_MAX_WIDTH // 2) if source.width > _MAX_WIDTH else None
     kinds = [(shared, _LINEAR, f"{name}, shared axes")]
     width = min(int(np.sqrt(_MAX_COVARIANCES / task.n_classes)), 128)
-    if width >= min(source.width, 16) and len(task.validation_rows) >= 5 * task.n_classes:
+    # Principal axes of few rows fit those rows far better than new ones, which flatters the view.
+    enough_rows = max(5 * task.n_classes, 4 * width * (source.width > width))
+    if width >= min(source.width, 16) and len(task.validation_rows) >= enough_rows:
         kinds.append((axes(width), _QUADRATIC, f"{name}, class axes"))
     return task.map(lambda kind: _candidate(task, source, points_of, *kind), kinds)
 

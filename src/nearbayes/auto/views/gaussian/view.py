@@ -14,7 +14,9 @@ from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.gaussian.densities import ClassMoments, Densities, Shrinkage
 from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureView
+from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.features.columns import Schema
+from nearbayes.features.hashing import combined
 from nearbayes.storage.stored import require
 
 
@@ -29,9 +31,24 @@ class GaussianView(FeatureView, tag="gaussian_view"):
     def score(self, features: Any) -> np.ndarray:
         return self._densities(self._projected(features))
 
+    def evidence(self, cache: FeatureCache) -> np.ndarray:
+        points, unknown = self._projected(self.features(cache)), self._marginalised(cache)
+        evidence = self._densities(points)
+        if unknown is not None and len(rows := np.flatnonzero(unknown.any(axis=1))):
+            patterns = combined(
+                np.zeros(len(rows), np.uint64), *np.packbits(unknown[rows], axis=1).T
+            )
+            order = patterns.argsort()
+            for alike in np.split(rows[order], np.flatnonzero(np.diff(patterns[order])) + 1):
+                evidence[alike] = self._densities.without(unknown[alike[0]])(points[alike])
+        return evidence
+
     def contributions(self, cache: FeatureCache) -> list[Contribution]:
         point = self.features(cache)[0].astype(float)
-        parts = self._densities.parts(point, np.eye(len(point)) if self.axes is None else self.axes)
+        densities, unknown = self._densities, self._marginalised(cache)
+        if unknown is not None and unknown.any():
+            densities = densities.without(unknown[0])
+        parts = densities.parts(point, np.eye(len(point)) if self.axes is None else self.axes)
         return self.source.contributions(cache, np.arange(len(point)), parts)
 
     def updated(self, update: UpdateBatch) -> Self:
@@ -45,9 +62,22 @@ class GaussianView(FeatureView, tag="gaussian_view"):
         more = ClassMoments.count(*rows, update.n_classes, by_class)
         return replace(self, source=source, moments=known.plus(more))
 
+    @cached_property
+    def importance(self) -> np.ndarray | None:
+        """The variance between the classes' means."""
+        if not isinstance(self.source, TableSpace):
+            return None
+        means, counts = self.moments.means, self.moments.counts
+        means = means if self.axes is None else means @ self.axes.T
+        return self.source.by_column(counts @ (means - np.average(means, 0, counts)) ** 2)
+
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)
         require(len(self.moments.counts) == n_classes, "the classes of a view")
+
+    def _marginalised(self, cache: FeatureCache) -> np.ndarray | None:
+        """Principal axes mix the features, so there unknown ones keep their neutral values."""
+        return self.source.unknown_features(cache) if self.axes is None else None
 
     def _projected(self, features: np.ndarray) -> np.ndarray:
         # In float32, BLAS would round a row differently in each size of batch.

@@ -49,15 +49,14 @@ def learn_axes(task: Task, points_of: PointsOf, start: LearnedMetrics) -> Learne
     """The discriminant axes of the columns that `start` keeps."""
 
     def learn(rows: np.ndarray, first: LinearMetric) -> LinearMetric:
-        rows = rows[: max(_MAX_ROWS, 100 * task.n_classes)]
+        rows, weights = task.subsample(rows, max(_MAX_ROWS, 100 * task.n_classes))
         if len(rows) < _MIN_ROWS:
             return first
         points, basis = points_of(rows).take(first.columns, axis=1), None
         if len(first.columns) > _MAX_WIDTH:
             basis = principal_axes(points[:3000], _MAX_WIDTH // 2)
             points = points @ basis
-        known = task.labels[rows], task.weights[rows]
-        axes = discriminant_axes(points.astype(float), *known, _MAX_AXES)
+        axes = discriminant_axes(points.astype(float), task.labels[rows], weights, _MAX_AXES)
         spread = np.sqrt((points @ axes).var(axis=0).sum()) or 1.0
         return LinearMetric(first.columns, (axes if basis is None else basis @ axes) / spread)
 

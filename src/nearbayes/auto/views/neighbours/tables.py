@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearbayes.auto.validation.folds import LARGE, Split
 from nearbayes.auto.validation.task import Task
@@ -17,8 +16,6 @@ from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.protocol import FeatureSource, PointsOf
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels
 
-_NEAR_DUPLICATE_RATIO = 0.05  # of the distance to the farthest neighbour found
-_MIN_DIMENSIONS = 4  # in fewer, many rows lie that near by chance
 _BLOCK_VALUES = 1 << 20
 
 
@@ -30,7 +27,7 @@ def fixed_metric_neighbours(
     index = search.index(task, rows, distance)
     neighbours = search.left_out(task, index, task.validation_rows)
     name = f"{name}, {distance}"
-    return _candidate(task, name, source, rows.__getitem__, search, neighbours, None, lambda: index)
+    return _candidate(task, name, source, search, neighbours, None, lambda: index)
 
 
 def learned_metric_neighbours(
@@ -57,9 +54,7 @@ def learned_metric_neighbours(
     order = np.argsort(np.concatenate([split.positions for split, _ in metrics.by_split]))
     neighbours, final = NeighbourLabels.join(found).take(order), metrics.final
     name = f"{name}, {distance}"
-    return _candidate(
-        task, name, source, points_of, search, neighbours, final, lambda: index(final)
-    )
+    return _candidate(task, name, source, search, neighbours, final, lambda: index(final))
 
 
 def _limited(task: Task, search: VoteSearch) -> VoteSearch:
@@ -70,7 +65,6 @@ def _candidate(
     task: Task,
     name: str,
     source: FeatureSource,
-    points_of: PointsOf,
     search: VoteSearch,
     neighbours: NeighbourLabels,
     metric: LinearMetric | None,
@@ -85,7 +79,6 @@ def _candidate(
         {"dimensions": width},
         cost=5 + 5e-6 * len(task.labels) * width,
         familiarity=distance_familiarity(neighbours, radius),
-        near_duplicates=_near_duplicate_share(task, neighbours, points_of),
     )
 
 
@@ -97,19 +90,3 @@ def _familiar_radius(neighbours: NeighbourLabels) -> float:
     farthest = neighbours.distances[neighbours.starts[1:][found] - 1]
     radius = max(np.quantile(neighbours.nearest[found], 0.995), np.median(farthest) / 2)
     return 1.5 * float(radius) or np.inf
-
-
-def _near_duplicate_share(task: Task, neighbours: NeighbourLabels, points_of: PointsOf) -> float:
-    """The share of rows whose first neighbour is far nearer than their last, over all columns."""
-    rows, starts = task.validation_rows, neighbours.starts
-    queries = np.flatnonzero(neighbours.sizes > 1)
-    queries = queries[np.argsort(task.unit_hashes[rows[queries]], kind="stable")[:500]]
-    first, last = neighbours.rows[starts[queries]], neighbours.rows[starts[queries + 1] - 1]
-    known = (first >= 0) & (last >= 0)
-    here = points_of(rows[queries[known]])
-    if not known.any() or here.shape[1] < _MIN_DIMENSIONS:
-        return 0.0
-    with np.errstate(over="ignore"):
-        gaps: Any = (here - points_of(others[known]) for others in (first, last))
-        near, far = ((g.power(2) if sparse.issparse(g) else g**2).sum(axis=1) for g in gaps)
-    return np.count_nonzero((near > 0) & (near < _NEAR_DUPLICATE_RATIO**2 * far)) / len(queries)

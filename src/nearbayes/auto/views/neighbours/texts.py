@@ -23,8 +23,6 @@ from nearbayes.runtime.threads import map_threads
 
 _MAX_K = 30
 _PRIOR_TEXTS, _MIN_INFORMATION, _GAIN_POWER = 2.0, 0.02, 0.3
-# Independent texts of so many words are never this close by cosine. Short ones often are.
-_NEAR_DUPLICATE_DISTANCE, _MANY_WORDS = 0.3, 30
 # An encoder is far slower than any other view, but the user asked for it, so it pays no penalty.
 _ENCODER_COST = 1.0
 
@@ -58,8 +56,6 @@ def term_neighbours(
         whole = fit(task.weights)
         neighbours = search.left_out(task, whole[1], task.validation_rows)
     source, familiarity = TermSource.fit([bag])
-    long = np.diff(matrix.indptr)[task.validation_rows] >= _MANY_WORDS
-    near = long & (neighbours.nearest < _NEAR_DUPLICATE_DISTANCE) & (metric == "cosine")
     return search.candidate(
         task,
         f"nearest by {bag.name}",
@@ -68,7 +64,6 @@ def term_neighbours(
         {"metric": metric},
         cost=bag.cost * (3 + len(task.labels) / 5000),
         familiarity=familiarity,
-        near_duplicates=near.sum() / max(len(near), 1) if bag.bag.kind == "word" else 0.0,
     )
 
 

@@ -1,6 +1,7 @@
 """The fitted view: the nearest training rows vote."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.neighbours.metrics import LinearMetric, TermGains
 from nearbayes.auto.views.sources.protocol import FeatureView
+from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.features.columns import Schema
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels, Voters, VotingRule
 from nearbayes.neighbors.voting import log_shares
@@ -45,6 +47,21 @@ class NeighboursView(FeatureView, tag="neighbours_view"):
             rows[at] = (alike & (counts.labels == voters.labels[at])).argmax()
         return replace(voters, rows=rows)
 
+    @cached_property
+    def columns(self) -> set[str] | None:
+        if isinstance(self.source, TableSpace) and self.importance is not None:
+            return {self.source.levels.names[at] for at in np.flatnonzero(self.importance)}
+        return self.source.columns
+
+    @cached_property
+    def importance(self) -> np.ndarray | None:
+        if not (isinstance(self.source, TableSpace) and isinstance(self.metric, LinearMetric)):
+            return None
+        columns, factors = self.metric.columns, self.metric.factors.astype(float)
+        squares = (factors**2).reshape(len(columns), -1).sum(axis=1)
+        # An indicator varies less than a standardised number does.
+        return self.source.by_column(squares * self.source.variances[columns], columns)
+
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)
         width = self.source.width
@@ -54,11 +71,23 @@ class NeighboursView(FeatureView, tag="neighbours_view"):
         require(self.radius > 0, "the radius of the training rows")
 
     def _neighbours(self, cache: FeatureCache) -> NeighbourLabels:
-        return self._search(self.features(cache))
+        """The distance skips unknown features, unless the metric mixes them with the others."""
+        features, unknown = self.features(cache), self.source.unknown_features(cache)
+        if unknown is not None and not self._mixes_features:
+            features = np.where(unknown, np.float32(np.nan), features)
+        if cache.left_out is None:
+            return self._search(features)
+        found = self._search(features, extra=1)
+        own = self.index.label_counts.duplicates.originals_of(cache.left_out).repeat(found.sizes)
+        return found.where(found.rows != own)
 
-    def _search(self, features: Any) -> NeighbourLabels:
+    @property
+    def _mixes_features(self) -> bool:
+        return isinstance(self.metric, LinearMetric) and self.metric.factors.ndim == 2
+
+    def _search(self, features: Any, extra: int = 0) -> NeighbourLabels:
         queries = features if self.metric is None else self.metric(features)
-        return self.index.query(queries, self.voting.k)
+        return self.index.query(queries, self.voting.k + extra)
 
 
 def vote_evidence(voting: VotingRule, neighbours: NeighbourLabels) -> np.ndarray:

@@ -88,7 +88,9 @@ class VoteSearch:
             penalties = _penalties(_WIDTHS, _DEFAULT_WIDTH)
         penalties = penalties[:, None, None] + _penalties(ks, default_k)[:, None]
         penalties = penalties + _penalties(_FLOORS, _DEFAULT_FLOOR)
-        grid = score_rules(neighbours, task.labels[rows], ks, decays, _FLOORS, task.weights[rows])
+        grid = score_rules(
+            neighbours, task.labels[rows], ks, decays, _FLOORS, task.targets(rows).weights
+        )
         best = grid.best(penalties / max(len(rows), 1))
         decay, floor = decays.index(best.decay), _FLOORS.index(best.floor)
         errors, losses = grid.error[decay].tolist(), grid.log_loss[decay, :, floor].tolist()

@@ -36,6 +36,8 @@ class Levels(FeatureSource, tag="levels"):
     new values are appended, so that a level keeps its meaning when the schema grows.
     """
 
+    reads_table = True
+
     schema: Schema
     edges: np.ndarray  # (numbers, bins): between the levels from 1 up, padded with infinity
     ranks: np.ndarray  # (numbers, bins + 1): the mean quantile of each level's rows
@@ -91,18 +93,6 @@ class Levels(FeatureSource, tag="levels"):
         map_blocks(fill, len(levels), 8 * self.width)
         return levels
 
-    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
-        """1 / excess^4, and at most 1.
-
-        The excess is how far the numbers lie outside their training ranges, in units of those
-        ranges. It is a root mean square, because among many skewed columns one is always far out.
-        """
-        centre, inverse = self._ranges
-        with np.errstate(over="ignore", invalid="ignore"):
-            beyond = np.fmax(np.abs(cache.batch.numbers - centre) * inverse - 0.5, 0)
-            squares = np.einsum("ij,ij->i", beyond, beyond) / max(self.n_numbers, 1)
-        return np.maximum(squares, 1) ** -2 if squares.max(initial=0) > 1 else None
-
     def contributions(
         self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
     ) -> list[Contribution]:
@@ -110,7 +100,9 @@ class Levels(FeatureSource, tag="levels"):
         values, found = self.schema.values(cache.batch, 0), []
         for column in np.unique(features):
             name, total = self.names[column], evidence[features == column].sum(axis=0, dtype=float)
-            shown = "missing" if values[name] in (None, "") else str(values[name])
+            if cache.unknown is not None and cache.unknown[0, column]:
+                name = ""  # whatever a view makes of an unknown cell belongs to the row as a whole
+            shown = "missing" if values.get(name) in (None, "") else str(values[name])
             found.append(Contribution(name, shown, total))
         return found
 
@@ -159,12 +151,6 @@ class Levels(FeatureSource, tag="levels"):
         starts = np.cumsum([0, *map(len, tables)])
         flat = np.concatenate([np.zeros(0, int), *tables])
         return read_only(self.edges[:, :-1]), read_only(starts, np.int64), read_only(flat, np.int32)
-
-    @cached_property
-    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        low, high = self.limits / 2
-        varies = high - low > np.finfo(float).tiny
-        return low + high, np.divide(0.5, high - low, out=np.zeros_like(low), where=varies)
 
     def _loaded(self) -> None:
         count, bins = self.edges.shape

@@ -20,15 +20,25 @@ class FeatureSource(Stored, ABC):
     """Turns a batch into a matrix of features, without using labels. Views may share one."""
 
     has_own_threads: ClassVar[bool] = False
+    reads_table: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def width(self) -> int:
         """The number of features."""
 
+    @property
+    def columns(self) -> set[str] | None:
+        """As `View.columns`."""
+        return None
+
     @abstractmethod
     def transform(self, cache: FeatureCache) -> Any:
         """A dense or CSR matrix of (rows, features). Call it through `cache.get`."""
+
+    def unknown_features(self, cache: FeatureCache) -> np.ndarray | None:
+        """A mask of the features that come from unknown cells, and hold a neutral value."""
+        return None
 
     def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
         """As `View.familiarity`."""
@@ -77,6 +87,14 @@ class FeatureView(View):
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         self.source.check(schema, n_classes)
+
+    @property
+    def columns(self) -> set[str] | None:
+        return self.source.columns
+
+    @property
+    def reads_table(self) -> bool:
+        return self.source.reads_table
 
     @property
     def has_own_threads(self) -> bool:

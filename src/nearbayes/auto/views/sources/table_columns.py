@@ -19,21 +19,27 @@ from nearbayes.storage.stored import require
 class TableColumns(FeatureSource, tag="table_columns"):
     """Levels for the categorical variant, numbers for the Gaussian, and otherwise sparse counts."""
 
+    reads_table = True
+
     levels: Levels
-    columns: np.ndarray  # all the number columns, unless the variant is categorical
+    indices: np.ndarray  # all the number columns, unless the variant is categorical
     variant: str
 
     @property
     def width(self) -> int:
-        return len(self.columns)
+        return len(self.indices)
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.levels.names[index] for index in self.indices}
 
     @property
     def n_categories(self) -> np.ndarray:
-        return self.levels.sizes[self.columns] - 1
+        return self.levels.sizes[self.indices] - 1
 
     def transform(self, cache: FeatureCache) -> Any:
         if self.variant == "categorical":
-            return cache.get(self.levels.transform)[:, self.columns] - 1
+            return cache.get(self.levels.transform)[:, self.indices] - 1
         numbers = cache.batch.numbers
         if self.variant == "gaussian":
             return numbers
@@ -43,20 +49,19 @@ class TableColumns(FeatureSource, tag="table_columns"):
                 f"The {self.variant} variant needs counts, but column {name!r} has a negative "
                 "number. Use the gaussian variant, or name none."
             )
-        return sparse.csr_array(np.fmax(numbers, 0))
-
-    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
-        return cache.get(self.levels.familiarity)
+        return sparse.csr_array(
+            np.maximum(numbers, 0) if self.variant == "bernoulli" else np.fmax(numbers, 0)
+        )
 
     def contributions(
         self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
     ) -> list[Contribution]:
-        return self.levels.contributions(cache, self.columns[features], evidence)
+        return self.levels.contributions(cache, self.indices[features], evidence)
 
     def extended(self, update: UpdateBatch) -> Self:
         return replace(self, levels=update.get(self.levels.extended))
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self.levels.check(schema, n_classes)
-        require(np.isin(self.columns, range(self.levels.width)).all(), "the views' columns")
+        require(np.isin(self.indices, range(self.levels.width)).all(), "the views' columns")
         require(self.variant == "categorical" or self.width == self.levels.n_numbers, "columns")

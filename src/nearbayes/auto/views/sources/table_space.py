@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class TableSpace(FeatureSource, tag="table_space"):
     an indicator too.
     """
 
+    reads_table = True
+
     levels: Levels
     scale: str
     scaling: Scaling | None
@@ -43,6 +45,10 @@ class TableSpace(FeatureSource, tag="table_space"):
         """`table` has the levels of the training rows."""
         rows, robust = sample_rows(task, levels.width), scale in _ROBUST_SCALES
         numbers, weights = task.batch.numbers[rows], task.weights[rows]
+        if (
+            limits := task.ordinary_limits
+        ) is not None:  # a code such as -999 must not set the scale
+            numbers = np.where((numbers < limits[0]) | (numbers > limits[1]), np.nan, numbers)
         kind = "standard" if robust else scale
         scaling = None if scale == "none" else Scaling.fit(numbers, kind, weights)
         scaled = numbers if scaling is None else scaling.transform(numbers)
@@ -65,16 +71,36 @@ class TableSpace(FeatureSource, tag="table_space"):
                 points[block, :count] = self._scaled(numbers[block], table[block, :count])
             if count < self.width:
                 points[block, count:] = table[block, self.indicators[0]] == self.indicators[1]
+        if cache.unknown is not None:
+            points[:, count:] *= ~cache.unknown[:, self.indicators[0]]
         return points
 
-    def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
-        return cache.get(self.levels.familiarity)
+    @cached_property
+    def feature_columns(self) -> np.ndarray:
+        """The table's column that each feature comes from."""
+        return np.append(np.arange(self.levels.n_numbers), self.indicators[0])
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Roughly, of each feature. A column's indicators share a variance of a half."""
+        counts = np.bincount(self.indicators[0])[self.indicators[0]]
+        return np.append(np.ones(self.levels.n_numbers), 0.5 / np.maximum(counts, 2))
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.levels.names[column] for column in self.feature_columns}
+
+    def by_column(self, values: np.ndarray, features: Any = slice(None)) -> np.ndarray:
+        """Add up a value for each of some features into one for each of the table's columns."""
+        return np.bincount(self.feature_columns[features], values, self.levels.width)
+
+    def unknown_features(self, cache: FeatureCache) -> np.ndarray | None:
+        return None if cache.unknown is None else cache.unknown[:, self.feature_columns]
 
     def contributions(
         self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
     ) -> list[Contribution]:
-        columns = np.append(np.arange(self.levels.n_numbers), self.indicators[0])
-        return self.levels.contributions(cache, columns[features], evidence)
+        return self.levels.contributions(cache, self.feature_columns[features], evidence)
 
     def extended(self, update: UpdateBatch) -> Self:
         return replace(self, levels=update.get(self.levels.extended))

@@ -33,6 +33,10 @@ class VectorColumn(FeatureSource, tag="vector_column"):
     def width(self) -> int:
         return self.n_columns
 
+    @property
+    def columns(self) -> set[str]:
+        return {self.name}
+
     def transform(self, cache: FeatureCache) -> Any:
         vectors = cache.batch.vectors[self.name]
         if self.term_weights is None:
@@ -43,9 +47,10 @@ class VectorColumn(FeatureSource, tag="vector_column"):
         return weighted
 
     def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
-        """A sparse row of zeros says nothing."""
+        """A vector of zeros stands for a blank cell."""
         vectors = cache.batch.vectors[self.name]
-        return np.diff(vectors.indptr).clip(max=1.0) if sparse.issparse(vectors) else None
+        filled = np.diff(vectors.indptr) > 0 if sparse.issparse(vectors) else vectors.any(axis=1)
+        return filled.astype(float)
 
     def contributions(
         self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
@@ -84,6 +89,10 @@ class VectorSpace(FeatureSource, tag="vector_space"):
     @property
     def width(self) -> int:
         return len(self.centre)
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.name}
 
     def transform(self, cache: FeatureCache) -> np.ndarray:
         return self.points(cache.batch.vectors[self.name])

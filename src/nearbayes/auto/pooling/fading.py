@@ -1,0 +1,83 @@
+"""How much each view counts for a row with unknown cells.
+
+The pool's weights were fitted on rows as complete as the training rows. With cells missing, views
+become too sure where the columns only work together, and too unsure where they repeat one another.
+So each view's weight is multiplied by a curve over the row's *known share*: the share of the
+columns' importance that lies in its known cells. The curves are fitted on blanked training rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearbayes.auto.pooling.weights import fit_weights
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.features.columns import Batch
+from nearbayes.features.columns.column import UNSEEN_CODE
+from nearbayes.features.hashing import combined
+
+if TYPE_CHECKING:
+    from nearbayes.auto.pooling.pool import Pool
+
+# From NEARLY_COMPLETE up the curves are fixed, so that a few blanks never need them fitted.
+NEARLY_COMPLETE = 0.9
+KNOTS = np.array([0, 0.25, 0.5, 0.75, NEARLY_COMPLETE, 1])
+DEFAULT_CURVE = np.array([0, 0.6, 0.85, 0.95, 0.97, 1])
+_FITTED = slice(1, 4)
+_MAX_FACTOR = 2.0
+_PATTERNS = 96  # of blank cells
+_MIN_ROWS, _MAX_ROWS, _MAX_COMPARISONS = 500, 2000, 1.5e9
+
+
+def fit_fading(
+    pool: Pool, examples: Examples, hashes: np.ndarray, features: Callable[[Batch], FeatureCache]
+) -> np.ndarray:
+    """(views, knots). `hashes` are those of the rows of `examples.batch`."""
+    curves, used = np.tile(DEFAULT_CURVE, (len(pool.views), 1)), np.flatnonzero(pool.weights)
+    # A view of texts would recognise its training rows, and hide what the blanks cost.
+    if not len(used) or not all(pool.views[view].reads_table for view in used):
+        return curves
+    count = int(np.clip(_MAX_COMPARISONS / examples.batch.size / 3, _MIN_ROWS, _MAX_ROWS))
+    order = combined(hashes[examples.batch_rows], examples.labels).argsort(kind="stable")
+    chosen = np.resize(order[:count], min(count, 8 * len(order)))
+    rows = examples.batch_rows[chosen]
+    cache = _blanked(features, examples.batch.take(rows), pool)
+    cache.left_out = rows
+
+    known = pool.known_share(cache)[:, 0]
+    (partial,) = ((known > 0) & (known < KNOTS[_FITTED.stop - 1] + 0.05)).nonzero()
+    hats = np.array([np.interp(known[partial], KNOTS[:4], one) for one in np.eye(4)[_FITTED]])
+    parts = []
+    for view, weight in ((pool.views[at], pool.weights[at]) for at in used):
+        familiarity = view.familiarity(cache)
+        evidence = view.evidence(cache) * (
+            weight if familiarity is None else weight * familiarity[:, None]
+        )
+        parts += [hat[:, None] * evidence[partial] for hat in hats]
+    if len(partial):
+        labelled = examples.labels[chosen[partial]], examples.weights[chosen[partial]]
+        default = curves[used, _FITTED].ravel()
+        fit = fit_weights(
+            np.array(parts, np.float32), *labelled, pool.log_prior, default, bias=False
+        )
+        curves[used, _FITTED] = np.minimum(fit.weights, _MAX_FACTOR).reshape(len(used), -1)
+    return curves
+
+
+def _blanked(features: Callable[[Batch], FeatureCache], batch: Batch, pool: Pool) -> FeatureCache:
+    """The rows with 15% to 85% of their cells unknown. Few patterns are quick to marginalise."""
+    n_numbers, width = batch.numbers.shape[1], batch.numbers.shape[1] + batch.categories.shape[1]
+    draws = np.random.default_rng(0).random((_PATTERNS, width))
+    draws = draws[:, pool.importance(width).round(6).argsort(kind="stable").argsort()]
+    patterns = draws < np.linspace(0.15, 0.85, _PATTERNS)[:, None]
+    blanks = patterns[np.arange(len(batch)) % _PATTERNS]
+    numbers = np.where(blanks[:, :n_numbers], np.nan, batch.numbers)
+    categories = np.where(blanks[:, n_numbers:], np.int32(UNSEEN_CODE), batch.categories)
+    cache = features(replace(batch, numbers=numbers, categories=categories))
+    cache.unknown = blanks if cache.unknown is None else blanks | cache.unknown
+    return cache

@@ -1,0 +1,79 @@
+"""Which rows are left out together, and how much repeated rows may weigh."""
+
+import numpy as np
+
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.near_duplicates import find_near_duplicates
+from nearbayes.features.columns import Schema
+from nearbayes.features.hashing import combined
+from nearbayes.search.duplicates import repeats_are_the_population
+
+_MAX_REPEATS = 4  # times those of the median row
+_MAX_SHARE = 0.002  # of all distinct rows; on large data this allows more
+
+
+class Units:
+    """The units of some examples.
+
+    Attributes: `left_out_by` ("row", "copies" or "group"); `hashes`, of each row's unit;
+    `repeats`, how often each distinct row occurs; `near_share`, the share of the distinct rows
+    that have a near-duplicate; and `discounts`, the factors that keep a much-repeated row, or a
+    cluster of near-duplicates, from dominating.
+    """
+
+    def __init__(self, schema: Schema, examples: Examples, row_hashes: np.ndarray) -> None:
+        _, first, distinct, self.repeats = np.unique(row_hashes, True, True, True)
+        self.left_out_by = "copies" if len(first) < len(distinct) else "row"
+        self.hashes, self.near_share = row_hashes, 0.0
+        self.discounts = np.ones(len(distinct))
+        if is_population(self.repeats):
+            self.left_out_by = "row"
+            self.hashes = _made_distinct(combined(row_hashes, examples.labels))
+        else:
+            clusters = None
+            if examples.groups is None:
+                # Copying is only needed if there are duplicates.
+                rows = np.sort(first)
+                batch = (
+                    examples.batch.take(rows) if self.left_out_by == "copies" else examples.batch
+                )
+                clusters = find_near_duplicates(schema, batch, row_hashes[rows])
+            if clusters is not None:
+                sizes = np.bincount(clusters)
+                self.left_out_by, self.near_share = "copies", float(np.mean(sizes[clusters] > 1))
+                distinct = clusters[rows.searchsorted(first[distinct])]
+                lowest = np.full(len(sizes), np.iinfo(np.uint64).max)
+                np.minimum.at(lowest, distinct, row_hashes)
+                self.hashes = combined(lowest, sizes)[distinct]
+            self.discounts = repeat_discounts(distinct)
+        if examples.groups is not None:
+            self.left_out_by, self.hashes = "group", combined(0 * row_hashes, examples.groups)
+
+
+def is_population(repeats: np.ndarray) -> bool:
+    """Whether new rows will repeat these. A few rows that are repeated very often do not decide."""
+    return repeats_are_the_population(
+        np.minimum(repeats, np.quantile(repeats, 0.98, method="higher"))
+    )
+
+
+def repeat_discounts(distinct: np.ndarray) -> np.ndarray:
+    """For each row, 1 or else the factor that brings its number of repeats down to the limit.
+
+    Repeats have the same number in `distinct`, which counts from 0 without gaps.
+    """
+    sizes = np.bincount(distinct)
+    limit = np.median(sizes) * max(_MAX_REPEATS, _MAX_SHARE * len(sizes))
+    return np.minimum(limit / sizes, 1)[distinct]
+
+
+def rank_among_equals(hashes: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
+    """For each hash, how many equal ones come before it, by position or else by `order`."""
+    by = np.argsort(hashes, kind="stable") if order is None else np.lexsort((order, hashes))
+    ordered, ranks = hashes[by], np.empty(len(hashes), np.int64)
+    ranks[by] = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
+    return ranks
+
+
+def _made_distinct(hashes: np.ndarray) -> np.ndarray:
+    return combined(hashes, rank_among_equals(hashes))

@@ -1,0 +1,171 @@
+"""What every view must do. A new view joins by appearing among some case's candidates."""
+
+import pkgutil
+import zlib
+from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+from auto.tasks import candidates, task_of
+from scipy import sparse
+
+import nearbayes.auto.views
+from nearbayes import InputError, load
+from nearbayes.auto.updating.updates import read_update
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.protocol import View
+from nearbayes.auto.views.sources.protocol import FeatureSource
+from nearbayes.storage.tags import CLASSES
+
+random = np.random.default_rng(0)
+Y = np.arange(240) % 3
+COUNTS = random.poisson(random.gamma(0.5, size=(3, 40))[Y]).astype(float)
+TABLE = pl.DataFrame(
+    {
+        "size": random.gamma(2 + Y),
+        "age": random.integers(0, 9, 240) + Y,
+        "left": (left := random.random(240)),
+        "right": (left + Y / 3) % 1,
+        "town": [f"town {n}" for n in random.integers(0, 4, 240) + Y],
+    }
+)
+TEXTS = [" ".join(f"w{n}" for n in random.integers(0, 30, 6) + 5 * label) + "!" for label in Y]
+VECTORS = random.normal(size=(240, 20)) + Y[:, None]
+CASES = {
+    "table": (TABLE, {}),
+    "fixed": (TABLE, {"scale": "rank", "metric": "cosine", "k": 3, "alpha": 0.0}),
+    "wide": (random.normal(size=(240, 140)) + Y[:, None] / 4, {}),
+    "vectors": (VECTORS, {"kinds": "vector"}),
+    "dense counts": (COUNTS, {"kinds": "vector", "model": "bayes", "variant": "multinomial"}),
+    "sparse": (sparse.csr_array(COUNTS), {}),
+    "signed sparse": (sparse.csr_array(COUNTS * random.choice([-1, 1], 40)), {}),
+    "texts": (TEXTS, {}),
+    "two texts": (pl.DataFrame({"a": TEXTS, "b": TEXTS[3:] + TEXTS[:3]}), {"kinds": "text"}),
+    "encoder": (TEXTS, {"model": "knn", "calibration": "none", "embed": "Xenova/all-MiniLM-L6-v2"}),
+    **{
+        f"{variant} columns": (TABLE, {"variant": variant, "model": "bayes"})
+        for variant in ("gaussian", "categorical", "multinomial", "bernoulli", "complement")
+    },
+    **{
+        f"textbook {variant}": (TEXTS, {"model": "bayes", "calibration": "none", "variant": variant})
+        for variant in ("multinomial", "bernoulli", "complement")
+    },
+}
+each_case = pytest.mark.parametrize("case", CASES)
+
+
+@pytest.fixture(autouse=True)
+def _skip_without_the_encoder(request):
+    if "encoder" in request.node.name:
+        request.getfixturevalue("encoder")
+
+
+@cache
+def fitted(case):
+    X, options = CASES[case]
+    task = task_of(X, Y, **options)
+    return task, {candidate: candidate.build() for candidate in candidates(task)}
+
+
+def centred(evidence):
+    return evidence - evidence.mean(axis=-1, keepdims=True)
+
+
+def with_unknown_cells(task, rows):
+    """The rows, in which a third of the table's cells are unknown."""
+    batch = task.batch.take(rows)
+    if task.screen is None:
+        return FeatureCache(batch)
+    count = batch.numbers.shape[1]
+    width = count + batch.categories.shape[1]
+    draws = [np.random.default_rng(zlib.crc32(bytes(row))).random(width) for row in rows]
+    unknown = np.array(draws) < 0.3
+    batch.numbers[unknown[:, :count]], batch.categories[unknown[:, count:]] = np.nan, -2
+    return task.screen.apply(batch)
+
+
+def test_the_cases_cover_every_view_and_source(encoder):
+    for module in pkgutil.walk_packages(nearbayes.auto.views.__path__, "nearbayes.auto.views."):
+        import_module(module.name)
+    views = [view for case in CASES for view in fitted(case)[1].values()]
+    covered = {type(part) for view in views for part in (view, getattr(view, "source", view))}
+    ours = (cls for cls in CLASSES.values() if cls.__module__.startswith("nearbayes."))
+    assert {cls for cls in ours if issubclass(cls, View | FeatureSource)} == covered
+
+
+@each_case
+def test_left_out_evidence_is_finite_and_beats_guessing(case):
+    task, views = fitted(case)
+    for candidate in views:
+        assert (candidate.evidence.dtype, candidate.evidence.shape) == (np.float32, (240, 3))
+        assert np.isfinite(candidate.evidence).all()
+    assert max(np.mean(one.evidence.argmax(axis=1) == task.labels) for one in views) > 0.42
+
+
+@each_case
+def test_the_answer_is_the_same_in_any_size_of_batch(case):
+    task, views = fitted(case)
+    for view in views.values():
+        whole = with_unknown_cells(task, range(240))
+        evidence, familiarity = view.evidence(whole), view.familiarity(whole)
+        for rows in range(1), range(5, 15), range(20, 37), range(200):
+            part = with_unknown_cells(task, rows)
+            np.testing.assert_allclose(view.evidence(part), evidence[rows], atol=1e-6)
+            if familiarity is not None:
+                np.testing.assert_allclose(view.familiarity(part), familiarity[rows], atol=1e-6)
+
+
+@each_case
+def test_the_parts_add_up_and_an_unknown_cell_has_none(case):
+    task, views = fitted(case)
+    names = np.array([column.name for column in task.schema.numbers + task.schema.categories])
+    for view in views.values():
+        for row in FeatureCache(task.batch.take([0])), *(with_unknown_cells(task, [n]) for n in (1, 7)):
+            parts = view.contributions(row)
+            total = centred(sum(part.evidence for part in parts))
+            np.testing.assert_allclose(total, centred(view.evidence(row)[0]), atol=1e-5)
+            if row.unknown is not None:
+                assert not {part.column for part in parts} & set(names[row.unknown[0]])
+            if view.family == "knn":
+                assert view.voters(row).votes.sum() == pytest.approx(1)
+            elif row.unknown is None:
+                assert any(part.column for part in parts)
+
+
+@each_case
+def test_it_saves_and_loads(case, tmp_path):
+    task, views = fitted(case)
+    for view in views.values():
+        view.save(tmp_path / "view.nbm")
+        loaded = load(tmp_path / "view.nbm")
+        loaded.check(task.schema, 3, len(task.labels))
+        before, after = (one.evidence(FeatureCache(task.batch)) for one in (view, loaded))
+        np.testing.assert_array_equal(after, before)
+
+
+@each_case
+def test_it_learns_a_new_class_and_stays_unchanged_or_says_why_not(case):
+    (task, views), X = fitted(case), CASES[case][0]
+    pool = SimpleNamespace(uses_familiarity=False)
+
+    def updated(view, cuts):
+        model = SimpleNamespace(schema=task.schema, classes=np.arange(3), row_weight=1, pool=pool)
+        for cut in cuts:
+            update = read_update(model, X[cut], np.where(Y[cut] == 0, -1, Y[cut]))
+            view, model.classes = view.updated(update), update.classes
+        view.check(task.schema, 4, len(task.labels))
+        return view.evidence(FeatureCache(task.batch))
+
+    for candidate, view in views.items():
+        before = view.evidence(FeatureCache(task.batch)).copy()
+        if candidate.family == "knn" or candidate.settings.get("variant") == "margin":
+            with pytest.raises(InputError, match="cannot be added"):
+                updated(view, [slice(0, 120)])
+            continue
+        whole = updated(view, [slice(0, 120)])
+        np.testing.assert_allclose(updated(view, [slice(0, 50), slice(50, 120)]), whole, atol=0.01)
+        assert centred(whole)[Y == 0, 0].mean() > centred(whole)[Y != 0, 0].mean()
+        np.testing.assert_array_equal(view.evidence(FeatureCache(task.batch)), before)
