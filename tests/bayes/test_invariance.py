@@ -86,7 +86,7 @@ def test_batches_and_merges(model, task):
 @each
 @few
 @given(tasks())
-def test_weights_are_repeats_and_zero_is_absence(model, task):
+def test_weights_are_repeats_and_a_weight_of_zero_drops_a_row(model, task):
     rng, X, y, queries = task
     repeats = np.r_[1, rng.integers(3, size=len(X) - 1)]
     repeated = clone(model).fit(X.repeat(repeats, 0), y.repeat(repeats))
@@ -147,9 +147,9 @@ def test_saving_and_pickling(model, tmp_path):
     X, y = rng.choice([0, 1, 3, np.nan], (40, 4)), rng.choice(["a", "b", "c"], 40)
     model = clone(model).fit(X, y)
     model.save(tmp_path / "model.nbm")
-    for twin in load(tmp_path / "model.nbm"), pickle.loads(pickle.dumps(model)):
-        assert_array_equal(twin.predict_proba(X), model.predict_proba(X))
-        assert twin.partial_fit(X, y).class_count_.sum() == 80
+    for copied in load(tmp_path / "model.nbm"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(copied.predict_proba(X), model.predict_proba(X))
+        assert copied.partial_fit(X, y).class_count_.sum() == 80
 
 
 @each

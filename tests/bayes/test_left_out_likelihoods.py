@@ -122,7 +122,7 @@ def test_blocks_equal_one_pass(model, form, picked, grouped, monkeypatch):
     groups = rng.integers(20, size=ROWS) if grouped else None
     rows = rng.choice(ROWS, 45) if picked else None
     whole = model.fit(X, y, weights).left_out_log_scores(X, y, weights, groups=groups, rows=rows)
-    monkeypatch.setattr("nearbayes.bayes.posterior.LEAST_GROUPS", 7)
+    monkeypatch.setattr("nearbayes.bayes.posterior.MIN_BLOCK_GROUPS", 7)
     assert_allclose(model.left_out_log_scores(X, y, weights, groups=groups, rows=rows), whole)
 
 
@@ -158,3 +158,9 @@ def test_bin_codes_equal_a_sorted_search(count):
     edges, values = np.arange(count, dtype=float), random.integers(-2, 2 * count + 2, 200) / 2
     codes = bin_codes(np.append(values, np.nan)[:, None], [edges])[:, 0]
     assert codes.tolist() == [*edges.searchsorted(values), -1]
+
+
+def test_bin_codes_of_signed_zeros_and_extreme_values():
+    edges = np.array([-1.7e308, -0.0, 5e-324, 1.7e308, np.inf])
+    values = np.array([-1.79e308, -1.7e308, -5e-324, -0.0, 0.0, 5e-324, 1e-323, 1.79e308])
+    assert bin_codes(values[:, None], [edges])[:, 0].tolist() == edges.searchsorted(values).tolist()

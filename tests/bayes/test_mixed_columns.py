@@ -9,7 +9,8 @@ from sklearn import naive_bayes as theirs
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 
-from nearbayes import InputError, MixedNB, load
+import nearbayes
+from nearbayes import InputError, MixedNB, load, naive_bayes
 
 KINDS = {
     "height": "gaussian",
@@ -95,3 +96,48 @@ def test_left_out_scores_equal_refits(table):
 def test_a_frames_own_categories_are_not_numbers():
     X = pd.DataFrame({"postcode": pd.Categorical([1010, 9020, 5020] * 9), "size": range(27)})
     assert MixedNB().fit(X, np.arange(27) % 2).kinds_["postcode"] == "categorical"
+
+
+@pytest.fixture(scope="module")
+def orders():
+    rng, y = np.random.default_rng(0), np.arange(200) // 100
+    prices = rng.normal(1000 + 900 * y, 200).round(2)
+    columns = {
+        "order_id": [f"A-{row:05}" for row in range(200)],
+        "price": [f"${price:,.2f}" for price in prices],
+        "shop": rng.choice(["Oslo", "Lima"], 200).tolist(),
+    }
+    return pd.DataFrame(columns), prices, y
+
+
+def test_prices_are_numbers_and_identifiers_are_ignored(orders):
+    X, prices, y = orders
+    model, plain = MixedNB().fit(X, y), X[["price", "shop"]].assign(price=prices)
+    assert model.kinds_["order_id"] == "ignored"
+    assert_allclose(model.predict_proba(X), MixedNB().fit(plain, y).predict_proba(plain))
+
+
+def test_models_merge_although_they_spell_a_value_differently(orders):
+    X, _, y = orders
+    whole = MixedNB().fit(X, y)
+    fixed = MixedNB(kinds=whole.kinds_, bins=whole.bin_edges_)
+    first, shouted = (X.shop == "Oslo") & (X.index % 2 == 0), X.assign(shop=X.shop.str.upper())
+    merged = clone(fixed).fit(X[first], y[first]).merge(fixed.fit(shouted[~first], y[~first]))
+    assert_allclose(merged.predict_proba(X), whole.predict_proba(X))
+
+
+def test_a_column_that_is_constant_in_the_first_batch_is_kept():
+    model = MixedNB().fit([{"size": row % 5, "shop": "Oslo"} for row in range(30)], ["a"] * 30)
+    model.partial_fit([{"size": row % 5, "shop": "Lima"} for row in range(30)], ["b"] * 30)
+    assert_allclose(model.predict_proba([{"size": None, "shop": "Lima"}]), [[1 / 32, 31 / 32]])
+
+
+def test_a_column_of_lists_is_refused():
+    with pytest.raises(InputError, match="'v' holds lists"):
+        MixedNB().fit([{"v": [1.0, 2.0]}, {"v": [2.0, 1.0]}], ["a", "b"])
+
+
+def test_every_estimator_imports_from_naive_bayes():
+    names = [name for name in nearbayes.__all__ if name.endswith("NB")]
+    assert names
+    assert all(getattr(naive_bayes, name) is getattr(nearbayes, name) for name in names)

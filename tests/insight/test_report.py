@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+from copy import deepcopy
 from html.parser import HTMLParser
 
 import matplotlib
@@ -12,8 +13,8 @@ from sklearn.metrics import confusion_matrix
 
 from nearbayes import AutoClassifier, load
 from nearbayes.insight import diagnose, write_report
-from nearbayes.insight.report.embedding_plot import map_rows
-from nearbayes.insight.study import Study
+from nearbayes.insight.report.embedding_plot import embed_rows
+from nearbayes.insight.scored_data import ScoredData
 
 LABELS = ["<script>document.title='run'</script>", r"$\frac{$ & {{ 7 * 7 }}", "سياسة (1)!"]
 COLUMN = '"><img src=x> $x^$ \x1b[31m'
@@ -36,14 +37,20 @@ class Page(HTMLParser):
 
 
 @pytest.fixture(scope="module")
-def awkward(tmp_path_factory):
-    """A page about rows that are full of markup, and their diagnosis."""
+def awkward_model():
+    """A model of rows that are full of markup, with those rows."""
     random, classes = np.random.default_rng(0), np.arange(120) % 3
     trees = ["ash", "elm", "fir"]
     texts = [f"{TEXT} {trees[c]} {'x' * 150} n{random.integers(999)}" for c in classes]
     X = pl.DataFrame({"text": texts, COLUMN: 1000 * random.random(120), "b": random.random(120)})
     y = np.array(LABELS)[np.where(np.arange(120) < 4, (classes + 1) % 3, classes)]
-    model, path = AutoClassifier().fit(X, y), tmp_path_factory.mktemp("report") / "page.html"
+    return AutoClassifier().fit(X, y), X, y
+
+
+@pytest.fixture(scope="module")
+def awkward(awkward_model, tmp_path_factory):
+    """That model's page and diagnosis."""
+    (model, X, y), path = awkward_model, tmp_path_factory.mktemp("report") / "page.html"
     with matplotlib.rc_context({"text.usetex": True}):  # the user's settings must not matter
         write_report(path, model, X, y)
     return path, diagnose(X, y, model=model)
@@ -90,11 +97,33 @@ def test_a_loaded_model_is_reported_on_test_rows(tmp_path):
     assert 1000 * float(size) == pytest.approx((tmp_path / "model.nbm").stat().st_size, rel=0.25)
 
 
+def test_the_table_shows_textbook_models_beside_the_tuned_ones(awkward_model, awkward):
+    html = awkward[0].read_text(encoding="utf-8")
+    table = html[html.index('<table class="comparison">') : html.index('id="findings"')]
+    shown = [" ".join(Page("<tr" + row).text.split()) for row in table.split("<tr")[2:]]
+    lines = awkward_model[0].summary_.comparison
+    assert {"Textbook KNN", "Textbook Naive Bayes"} <= {line.title for line in lines}
+    for text, line in zip(shown, lines, strict=True):
+        assert text.startswith(line.title)
+        assert f"{line.log_loss:.3f}" in text
+        assert ("scored on 120 left-out rows" in text) == line.title.startswith("Textbook")
+
+
+def test_the_margin_view_is_called_a_linear_classifier(awkward_model, tmp_path):
+    model, X, y = deepcopy(awkward_model)
+    (line,) = (line for line in model.summary_.head_to_head if line.family == "bayes")
+    line.settings["variant"] = "margin"
+    write_report(tmp_path / "page.html", model, X, y)
+    text = Page((tmp_path / "page.html").read_text(encoding="utf-8")).text
+    assert "Linear classifier, uncalibrated" in text
+    assert "Tuned Naive Bayes" not in text
+
+
 def test_decision_regions_lie_under_their_rows():
     X, y = make_blobs(150, centers=[[0, 0], [20, 0], [20, 9]], random_state=0)
-    rows = map_rows(Study.of_training(AutoClassifier().fit(X, y), X, y))
+    rows = embed_rows(ScoredData.of_training(AutoClassifier().fit(X, y), X, y))
     left, right, bottom, top = rows.regions.extent
-    shares = (rows.places - [left, bottom]) / [right - left, top - bottom]
+    shares = (rows.positions - [left, bottom]) / [right - left, top - bottom]
     across, up = (shares * len(rows.regions.predictions)).astype(int).T
     assert (rows.regions.predictions[up, across] == rows.labels).all()
 

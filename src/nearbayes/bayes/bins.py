@@ -16,8 +16,8 @@ from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.threads import map_blocks
 
 BIN_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
-_MOST_ROWS = 20_000  # to place the edges and fill the bins
-_MOST_JUDGES = 3000
+_MAX_ROWS = 20_000  # that set the edges and fill the bins
+_MAX_VALIDATION_ROWS = 3000
 
 
 def bin_edges(
@@ -25,24 +25,28 @@ def bin_edges(
 ) -> list[np.ndarray]:
     """For each count, the inner edges of at most that many bins of about equal weight.
 
-    Edges lie midway between values. A value that could fill a bin counts for just one, so that a
-    column of mostly zeros still has bins for the rest.
+    Edges lie midway between values. A value's weight is capped at that of one bin, so that a column
+    of mostly zeros still has bins for its other values.
     """
-    values, masses = weighted_values(column, weights)
+    values, totals = weighted_values(column, weights)
     middles = values[:-1] / 2 + values[1:] / 2
     middles = np.where(middles < values[1:], middles, values[:-1])
-    edges, total, plain_centres = [], masses.sum(), masses.cumsum() - masses / 2
+    edges, total, plain_centres = (
+        [],
+        totals.sum(),
+        totals.cumsum() - totals / 2,
+    )
     for count in bin_counts:
         if len(values) <= count:
             edges.append(middles)
             continue
-        capped, centres = masses, plain_centres
-        if masses.max() > total / count:
+        capped, centres = totals, plain_centres
+        if totals.max() > total / count:
             for _ in range(8):
-                capped = np.minimum(masses, capped.sum() / count)
+                capped = np.minimum(totals, capped.sum() / count)
             centres = capped.cumsum() - capped / 2
-        firsts = centres.searchsorted((np.arange(1, count) - 1e-9) * (capped.sum() / count))
-        edges.append(middles[np.unique(firsts[(firsts > 0) & (firsts < len(values))]) - 1])
+        starts = centres.searchsorted((np.arange(1, count) - 1e-9) * (capped.sum() / count))
+        edges.append(middles[np.unique(starts[(starts > 0) & (starts < len(values))]) - 1])
     return edges
 
 
@@ -56,11 +60,16 @@ def bin_codes(X: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
 
 @inline
 def find_bin(edges: np.ndarray, value: float) -> int:
-    """How many of the ascending edges lie below the value, by a binary search with no branch."""
+    """How many of the ascending edges lie below a finite value, or -1 for NaN.
+
+    This binary search takes each step from the sign bit of a difference. LLVM would compile a
+    comparison to an unpredictable branch, which is four times slower.
+    """
     below, span = 0, len(edges) + 1
     while span > 1:
         half = span // 2
-        below += half * (edges[np.uint64(below + half - 1)] < value)
+        difference = np.float64(edges[np.uint64(below + half - 1)] - value + 0.0)  # never -0.0
+        below += half & int(difference.view(np.int64) >> 63)
         span -= half
     return below if value == value else -1
 
@@ -82,21 +91,23 @@ def choose_bins(
     alpha: float = 1.0,
     smoothing: float | None = 1e-3,
 ) -> list[np.ndarray | None]:
-    """For each column the edges with the least left-out log loss, or None if a Gaussian has it.
+    """For each column the edges with the lowest left-out log loss, or None if a Gaussian wins.
 
     `smoothing` is the Gaussian's, and None rules it out. With no groups, a row of weight 3 is
     three rows, of which one is left out.
     """
-    kept = spaced_rows(len(X), _MOST_ROWS)
+    kept = spaced_rows(len(X), _MAX_ROWS)
     X, labels = X[kept], labels[kept]
     weights = np.ones(len(X)) if weights is None else weights[kept]
-    cells = X.shape[1] * n_classes * len(BIN_COUNTS)
-    rows = spaced_rows(len(X), min(max(20_000_000 // max(cells, 1), 1000), _MOST_JUDGES))
+    scores_per_row = X.shape[1] * n_classes * len(BIN_COUNTS)
+    rows = spaced_rows(
+        len(X), min(max(20_000_000 // max(scores_per_row, 1), 1000), _MAX_VALIDATION_ROWS)
+    )
     if groups is None:
         plan = LeaveOutPlan.of(labels, np.minimum(weights, 1), None, rows)
     else:
         plan = LeaveOutPlan.of(labels, weights, groups[kept], rows)
-    # An emptied bin says nothing, which would beat any real fit to a weak column: keep them full.
+    # Require 4 rows a bin. On a weak column, empty bins give no evidence and so would win.
     independent = weights.sum() if groups is None else len(np.unique(groups[kept]))
     bin_counts = [count for count in BIN_COUNTS if count <= max(independent / 4, 8)]
     sizes = plan.remaining(np.bincount(labels, weights, n_classes))

@@ -1,26 +1,59 @@
-"""Any values as categories: strings, numbers or a mix, with None and NaN for missing."""
+"""CategoricalNB's values, which keep their own types: strings, numbers or a mix."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.bayes.columns import Columns
 from nearbayes.errors import InputError
+from nearbayes.features.columns.cells import as_strings, distinct_strings
+from nearbayes.features.columns.source import Source
 from nearbayes.io.spelling import is_missing
 
-SMALL_CODE = 256  # whole numbers from 0 to about here are their own codes, as in scikit-learn
+MAX_OWN_CODE = 256  # whole numbers from 0 to about here are their own codes, as in scikit-learn
 
 
-def find_values(X: Columns, declared: np.ndarray) -> list[np.ndarray]:
-    """Each column's values. Whole numbers from 0 are joined by all those below `declared`."""
-    numbers = X.numbers
+@dataclass(frozen=True)
+class CategoryColumns:
+    """Row i of column j is `values[indices[i]]` for `values, indices = self[j]`."""
+
+    shape: tuple[int, int]
+    matrix: Any  # all the cells if they are numeric, or else None
+    columns: list[tuple[np.ndarray, Any]]
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        shape = source.rows, len(source.names)
+        cells = map(source.cells, range(shape[1]) if source.matrix is None else ())
+        return cls(shape, source.matrix, list(map(_values_and_indices, cells)))
+
+    def __getitem__(self, j: int) -> tuple[np.ndarray, Any]:
+        return self.columns[j] if self.matrix is None else (self.matrix[:, j], slice(None))
+
+
+def _values_and_indices(cells: Any) -> tuple[np.ndarray, Any]:
+    if isinstance(cells, list | tuple):
+        return np.fromiter(cells, object, len(cells)), slice(None)
+    if isinstance(cells, np.ndarray):
+        return cells if cells.dtype.kind in "biuf" else cells.astype(object), slice(None)
+    if cells.dtype.is_numeric():
+        return cells.to_numpy(), slice(None)
+    if len(cells) < 500 or cells.dtype.to_python() is not str:  # a Polars query has a set-up cost
+        return _values_and_indices(cells.to_list())
+    values, indices = distinct_strings(as_strings(cells))
+    return np.array(values, object), indices
+
+
+def find_values(X: CategoryColumns, declared: np.ndarray) -> list[np.ndarray]:
+    """Each column's sorted values. Columns of codes also get every code below `declared`."""
+    numbers = X.matrix
     if numbers is not None and numbers.min() >= 0:
         largest = numbers.max(axis=0)
-        if largest.max() < SMALL_CODE and (numbers.dtype.kind != "f" or _are_whole(numbers)):
+        if largest.max() < MAX_OWN_CODE and (numbers.dtype.kind != "f" or _are_whole(numbers)):
             return [np.arange(size) for size in np.maximum(largest.astype(int) + 1, declared)]
-    found = [_distinct_values(X.coded(j)[0]) for j in range(X.shape[1])]
+    found = [_distinct_values(X[j][0]) for j in range(X.shape[1])]
     for j in np.flatnonzero(declared):
         if found[j].dtype != object and (found[j] >= 0).all() and _are_whole(found[j]):
             found[j] = union(found[j], np.arange(declared[j]))[0]
@@ -58,54 +91,48 @@ def _as_codes(values: np.ndarray) -> np.ndarray:
     """Fill the gaps between small whole numbers. A value with no rows stays unknown."""
     if not len(values):
         return np.arange(0)
-    small = values[0] >= 0 and values[-1] < SMALL_CODE + 4 * len(values)
+    small = values[0] >= 0 and values[-1] < MAX_OWN_CODE + 4 * len(values)
     return np.arange(int(values[-1]) + 1) if small and _are_whole(values) else values
 
 
 def union(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The values of both, and the places of each set in them."""
+    """The values of both, and the index of each value of `a` and of `b` among them."""
     if _are_codes(a) and _are_codes(b):
         return max(a, b, key=len), a, b
     values = _ordered({*a.tolist(), *b.tolist()})
-    places = Categories([values])
-    return values, places.of_column(0, a), places.of_column(0, b)
+    encoder = CategoryEncoder([values])
+    return values, encoder.encode_column(0, a), encoder.encode_column(0, b)
 
 
 def _are_codes(values: np.ndarray) -> bool:
     return values.dtype.kind == "i" and np.array_equal(values, np.arange(len(values)))
 
 
-class Categories:
-    """Finds the code of each value of each column, and -1 for a missing or new one."""
+class CategoryEncoder:
+    """Finds the code of each value of each column, and -1 for a missing or unseen one."""
 
     def __init__(self, values: Sequence[np.ndarray]) -> None:
         self.values = values
         self.are_codes = all(map(_are_codes, values))
-        self._places: dict[int, dict[Any, int]] = {}
+        self._codes: dict[int, dict[Any, int]] = {}
 
-    def of_column(self, j: int, column: np.ndarray) -> np.ndarray:
-        values = self.values[j]
-        if column.dtype.kind in "iu" and _are_codes(values):
-            return np.where((column >= 0) & (column < len(values)), column.astype(np.int64), -1)
-        if len(column) > 32 and len(values) and {values.dtype.kind, column.dtype.kind} <= {*"biuf"}:
-            places = np.searchsorted(values, column).clip(max=len(values) - 1)
-            return np.where(values[places] == column, places, -1)
-        return np.fromiter(map(self._lookup(j).get, column.tolist(), repeat(-1)), np.int64)
-
-    def codes(self, X: Columns) -> np.ndarray:
-        """(rows, columns). Numbers that are their own codes pass as they are, new ones too."""
-        if self.are_codes and X.numbers is not None:
-            return X.numbers
-        if X.shape[0] == 1:
-            return np.array([[self._lookup(j).get(X[j].item(), -1) for j in range(X.shape[1])]])
+    def encode(self, X: CategoryColumns) -> np.ndarray:
+        """(rows, columns). Numbers that are their own codes pass as they are, unseen ones too."""
+        if self.are_codes and X.matrix is not None:
+            return X.matrix
         codes = np.empty(X.shape, np.int32, order="F")
         for j in range(X.shape[1]):
-            values, places = X.coded(j)
-            found = self.of_column(j, values)
-            codes[:, j] = found if places is None else found.take(places)
+            values, indices = X[j]
+            codes[:, j] = self.encode_column(j, values)[indices]
         return codes
 
-    def _lookup(self, j: int) -> dict[Any, int]:
-        if j not in self._places:
-            self._places[j] = {value: code for code, value in enumerate(self.values[j].tolist())}
-        return self._places[j]
+    def encode_column(self, j: int, column: np.ndarray) -> np.ndarray:
+        values = self.values[j]
+        if len(column) > 32 and len(values) and {values.dtype.kind, column.dtype.kind} <= {*"biuf"}:
+            if column.dtype.kind in "iu" and _are_codes(values):
+                return np.where((column >= 0) & (column < len(values)), column.astype(np.int64), -1)
+            codes = np.searchsorted(values, column).clip(max=len(values) - 1)
+            return np.where(values[codes] == column, codes, -1)
+        if j not in self._codes:
+            self._codes[j] = {value: code for code, value in enumerate(values.tolist())}
+        return np.fromiter(map(self._codes[j].get, column.tolist(), repeat(-1)), np.int64)

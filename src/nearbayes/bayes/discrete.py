@@ -9,10 +9,10 @@ import numpy as np
 from nearbayes.bayes.estimator import (
     NaiveBayes,
     Rows,
-    check_amount,
     check_flag,
+    check_non_negative,
     check_prior,
-    fitted,
+    fitted_attribute,
 )
 from nearbayes.bayes.likelihood import Likelihood
 from nearbayes.bayes.posterior import Posterior, log_prior
@@ -45,7 +45,7 @@ class DiscreteNB(NaiveBayes):
         rule = "fitted" if check_flag("fit_prior", self.fit_prior) else "uniform"
         return rule if self.class_prior is None else check_prior(self.class_prior, n_classes)
 
-    def _settle(self, likelihood: Likelihood, rows: Rows | None) -> Posterior:
+    def _make_posterior(self, likelihood: Likelihood, rows: Rows | None) -> Posterior:
         options = self._options(likelihood)
         posterior = Posterior(likelihood, 1.0, options, self._prior(len(likelihood.class_count)))
         if isinstance(self.alpha, str) and self.alpha == "auto":
@@ -62,7 +62,7 @@ class DiscreteNB(NaiveBayes):
     def _check_alpha(self) -> Any:
         alpha: Any
         if np.ndim(self.alpha) == 0:
-            alpha = check_amount("alpha", self.alpha)
+            alpha = check_non_negative("alpha", self.alpha)
         else:
             with as_input_error():
                 alpha = np.array(self.alpha, float)
@@ -79,12 +79,12 @@ class DiscreteNB(NaiveBayes):
             return np.maximum(alpha, _SAFE_ALPHA)
         return alpha
 
-    @fitted
+    @fitted_attribute
     def alpha_(self) -> Any:
         """The smoothing in use: `alpha`, or what "auto" chose."""
         return self._posterior.smoothing
 
-    @fitted
+    @fitted_attribute
     def class_log_prior_(self) -> np.ndarray:
         prior = self._posterior.prior
         if isinstance(prior, str) and prior == "none":  # reported, as in scikit-learn, but unused

@@ -26,28 +26,28 @@ from nearbayes.storage.stored import Stored, require
 Rows = tuple[Any, np.ndarray, np.ndarray | None]  # checked X, integer labels and weights
 
 
-def fitted(compute: Callable[[Any], Any]) -> Any:
-    """A read-only fitted attribute, worked out when first asked for: some are very large."""
+def fitted_attribute(compute: Callable[[Any], Any]) -> Any:
+    """A read-only fitted attribute, computed on first use since some are very large."""
 
     def get(self: "NaiveBayes") -> Any:
         require_fitted(self)
-        shown = self._posterior.shown
-        if compute.__name__ not in shown:
-            shown[compute.__name__] = _locked(compute(self))
-        return shown[compute.__name__]
+        attributes = self._posterior.attributes
+        if compute.__name__ not in attributes:
+            attributes[compute.__name__] = _read_only(compute(self))
+        return attributes[compute.__name__]
 
     return property(get, doc=compute.__doc__)
 
 
-def _locked(value: Any) -> Any:
+def _read_only(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.view()
         value.setflags(write=False)
-    return list(map(_locked, value)) if isinstance(value, list) else value
+    return list(map(_read_only, value)) if isinstance(value, list) else value
 
 
 class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
-    """A variant says how rows are counted, and which settings the counts are scored with."""
+    """The base of all variants, each of which says how to count rows and to smooth the counts."""
 
     _saved = ("classes_", "_posterior")
     classes_: np.ndarray
@@ -58,7 +58,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
     def _count(self, X: Any, labels: np.ndarray, n_classes: int, weights: Any) -> Likelihood: ...
 
     @abstractmethod
-    def _settle(self, likelihood: Likelihood, rows: Rows | None) -> Posterior:
+    def _make_posterior(self, likelihood: Likelihood, rows: Rows | None) -> Posterior:
         """Apply the parameters. `rows` are given when they are the first that the model sees."""
 
     def _check_rows(self, X: Any, *, reset: bool) -> Any:
@@ -68,15 +68,47 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         return self._check_rows(X, reset=False)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from these rows alone. A weight of 2 counts a row twice."""
+        """Learn from these rows alone.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_rows, n_columns)
+            The rows. NaN is a missing value, and gives no evidence.
+        y : array-like of shape (n_rows,)
+            The labels: all strings or all whole numbers.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of 2 counts a row twice, and a weight of 0 leaves it out.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         for name in ("classes_", "_posterior"):
             self.__dict__.pop(name, None)
         X = self._check_rows(X, reset=True)
         classes, labels = encode_labels(y, X.shape[0])
-        return self._learn(classes, X, labels, check_weights(sample_weight, len(labels)))
+        return self._add_rows(classes, X, labels, check_weights(sample_weight, len(labels)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows. New classes may come at any time; `classes` only declares some early."""
+        """Add rows to the counts. New classes may come in any batch.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_rows, n_columns)
+            The rows. NaN is a missing value, and gives no evidence.
+        y : array-like of shape (n_rows,)
+            The labels: all strings or all whole numbers.
+        classes : array-like, optional
+            Classes to list before any row has them.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of 2 counts a row twice, and a weight of 0 leaves it out.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         first = "classes_" not in self.__dict__
         X = self._check_rows(X, reset=True) if first else self._check_more_rows(X)
         seen, labels = encode_labels(y, X.shape[0], warn=False)
@@ -84,26 +116,34 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         if classes is not None:
             declared = encode_labels(classes, warn=False)[0]
             known = declared if first else grow_classes(known, declared)[0]
-        union, _, places = grow_classes(known, seen)
+        union, _, indices = grow_classes(known, seen)
         if first and len(union) > len(known):
             raise InputError(
                 f"The target label(s) {np.setdiff1d(seen, known)} in y do not exist in the "
                 f"initial classes {known}. Add them, or leave `classes` out."
             )
         weights = check_weights(sample_weight, len(labels), allow_all_zero=True)
-        return self._learn(union, X, places[labels], weights)
+        return self._add_rows(union, X, indices[labels], weights)
 
     def merge(self, other: Self) -> Self:
-        """Add what another model of this kind has counted, as if fitted on the rows of both.
+        """Add another model's counts, as if this one had been fitted on the rows of both.
 
-        This model changes and keeps its own settings. The other is left as it is.
+        Parameters
+        ----------
+        other : estimator
+            A fitted model of the same class and columns. It is not changed.
+
+        Returns
+        -------
+        self
+            This model, which keeps its own parameters.
         """
         require_fitted(self)
         if type(other) is not type(self):
             raise InputError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
         require_fitted(other)
         self._check_same_columns(other)
-        return self._add(other.classes_, other._posterior.likelihood)
+        return self._add_counts(other.classes_, other._likelihood)
 
     def _check_same_columns(self, other: Self) -> None:
         mine, theirs = (
@@ -113,45 +153,91 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         if mine != theirs:
             raise InputError("Cannot merge models whose columns differ in number, name or order.")
 
-    def _learn(self, classes: np.ndarray, X: Any, labels: np.ndarray, weights: Any) -> Self:
+    def _add_rows(self, classes: np.ndarray, X: Any, labels: np.ndarray, weights: Any) -> Self:
         likelihood = self._count(X, labels, len(classes), weights)
         if "classes_" in self.__dict__:
-            return self._add(classes, likelihood)
-        return self._become(classes, self._settle(likelihood, (X, labels, weights)))
+            return self._add_counts(classes, likelihood)
+        return self._set_fitted(classes, self._make_posterior(likelihood, (X, labels, weights)))
 
-    def _add(self, classes: np.ndarray, likelihood: Likelihood) -> Self:
+    def _add_counts(self, classes: np.ndarray, likelihood: Likelihood) -> Self:
         union, old, new = grow_classes(self.classes_, classes)
         mine, theirs = (
-            counted if len(places) == len(union) else counted.with_classes(places, len(union))
-            for counted, places in ((self._posterior.likelihood, old), (likelihood, new))
+            counted if len(indices) == len(union) else counted.with_classes(indices, len(union))
+            for counted, indices in ((self._likelihood, old), (likelihood, new))
         )
-        return self._become(union, self._settle(mine + theirs, None))
+        return self._set_fitted(union, self._make_posterior(mine + theirs, None))
 
-    def _become(self, classes: np.ndarray, posterior: Posterior) -> Self:
-        """The last step of learning, so that an error before it leaves the model as it was."""
+    def _set_fitted(self, classes: np.ndarray, posterior: Posterior) -> Self:
+        """This comes last, so that an error before it leaves the model as it was."""
         self.n_features_in_ = posterior.likelihood.width
         self._posterior, self.classes_ = posterior, classes
         return self
 
     def _read(self, X: Any) -> Any:
         require_fitted(self)
-        return self._posterior.likelihood.read(self._check_rows(X, reset=False))
+        return self._likelihood.read(self._check_rows(X, reset=False))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row; of tied ones, the first."""
+        """Predict the most probable class of each row. The first of tied classes wins.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_rows, n_columns)
+            The rows. NaN is a missing value, and gives no evidence.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The labels.
+        """
         X = self._read(X)
-        return self.classes_.take(self._posterior.best(X))
+        return self.classes_.take(self._posterior.best_classes(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_rows, n_columns)
+            The rows. NaN is a missing value, and gives no evidence.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
         X = self._read(X)
         return self._posterior.probabilities(X, log=False)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_rows, n_columns)
+            The rows. NaN is a missing value, and gives no evidence.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
         X = self._read(X)
         return self._posterior.probabilities(X, log=True)
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
-        """(rows, classes): log P(class) + log P(row | class)."""
+        """Compute log P(class) + log P(row | class). `log_scores` is the same method.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_rows, n_columns)
+            The rows. NaN is a missing value, and gives no evidence.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
         X = self._read(X)
         scores = self._posterior.scorer(X)
         scores += self._posterior.log_prior
@@ -162,9 +248,23 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
     def left_out_log_scores(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, rows: Any = None
     ) -> np.ndarray:
-        """The `log_scores` of training rows, each from the model without it, or without its group.
+        """Score each training row with the model that was fitted without it.
 
-        X, y and the weights are what the model was fitted on. `rows` picks the ones to score.
+        Nothing is refitted: the row, or its group, is subtracted from the counts.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            What the model was fitted on.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group are left out together.
+        rows : array-like, optional
+            The indices of the rows to score, or a mask. The default is all of them.
+
+        Returns
+        -------
+        ndarray of shape (n_scored, n_classes)
+            Scores on the scale of `log_scores`.
         """
         X = self._read(X)
         count = X.shape[0]
@@ -178,9 +278,13 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         plan = LeaveOutPlan.of(labels, weights, group_codes(groups, count), chosen)
         return self._posterior.left_out_in_blocks(X, plan)
 
-    @fitted
+    @property
+    def _likelihood(self) -> Any:
+        return self._posterior.likelihood
+
+    @fitted_attribute
     def class_count_(self) -> np.ndarray:
-        return self._posterior.likelihood.class_count
+        return self._likelihood.class_count
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -190,7 +294,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
     def _loaded(self) -> None:
         if "classes_" in self.__dict__:
             likelihood = self._posterior.likelihood
-            require(type(likelihood).__name__ + "NB" in _lineage(self), "the kind of likelihood")
+            bases = [cls.__name__ for cls in type(self).__mro__]
+            require(type(likelihood).__name__ + "NB" in bases, "the kind of likelihood")
             require(self.classes_.shape == likelihood.class_count.shape, "the classes")
             require(self.n_features_in_ == likelihood.width, "the number of columns")
 
@@ -200,11 +305,7 @@ def linear_form(by_class: np.ndarray) -> np.ndarray:
     return by_class[1:] - by_class[:1] if len(by_class) == 2 else by_class
 
 
-def _lineage(estimator: NaiveBayes) -> list[str]:
-    return [cls.__name__ for cls in type(estimator).__mro__]
-
-
-def check_amount(name: str, value: Any) -> float:
+def check_non_negative(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise InputError(f"The '{name}' parameter must be a finite number >= 0, not {value!r}.")
     return float(value)

@@ -29,7 +29,7 @@ class Likelihood(Uncached, ABC):
         """The number of columns."""
 
     def read(self, X: Any) -> Any:
-        """Rows as an estimator has checked them, in the form that the other methods take."""
+        """Convert an estimator's checked rows to the form that the other methods take."""
         return X
 
     @abstractmethod
@@ -37,8 +37,8 @@ class Likelihood(Uncached, ABC):
         """The statistics of both sets of rows, which have the same classes."""
 
     @abstractmethod
-    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
-        """The same statistics among more classes, in which class c is now `places[c]`."""
+    def with_classes(self, indices: np.ndarray, n_classes: int) -> Self:
+        """The same statistics among more classes, in which class c is now `indices[c]`."""
 
     @abstractmethod
     def scorer(self, *settings: Any, **named: Any) -> Scorer:
@@ -46,7 +46,7 @@ class Likelihood(Uncached, ABC):
 
     @abstractmethod
     def left_out(self, X: Any, plan: LeaveOutPlan, *settings: Any, **named: Any) -> np.ndarray:
-        """(smoothings, chosen rows, classes): log-likelihoods of rows of X that were counted,
+        """(smoothings, queries, classes): log-likelihoods of rows of X that were counted,
         each from the statistics without its group. The first setting lists the smoothings."""
 
     def _loaded(self) -> None:
@@ -63,16 +63,16 @@ def class_counts(labels: np.ndarray, n_classes: int, weights: np.ndarray | None)
     return np.bincount(labels, weights, n_classes).astype(float)
 
 
-def expand_axis(values: np.ndarray, places: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
-    """`values` moved to `places` along an axis of the given size, among zeros."""
+def expand_axis(values: np.ndarray, indices: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
+    """`values` moved to `indices` along an axis of the given size, among zeros."""
     wider = np.zeros((*values.shape[:axis], size, *values.shape[axis + 1 :]))
-    wider[(slice(None),) * axis + (places,)] = values
+    wider[(slice(None),) * axis + (indices,)] = values
     return wider
 
 
-def tally_blocks(
-    tally: Callable[[int, int], Table], rows: int, cells: int, table_size: int
+def count_in_blocks(
+    count_block: Callable[[int, int], Table], rows: int, n_values: int, table_size: int
 ) -> list[Table]:
-    """Split rows among threads, but only so far that their own tables stay a small cost."""
-    blocks = max(min(thread_count(), cells // WORTH_A_THREAD, cells // (4 * table_size + 1)), 1)
-    return map_threads(lambda b: tally(rows * b // blocks, rows * (b + 1) // blocks), range(blocks))
+    """Count in threads. Each has its own table, so small inputs get fewer threads."""
+    n = max(min(thread_count(), n_values // WORTH_A_THREAD, n_values // (4 * table_size + 1)), 1)
+    return map_threads(lambda b: count_block(rows * b // n, rows * (b + 1) // n), range(n))

@@ -9,14 +9,14 @@ import numpy as np
 
 from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import Likelihood, require_counts
-from nearbayes.bayes.scorer import Scorer, subtract_best
+from nearbayes.bayes.scorer import Scorer, pick_best, subtract_best
 from nearbayes.bayes.smoothing import finite_part, order
 from nearbayes.runtime.arrays import read_only
 from nearbayes.runtime.threads import map_threads
 from nearbayes.storage.stored import Uncached, require
 
 # Each block of left-out rows builds the tables anew, so blocks are few.
-MOST_BLOCKS, LEAST_GROUPS = 32, 8192
+MAX_BLOCKS, MIN_BLOCK_GROUPS = 32, 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Posterior(Uncached, tag="posterior"):
     smoothing: Any
     options: dict[str, Any]
     prior: Any  # the probabilities, or "fitted", "uniform" or "none"
-    zero_limit: bool = False  # whether to take the limit as a smoothing of 0 is neared
+    zero_limit: bool = False  # whether to take the limit as the smoothing falls to 0
 
     @cached_property
     def log_prior(self) -> np.ndarray:
@@ -49,13 +49,19 @@ class Posterior(Uncached, tag="posterior"):
         return self.likelihood.scorer(self.smoothing, **self.options)
 
     @cached_property
-    def shown(self) -> dict[str, Any]:
-        """The estimator's fitted attributes that have been asked for."""
+    def attributes(self) -> dict[str, Any]:
+        """The estimator's fitted attributes that have been computed so far."""
         return {}
 
-    def best(self, X: Any) -> np.ndarray:
+    def best_classes(self, X: Any) -> np.ndarray:
         scorer, prior, out = self.scorer, self.log_prior, np.empty(X.shape[0], np.int64)
-        scorer.each_block(lambda a, b: scorer.fill_best(X, a, b, prior, out[a:b]), X)
+
+        def work(start: int, stop: int) -> None:
+            scores = np.empty((stop - start, len(prior)))
+            scorer.fill(X, start, stop, scores)
+            pick_best(scores, prior, out[start:stop])
+
+        scorer.each_block(work, X)
         return out
 
     def probabilities(self, X: Any, *, log: bool) -> np.ndarray:
@@ -75,22 +81,22 @@ class Posterior(Uncached, tag="posterior"):
         return out
 
     def left_out(self, X: Any, plan: LeaveOutPlan, smoothings: Sequence) -> np.ndarray:
-        """(smoothings, chosen rows, classes): joint log-probabilities, each without its group."""
+        """(smoothings, queries, classes): joint log-probabilities, each without its group."""
         scores = self.likelihood.left_out(X, plan, smoothings, **self.options)
         scores += log_prior(self.prior, plan.remaining(self.likelihood.class_count))
         return scores
 
     def left_out_in_blocks(self, X: Any, plan: LeaveOutPlan) -> np.ndarray:
-        """(chosen rows, classes) under the model's own smoothing, for any number of rows."""
+        """(queries, classes) under the model's own smoothing, for any number of rows."""
         count = len(plan.part_starts) - 1
-        step = max(-(-count // MOST_BLOCKS), LEAST_GROUPS)
+        step = max(-(-count // MAX_BLOCKS), MIN_BLOCK_GROUPS)
         if count <= step:
             return self.left_out(X, plan, [self.smoothing])[0]
         out = np.empty((len(plan.rows), len(self.log_prior)))
 
         def work(start: int) -> None:
-            places, rows, some = plan.block(start, min(start + step, count))
-            out[places] = self.left_out(X[rows], some, [self.smoothing])[0]
+            queries, members, block = plan.block(start, min(start + step, count))
+            out[queries] = self.left_out(X[members], block, [self.smoothing])[0]
 
         map_threads(work, range(0, count, step))
         return out
@@ -116,10 +122,13 @@ def log_prior(prior: Any, class_count: np.ndarray) -> np.ndarray:
 
 
 class LimitScorer(Scorer):
-    """As alpha falls to 0, only the classes with the fewest zero counts against them survive."""
+    """As alpha falls to 0, only the classes with the fewest zero counts keep any probability.
 
-    def __init__(self, finite: Scorer, orders: Scorer, handicaps: np.ndarray) -> None:
-        self.finite, self.orders, self.handicaps = finite, orders, handicaps
+    `orders` counts those zeros. `excluded` is infinite for a class whose prior is 0.
+    """
+
+    def __init__(self, finite: Scorer, orders: Scorer, excluded: np.ndarray) -> None:
+        self.finite, self.orders, self.excluded = finite, orders, excluded
         self.n_classes = finite.n_classes
 
     def cost(self, X: Any) -> float:
@@ -129,6 +138,6 @@ class LimitScorer(Scorer):
         orders = np.empty_like(out)
         self.finite.fill(X, start, stop, out)
         self.orders.fill(X, start, stop, orders)
-        orders += self.handicaps
+        orders += self.excluded
         fewest = orders.min(axis=1, keepdims=True)
         out[orders > fewest + 1e-9 * (1 + np.abs(fewest))] = -np.inf

@@ -9,8 +9,8 @@ import numpy as np
 from nearbayes.runtime.compile import inline, kernel
 from nearbayes.runtime.threads import map_blocks
 
-BLOCK_SCORES = 2**15  # held at once by a thread: they stay in its cache
-TIE = 1e-13  # scores this close, relative to their size, differ only by the order of their sums
+BLOCK_SCORES = 2**15  # the scores that a thread holds at once, so that they stay in its cache
+TIE_TOLERANCE = 1e-13  # relative; scores this close differ only by the order of their sums
 
 
 class Scorer(ABC):
@@ -35,12 +35,6 @@ class Scorer(ABC):
         else:
             map_blocks(work, X.shape[0], self.cost(X) + self.n_classes, self.block_rows(X))
 
-    def fill_best(self, X: Any, start: int, stop: int, prior: np.ndarray, out: np.ndarray) -> None:
-        """Write into `out` each row's most probable class; of tied ones, the first."""
-        scores = np.empty((stop - start, self.n_classes))
-        self.fill(X, start, stop, scores)
-        pick_best(scores, prior, out)
-
     def __call__(self, X: Any) -> np.ndarray:
         """(rows, classes): the log-likelihoods, with no prior."""
         out = np.empty((X.shape[0], self.n_classes))
@@ -59,10 +53,11 @@ def _best_score(scores: np.ndarray, row: int, prior: np.ndarray) -> float:
 
 @kernel
 def pick_best(scores: np.ndarray, prior: np.ndarray, out: np.ndarray) -> None:
+    """Write each row's most probable class into `out`. The first of tied classes wins."""
     n_classes = len(prior)
     for row in range(len(out)):
         best = _best_score(scores, row, prior)
-        tied = best - TIE * abs(best)
+        tied = best - TIE_TOLERANCE * abs(best)
         first = n_classes - 1
         for c in range(n_classes):
             first = min(first, c if scores[row, c] + prior[c] >= tied else n_classes)
@@ -74,7 +69,7 @@ def subtract_best(scores: np.ndarray, prior: np.ndarray) -> None:
     """Add the prior and shift each row so that its best classes are at exactly 0."""
     for row in range(len(scores)):
         best = _best_score(scores, row, prior)
-        tied = best - TIE * abs(best)
+        tied = best - TIE_TOLERANCE * abs(best)
         for c in range(len(prior)):
             score = scores[row, c] + prior[c]
             scores[row, c] = 0.0 if score >= tied else score - best

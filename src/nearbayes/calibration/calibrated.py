@@ -14,15 +14,40 @@ from nearbayes.features.labels import group_codes, label_codes
 from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.storage.stored import Stored, require
 
-_MOST_SCORES = 4_000_000
+_MAX_SCORES = 4_000_000
 _BLOCK_SCORES = 2**18
 
 
 class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag="calibrated"):
-    """Wraps any nearbayes classifier, which is fitted once, on all rows.
+    """A classifier whose probabilities are calibrated on its own left-out scores.
 
-    `method` is "temperature", "platt" (or "sigmoid"), "isotonic", or "auto" for the simplest of
-    them that held-out rows support. Only temperature never changes a prediction.
+    The classifier is fitted once, on all rows.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A Naive Bayes estimator or `KNeighborsClassifier` of this package. It is cloned.
+    method : {"auto", "temperature", "platt", "sigmoid", "isotonic"}, default="auto"
+        "auto" takes the simplest map that held-out rows support. "sigmoid" means "platt". Only
+        "temperature" never changes a prediction.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted classifier.
+    calibration_ : CalibrationMap
+        The map from its log-scores to probabilities.
+    method_ : str
+        The kind of that map.
+    classes_, n_features_in_, feature_names_in_
+        Those of `estimator_`.
+
+    Examples
+    --------
+    >>> from nearbayes import GaussianNB
+    >>> model = Calibrated(GaussianNB()).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"))
+    >>> model.method_, model.predict([[3]]).tolist()
+    ('temperature', ['a'])
     """
 
     _saved = ("estimator_", "calibration_")
@@ -33,7 +58,24 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
 
     @one_blas_thread()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Rows of one group, such as copies or one patient's, are left out together."""
+        """Fit the classifier, and then the map on its left-out scores.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+        y : array-like of shape (n_rows,)
+            The labels: all strings or all whole numbers.
+        sample_weight : array-like of shape (n_rows,), optional
+            The weight of each row.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as copies or one patient's rows, are left out together.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         check_method(self.method)
         if not hasattr(self.estimator, "left_out_log_scores"):
             raise InputError(
@@ -45,30 +87,65 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
         weights = check_weights(sample_weight, len(labels))
         weights = np.ones(len(labels)) if weights is None else weights
         rows = _usable_rows(labels, weights, group_codes(groups, len(labels)))
-        most = min(max(_MOST_SCORES // len(model.classes_), 2000), 100_000)
-        if len(rows) > most:
-            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+        max_rows = min(max(_MAX_SCORES // len(model.classes_), 2000), 100_000)
+        if len(rows) > max_rows:
+            rows = np.sort(np.random.default_rng(0).choice(rows, max_rows, replace=False))
         scores = np.empty((0, len(model.classes_)))
         if len(rows):
             known = model.classes_[labels]
             scores = model.left_out_log_scores(X, known, sample_weight, groups=groups, rows=rows)
-        # Weights give the mix of rows. Below 1, they do not mean that there are fewer of them.
+        # Weights that average below 1 are proportions, and do not shrink the sample.
         shares = weights[rows] / min(weights[rows].mean(), 1) if len(rows) else weights[rows]
         self.calibration_ = fit_calibration(self.method, scores, labels[rows], shares)
         self.estimator_ = model
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logarithms of the calibrated probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
         require_fitted(self, "estimator_")
         return self.calibration_.log_probabilities(self.estimator_.log_scores(X))
 
     log_scores = predict_log_proba
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the calibrated probability of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """In blocks, so that memory does not grow as rows x classes."""
+        """Predict the most probable class. Memory does not grow as rows x classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The labels.
+        """
         require_fitted(self, "estimator_")
         step, blocks = max(_BLOCK_SCORES // len(self.classes_), 64), [X]
         count = len(X) if isinstance(X, list) else (*getattr(X, "shape", ()), 0)[0]
@@ -108,7 +185,7 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
 
 
 def _usable_rows(labels: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """A row whose class vanishes when it is left out says nothing of new rows."""
+    """The rows whose class still has other rows once their group is left out."""
     rows = np.flatnonzero(weights > 0)
     n_classes = labels.max() + 1
     units = labels[rows]

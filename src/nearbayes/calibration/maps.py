@@ -6,18 +6,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearbayes.calibration.scores import find_linear_limit, log_odds, log_softmax, tamed
+from nearbayes.calibration.scores import compress_tails, find_linear_limit, log_odds, log_softmax
 from nearbayes.storage.stored import Stored, require
 
-_OWN_CURVE = 5  # the rows that a class needs for a curve of its own
-_POOLED_SCORES = 200_000
+_MIN_ROWS_FOR_OWN_CURVE = 5  # the rows that a class needs for a curve of its own
+_MAX_SHARED_CURVE_SCORES = 200_000
 _SMALL_LINEAR_LIMIT = 5.0
-_FAR_ODDS = 100.0
+_LARGE_ODDS = 100.0
 
 
 @dataclass(frozen=True, eq=False)
 class CalibrationMap(Stored, ABC):
-    """Log-scores of (rows, classes) in, probabilities out. A row's scores may have any offset."""
+    """A map from log-scores to probabilities. Adding a constant to a row changes nothing.
+
+    Attributes
+    ----------
+    method : str
+        "temperature", "platt" or "isotonic".
+    linear_limit : float
+        Log-odds beyond this size grow only logarithmically.
+    """
 
     method: ClassVar[str]
     linear_limit: float
@@ -25,16 +33,68 @@ class CalibrationMap(Stored, ABC):
     @classmethod
     @abstractmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
-        """From scores of rows that the classifier did not learn from. Weights are positive."""
+        """Fit the map.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_classes)
+            Log-scores of rows that the classifier did not learn from.
+        labels : ndarray of shape (n_rows,)
+            Each row's class, as a column of `scores`.
+        weights : ndarray of shape (n_rows,)
+            Positive weights.
+
+        Returns
+        -------
+        CalibrationMap
+            A new map.
+        """
 
     @abstractmethod
-    def log_probabilities(self, scores: np.ndarray) -> np.ndarray: ...
+    def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Map log-scores to log-probabilities.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_classes)
+            Log-scores.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The logarithms of `probabilities`.
+        """
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Map log-scores to probabilities.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_classes)
+            Log-scores.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            Each row sums to 1.
+        """
         return np.exp(self.log_probabilities(scores))
 
     def losses(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Each row's log loss."""
+        """Compute each row's log loss after calibration.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_classes)
+            Log-scores.
+        labels : ndarray of shape (n_rows,)
+            Each row's class, as a column of `scores`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The losses.
+        """
         return -self.log_probabilities(scores)[np.arange(len(labels)), labels]
 
     def _loaded(self) -> None:
@@ -60,9 +120,9 @@ class CurveMap(CalibrationMap):
 
     @classmethod
     def fit(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
-        """Where scores span orders of magnitude, their logarithms fit far better than they do."""
+        """Scores that span orders of magnitude are also tried on a logarithmic scale."""
         plain = cls._fit_within(find_linear_limit(scores, weights), scores, labels, weights)
-        if np.abs(log_odds(scores)).max() <= _FAR_ODDS:
+        if np.abs(log_odds(scores)).max() <= _LARGE_ODDS:
             return plain
         logarithmic = cls._fit_within(_SMALL_LINEAR_LIMIT, scores, labels, weights)
         before, after = (weights @ m.losses(scores, labels) for m in (plain, logarithmic))
@@ -72,7 +132,7 @@ class CurveMap(CalibrationMap):
     def _fit_within(
         cls, linear_limit: float, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray
     ) -> Self:
-        odds, n_classes = tamed(log_odds(scores), linear_limit), scores.shape[1]
+        odds, n_classes = compress_tails(log_odds(scores), linear_limit), scores.shape[1]
 
         def curve(odds: np.ndarray, hits: np.ndarray, weights: np.ndarray) -> Any:
             # Platt's targets, by the rule of succession: no curve ever reaches 0 or 1.
@@ -82,9 +142,9 @@ class CurveMap(CalibrationMap):
 
         if n_classes == 2:
             return cls(linear_limit, [curve(odds[:, 1], labels == 1, weights)])
-        rare, shared = np.bincount(labels, weights, n_classes) < _OWN_CURVE, None
+        rare, shared = np.bincount(labels, weights, n_classes) < _MIN_ROWS_FOR_OWN_CURVE, None
         if rare.any():
-            rows = slice(None, None, odds.size // _POOLED_SCORES + 1)
+            rows = slice(None, None, odds.size // _MAX_SHARED_CURVE_SCORES + 1)
             hits = labels[rows, None] == np.arange(n_classes)
             shared = curve(odds[rows].ravel(), hits.ravel(), weights[rows].repeat(n_classes))
         columns = enumerate(np.ascontiguousarray(odds.T))
@@ -94,7 +154,7 @@ class CurveMap(CalibrationMap):
         )
 
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        odds = tamed(log_odds(scores), self.linear_limit)
+        odds = compress_tails(log_odds(scores), self.linear_limit)
         if scores.shape[1] == 2:
             return -np.logaddexp(0, self.calibrated_odds(odds[:, 1:]) * [1, -1])
         return log_softmax(-np.logaddexp(0, -self.calibrated_odds(odds)))

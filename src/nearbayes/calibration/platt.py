@@ -7,40 +7,47 @@ import numpy as np
 from nearbayes.calibration.maps import CurveMap
 from nearbayes.storage.stored import require
 
+_TOLERANCES = {"ftol": 0, "gtol": 1e-7}
+
 
 class Platt(CurveMap, tag="platt_map"):
-    """P(class) = sigmoid(slope x log-odds + intercept). A curve is (slope, intercept)."""
+    """Platt scaling: P(class) = sigmoid(slope x log-odds + intercept).
+
+    Attributes
+    ----------
+    curves : list of tuple
+        The slope and intercept of each class. Two classes have one pair.
+    """
 
     method = "platt"
 
     @staticmethod
     def fit_curve(odds: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[float, ...]:
-        """Newton's method, from the flat line. The slope is never negative: left-out scores that
-        know nothing lean against their own labels, and a falling line would learn that."""
-        shares = weights / weights.sum()
-        rate, centre = shares @ targets, shares @ odds
-        unit = np.sqrt(shares @ (odds - centre) ** 2)
-        line = np.array([0.0, np.log(rate / (1 - rate))])
-        if unit <= 1e-12 * abs(centre) or shares @ ((odds - centre) * (targets - rate)) <= 0:
-            return 0.0, float(line[1])
-        inputs = np.stack([(odds - centre) / unit, np.ones_like(odds)])
+        """Logistic regression whose slope is not negative.
 
-        def measure(line: np.ndarray) -> tuple[float, np.ndarray]:
+        Uninformative left-out scores correlate negatively with their labels, and a negative slope
+        would learn that artefact.
+        """
+        from scipy.optimize import minimize
+
+        shares = weights / weights.sum()
+        rate, mean = shares @ targets, shares @ odds
+        deviation, flat = np.sqrt(shares @ (odds - mean) ** 2), float(np.log(rate / (1 - rate)))
+        if deviation <= 1e-12 * abs(mean) or shares @ ((odds - mean) * (targets - rate)) <= 0:
+            return 0.0, flat
+        inputs = np.stack([(odds - mean) / deviation, np.ones_like(odds)])
+        shares = shares / (rate * (1 - rate))  # so that the Hessian starts as the identity
+
+        def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
             logits = line @ inputs
             softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-            return shares @ (softplus - targets * logits), np.exp(logits - softplus)
+            errors = np.exp(logits - softplus) - targets
+            return shares @ (softplus - targets * logits), inputs @ (shares * errors)
 
-        loss, chances = measure(line)
-        for _ in range(100):
-            gradient = inputs @ (shares * (chances - targets))
-            curvature = (inputs * (shares * chances * (1 - chances))) @ inputs.T
-            step = np.linalg.solve(curvature + 1e-12 * np.eye(2), gradient)
-            if step @ gradient < 1e-13:
-                break
-            while (trial := measure(line - step))[0] > loss:
-                step /= 2
-            line, (loss, chances) = line - step, trial
-        return float(line[0] / unit), float(line[1] - line[0] * centre / unit)
+        slope, intercept = minimize(
+            loss_and_gradient, [0, flat], jac=True, method="L-BFGS-B", options=_TOLERANCES
+        ).x
+        return float(slope / deviation), float(intercept - slope * mean / deviation)
 
     def calibrated_odds(self, odds: np.ndarray) -> np.ndarray:
         slopes, intercepts = self._lines

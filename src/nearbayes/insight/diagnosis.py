@@ -5,8 +5,8 @@ from typing import Any
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.insight import checks
 from nearbayes.insight.findings import LEVELS, Diagnosis, Finding, Passed
-from nearbayes.insight.study import FEWEST_ROWS, Study
-from nearbayes.insight.suspects import Doubts
+from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
+from nearbayes.insight.suspects import LabelScores
 from nearbayes.progress import announce
 from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.runtime.threads import using_threads
@@ -17,40 +17,48 @@ _SUSPECTS_IN_FULL = 20
 def diagnose(
     X: Any, y: Any, *, groups: Any = None, model: BaseAutoClassifier | None = None
 ) -> Diagnosis:
-    """What is wrong with these labelled rows, worst first, and what to do about it.
+    """Find what is wrong with some labelled rows, and say what to do about it.
 
-    X, y and `groups` are as for `AutoClassifier.fit`. `model` is one that was fitted on them, or
-    an unfitted one whose settings to use; it is not changed.
+    Parameters
+    ----------
+    X, y, groups
+        As for `AutoClassifier.fit`.
+    model : AutoClassifier, optional
+        A model that was just fitted on these rows, or an unfitted one whose settings to use. It
+        is not changed. The default is to fit an `AutoClassifier()`.
+
+    Returns
+    -------
+    Diagnosis
+        The findings, worst first, and the rows that may be mislabelled.
     """
     model = model or BaseAutoClassifier()
     if not hasattr(model, "classes_"):
         model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups)
-    return examine(Study.of_training(model, X, y, groups))
+    return examine(ScoredData.of_training(model, X, y, groups))
 
 
-def examine(study: Study) -> Diagnosis:
+def examine(data: ScoredData) -> Diagnosis:
     announce("Checking the data")
-    rows, notes = len(study.labels), []
-    with using_threads(study.model.n_jobs), one_blas_thread():
-        verdicts = [verdict for check in checks.ON_ROWS for verdict in check(study)]
-        if study.large_enough:
-            verdicts += [verdict for check in checks.EXPERIMENTS for verdict in check(study)]
+    rows, notes = len(data.labels), []
+    with using_threads(data.model.n_jobs), one_blas_thread():
+        results = [result for check in checks.ON_ROWS for result in check(data)]
+        if data.large_enough:
+            results += [result for check in checks.EXPERIMENTS for result in check(data)]
         else:
-            notes.append(
-                f"Most checks need at least {FEWEST_ROWS} distinct rows, and were skipped."
-            )
-        doubts = Doubts.of(study)
-    ranked = doubts.ranked()
-    if doubts.scored:
-        verdicts.append(doubts.verdict(ranked))
-    if 0 < doubts.scored < rows:
-        notes.append(f"The labels of {doubts.scored:,} of the {rows:,} rows were checked.")
-    findings = [verdict for verdict in verdicts if isinstance(verdict, Finding)]
+            notes.append(f"Most checks need at least {MIN_ROWS} distinct rows, and were skipped.")
+        scores = LabelScores.of(data)
+    ranked = scores.ranked()
+    if scores.scored:
+        results.append(scores.check_result(ranked))
+    if 0 < scores.scored < rows:
+        notes.append(f"The labels of {scores.scored:,} of the {rows:,} rows were checked.")
+    findings = [result for result in results if isinstance(result, Finding)]
     return Diagnosis(
         rows,
         sorted(findings, key=lambda finding: (list(LEVELS).index(finding.level), -finding.weight)),
-        [verdict for verdict in verdicts if isinstance(verdict, Passed)],
-        [doubts.described(row) for row in ranked[:_SUSPECTS_IN_FULL].tolist()],
-        study.batch.row_numbers[ranked].tolist(),
+        [result for result in results if isinstance(result, Passed)],
+        [scores.suspect(row) for row in ranked[:_SUSPECTS_IN_FULL].tolist()],
+        data.batch.row_numbers[ranked].tolist(),
         notes,
     )

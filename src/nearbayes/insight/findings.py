@@ -12,44 +12,102 @@ LEVELS: dict[Level, str] = {"act": "To do", "note": "Worth knowing", "handled": 
 
 @dataclass(frozen=True)
 class Finding:
+    """A fault that a check found.
+
+    Attributes
+    ----------
+    kind : str
+        The name of the check, such as "imbalance".
+    level : {"act", "note", "handled"}
+        Whether you should act, should know, or can leave it to the model.
+    weight : float
+        Roughly the share of predictions at stake. It orders the findings of one level.
+    symptom, figure, fix : str
+        What is wrong, how much, and what to do.
+    measures : dict
+        The figure as numbers, for programs.
+    """
+
     kind: str
-    level: Level  # the user should act, should know, or can leave it to the model
-    weight: float  # roughly the share of predictions at stake; it orders findings of one level
+    level: Level
+    weight: float
     symptom: str
     figure: str
     fix: str
-    measures: dict[str, Any] = field(default_factory=dict)  # the figure, for programs
+    measures: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Passed:
-    """A check that found nothing wrong."""
+    """A check that found nothing wrong.
+
+    Attributes
+    ----------
+    kind : str
+        The name of the check, such as "imbalance".
+    figure : str
+        What was measured.
+    measures : dict
+        The figure as numbers, for programs.
+    """
 
     kind: str
     figure: str
     measures: dict[str, Any] = field(default_factory=dict)
 
 
-Verdicts = Iterator[Finding | Passed]
+CheckResults = Iterator[Finding | Passed]
 
 
 @dataclass(frozen=True)
 class Suspect:
-    row: int  # its number in the data, from 1
+    """A row that may be mislabelled.
+
+    Attributes
+    ----------
+    row : int
+        Its number in the data, from 1.
+    label, likelier : label
+        The label that it has, and the most probable other one.
+    probability, confidence : float
+        The probabilities of those two, from a model that has not seen the row.
+    values : dict
+        The row's cells, by column.
+    """
+
+    row: int
     label: Any
-    probability: float  # of its label, from a model that has not seen the row
+    probability: float
     likelier: Any
-    confidence: float  # the probability of `likelier`
+    confidence: float
     values: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Diagnosis(Result):
+    """What `diagnose` found.
+
+    Attributes
+    ----------
+    rows : int
+        The number of labelled rows.
+    findings : list of Finding
+        The faults, worst first.
+    passed : list of Passed
+        The checks that found nothing wrong.
+    suspects : list of Suspect
+        The first 20 of `suspect_rows`, in full.
+    suspect_rows : list of int
+        The rows that may be mislabelled, likeliest first, numbered from 1.
+    notes : list of str
+        What was not checked, and anything that training warned of.
+    """
+
     rows: int
-    findings: list[Finding]  # worst first
+    findings: list[Finding]
     passed: list[Passed]
-    suspects: list[Suspect]  # the first few of `suspect_rows`, in full
-    suspect_rows: list[int]  # probably mislabelled, likeliest first, numbered from 1
+    suspects: list[Suspect]
+    suspect_rows: list[int]
     notes: list[str]
 
     def _sections(self) -> Iterator[Section]:

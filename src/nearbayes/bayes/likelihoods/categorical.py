@@ -7,19 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.bayes.categories import Categories, find_values, union
-from nearbayes.bayes.columns import Columns
+from nearbayes.bayes.categories import CategoryColumns, CategoryEncoder, find_values, union
 from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import (
     Likelihood,
     class_counts,
+    count_in_blocks,
     expand_axis,
     require_counts,
-    tally_blocks,
 )
 from nearbayes.bayes.likelihoods.categorical_sums import add_codes, leave_codes_out, sum_codes
 from nearbayes.bayes.scorer import Scorer
-from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, floored_log
+from nearbayes.bayes.smoothing import MIN_ALPHA, Log, floored_log
 from nearbayes.features.runs import starts_of
 from nearbayes.runtime.arrays import dense_block, read_only, row_weights
 from nearbayes.storage.stored import require
@@ -30,7 +29,7 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
     """P(v | c) = (n[v, c] + alpha) / (sum over v of n[v, c] + alpha x the known values).
 
     A value is known once a row has had it, or if its code is below the column's `declared`.
-    Missing and unknown values give no evidence. Rows are given as codes: places in `values`,
+    Missing and unknown values give no evidence. Rows are given as codes: indices into `values`,
     or -1. `alpha` and `declared` are one number, or one per column.
     """
 
@@ -51,44 +50,44 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
         starts = read_only(starts_of(np.asarray(sizes, np.int64)))
         labels, by_row = read_only(labels, np.int64), row_weights(weights)
 
-        def tally(start: int, stop: int) -> np.ndarray:
+        def count_block(start: int, stop: int) -> np.ndarray:
             table, rows = np.zeros((starts[-1], n_classes)), slice(start, stop)
             add_codes(*dense_block(X, start, stop), starts, labels[rows], by_row[rows], table)
             return table
 
-        first, *others = tally_blocks(tally, len(X), 2 * X.size, starts[-1] * n_classes)
+        first, *others = count_in_blocks(count_block, len(X), 2 * X.size, starts[-1] * n_classes)
         values = [np.arange(size) for size in sizes]
         return cls(class_counts(labels, n_classes, weights), values, sum(others, first))
 
     @classmethod
     def count_values(
         cls,
-        X: Columns,
+        X: CategoryColumns,
         labels: np.ndarray,
         n_classes: int,
         weights: np.ndarray | None,
         declared: np.ndarray,
     ) -> Self:
-        """From any values. In a column of whole numbers, those below `declared` get a place."""
+        """Count any values. In a column of whole numbers, all below `declared` are listed."""
         values = find_values(X, declared)
-        codes, sizes = Categories(values).codes(X), list(map(len, values))
+        codes, sizes = CategoryEncoder(values).encode(X), list(map(len, values))
         return replace(cls.count(codes, labels, n_classes, weights, sizes), values=values)
 
     @property
     def width(self) -> int:
         return len(self.values)
 
-    def read(self, X: Columns) -> np.ndarray:
-        return self.categories.codes(X)
+    def read(self, X: CategoryColumns) -> np.ndarray:
+        return self.encoder.encode(X)
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """Of each column's rows in `counts`."""
+        """Where each column's rows begin in `counts`."""
         return read_only(starts_of(np.array([len(values) for values in self.values], np.int64)))
 
     @cached_property
-    def categories(self) -> Categories:
-        return Categories(self.values)
+    def encoder(self) -> CategoryEncoder:
+        return CategoryEncoder(self.values)
 
     def __add__(self, other: Self) -> Self:
         pairs = [union(a, b) for a, b in zip(self.values, other.values, strict=True)]
@@ -97,16 +96,21 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
         counts += other.with_values([pair[2] for pair in pairs], values).counts
         return type(self)(self.class_count + other.class_count, values, counts)
 
-    def with_values(self, places: Sequence[np.ndarray], values: list[np.ndarray]) -> Self:
-        """The same counts among more values, in which code v of column j is now places[j][v]."""
+    def with_values(self, codes: Sequence[np.ndarray], values: list[np.ndarray]) -> Self:
+        """The same counts under other values. Code v of column j becomes `codes[j][v]`.
+
+        Counts that get the same code are added, and those that get a negative one are dropped.
+        """
         starts = starts_of(np.array([len(column) for column in values], np.int64))
-        rows = [start + column for start, column in zip(starts, places, strict=False)]
-        counts = expand_axis(self.counts, np.concatenate([np.arange(0), *rows]), starts[-1])
+        new_codes = np.concatenate([np.arange(0), *codes])
+        rows, kept = new_codes + np.repeat(starts[:-1], np.diff(self.starts)), new_codes >= 0
+        counts = np.zeros((starts[-1], len(self.class_count)))
+        np.add.at(counts, rows[kept], self.counts[kept])
         return replace(self, values=values, counts=counts)
 
-    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
-        counts = expand_axis(self.counts, places, n_classes, axis=1)
-        return type(self)(expand_axis(self.class_count, places, n_classes), self.values, counts)
+    def with_classes(self, indices: np.ndarray, n_classes: int) -> Self:
+        counts = expand_axis(self.counts, indices, n_classes, axis=1)
+        return type(self)(expand_axis(self.class_count, indices, n_classes), self.values, counts)
 
     def _by_column(self, by_value: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(np.diff(self.starts))
@@ -124,10 +128,10 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
 
     def log_table(self, alpha: Any, declared: Any = 0, log: Log = floored_log) -> np.ndarray:
         """log P(v | c), laid out as `counts` is, and 0 for a value that is not known."""
-        known, choices = self._known(declared)
+        known, n_known = self._known(declared)
         sizes = np.diff(self.starts)
         alphas = np.broadcast_to(alpha, len(sizes))[:, None]
-        totals = log(self._by_column(self.counts) + alphas * choices[:, None], choices[:, None])
+        totals = log(self._by_column(self.counts) + alphas * n_known[:, None], n_known[:, None])
         table = log(self.counts + np.repeat(alphas, sizes, axis=0))
         table -= np.repeat(totals, sizes, axis=0)
         table[~known] = 0.0
@@ -139,7 +143,7 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
     def left_out_by_column(
         self, X: np.ndarray, plan: LeaveOutPlan, alpha: Any, declared: Any = 0
     ) -> np.ndarray:
-        """(chosen rows, columns, classes). A value that only the group had is unknown."""
+        """(queries, columns, classes). A value that only the group had is unknown."""
         return self._left_out(X, plan, alpha, declared, len(self.values))
 
     def left_out(
@@ -152,13 +156,15 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
     ) -> np.ndarray:
         columns, n_classes = len(self.values), len(self.class_count)
         out = np.zeros((len(plan.rows), width, n_classes))
-        alphas = np.maximum(np.broadcast_to(alpha, columns), LEAST_ALPHA)
+        alphas = np.maximum(np.broadcast_to(alpha, columns), MIN_ALPHA)
         declared = np.broadcast_to(declared, columns).astype(np.int64)
-        leavers, queries = (self._cells(X[rows]) for rows in (plan.members, plan.rows))
+        members, queries = (
+            table_rows(X[rows], self.starts).T.copy() for rows in (plan.members, plan.rows)
+        )
         tables = self.counts, self.log_table(alphas, declared), self._by_column(self.counts)
         leave_codes_out(
-            (leavers, plan.weights, plan.member_starts),
-            (plan.part_starts, plan.part_classes, plan.askers, plan.asker_starts),
+            (members, plan.weights, plan.member_starts),
+            plan.group_arrays,
             queries,
             tuple(map(read_only, (*tables, self.counts.sum(axis=1)))),
             (alphas, self._known(declared)[1], self.starts[:-1] + declared),
@@ -167,10 +173,6 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
         )
         return out
 
-    def _cells(self, X: np.ndarray) -> np.ndarray:
-        """(columns, rows): each code's row of `counts`, or -1."""
-        return np.ascontiguousarray(table_rows(X, self.starts).T)
-
     def _loaded(self) -> None:
         super()._loaded()
         require(all(values.ndim == 1 for values in self.values), "the categories")
@@ -178,6 +180,7 @@ class Categorical(Likelihood, tag="categorical_likelihood"):
 
 
 def table_rows(X: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Each code's row in a table of all columns' values, or -1 if it is no valid code."""
     valid = (X >= 0) & (np.diff(starts) > X)
     if X.dtype.kind == "f":
         valid &= np.floor(X) == X
@@ -185,14 +188,11 @@ def table_rows(X: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 class TableScorer(Scorer):
-    """Adds one row of a table per column. Each column's rows begin at its place in `starts`."""
+    """Adds one row of a table per column. Column j's rows begin at `starts[j]`."""
 
     def __init__(self, starts: np.ndarray, table: np.ndarray) -> None:
-        self.starts, self.table, self.n_classes = (
-            read_only(starts),
-            read_only(table),
-            table.shape[1],
-        )
+        self.starts, self.table = read_only(starts), read_only(table)
+        self.n_classes = table.shape[1]
 
     def cost(self, X: np.ndarray) -> float:
         return X.shape[1] * (1 + self.n_classes / 5)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearbayes.bayes.smoothing import count_left
+from nearbayes.bayes.smoothing import subtract_count
 from nearbayes.runtime.compile import inline, kernel
 
 
@@ -61,9 +61,14 @@ def sum_codes(
                     out[i, c] += table[value, c]
 
 
+@inline
+def _is_unknown(v: int, first_undeclared: int, totals: np.ndarray, removed: np.ndarray) -> bool:
+    return v >= first_undeclared and subtract_count(totals[v], removed[v]) == 0
+
+
 @kernel
 def leave_codes_out(
-    leavers: tuple,
+    members: tuple,
     groups: tuple,
     queries: np.ndarray,
     tables: tuple,
@@ -72,46 +77,40 @@ def leave_codes_out(
     out: np.ndarray,
 ) -> None:
     """Add each column's left-out log-likelihoods to its own slice of `out`, or to the only one."""
-    cells, weights, member_starts = leavers
-    part_starts, part_classes, askers, asker_starts = groups
+    member_values, weights, member_starts = members
+    part_starts, part_classes, group_queries, group_query_starts = groups
     counts, log_table, class_totals, value_totals = tables
-    alphas, choices, undeclared = columns
-    gone, value_gone, class_gone = scratch
+    alphas, n_known, first_undeclared = columns
+    removed, value_removed, class_removed = scratch
     for group in range(len(part_starts) - 1):
         for j in range(len(alphas)):
-            lost = 0
+            lost = 0  # the number of values that only this group has
             for part in range(part_starts[group], part_starts[group + 1]):
                 for member in range(member_starts[part], member_starts[part + 1]):
-                    v = cells[j, member]
+                    v = member_values[j, member]
                     if v >= 0:
-                        lost -= (
-                            count_left(value_totals[v], value_gone[v]) == 0 and v >= undeclared[j]
-                        )
-                        gone[v, part_classes[part]] += weights[member]
-                        value_gone[v] += weights[member]
-                        class_gone[part_classes[part]] += weights[member]
-                        lost += (
-                            count_left(value_totals[v], value_gone[v]) == 0 and v >= undeclared[j]
-                        )
-            alpha, place = alphas[j], min(j, out.shape[1] - 1)
-            for asker in range(asker_starts[group], asker_starts[group + 1]):
-                row = askers[asker]
+                        lost -= _is_unknown(v, first_undeclared[j], value_totals, value_removed)
+                        removed[v, part_classes[part]] += weights[member]
+                        value_removed[v] += weights[member]
+                        class_removed[part_classes[part]] += weights[member]
+                        lost += _is_unknown(v, first_undeclared[j], value_totals, value_removed)
+            alpha, column = alphas[j], min(j, out.shape[1] - 1)
+            for query in range(group_query_starts[group], group_query_starts[group + 1]):
+                row = group_queries[query]
                 v = queries[j, row]
-                if v < 0 or (
-                    v >= undeclared[j] and count_left(value_totals[v], value_gone[v]) == 0
-                ):
+                if v < 0 or _is_unknown(v, first_undeclared[j], value_totals, value_removed):
                     continue
                 for c in range(out.shape[2]):
-                    if lost or class_gone[c] > 0:
-                        total = count_left(class_totals[j, c], class_gone[c])
-                        count = count_left(counts[v, c], gone[v, c])
-                        share = (count + alpha) / (total + alpha * (choices[j] - lost))
-                        out[row, place, c] += np.log(share)
+                    if lost or class_removed[c] > 0:
+                        total = subtract_count(class_totals[j, c], class_removed[c])
+                        count = subtract_count(counts[v, c], removed[v, c])
+                        share = (count + alpha) / (total + alpha * (n_known[j] - lost))
+                        out[row, column, c] += np.log(share)
                     else:
-                        out[row, place, c] += log_table[v, c]
+                        out[row, column, c] += log_table[v, c]
             for part in range(part_starts[group], part_starts[group + 1]):
-                class_gone[part_classes[part]] = 0.0
+                class_removed[part_classes[part]] = 0.0
                 for member in range(member_starts[part], member_starts[part + 1]):
-                    if cells[j, member] >= 0:
-                        gone[cells[j, member], part_classes[part]] = 0.0
-                        value_gone[cells[j, member]] = 0.0
+                    if member_values[j, member] >= 0:
+                        removed[member_values[j, member], part_classes[part]] = 0.0
+                        value_removed[member_values[j, member]] = 0.0

@@ -1,4 +1,4 @@
-"""A class scores by how badly all the other classes together explain a row."""
+"""Complement Naive Bayes: a class scores high where the other classes explain a row badly."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.bayes.leave_out import LeaveOutPlan
-from nearbayes.bayes.smoothing import LEAST_ALPHA, Log, count_left, floored_log, left
+from nearbayes.bayes.smoothing import MIN_ALPHA, Log, floored_log, subtract, subtract_count
 from nearbayes.bayes.terms.counts import TermCounts
-from nearbayes.bayes.terms.left_out_counts import LeftOutCounts, read_rows
+from nearbayes.bayes.terms.left_out_counts import LeftOutCounts, member_and_query_rows
 from nearbayes.bayes.terms.linear import LinearScorer
 from nearbayes.runtime.arrays import read_only, sparse_block
 from nearbayes.runtime.compile import kernel
@@ -32,17 +32,19 @@ class Complement(TermCounts, tag="complement_likelihood"):
         norm: bool = False,
         log: Log = floored_log,
     ) -> LinearScorer:
-        cells, totals = self.cells, self.term_totals
+        entries, totals = self.entries, self.term_totals
         by_term = -log(totals + alpha)
-        by_cell = -log(left(cells.of_terms(totals), cells.counts) + cells.of_terms(alpha))
-        by_cell -= cells.of_terms(by_term)
+        by_entry = -log(
+            subtract(entries.of_terms(totals), entries.counts) + entries.of_terms(alpha)
+        )
+        by_entry -= entries.of_terms(by_term)
         mass = np.broadcast_to(alpha, self.n_terms).sum()
-        by_class = log(left(self.class_totals.sum(), self.class_totals) + mass, self.n_terms)
+        by_class = log(subtract(self.class_totals.sum(), self.class_totals) + mass, self.n_terms)
         bias, scale = np.zeros_like(by_class), np.ones_like(by_class)
         if norm:
-            sums = cells.by_class(by_cell) + by_term.sum()
+            sums = entries.by_class(by_entry) + by_term.sum()
             scale = _reciprocal(sums + self.n_terms * by_class)
-        return LinearScorer(cells, by_cell, by_term, by_class, bias, scale, term_weights)
+        return LinearScorer(entries, by_entry, by_term, by_class, bias, scale, term_weights)
 
     def left_out(
         self,
@@ -53,39 +55,41 @@ class Complement(TermCounts, tag="complement_likelihood"):
         *,
         norm: bool = False,
     ) -> np.ndarray:
-        leavers, queries = read_rows(X, plan)
-        rest = LeftOutCounts.of(self, plan, leavers, queries, term_weights)
+        members, queries = member_and_query_rows(X, plan)
+        rest = LeftOutCounts.of(self, plan, members, queries, term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
-        others = left(totals.sum(axis=1, keepdims=True), totals)
+        others = subtract(totals.sum(axis=1, keepdims=True), totals)
         if norm:  # the sum of a class's weights changes at each term that the group has
-            touched = (plan.group_adder() @ rest.leavers > 0).astype(float)[plan.row_groups]
-            changed = LeftOutCounts.of(self, plan, leavers, touched)
+            group_terms = (plan.weight_matrix(by_group=True) @ rest.members > 0).astype(float)[
+                plan.row_groups
+            ]
+            changed = LeftOutCounts.of(self, plan, members, group_terms)
         out = np.empty((len(alphas), *totals.shape))
         for scores, alpha in zip(out, alphas, strict=True):
             by_class = floored_log(others + rest.vocabulary(alpha), terms)
             scores[:] = lengths * by_class - self._log_sums(rest, alpha)
             if norm:
                 whole = self.scorer(alpha)
-                untouched = whole(csr_array(np.ones((1, self.n_terms)))) - whole(touched)
-                untouched -= (self.n_terms - np.diff(touched.indptr))[:, None] * whole.by_class
-                scores *= _reciprocal(untouched - self._log_sums(changed, alpha) + terms * by_class)
+                unchanged = whole(csr_array(np.ones((1, self.n_terms)))) - whole(group_terms)
+                unchanged -= (self.n_terms - np.diff(group_terms.indptr))[:, None] * whole.by_class
+                scores *= _reciprocal(unchanged - self._log_sums(changed, alpha) + terms * by_class)
         return out
 
     def _log_sums(self, rest: LeftOutCounts, alpha: Any) -> np.ndarray:
-        """(chosen rows, classes): the sum of x[t] log(count of t outside the class + alpha)."""
-        cells, queries = self.cells, rest.queries
-        table = cells.starts, cells.classes, cells.counts
-        alphas = read_only(np.maximum(np.broadcast_to(alpha, self.n_terms), LEAST_ALPHA))
-        sums = np.zeros((queries.shape[0], cells.n_classes))
+        """(queries, classes): the sum of x[t] log(count of t outside the class + alpha)."""
+        entries, queries = self.entries, rest.queries
+        table = entries.starts, entries.classes, entries.counts
+        alphas = read_only(np.maximum(np.broadcast_to(alpha, self.n_terms), MIN_ALPHA))
+        sums = np.zeros((queries.shape[0], entries.n_classes))
 
         def add(start: int, stop: int) -> None:
             rows = sparse_block(queries, start, stop)
             _add_logs(
-                *rows, rest.totals, *table, alphas, np.empty(cells.n_classes), sums[start:stop]
+                *rows, rest.totals, *table, alphas, np.empty(entries.n_classes), sums[start:stop]
             )
 
-        map_blocks(add, len(sums), 3 * cells.n_classes * queries.nnz / max(len(sums), 1))
-        outside = left(rest.totals[rest.links.indices], rest.counts)
+        map_blocks(add, len(sums), 3 * entries.n_classes * queries.nnz / max(len(sums), 1))
+        outside = subtract(rest.totals[rest.links.indices], rest.counts)
         rest.set_pairs(sums, floored_log(outside + rest.of_links(alpha)))
         return sums
 
@@ -101,8 +105,8 @@ def _add_logs(
     terms: np.ndarray,
     values: np.ndarray,
     totals: np.ndarray,
-    cell_starts: np.ndarray,
-    cell_classes: np.ndarray,
+    entry_starts: np.ndarray,
+    entry_classes: np.ndarray,
     counts: np.ndarray,
     alphas: np.ndarray,
     changes: np.ndarray,
@@ -115,18 +119,20 @@ def _add_logs(
         shared = 0.0
         for k in range(starts[row], starts[row + 1]):
             term, total = np.int64(terms[k]), totals[k]
-            smoothed, first = total + alphas[term], np.uint64(cell_starts[term])
-            cells = np.uint64(cell_starts[term + 1] - cell_starts[term])
+            smoothed, first = total + alphas[term], np.uint64(entry_starts[term])
+            entries = np.uint64(entry_starts[term + 1] - entry_starts[term])
             whole = np.log(smoothed)
             shared += values[k] * whole
-            for i in range(cells):
+            for i in range(entries):
                 z = counts[first + i] / (2 * smoothed - counts[first + i])
                 s = z * z
                 tail = 1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13)))
                 changes[i] = -2 * z * (1 + s * (1 / 3 + s * (1 / 5 + s * tail)))
-            for i in range(cells):
+            for i in range(entries):
                 if 4 * counts[first + i] > smoothed:
-                    changes[i] = np.log(count_left(total, counts[first + i]) + alphas[term]) - whole
-                out[row, cell_classes[first + i]] += values[k] * changes[i]
+                    changes[i] = (
+                        np.log(subtract_count(total, counts[first + i]) + alphas[term]) - whole
+                    )
+                out[row, entry_classes[first + i]] += values[k] * changes[i]
         for c in range(out.shape[1]):
             out[row, c] += shared

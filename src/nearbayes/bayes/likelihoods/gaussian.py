@@ -12,18 +12,27 @@ from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import (
     Likelihood,
     class_counts,
+    count_in_blocks,
     expand_axis,
     require_counts,
-    tally_blocks,
 )
-from nearbayes.bayes.likelihoods.gaussian_sums import FAR, add_moments, find_peaks, sum_normals
-from nearbayes.bayes.likelihoods.gaussian_variances import NOISE, leave_values_out, smooth_columns
+from nearbayes.bayes.likelihoods.gaussian_sums import (
+    MAX_Z,
+    add_moments,
+    add_sums,
+    sum_normals,
+)
+from nearbayes.bayes.likelihoods.gaussian_variances import (
+    MIN_RELATIVE_DEVIATION,
+    leave_values_out,
+    smooth_columns,
+)
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.features.inputs import check_finite
 from nearbayes.runtime.arrays import dense_block, dense_rows, read_only, row_weights
 from nearbayes.storage.stored import require
 
-_TILE_ROWS = 96  # whole vectors, yet no power of two, whose rows would collide in the cache
+_TILE_ROWS = 96  # a multiple of the vector width; a power of two would cause cache conflicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +61,14 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
         labels, by_row = read_only(labels, np.int64), row_weights(weights)
         shape = n_classes, X.shape[1]
 
-        def tally(start: int, stop: int) -> Any:
+        def count_block(start: int, stop: int) -> Any:
             block, rows = dense_block(X, start, stop), slice(start, stop)
             # The first pass finds rough means, and units in which squares cannot overflow.
-            counts, sums, peaks = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
-            find_peaks(*block, labels[rows], by_row[rows], counts, sums, peaks)
-            if np.isinf(peaks).any():
+            counts, sums, largest = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
+            add_sums(*block, labels[rows], by_row[rows], counts, sums, largest)
+            if np.isinf(largest).any():
                 check_finite(X, allow_nan=True)
-            units = np.ldexp(0.5, np.frexp(peaks)[1].clip(-1000))
+            units = np.ldexp(0.5, np.frexp(largest)[1].clip(-1000))
             rough = np.nan_to_num(_ratio(sums, counts))
             sums, squares = np.zeros(shape), np.zeros(shape)
             add_moments(*block, labels[rows], by_row[rows], rough, 1 / units, sums, squares)
@@ -68,7 +77,7 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
             sizes = class_counts(labels[rows], n_classes, None if weights is None else by_row[rows])
             return cls(sizes, counts, rough + shift * units, deviations)
 
-        first, *others = tally_blocks(tally, len(X), X.size, 16 * n_classes * X.shape[1])
+        first, *others = count_in_blocks(count_block, len(X), X.size, 16 * n_classes * X.shape[1])
         return sum(others, first)
 
     @property
@@ -84,9 +93,9 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
         deviations = np.hypot(within, np.sqrt(mine * theirs) * gap)
         return type(self)(self.class_count + other.class_count, counts, means, deviations)
 
-    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
+    def with_classes(self, indices: np.ndarray, n_classes: int) -> Self:
         arrays = self.class_count, self.counts, self.means, self.deviations
-        return type(self)(*(expand_axis(array, places, n_classes) for array in arrays))
+        return type(self)(*(expand_axis(array, indices, n_classes) for array in arrays))
 
     @cached_property
     def overall(self) -> tuple[np.ndarray, np.ndarray]:
@@ -97,7 +106,7 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
         parts = np.sqrt(shares) * np.stack([self.deviations, self.means - centre])
         peak = np.abs(parts).max(axis=(0, 1))
         unit = peak * np.sqrt((_ratio(parts, peak) ** 2).sum(axis=(0, 1)))
-        return centre, np.where(unit > NOISE * np.abs(centre), unit, 0.0)
+        return centre, np.where(unit > MIN_RELATIVE_DEVIATION * np.abs(centre), unit, 0.0)
 
     @cached_property
     def _standard(self) -> np.ndarray:
@@ -115,7 +124,7 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
     def left_out_by_column(
         self, X: np.ndarray, plan: LeaveOutPlan, smoothing: float = 1e-9, *, tied: bool = False
     ) -> np.ndarray:
-        """(chosen rows, columns, classes)."""
+        """(queries, columns, classes)."""
         each = [self._left_out(X, [j], plan, smoothing, tied) for j in range(self.width)]
         return np.stack(each, axis=1)
 
@@ -129,18 +138,18 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
     def _left_out(
         self, X: Any, columns: Sequence[int], plan: LeaveOutPlan, smoothing: float, tied: bool
     ) -> np.ndarray:
-        """(chosen rows, classes): the sum over some columns."""
+        """(queries, classes): the sum over some columns."""
         scores = np.zeros((len(plan.rows), len(self.class_count)))
         variances, (centres, units) = np.empty_like(scores), self.overall
         for j in (j for j in columns if units[j] > 0):
             column = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray()[:, 0]
-            leavers, queries = (
-                ((column[rows].astype(float) - centres[j]) / units[j]).clip(-FAR, FAR)
+            members, queries = (
+                ((column[rows].astype(float) - centres[j]) / units[j]).clip(-MAX_Z, MAX_Z)
                 for rows in (plan.members, plan.rows)
             )
             leave_values_out(
-                (leavers, plan.weights, plan.member_starts),
-                (plan.part_starts, plan.part_classes, plan.askers, plan.asker_starts),
+                (members, plan.weights, plan.member_starts),
+                plan.group_arrays,
                 queries,
                 self._standard[j],
                 (float(smoothing), bool(tied), np.log(2 * np.pi) + 2 * np.log(units[j])),
@@ -166,17 +175,17 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 
 class NormalScorer(Scorer):
-    """`means` and `variances` are those of (x - centre) / unit. A unit of 0 mutes its column."""
+    """`means` and `variances` are those of (x - centre) / unit. A unit of 0 drops its column."""
 
     def __init__(
         self, centre: np.ndarray, unit: np.ndarray, means: np.ndarray, variances: np.ndarray
     ) -> None:
         self.centre, self.unit, self.means, self.variances = centre, unit, means, variances
         self.n_classes = len(means)
-        live = unit > 0
-        peaks = -0.5 * np.log(2 * np.pi * variances) - np.log(np.where(live, unit, 1))
+        varies = unit > 0
+        log_peaks = -0.5 * np.log(2 * np.pi * variances) - np.log(np.where(varies, unit, 1))
         self._columns = read_only(np.stack([centre, _ratio(np.ones_like(unit), unit)]))
-        self._curves = read_only(np.stack([means, live * 0.5 / variances, live * peaks]))
+        self._normals = read_only(np.stack([means, varies * 0.5 / variances, varies * log_peaks]))
 
     def cost(self, X: np.ndarray) -> float:
         return X.shape[1] * (0.5 + self.n_classes / 8)
@@ -187,11 +196,11 @@ class NormalScorer(Scorer):
 
     def fill(self, X: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
         tile = np.empty((X.shape[1] + 1, min(stop - start, _TILE_ROWS)))
-        if sum_normals(*dense_block(X, start, stop), self._columns, self._curves, tile, out):
+        if sum_normals(*dense_block(X, start, stop), self._columns, self._normals, tile, out):
             check_finite(X, allow_nan=True)
 
     def by_column(self, X: np.ndarray) -> np.ndarray:
         """(rows, columns, classes)."""
-        z = ((X - self._columns[0]) * self._columns[1]).clip(-FAR, FAR)[:, :, None]
-        means, steepness, peaks = self._curves.transpose(0, 2, 1)
-        return np.where(z == z, peaks - steepness * (z - means) ** 2, 0.0)
+        z = ((X - self._columns[0]) * self._columns[1]).clip(-MAX_Z, MAX_Z)[:, :, None]
+        means, half_precisions, log_peaks = self._normals.transpose(0, 2, 1)
+        return np.where(z == z, log_peaks - half_precisions * (z - means) ** 2, 0.0)

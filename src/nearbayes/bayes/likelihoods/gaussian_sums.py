@@ -1,14 +1,14 @@
-"""The loops of the Gaussian likelihood. All of them pass over NaN."""
+"""The loops of the Gaussian likelihood. All of them skip NaN."""
 
 import numpy as np
 
 from nearbayes.runtime.compile import kernel
 
-FAR = 1e100  # in deviations: any farther, and the square could overflow
+MAX_Z = 1e100  # the square of a larger z-score could overflow
 
 
 @kernel
-def find_peaks(
+def add_sums(
     X: np.ndarray,
     start: int,
     stop: int,
@@ -16,9 +16,9 @@ def find_peaks(
     weights: np.ndarray,
     counts: np.ndarray,
     sums: np.ndarray,
-    peaks: np.ndarray,
+    largest: np.ndarray,
 ) -> None:
-    """Counts and sums by class and column, and each column's largest size."""
+    """Counts and sums by class and column, and each column's largest absolute value."""
     for i in range(stop - start):
         row, label = np.uint64(start + i), np.uint64(labels[i])
         weight = weights[i] if len(weights) else 1.0
@@ -27,7 +27,7 @@ def find_peaks(
             known = value == value
             counts[label, j] += weight if known else 0.0
             sums[label, j] += weight * value if known else 0.0
-            peaks[j] = abs(value) if abs(value) > peaks[j] else peaks[j]
+            largest[j] = abs(value) if abs(value) > largest[j] else largest[j]
 
 
 @kernel
@@ -42,15 +42,15 @@ def add_moments(
     sums: np.ndarray,
     squares: np.ndarray,
 ) -> None:
-    """Sums of scaled gaps from the rough means, and of their squares."""
+    """Sums of scaled residuals from the rough means, and of their squares."""
     for i in range(stop - start):
         row, label = np.uint64(start + i), np.uint64(labels[i])
         weight = weights[i] if len(weights) else 1.0
         for j in range(X.shape[1] if weight > 0 else 0):
-            gap = (X[row, j] - means[label, j]) * scales[j]
-            gap = gap if gap == gap else 0.0
-            sums[label, j] += weight * gap
-            squares[label, j] += weight * gap * gap
+            residual = (X[row, j] - means[label, j]) * scales[j]
+            residual = residual if residual == residual else 0.0
+            sums[label, j] += weight * residual
+            squares[label, j] += weight * residual * residual
 
 
 @kernel
@@ -59,11 +59,11 @@ def sum_normals(
     start: int,
     stop: int,
     columns: np.ndarray,
-    curves: np.ndarray,
+    normals: np.ndarray,
     tile: np.ndarray,
     out: np.ndarray,
 ) -> bool:
-    """Returns whether it met an infinity.
+    """Write the log densities into `out`, and return whether a value was infinite.
 
     Rows are turned into the columns of `tile`, whose last row holds their sums. So the vectors
     are full however few the columns or classes, and every row is summed in the same order.
@@ -77,15 +77,16 @@ def sum_normals(
                 value = np.float64(X[np.uint64(start + first + r), j])
                 infinite |= abs(value) == np.inf
                 z = (value - centre) * scale
-                tile[j, r] = FAR if z > FAR else (-FAR if z < -FAR else z)
+                tile[j, r] = MAX_Z if z > MAX_Z else (-MAX_Z if z < -MAX_Z else z)
         for c in range(out.shape[1]):
             for r in range(rows):
                 tile[width, r] = 0.0
             for j in range(width):
-                mean, steepness, peak = curves[0, c, j], curves[1, c, j], curves[2, c, j]
+                mean, half_precision = normals[0, c, j], normals[1, c, j]
+                log_peak = normals[2, c, j]
                 for r in range(rows):
-                    gap = tile[j, r] - mean
-                    tile[width, r] += peak - steepness * gap * gap if gap == gap else 0.0
+                    d = tile[j, r] - mean
+                    tile[width, r] += log_peak - half_precision * d * d if d == d else 0.0
             for r in range(rows):
                 out[np.uint64(first + r), c] = tile[width, r]
     return infinite

@@ -5,11 +5,11 @@ Values are standardised. `moments` has a row each for the classes' counts, means
 
 import numpy as np
 
-from nearbayes.bayes.smoothing import count_left
+from nearbayes.bayes.smoothing import subtract_count
 from nearbayes.runtime.compile import inline, kernel
 
-NOISE = 2e-15  # a column whose deviation is this small beside its mean is constant
-_UNVARIED = 1e-6  # of the column's variance, for a class whose values were all the same
+MIN_RELATIVE_DEVIATION = 2e-15  # a column is constant if its deviation / mean is smaller
+_CONSTANT_CLASS_SHARE = 1e-6  # of the column's variance, for a class of equal values
 _COUNT, _MEAN, _VARIANCE = range(3)
 
 
@@ -24,7 +24,8 @@ def _smooth(moments: np.ndarray, overall: float, share: float, tied: bool, out: 
     for c in range(np.uint64(len(out))):
         own = moments[_VARIANCE, c]
         variance = pooled if tied else own if moments[_COUNT, c] > 0 else overall
-        out[c] = (variance if variance > NOISE**2 else _UNVARIED * overall) + share * overall
+        varies = variance > MIN_RELATIVE_DEVIATION**2
+        out[c] = (variance if varies else _CONSTANT_CLASS_SHARE * overall) + share * overall
 
 
 @kernel
@@ -35,25 +36,27 @@ def smooth_columns(moments: np.ndarray, share: float, tied: bool, out: np.ndarra
 
 @inline
 def _without(
-    count: float, mean: float, variance: float, leavers: tuple, first: int, last: int
+    count: float, mean: float, variance: float, members: tuple, first: int, last: int
 ) -> tuple[float, float, float]:
     """The count, mean and variance once a range of parts is taken out."""
-    values, weights, starts = leavers
-    gone = sums = squares = 0.0
+    values, weights, starts = members
+    removed = sums = squares = 0.0
     for member in range(starts[first], starts[last]):
-        gap, weight = values[member] - mean, weights[member]
-        if gap == gap:
-            gone, sums, squares = gone + weight, sums + weight * gap, squares + weight * gap**2
-    rest = count_left(count, gone)
+        residual, weight = values[member] - mean, weights[member]
+        if residual == residual:
+            removed += weight
+            sums += weight * residual
+            squares += weight * residual**2
+    rest = subtract_count(count, removed)
     if rest == 0:
         return 0.0, mean, 0.0
     shift = sums / rest
-    return rest, mean - shift, count_left(count * variance, squares + sums * shift) / rest
+    return rest, mean - shift, subtract_count(count * variance, squares + sums * shift) / rest
 
 
 @kernel
 def leave_values_out(
-    leavers: tuple,
+    members: tuple,
     groups: tuple,
     queries: np.ndarray,
     moments: np.ndarray,
@@ -64,29 +67,29 @@ def leave_values_out(
 ) -> None:
     """Add to `scores` minus twice the log density, all but the logarithm of `variances`, which
     NumPy takes faster. `scratch` is a copy of `moments` and room for one row of variances."""
-    part_starts, part_classes, askers, asker_starts = groups
+    part_starts, part_classes, group_queries, group_query_starts = groups
     (share, tied, constant), (rest, smoothed), total = settings, scratch, 0.0
     for count in moments[_COUNT]:
         total += count
     for group in range(len(part_starts) - 1):
         first, last = part_starts[group], part_starts[group + 1]
-        _, centre, overall = _without(total, 0.0, 1.0, leavers, first, last)
+        _, centre, overall = _without(total, 0.0, 1.0, members, first, last)
         for part in range(first, last):
             c = part_classes[part]
             count, mean, variance = moments[_COUNT, c], moments[_MEAN, c], moments[_VARIANCE, c]
-            found = _without(count, mean, variance, leavers, part, part + 1)
+            found = _without(count, mean, variance, members, part, part + 1)
             rest[_COUNT, c], rest[_MEAN, c], rest[_VARIANCE, c] = found
         _smooth(rest, overall, share, tied, smoothed)
-        for row in askers[asker_starts[group] : asker_starts[group + 1]]:
-            value, sums, spreads = queries[row], scores[row], variances[row]
+        for row in group_queries[group_query_starts[group] : group_query_starts[group + 1]]:
+            value, sums, row_variances = queries[row], scores[row], variances[row]
             if overall == 0 or value != value:
-                spreads[:] = 1.0
+                row_variances[:] = 1.0
                 continue
             for k in range(np.uint64(len(smoothed))):
                 mean = rest[_MEAN, k]
-                gap = value - (mean if rest[_COUNT, k] > 0 else centre)
-                sums[k] += gap * gap / smoothed[k] + constant
-                spreads[k] = smoothed[k]
+                residual = value - (mean if rest[_COUNT, k] > 0 else centre)
+                sums[k] += residual * residual / smoothed[k] + constant
+                row_variances[k] = smoothed[k]
         for c in part_classes[first:last]:
             for moment in range(3):
                 rest[moment, c] = moments[moment, c]

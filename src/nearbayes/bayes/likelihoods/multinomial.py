@@ -8,7 +8,7 @@ import numpy as np
 from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.smoothing import Log, floored_log
 from nearbayes.bayes.terms.counts import TermCounts
-from nearbayes.bayes.terms.left_out_counts import LeftOutCounts, read_rows
+from nearbayes.bayes.terms.left_out_counts import LeftOutCounts, member_and_query_rows
 from nearbayes.bayes.terms.linear import LinearScorer
 
 
@@ -26,15 +26,17 @@ class Multinomial(TermCounts, tag="multinomial_likelihood"):
         return self._numerators(alpha, by_class, term_weights, log)
 
     def _numerators(self, alpha: Any, by_class: np.ndarray, gains: Any, log: Log) -> LinearScorer:
-        cells, by_term = self.cells, log(alpha)
-        by_cell = log(cells.counts + cells.of_terms(alpha))
-        by_cell -= cells.of_terms(by_term)
-        return LinearScorer(cells, by_cell, by_term, by_class, np.zeros_like(by_class), gains=gains)
+        entries, by_term = self.entries, log(alpha)
+        by_entry = log(entries.counts + entries.of_terms(alpha))
+        by_entry -= entries.of_terms(by_term)
+        return LinearScorer(
+            entries, by_entry, by_term, by_class, np.zeros_like(by_class), gains=gains
+        )
 
     def left_out(
         self, X: Any, plan: LeaveOutPlan, alphas: Sequence, term_weights: np.ndarray | None = None
     ) -> np.ndarray:
-        rest = LeftOutCounts.of(self, plan, *read_rows(X, plan), term_weights)
+        rest = LeftOutCounts.of(self, plan, *member_and_query_rows(X, plan), term_weights)
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         nothing = np.zeros(len(self.class_count))
         out = np.empty((len(alphas), *totals.shape))

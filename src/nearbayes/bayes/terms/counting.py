@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.bayes.likelihood import tally_blocks
-from nearbayes.bayes.terms.values import AS_IS, read
+from nearbayes.bayes.likelihood import count_in_blocks
+from nearbayes.bayes.terms.values import NO_THRESHOLD, term_value
 from nearbayes.features.matrices import with_values
 from nearbayes.features.runs import starts_of
 from nearbayes.runtime.arrays import dense_block, read_only, row_weights, sparse_block, sparse_parts
@@ -15,26 +15,26 @@ from nearbayes.runtime.lanes import prefetch
 from nearbayes.runtime.threads import map_blocks
 
 _SMALL_TABLE = 2**16
-_FULL_FROM = 6  # one cell in so many
+_MIN_DENSITY = 1 / 6  # from which a sum of tables is stored in full
 
 
 def count_terms(
     X: Any, labels: np.ndarray, n_classes: int, weights: np.ndarray | None, threshold: float
 ) -> tuple[csr_array, bool]:
-    """The table, and whether it is void: a value was not finite, or was a negative count."""
+    """The table, and whether a value was invalid: not finite, or a negative count."""
     labels, weights = read_only(labels, np.int64), row_weights(weights)
     dense, size = isinstance(X, np.ndarray), n_classes * X.shape[1]
     if not dense and size > max(_SMALL_TABLE, X.nnz // 2):
         return _count_by_class(X, labels, n_classes, weights, threshold)
 
-    def tally(start: int, stop: int) -> tuple[np.ndarray, bool]:
+    def count_block(start: int, stop: int) -> tuple[np.ndarray, bool]:
         table = np.zeros((n_classes, X.shape[1]))
         add, block = (_add_dense, dense_block) if dense else (_add_sparse, sparse_block)
         rows = slice(start, stop)
         return table, add(*block(X, start, stop), labels[rows], weights[rows], threshold, table)
 
-    tables, void = zip(*tally_blocks(tally, X.shape[0], X.size, size), strict=True)
-    return full_table(sum(tables[1:], tables[0]).T), any(void)
+    tables, invalid = zip(*count_in_blocks(count_block, X.shape[0], X.size, size), strict=True)
+    return full_table(sum(tables[1:], tables[0]).T), any(invalid)
 
 
 def full_table(table: np.ndarray) -> csr_array:
@@ -49,16 +49,16 @@ def full_table(table: np.ndarray) -> csr_array:
 def add_tables(first: csr_array, second: csr_array) -> csr_array:
     """A sum that is no longer sparse becomes a full table, to which adding needs no merge."""
     (terms, n_classes), (small, large) = first.shape, sorted((first, second), key=lambda t: t.nnz)
-    if not small.nnz or _FULL_FROM * large.nnz < terms * n_classes:
+    if not small.nnz or large.nnz < _MIN_DENSITY * terms * n_classes:
         return first + second if small.nnz else large  # SciPy's sum of sorted tables is sorted
     full = large if large.nnz == terms * n_classes else full_table(large.toarray())
     sums = full.data.copy()
-    _add_cells(*sparse_parts(small), sums.reshape(terms, n_classes))
+    _add_entries(*sparse_parts(small), sums.reshape(terms, n_classes))
     return with_values(full, sums)
 
 
 @kernel
-def _add_cells(
+def _add_entries(
     starts: np.ndarray, classes: np.ndarray, counts: np.ndarray, table: np.ndarray
 ) -> None:
     for term in range(len(table)):
@@ -69,28 +69,30 @@ def _add_cells(
 def _count_by_class(
     X: Any, labels: np.ndarray, n_classes: int, weights: np.ndarray, threshold: float
 ) -> tuple[csr_array, bool]:
-    """Take a class at a time, so that only the cells that occur are ever held."""
+    """Take a class at a time, so that only the entries that occur are ever held."""
     rows = labels.astype(np.min_scalar_type(n_classes)).argsort(kind="stable")  # a radix sort
-    firsts = starts_of(np.bincount(labels, minlength=n_classes))
-    parts, lengths = sparse_parts(X), np.diff(X.indptr)
-    sizes = np.empty(n_classes, np.int64)
+    bounds = starts_of(np.bincount(labels, minlength=n_classes))
+    parts, sizes = sparse_parts(X), np.empty(n_classes, np.int64)
+    lengths = np.diff(parts[0]).astype(np.int64)
 
-    def tally(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, bool]:
-        room = lengths[rows[firsts[start] : firsts[stop]]].sum() + 1
-        terms, counts = np.empty(room, parts[1].dtype), np.empty(room)
+    def count_block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, bool]:
+        capacity = lengths[rows[bounds[start] : bounds[stop]]].sum() + 1
+        terms, counts = np.empty(capacity, parts[1].dtype), np.empty(capacity)
         out = np.zeros(X.shape[1]), terms, counts, sizes[start:stop]
-        void = _add_by_class(*parts, rows, firsts[start : stop + 1], weights, threshold, *out)
+        invalid = _add_by_class(*parts, rows, bounds[start : stop + 1], weights, threshold, *out)
         used = sizes[start:stop].sum()
-        return terms[:used].view(X.indices.dtype), counts[:used], void
+        return terms[:used].view(X.indices.dtype), counts[:used], invalid
 
-    terms, counts, void = zip(*map_blocks(tally, n_classes, 2 * X.nnz / n_classes), strict=True)
-    cells = np.concatenate(counts), np.concatenate(terms), starts_of(sizes).astype(X.indptr.dtype)
-    return csr_array(cells, shape=(n_classes, X.shape[1])).T.tocsr(), any(void)
+    terms, counts, invalid = zip(
+        *map_blocks(count_block, n_classes, 2 * X.nnz / n_classes), strict=True
+    )
+    entries = np.concatenate(counts), np.concatenate(terms), starts_of(sizes).astype(X.indptr.dtype)
+    return csr_array(entries, shape=(n_classes, X.shape[1])).T.tocsr(), any(invalid)
 
 
 @inline
-def _is_void(value: float, threshold: float) -> bool:
-    size = value if threshold == AS_IS else abs(value)
+def _is_invalid(value: float, threshold: float) -> bool:
+    size = value if threshold == NO_THRESHOLD else abs(value)
     return not ((size >= 0) & (size < np.inf))
 
 
@@ -104,15 +106,15 @@ def _add_dense(
     threshold: float,
     table: np.ndarray,
 ) -> bool:
-    void = 0
+    invalid = 0
     for i in range(stop - start):
         row, label = np.uint64(start + i), np.uint64(labels[i])
         weight = weights[i] if len(weights) else 1.0
         for term in range(X.shape[1]):
             value = np.float64(X[row, term])
-            void |= _is_void(value, threshold)
-            table[label, term] += weight * read(value, threshold)
-    return void != 0
+            invalid |= _is_invalid(value, threshold)
+            table[label, term] += weight * term_value(value, threshold)
+    return invalid != 0
 
 
 @kernel
@@ -125,14 +127,14 @@ def _add_sparse(
     threshold: float,
     table: np.ndarray,
 ) -> bool:
-    void = False
+    invalid = False
     for row in range(len(labels)):
         label = np.uint64(labels[row])
         weight = weights[row] if len(weights) else 1.0
         for k in range(starts[row], starts[row + 1]):
-            void |= _is_void(values[k], threshold)
-            table[label, terms[k]] += weight * read(values[k], threshold)
-    return void
+            invalid |= _is_invalid(values[k], threshold)
+            table[label, terms[k]] += weight * term_value(values[k], threshold)
+    return invalid
 
 
 @kernel
@@ -141,31 +143,31 @@ def _add_by_class(
     terms: np.ndarray,
     values: np.ndarray,
     rows: np.ndarray,
-    firsts: np.ndarray,
+    bounds: np.ndarray,
     weights: np.ndarray,
     threshold: float,
     sums: np.ndarray,
-    cell_terms: np.ndarray,
-    cell_counts: np.ndarray,
+    entry_terms: np.ndarray,
+    entry_counts: np.ndarray,
     sizes: np.ndarray,
 ) -> bool:
-    void, used = False, 0
+    invalid, used = False, 0
     for label in range(len(sizes)):
         first = used
-        for place in range(firsts[label], firsts[label + 1]):
-            row, ahead = rows[place], starts[rows[min(place + 2, len(rows) - 1)]]
+        for i in range(bounds[label], bounds[label + 1]):
+            row, ahead = rows[i], starts[rows[min(i + 2, len(rows) - 1)]]
             for k in range(0, 32, 8):
                 prefetch(terms, np.int64(ahead) + k)
                 prefetch(values, np.int64(ahead) + k)
             weight = weights[row] if len(weights) else 1.0
             for k in range(starts[row], starts[row + 1]):
-                void |= _is_void(values[k], threshold)
-                term, count = terms[k], weight * read(values[k], threshold)
-                cell_terms[used] = term  # kept only if new: a branch here would be mispredicted
+                invalid |= _is_invalid(values[k], threshold)
+                term, count = terms[k], weight * term_value(values[k], threshold)
+                entry_terms[used] = term  # kept only if new: a branch here would be mispredicted
                 used += (sums[term] == 0) & (count > 0)
                 sums[term] += count
-        for cell in range(first, used):
-            cell_counts[cell] = sums[cell_terms[cell]]
-            sums[cell_terms[cell]] = 0
+        for entry in range(first, used):
+            entry_counts[entry] = sums[entry_terms[entry]]
+            sums[entry_terms[entry]] = 0
         sizes[label] = used - first
-    return void
+    return invalid

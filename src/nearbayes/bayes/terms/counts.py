@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.bayes.likelihood import Likelihood, class_counts, expand_axis, require_counts
-from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.counting import add_tables, count_terms
-from nearbayes.bayes.terms.values import AS_IS, split_missing
+from nearbayes.bayes.terms.padded_csr import PaddedCsr
+from nearbayes.bayes.terms.values import NO_THRESHOLD, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, first_place
 from nearbayes.features.matrices import values_of
@@ -28,8 +28,8 @@ class TermCounts(Likelihood):
         cls, X: Any, labels: np.ndarray, n_classes: int, weights: np.ndarray | None = None
     ) -> Self:
         """X is dense or CSR. A missing value counts as 0."""
-        counts, void = count_terms(X, labels, n_classes, weights, AS_IS)
-        if void:
+        counts, invalid = count_terms(X, labels, n_classes, weights, NO_THRESHOLD)
+        if invalid:
             check_finite(X, allow_nan=True)
             if (negative := values_of(X) < 0).any():
                 raise InputError(
@@ -40,16 +40,14 @@ class TermCounts(Likelihood):
         return cls(class_counts(labels, n_classes, weights), counts)
 
     @property
-    def n_terms(self) -> int:
+    def width(self) -> int:
         return self.counts.shape[0]
 
-    @property
-    def width(self) -> int:
-        return self.n_terms
+    n_terms = width
 
     @cached_property
-    def cells(self) -> Cells:
-        return Cells.of(self.counts)
+    def entries(self) -> PaddedCsr:
+        return PaddedCsr.of(self.counts)
 
     @cached_property
     def term_totals(self) -> np.ndarray:
@@ -60,7 +58,7 @@ class TermCounts(Likelihood):
         return self.counts.T @ np.ones(self.n_terms)
 
     def __add__(self, other: Self) -> Self:
-        """The one with more terms has had new words appended."""
+        """If one has more terms, its extra terms are new ones at the end."""
         if self.n_terms < other.n_terms:
             return TermCounts.__add__(other, self)
         if self.n_terms > other.n_terms:
@@ -70,21 +68,21 @@ class TermCounts(Likelihood):
         }
         return replace(self, **sums, class_count=self.class_count + other.class_count)
 
-    def with_classes(self, places: np.ndarray, n_classes: int) -> Self:
+    def with_classes(self, indices: np.ndarray, n_classes: int) -> Self:
         shape = self.n_terms, n_classes
         moved = {
             name: csr_array(
-                (t.data.copy(), places[t.indices].astype(t.indices.dtype), t.indptr), shape
+                (t.data.copy(), indices[t.indices].astype(t.indices.dtype), t.indptr), shape
             )
             for name, t in self._tables.items()
         }
-        return self._with(moved, class_count=expand_axis(self.class_count, places, n_classes))
+        return self._with(moved, class_count=expand_axis(self.class_count, indices, n_classes))
 
-    def with_terms(self, places: np.ndarray, n_terms: int) -> Self:
-        """The same statistics in a larger vocabulary, in which term t is now `places[t]`."""
-        cells = places.astype(np.int32), np.arange(self.n_terms, dtype=np.int32)
-        mover = csr_array((np.ones(self.n_terms), cells), shape=(n_terms, self.n_terms))
-        return self._with({name: mover @ table for name, table in self._tables.items()})
+    def with_terms(self, indices: np.ndarray, n_terms: int) -> Self:
+        """The same statistics in a larger vocabulary, in which term t is now `indices[t]`."""
+        entries = indices.astype(np.int32), np.arange(self.n_terms, dtype=np.int32)
+        selection = csr_array((np.ones(self.n_terms), entries), shape=(n_terms, self.n_terms))
+        return self._with({name: selection @ table for name, table in self._tables.items()})
 
     @property
     def _tables(self) -> dict[str, csr_array]:

@@ -9,46 +9,46 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.bayes.scorer import Scorer
-from nearbayes.bayes.terms.cells import Cells
-from nearbayes.bayes.terms.dense_sums import MANY_CLASSES, load_rows, settle_best, sum_rows
-from nearbayes.bayes.terms.sparse_sums import FEW_CLASSES, sum_cells, sum_few_classes
-from nearbayes.bayes.terms.values import AS_IS, split_missing
+from nearbayes.bayes.terms.dense_sums import MANY_CLASSES, load_rows, sum_rows
+from nearbayes.bayes.terms.padded_csr import PaddedCsr
+from nearbayes.bayes.terms.sparse_sums import FEW_CLASSES, sum_entries, sum_few_classes
+from nearbayes.bayes.terms.values import NO_THRESHOLD, split_missing
 from nearbayes.features.inputs import check_finite
 from nearbayes.runtime.arrays import dense_block, read_only, row_weights, sparse_block
 from nearbayes.runtime.compile import kernel
 
-_LARGEST_TABLE = 2**25  # dense rows for a larger and sparse model are made sparse instead
-_BLAS_ROWS = 16
+_MAX_DENSE_WEIGHTS = 2**25  # above this many weights, dense rows are scored as sparse ones
+_MIN_BLAS_ROWS = 16
 
 
 @dataclass(eq=False)
 class LinearScorer(Scorer):
     """log P(x | c) = bias[c] + sum over t of x[t] weight[t, c], in which
 
-    weight[t, c] = (by_cell[t, c] + by_term[t] + by_class[c]) scale[c] gains[t].
+    weight[t, c] = (by_entry[t, c] + by_term[t] + by_class[c]) scale[c] gains[t].
 
-    `by_cell` is 0 where a class never had the term, so that smoothing keeps the model sparse.
+    `by_entry` is 0 where a class never had the term, so that smoothing keeps the model sparse.
     """
 
-    cells: Cells
-    by_cell: np.ndarray
+    entries: PaddedCsr
+    by_entry: np.ndarray
     by_term: Any
     by_class: np.ndarray
     bias: np.ndarray
     scale: Any = 1.0
     gains: np.ndarray | None = None
-    threshold: float = AS_IS
-    absent: "LinearScorer | None" = None  # what the bias holds for each term that is not there
+    threshold: float = NO_THRESHOLD
+    absent: "LinearScorer | None" = None  # each absent term's part of the bias
 
     def __post_init__(self) -> None:
-        self.n_classes = self.cells.n_classes
-        self.n_terms = len(self.cells.starts) - 1
+        self.n_classes = self.entries.n_classes
+        self.n_terms = len(self.entries.starts) - 1
         self.bias = read_only(self.bias)
 
     def weights(self, terms: np.ndarray | None = None) -> np.ndarray:
         """(terms, classes): what a unit of each term adds to each log-likelihood."""
         chosen = slice(None) if terms is None else terms
-        table = self.cells.dense(self.by_cell, terms)
+        table = self.entries.dense(self.by_entry, terms)
         by_term = np.broadcast_to(self.by_term, self.n_terms)[chosen]
         gains = row_weights(None if self.gains is None else self.gains[chosen])
         _complete(table, read_only(by_term), gains, self._per_class)
@@ -76,19 +76,6 @@ class LinearScorer(Scorer):
             if self.absent is not None:
                 out -= self.absent(missing)
 
-    def fill_best(self, X: Any, start: int, stop: int, prior: np.ndarray, out: np.ndarray) -> None:
-        if self._suits_blas(X, stop - start):
-            block = dense_block(X, start, stop)
-            tile = np.empty((stop - start, self.n_terms), np.float32)
-            if not load_rows(*block, self.threshold, tile):
-                rough_table, peaks = self._rough
-                with np.errstate(over="ignore", invalid="ignore"):
-                    rough = tile @ rough_table
-                exact = self._by_class, self.bias + prior, np.empty(self.n_classes)
-                if settle_best(*block, self.threshold, rough, peaks, *exact, out):
-                    return
-        super().fill_best(X, start, stop, prior, out)
-
     def _sum(self, X: Any, start: int, stop: int, out: np.ndarray) -> bool:
         """Fill `out`, and return whether the rows held NaN or infinity."""
         if self._suits_blas(X, stop - start):
@@ -107,15 +94,15 @@ class LinearScorer(Scorer):
         if self.n_classes <= FEW_CLASSES:
             sums = np.empty(FEW_CLASSES)
             return sum_few_classes(*rows, self.threshold, self._by_term, self.bias, sums, out)
-        return sum_cells(*rows, self.threshold, *self._sparse_form, out)
+        return sum_entries(*rows, self.threshold, *self._sparse_form, out)
 
     def _suits_blas(self, X: Any, rows: int) -> bool:
-        large = rows >= _BLAS_ROWS and self.n_classes > MANY_CLASSES
+        large = rows >= _MIN_BLAS_ROWS and self.n_classes > MANY_CLASSES
         return large and isinstance(X, np.ndarray) and self._fits_table
 
     @cached_property
     def _fits_table(self) -> bool:
-        return self.n_terms * self.n_classes <= max(_LARGEST_TABLE, 2 * len(self.by_cell))
+        return self.n_terms * self.n_classes <= max(_MAX_DENSE_WEIGHTS, 2 * len(self.by_entry))
 
     @cached_property
     def _by_term(self) -> np.ndarray:
@@ -126,19 +113,13 @@ class LinearScorer(Scorer):
         return read_only(self.weights().T)
 
     @cached_property
-    def _rough(self) -> tuple[np.ndarray, np.ndarray]:
-        """Weights in float32, less each term's mean, which no comparison of classes needs."""
-        table = (self._by_class - self._by_class.mean(axis=0)).astype(np.float32)
-        return table.T, np.abs(table).max(axis=0).astype(float) + 1e-6
-
-    @cached_property
     def _per_class(self) -> np.ndarray:
         return read_only(np.stack(np.broadcast_arrays(self.by_class, self.scale, self.bias)))
 
     @cached_property
     def _sparse_form(self) -> tuple[np.ndarray, ...]:
-        weights = read_only(self.by_cell), read_only(self.by_term), row_weights(self.gains)
-        return self.cells.starts, self.cells.classes, *weights, self._per_class
+        weights = read_only(self.by_entry), read_only(self.by_term), row_weights(self.gains)
+        return self.entries.starts, self.entries.classes, *weights, self._per_class
 
 
 @kernel

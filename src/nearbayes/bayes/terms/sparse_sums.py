@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearbayes.bayes.terms.values import read
+from nearbayes.bayes.terms.values import term_value
 from nearbayes.runtime.compile import summing_kernel, vector_kernel
 from nearbayes.runtime.lanes import WIDE_LANES, load, splat, store
 
@@ -21,55 +21,58 @@ def sum_few_classes(
     out: np.ndarray,
 ) -> bool:
     """A register of classes at a time. Lanes past the last class hold the next term's weights."""
-    odd, n_classes = False, len(bias)
+    not_finite, n_classes = False, len(bias)
     for row in range(len(out)):
         for first in range(0, n_classes, WIDE_LANES):
             total = splat(0.0)
             for k in range(starts[row], starts[row + 1]):
-                odd |= not abs(values[k]) < np.inf
+                not_finite |= not abs(values[k]) < np.inf
                 weights = load(table, np.int64(terms[k]) * n_classes + first)
-                total = total + splat(read(values[k], threshold)) * weights
+                total = total + splat(term_value(values[k], threshold)) * weights
             store(sums, first, total)
         for c in range(n_classes):
             out[row, c] = sums[c] + bias[c]
-    return odd
+    return not_finite
 
 
 @summing_kernel
-def sum_cells(
+def sum_entries(
     starts: np.ndarray,
     terms: np.ndarray,
     values: np.ndarray,
     threshold: float,
-    cell_starts: np.ndarray,
-    cell_classes: np.ndarray,
-    by_cell: np.ndarray,
+    entry_starts: np.ndarray,
+    entry_classes: np.ndarray,
+    by_entry: np.ndarray,
     by_term: np.ndarray,
     gains: np.ndarray,
     per_class: np.ndarray,
     out: np.ndarray,
 ) -> bool:
     """The rows of `per_class` are the weights by class, the scale and the bias."""
-    odd = False
+    not_finite = False
     n_classes = np.uint64(out.shape[1])
     for row in range(len(out)):
         for c in range(n_classes):
             out[row, c] = 0.0
         length = shared = 0.0
         for k in range(starts[row], starts[row + 1]):
-            odd |= not abs(values[k]) < np.inf
+            not_finite |= not abs(values[k]) < np.inf
             term = np.uint64(terms[k])
-            value = read(values[k], threshold) * (gains[term] if len(gains) else 1.0)
+            value = term_value(values[k], threshold) * (gains[term] if len(gains) else 1.0)
             length += value
             shared += value * (by_term[term] if len(by_term) > 1 else by_term[0])
-            first, last = np.uint64(cell_starts[term]), np.uint64(cell_starts[term + np.uint64(1)])
+            first, last = (
+                np.uint64(entry_starts[term]),
+                np.uint64(entry_starts[term + np.uint64(1)]),
+            )
             if last - first == n_classes:
                 for c in range(n_classes):
-                    out[row, c] += value * by_cell[first + c]
+                    out[row, c] += value * by_entry[first + c]
             else:
-                for cell in range(first, last):
-                    out[row, cell_classes[cell]] += value * by_cell[cell]
+                for entry in range(first, last):
+                    out[row, entry_classes[entry]] += value * by_entry[entry]
         for c in range(n_classes):
             total = out[row, c] + shared + length * per_class[0, c]
             out[row, c] = total * per_class[1, c] + per_class[2, c]
-    return odd
+    return not_finite

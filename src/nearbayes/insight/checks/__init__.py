@@ -1,13 +1,13 @@
-"""Each check takes a study and yields its verdicts. Those that do not apply yield none."""
+"""Each check takes the scored data and yields its results, or nothing if it does not apply."""
 
-from nearbayes.insight.checks import counts, distances, rows, votes
+from nearbayes.insight.checks import counts, distances, neighbours, rows
 
-ON_ROWS = rows.give_aways, rows.identifiers, rows.copies, rows.conflicts, rows.near_copies
+ON_ROWS = rows.leaking_columns, rows.identifiers, rows.copies, rows.conflicts, rows.near_copies
 EXPERIMENTS = (
     distances.scales,
     distances.concentration,
     distances.irrelevant_columns,
-    votes.neighbourhoods,
+    neighbours.neighbourhoods,
     counts.zero_counts,
     counts.correlated_columns,
     counts.correlated_words,

@@ -9,20 +9,21 @@ from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.bayes import Categorical, Multinomial
 from nearbayes.calibration import fit_calibration
 from nearbayes.features.projection import class_sums
-from nearbayes.insight.findings import Finding, Passed, Verdicts
-from nearbayes.insight.study import QUERIES, Sample, Study
+from nearbayes.insight.findings import CheckResults, Finding, Passed
+from nearbayes.insight.sample import MAX_QUERIES, ExperimentSample
+from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.spelling import listed
 
-_MANY_VETOED = 0.01
-_CORRELATED = 0.5
-_OVERCONFIDENT = 0.02
-_WIDEST = 1000  # columns of the table whose correlations are measured
+_MAX_RULED_OUT = 0.01
+_MAX_CORRELATION = 0.5
+_MAX_OVERCONFIDENCE = 0.02
+_MAX_COLUMNS = 1000  # columns of the table whose correlations are measured
 
 
-def zero_counts(study: Study) -> Verdicts:
-    sample = study.sample
-    blocks = list(map(_one_hot, sample.points.batch.categories.T))
-    blocks += [sample.points.presence] if sample.points.terms else []
+def zero_counts(data: ScoredData) -> CheckResults:
+    sample = data.sample
+    blocks = list(map(_one_hot, sample.features.batch.categories.T))
+    blocks += [sample.features.presence] if sample.features.terms else []
     if not blocks:
         return
     present = sparse.hstack(blocks, format="csr")
@@ -32,23 +33,23 @@ def zero_counts(study: Study) -> Verdicts:
     if not len(rows):
         return
     # Without the row, its class has never had the term, though another class has.
-    vetoes = (by_class[sample.labels[rows], terms] == 1) & (totals[terms] > 1)
-    vetoed = len(np.unique(rows[vetoes])) / len(sample.queries)
+    is_zero = (by_class[sample.labels[rows], terms] == 1) & (totals[terms] > 1)
+    ruled_out = len(np.unique(rows[is_zero])) / len(sample.queries)
     zeros = 1 - by_class.nnz / (len(np.unique(sample.labels)) * np.count_nonzero(totals))
-    term = "word" if sample.points.batch.texts else "value"
-    measures = {"zero_share": float(zeros), "vetoed_rows": vetoed}
-    figure = f"Unsmoothed, a zero count would rule out the right class for {vetoed:.1%} of rows."
-    if vetoed < _MANY_VETOED:
+    term = "word" if sample.features.batch.texts else "value"
+    measures = {"zero_share": float(zeros), "vetoed_rows": ruled_out}
+    figure = f"Unsmoothed, a zero count would rule out the right class for {ruled_out:.1%} of rows."
+    if ruled_out < _MAX_RULED_OUT:
         yield Passed("zero_counts", figure, measures)
         return
-    curve = next((c for c in study.model.summary_.curves if c.setting == "alpha"), None)
+    curve = next((c for c in data.model.summary_.curves if c.setting == "alpha"), None)
     chosen = f", and chose alpha = {curve.chosen:.2g} by left-out log loss" if curve else ""
-    unsmoothed = study.model.alpha == 0
+    unsmoothed = data.model.alpha == 0
     yield Finding(
         "zero_counts",
         "act" if unsmoothed else "handled",
-        vetoed,
-        f"One {term} that a class has never had could veto it",
+        ruled_out,
+        f"One {term} that a class has never had could rule it out",
         f"Of all counts of a {term} in a class, {zeros:.0%} are zero. {figure}",
         "Drop --alpha 0 (alpha=), so that the model smooths the counts."
         if unsmoothed
@@ -58,20 +59,20 @@ def zero_counts(study: Study) -> Verdicts:
 
 
 def _one_hot(codes: np.ndarray) -> sparse.csr_array:
-    cells = codes >= 0, np.maximum(codes, 0), np.arange(len(codes) + 1)
-    matrix = sparse.csr_array(cells, (len(codes), max(codes.max() + 1, 1)), np.float32)
+    arrays = codes >= 0, np.maximum(codes, 0), np.arange(len(codes) + 1)
+    matrix = sparse.csr_array(arrays, (len(codes), max(codes.max() + 1, 1)), np.float32)
     matrix.eliminate_zeros()
     return matrix
 
 
-def correlated_columns(study: Study) -> Verdicts:
-    sample = study.sample
-    if len(sample.points.names) < 2:
+def correlated_columns(data: ScoredData) -> CheckResults:
+    sample = data.sample
+    if len(sample.features.names) < 2:
         return
     strengths = np.triu(_associations(sample), 1)
     order = np.argsort(-strengths, axis=None, kind="stable")[:5]
     pairs = [
-        (*sample.points.names[[first, second]], float(strengths[first, second]))
+        (*sample.features.names[[first, second]], float(strengths[first, second]))
         for first, second in zip(*np.unravel_index(order, strengths.shape), strict=True)
     ]
     *names, strongest = pairs[0]
@@ -79,31 +80,31 @@ def correlated_columns(study: Study) -> Verdicts:
         f"Within a class, {listed(names[:1])} and {listed(names[1:])} are the most closely "
         f"correlated columns, at {strongest:.2f}."
     )
-    if strongest < _CORRELATED:
+    if strongest < _MAX_CORRELATION:
         yield Passed("correlated_columns", figure, {"pairs": pairs[:1]})
         return
-    codes = sample.points.codes()
-    pairs = [pair for pair in pairs if pair[2] >= _CORRELATED]
-    yield _overconfidence(study, Categorical, codes, "columns", f"{figure} ", {"pairs": pairs})
+    codes = sample.features.codes()
+    pairs = [pair for pair in pairs if pair[2] >= _MAX_CORRELATION]
+    yield _overconfidence(data, Categorical, codes, "columns", f"{figure} ", {"pairs": pairs})
 
 
-def correlated_words(study: Study) -> Verdicts:
-    if study.sample.points.terms:
-        yield _overconfidence(study, Multinomial, study.sample.points.presence, "words", "", {})
+def correlated_words(data: ScoredData) -> CheckResults:
+    if data.sample.features.terms:
+        yield _overconfidence(data, Multinomial, data.sample.features.presence, "words", "", {})
 
 
 def _overconfidence(
-    study: Study, likelihood: Any, rows: Any, parts: str, opening: str, measures: dict
+    data: ScoredData, likelihood: Any, rows: Any, parts: str, opening: str, measures: dict
 ) -> Finding | Passed:
-    (scores,) = study.sample.bayes_scores(likelihood, rows, [1.0])
-    labels = study.sample.labels[: len(scores)]
-    cooled = fit_calibration("temperature", scores, labels).probabilities(scores)
+    (scores,) = data.sample.bayes_scores(likelihood, rows, [1.0])
+    labels = data.sample.labels[: len(scores)]
+    calibrated = fit_calibration("temperature", scores, labels).probabilities(scores)
     before, after = (
-        Evaluator(study.classes).add(labels, probabilities).evaluation()
-        for probabilities in (np.exp(scores), cooled)
+        Evaluator(data.classes).add(labels, probabilities).evaluation()
+        for probabilities in (np.exp(scores), calibrated)
     )
     confidence = float(np.exp(scores.max(axis=1)).mean())
-    final = study.evaluation.calibration_error
+    final = data.evaluation.calibration_error
     measures = measures | {
         "calibration_error_before": before.calibration_error,
         "calibration_error_after": after.calibration_error,
@@ -111,9 +112,9 @@ def _overconfidence(
     }
     figure = f"{opening}Plain Naive Bayes is {confidence:.1%} sure on average, "
     figure += f"and {before.accuracy:.1%} right."
-    if confidence < max(before.accuracy + _OVERCONFIDENT, before.interval[1]):
+    if confidence < max(before.accuracy + _MAX_OVERCONFIDENCE, before.interval[1]):
         return Passed(f"correlated_{parts}", figure, measures)
-    raw = study.model.calibration == "none"
+    raw = data.model.calibration == "none"
     return Finding(
         f"correlated_{parts}",
         "act" if raw else "handled",
@@ -123,22 +124,25 @@ def _overconfidence(
         f"{after.calibration_error:.3f} after; the model's is {final:.3f}.",
         "Drop --calibration none (calibration=) if you act on the probabilities."
         if raw
-        else "The model turns down evidence that is counted twice, and is calibrated on left-out "
+        else "The model discounts evidence that is counted twice, and is calibrated on left-out "
         "rows. Wrap a plain Naive Bayes estimator in Calibrated.",
         measures,
     )
 
 
-def _associations(sample: Sample) -> np.ndarray:
+def _associations(sample: ExperimentSample) -> np.ndarray:
     """Between each two columns, the root mean square of their canonical correlations within a
     class. That is |r| for two numbers, the correlation ratio for a number and a category, and
     Cramér's V for two categories."""
-    table, labels = sample.points.table[: 2 * QUERIES, :_WIDEST], sample.labels[: 2 * QUERIES]
-    sizes = np.bincount(labels, minlength=sample.classes)
-    sums = class_sums(table, labels, sample.classes, np.ones(len(labels)))
+    table, labels = (
+        sample.features.table[: 2 * MAX_QUERIES, :_MAX_COLUMNS],
+        sample.labels[: 2 * MAX_QUERIES],
+    )
+    sizes = np.bincount(labels, minlength=sample.n_classes)
+    sums = class_sums(table, labels, sample.n_classes, np.ones(len(labels)))
     residuals = table - sums[labels] / sizes[labels, None]
     covariance = residuals.T @ residuals / len(labels)
-    starts = np.flatnonzero(np.diff(sample.points.owners[:_WIDEST], prepend=-1))
+    starts = np.flatnonzero(np.diff(sample.features.source_columns[:_MAX_COLUMNS], prepend=-1))
     whitener, ranks = np.zeros_like(covariance), []
     for block in map(slice, starts, [*starts[1:], len(covariance)]):
         variances, axes = np.linalg.eigh(covariance[block, block])

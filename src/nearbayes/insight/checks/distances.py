@@ -1,37 +1,40 @@
 """Whether distances mean anything: the scales of the columns, their number and their use."""
 
 import numpy as np
+from sklearn.metrics.pairwise import euclidean_distances
 
 from nearbayes.features.projection import principal_axes
-from nearbayes.insight.findings import Finding, Passed, Verdicts
-from nearbayes.insight.points import distances
-from nearbayes.insight.study import Study, sure_gain
+from nearbayes.insight.findings import CheckResults, Finding, Passed
+from nearbayes.insight.sample import significant_gain
+from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.spelling import listed
 
-_DOMINANT = 10.0  # times the typical spread: the column then weighs as much as a hundred others
-_CONCENTRATED = 2.0
+_MAX_SPREAD_RATIO = (
+    10.0  # times the typical spread: the column then weighs as much as a hundred others
+)
+_MIN_CONTRAST = 2.0
 _COMPONENTS = (4, 16, 64)
-_PROBES = 200
+_CONTRAST_QUERIES = 200
 
 
-def scales(study: Study) -> Verdicts:
-    sample = study.sample
-    points, factors = sample.points, sample.points.scaling.factor
+def scales(data: ScoredData) -> CheckResults:
+    sample = data.sample
+    features, factors = sample.features, sample.features.scaling.factor
     varying = np.flatnonzero(factors)
     if len(varying) < 2:
         return
     widest, *others = varying[np.argsort(factors[varying], kind="stable")]
     spreads = factors[widest] / np.where(factors > 0, factors, np.inf)  # 1 for the widest
     ratio = 1 / max(float(np.median(spreads[others])), 1e-300)
-    name, share = points.names[widest], float(1 / (spreads @ spreads))
+    name, share = features.names[widest], float(1 / (spreads @ spreads))
     measures = {"column": name, "ratio": ratio, "share": share}
-    if ratio < _DOMINANT:
+    if ratio < _MAX_SPREAD_RATIO:
         figure = f"Scales are alike: the widest column spreads {ratio:.1f} times as far as most."
         yield Passed("scales", figure, measures)
         return
-    before = sample.knn_misses(points.table[:, : len(spreads)] * spreads).mean()
-    after = sample.knn_misses(points.table[:, : len(spreads)]).mean()
-    unscaled = study.model.scale == "none"
+    before = sample.knn_misses(features.table[:, : len(spreads)] * spreads).mean()
+    after = sample.knn_misses(features.table[:, : len(spreads)]).mean()
+    unscaled = data.model.scale == "none"
     yield Finding(
         "scales",
         "act" if unscaled else "handled",
@@ -47,18 +50,18 @@ def scales(study: Study) -> Verdicts:
     )
 
 
-def concentration(study: Study) -> Verdicts:
-    """Texts are passed over: most pairs share no word, so the ratio is always near 1."""
-    sample = study.sample
-    points = sample.points
-    if points.terms or points.rows.shape[1] < 2:
+def concentration(data: ScoredData) -> CheckResults:
+    """Texts are skipped: most pairs share no word, so the ratio is always near 1."""
+    sample = data.sample
+    features = sample.features
+    if features.terms or features.matrix.shape[1] < 2:
         return
-    rows, ratio = points.rows, _farthest_over_nearest(points.rows)
+    rows, ratio = features.matrix, _farthest_over_nearest(features.matrix)
     if ratio is None:
         return
     figure = f"The farthest row is typically {ratio:.3g} times as far as the nearest"
     measures: dict = {"ratio": ratio}
-    if ratio >= _CONCENTRATED:
+    if ratio >= _MIN_CONTRAST:
         yield Passed("concentration", f"{figure}.", measures)
         return
     axes = principal_axes(rows[sample.queries], min(_COMPONENTS[-1], rows.shape[1] // 2))
@@ -66,18 +69,18 @@ def concentration(study: Study) -> Verdicts:
     counts = sorted({min(count, axes.shape[1]) for count in _COMPONENTS})
     trials = {count: sample.knn_misses(projected[:, :count]) for count in counts}
     components = min(trials, key=lambda count: trials[count].mean())
-    before = sample.knn_misses(rows) if points.embeddings else sample.table_misses
+    before = sample.knn_misses(rows) if features.embeddings else sample.table_misses
     after = [trials[components]]
     measures |= {"error": before.mean(), "components": components, "pca_error": after[0].mean()}
     figure += (
         f". Plain KNN errs on {before.mean():.1%} of rows in all {rows.shape[1]:,} dimensions, "
         f"and on {after[0].mean():.1%} in {components} principal components"
     )
-    if not points.embeddings and 0 < sample.linked.mean() < 1:
-        after.append(sample.linked_misses)
+    if not features.embeddings and 0 < sample.informative.mean() < 1:
+        after.append(sample.informative_misses)
         measures["selected_error"] = after[1].mean()
         figure += f". On the columns linked to the label it errs on {after[1].mean():.1%}"
-    gain = max(sure_gain(before, misses) for misses in after)
+    gain = max(significant_gain(before, misses) for misses in after)
     yield Finding(
         "concentration",
         "handled" if gain else "note",
@@ -87,27 +90,27 @@ def concentration(study: Study) -> Verdicts:
         "The model weighs and projects the columns where that scores better. With "
         "KNeighborsClassifier, select columns or apply PCA first."
         if gain
-        else "Fewer dimensions recover nothing here. Neighbours will be poor guides until there "
+        else "Fewer dimensions recover nothing here. KNN will do poorly until there "
         "are more rows, or columns that say more.",
         measures,
     )
 
 
-def irrelevant_columns(study: Study) -> Verdicts:
-    sample = study.sample
-    points = sample.points
-    if len(points.names) < 2:
+def irrelevant_columns(data: ScoredData) -> CheckResults:
+    sample = data.sample
+    features = sample.features
+    if len(features.names) < 2:
         return
-    kept = sample.linked
+    kept = sample.informative
     if kept.all():
         yield Passed("irrelevant_columns", "Every column shows a link to the label.")
     if kept.all() or not kept.any():
         return
-    names = points.names[~kept].tolist()
-    before, after = sample.table_misses, sample.linked_misses
+    names = features.names[~kept].tolist()
+    before, after = sample.table_misses, sample.informative_misses
     measures = {"columns": names, "error": before.mean(), "selected_error": after.mean()}
     figure = f"No link to the label shows in {len(names):,} of {len(kept):,} columns"
-    if not (gain := sure_gain(before, after)):
+    if not (gain := significant_gain(before, after)):
         yield Passed("irrelevant_columns", f"{figure}, but they cost KNN little.", measures)
         return
     yield Finding(
@@ -125,8 +128,8 @@ def irrelevant_columns(study: Study) -> Verdicts:
 
 def _farthest_over_nearest(rows: np.ndarray) -> float | None:
     """None if most rows have a copy, as with a few yes/no columns: no neighbour is then far."""
-    apart = distances(rows[:_PROBES], rows)
-    np.fill_diagonal(apart, np.nan)
-    nearest, farthest = np.nanmin(apart, axis=1), np.nanmax(apart, axis=1)
+    distances = euclidean_distances(rows[:_CONTRAST_QUERIES], rows)
+    np.fill_diagonal(distances, np.nan)
+    nearest, farthest = np.nanmin(distances, axis=1), np.nanmax(distances, axis=1)
     inverse = float(np.median(nearest / np.maximum(farthest, 1e-30)))
     return 1 / inverse if inverse > 1e-6 else None

@@ -16,9 +16,22 @@ def write_report(
     test: tuple[Any, Any] | None = None,
     groups: Any = None,
 ) -> None:
-    """Report on the rows that `model` was just fitted on, on `test=(X, y)`, or on both.
+    """Write one HTML page about a model.
 
     The page quotes some rows, so the file is readable by its owner only.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Where to write.
+    model : AutoClassifier
+        A fitted model.
+    X, y : optional
+        The rows and labels that the model was just fitted on. A loaded model takes `test` only.
+    test : tuple of (X, y), optional
+        Rows that the model has not seen. Give these, the training rows, or both.
+    groups : array-like of shape (n_rows,), optional
+        The groups of the training rows, as given to `fit`.
     """
     from nearbayes.insight.report.page import render  # Matplotlib is slow to import
 

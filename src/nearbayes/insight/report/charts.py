@@ -17,17 +17,18 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.summary import TuningCurve
-from nearbayes.insight.report.embedding_plot import Map
+from nearbayes.insight.report.embedding_plot import EmbeddingPlot
 
 INK, MUTED, RULE, BLUE, RED = "#1c2430", "#5b6675", "#e3e7ed", "#2563c9", "#c93b2b"
 FAMILY_COLOURS = {"majority": "#9aa3af", "knn": "#0f9a85", "bayes": "#e08a00", "pool": BLUE}
+FAMILY_COLOURS |= {"textbook knn": "#8fd0c6", "textbook bayes": "#f0c98a"}
 CLASS_COLOURS = (
     *("#2f74d0", "#ee8a12", "#17a07c", "#d6455d", "#8a5fd0", "#8c6239"),
     *("#e377c2", "#38b6d8", "#a3ad1e", "#667085", "#1d3f8f", "#e6c229"),
 )
-_MOST_NUMBERED = 100  # classes whose numbers fit on the map
-_MOST_CELLS = 200  # on a side of the confusion matrix
-_ROWS_OF_A_POINT = 30
+_MAX_NUMBERED = 100  # classes whose numbers fit on the map
+_MAX_CELLS = 200  # on a side of the confusion matrix
+_MIN_POINT_ROWS = 30
 _STYLE = {
     "font.size": 9,
     "text.color": INK,
@@ -58,8 +59,8 @@ def chart(width: float, height: float, kind: str = "svg") -> Callable[..., Calla
             with style.context(["default", _STYLE]):  # whatever the user's own settings are
                 figure = Figure((width, height), dpi=160, layout="constrained")
                 draw(figure.subplots(), *data)
-                unsigned = dict.fromkeys(("Date", "Creator") if kind == "svg" else ("Software",))
-                figure.savefig(content, format=kind, metadata=unsigned)
+                no_metadata = dict.fromkeys(("Date", "Creator") if kind == "svg" else ("Software",))
+                figure.savefig(content, format=kind, metadata=no_metadata)
             media = "svg+xml" if kind == "svg" else kind
             return f"data:image/{media};base64,{base64.b64encode(content.getvalue()).decode()}"
 
@@ -68,8 +69,8 @@ def chart(width: float, height: float, kind: str = "svg") -> Callable[..., Calla
     return decorate
 
 
-def class_colour(place: int) -> str:
-    return CLASS_COLOURS[place % len(CLASS_COLOURS)]
+def class_colour(index: int) -> str:
+    return CLASS_COLOURS[index % len(CLASS_COLOURS)]
 
 
 @chart(4.6, 2.9)
@@ -95,15 +96,15 @@ def tuning(axes: Axes, curve: TuningCurve, colour: str) -> None:
 @chart(4.6, 3.6)
 def reliability(axes: Axes, evaluations: dict[str, Evaluation]) -> None:
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle=(0, (3, 3)))
-    least = 1.0
+    lowest = 1.0
     for family, evaluation in evaluations.items():
         rows, x, y = _merged_bins(evaluation)
         sizes = 8 + 110 * np.sqrt(rows / rows.sum())
         colour, final = FAMILY_COLOURS[family], family == "pool"
         axes.plot(x, y, color=colour, linewidth=2.2 if final else 1.2, zorder=2 + final)
         axes.scatter(x, y, sizes, colour, edgecolors="white", linewidths=0.6, zorder=2.5 + final)
-        least = min(least, *x, *y, 0.5)
-    limits = np.floor(least * 10) / 10 - 0.03, 1.03
+        lowest = min(lowest, *x, *y, 0.5)
+    limits = np.floor(lowest * 10) / 10 - 0.03, 1.03
     axes.set(xlim=limits, ylim=limits, xlabel="Confidence", ylabel="Share that was right")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
@@ -111,9 +112,9 @@ def reliability(axes: Axes, evaluations: dict[str, Evaluation]) -> None:
 
 def _merged_bins(evaluation: Evaluation) -> np.ndarray:
     """Rows, confidence and accuracy. A bin too thin to mean anything joins the next."""
-    least, merged = min(_ROWS_OF_A_POINT, evaluation.rows / 20), [np.zeros(3)]
+    lowest, merged = min(_MIN_POINT_ROWS, evaluation.rows / 20), [np.zeros(3)]
     for bin_ in evaluation.reliability:
-        if merged[-1][0] >= least:
+        if merged[-1][0] >= lowest:
             merged.append(np.zeros(3))
         merged[-1] += max(bin_.rows, 1) * np.array([1, bin_.confidence, bin_.accuracy])
     totals = np.transpose(merged)
@@ -125,15 +126,15 @@ def _merged_bins(evaluation: Evaluation) -> np.ndarray:
 def confusion(axes: Axes, counts: np.ndarray) -> None:
     """Each cell as a share of its row. With very many classes, a cell is the worst of a block."""
     classes = len(counts)
-    starts = np.arange(0, classes, -(-classes // _MOST_CELLS))
+    starts = np.arange(0, classes, -(-classes // _MAX_CELLS))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1).astype(np.float32)
     right = np.diag(np.maximum.reduceat(shares.diagonal(), starts))
     np.fill_diagonal(shares, 0)
     wrong = np.maximum.reduceat(np.maximum.reduceat(shares, starts), starts, axis=1)
     extent = 0.5, classes + 0.5, classes + 0.5, 0.5
-    for cells, colour, most in ((wrong, RED, max(wrong.max(), 0.05)), (right, BLUE, 1.0)):
+    for cells, colour, limit in ((wrong, RED, max(wrong.max(), 0.05)), (right, BLUE, 1.0)):
         shades = LinearSegmentedColormap.from_list("", ["white", colour])
-        image, norm = np.ma.masked_equal(cells, 0), PowerNorm(0.5, 0, most)
+        image, norm = np.ma.masked_equal(cells, 0), PowerNorm(0.5, 0, limit)
         axes.imshow(image, shades, norm, extent=extent, interpolation="nearest")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(9, integer=True, steps=[1, 2, 5, 10]))
@@ -143,8 +144,8 @@ def confusion(axes: Axes, counts: np.ndarray) -> None:
 
 
 @chart(8.2, 5.2, "png")
-def row_map(axes: Axes, rows: Map, classes: int) -> None:
-    palette = to_rgba_array([class_colour(place) for place in range(classes)])
+def row_map(axes: Axes, rows: EmbeddingPlot, classes: int) -> None:
+    palette = to_rgba_array([class_colour(index) for index in range(classes)])
     size = float(np.clip(12000 / len(rows.labels), 20, 50))
     axes.grid(False)
     if regions := rows.regions:
@@ -158,12 +159,12 @@ def row_map(axes: Axes, rows: Map, classes: int) -> None:
         axes.margins(0.02)
     for chosen, edge, width in ((~rows.wrong, "white", 0.3), (rows.wrong, INK, 0.9)):
         colours = palette[rows.labels[chosen]]
-        across, up = rows.places[chosen].T
+        across, up = rows.positions[chosen].T
         axes.scatter(across, up, size, colours, edgecolors=edge, linewidths=width)
-    if len(CLASS_COLOURS) < classes <= _MOST_NUMBERED:
+    if len(CLASS_COLOURS) < classes <= _MAX_NUMBERED:
         halo = [withStroke(linewidth=2.5, foreground="white")]
         for label in np.unique(rows.labels):
-            own = rows.places[rows.labels == label]
+            own = rows.positions[rows.labels == label]
             middle = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
             text = axes.annotate(f"#{label + 1}", middle, (5, 4), textcoords="offset points")
             text.set(size=9, weight="bold", path_effects=halo)

@@ -1,4 +1,4 @@
-"""The head-to-head table, with what only running each model can show."""
+"""The head-to-head table, with each model's test scores, speed and size."""
 
 import json
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _TIMED_ROWS = 500
 
 
 @dataclass(frozen=True)
-class Entry:
+class ComparisonLine:
     score: ModelScore
     test_accuracy: float | None = None
     test_log_loss: float | None = None
@@ -26,17 +26,22 @@ class Entry:
     size: int | None = None  # of its model file, in bytes
 
 
-def contest(model: BaseAutoClassifier, rows: Batch, y: Any, test: Evaluation | None) -> list[Entry]:
+def compare(
+    model: BaseAutoClassifier, rows: Batch, y: Any, test: Evaluation | None
+) -> list[ComparisonLine]:
     """`test` is the model's evaluation on `rows` and `y`, if they are not its training rows."""
-    majority, *others = model.summary_.head_to_head
-    entries = [Entry(majority, *_majority_scores(model, test)) if test else Entry(majority)]
-    for score in others:
-        pooled = score.family == "pool"
-        player = model if pooled else model.alone(score.family)
-        scored = test if pooled or test is None else player.evaluate(rows, y)
+
+    def line(score: ModelScore) -> ComparisonLine:
+        if score.family == "majority" and test:
+            return ComparisonLine(score, *_majority_scores(model, test))
+        if score.family not in ("knn", "bayes", "pool"):  # textbook models are scored, not kept
+            return ComparisonLine(score)
+        alone = model if score.family == "pool" else model.alone(score.family)
+        scored = test if alone is model or test is None else alone.evaluate(rows, y)
         accuracy, loss = (scored.accuracy, scored.log_loss) if scored else (None, None)
-        entries.append(Entry(score, accuracy, loss, _speed(player, rows), _file_size(player)))
-    return entries
+        return ComparisonLine(score, accuracy, loss, _speed(alone, rows), _file_size(alone))
+
+    return list(map(line, model.summary_.comparison))
 
 
 def _majority_scores(model: BaseAutoClassifier, test: Evaluation) -> tuple[float, float]:
@@ -56,7 +61,7 @@ def _speed(model: BaseAutoClassifier, rows: Batch) -> float:
 
 
 def _file_size(model: BaseAutoClassifier) -> int:
-    """But for the archive's headers. Nothing is written."""
+    """The size of the model's file, without the archive's headers. Nothing is written."""
     encoder = Encoder()
     text = json.dumps(encoder.encode(model), ensure_ascii=False, separators=(",", ":"))
     return len(text.encode(errors="replace")) + sum(array.nbytes for array in encoder.arrays)

@@ -13,20 +13,22 @@ from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.results.explanation import ClassProfile
 from nearbayes.auto.results.summary import TuningCurve
 from nearbayes.bayes import Categorical
+from nearbayes.bayes.tuning import search_alpha
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.features.inputs import require_fitted
 from nearbayes.insight.diagnosis import examine
 from nearbayes.insight.findings import LEVELS, counted
-from nearbayes.insight.report import charts, wording
-from nearbayes.insight.report.comparison import contest
-from nearbayes.insight.report.embedding_plot import map_rows
-from nearbayes.insight.study import Sample, Study
+from nearbayes.insight.report import charts, filters
+from nearbayes.insight.report.comparison import compare
+from nearbayes.insight.report.embedding_plot import embed_rows
+from nearbayes.insight.sample import ExperimentSample
+from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.table import Table
 from nearbayes.progress import announce
 
-_MOST_WRITTEN_CLASSES = 10  # with more, the confusion matrix is a picture
-_MOST_LISTED = 300  # classes or columns
+_MAX_WRITTEN_CLASSES = 10  # with more, the confusion matrix is a picture
+_MAX_LISTED = 300  # classes or columns
 _PAIRS = 10
 _MISTAKES = 10
 _WORDS = 8
@@ -34,11 +36,11 @@ _ALPHAS = [0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0]
 
 
 @dataclass(frozen=True)
-class Scored:
+class EvaluatedRows:
     """The rows whose scores the page shows: the test rows, or else the left-out ones."""
 
     batch: Batch
-    places: np.ndarray  # of the evaluated rows in `batch`
+    rows: np.ndarray  # of the evaluated rows in `batch`
     evaluation: Evaluation
 
 
@@ -48,15 +50,15 @@ def render(
     require_fitted(model, "_model")
     if (X is None) != (y is None) or (X is None and test is None):
         raise InputError("A report needs rows. Give the X and y of the fit, test=(X, y), or both.")
-    training = None if X is None else Study.of_training(model, X, y, groups)
-    scored: Scored | None
+    training = None if X is None else ScoredData.of_training(model, X, y, groups)
+    evaluated: EvaluatedRows | None
     if test is not None:
-        study, scored = _tested(model, *test)
-        entries = contest(model, scored.batch, test[1], scored.evaluation)
+        data, evaluated = _tested(model, *test)
+        comparison = compare(model, evaluated.batch, test[1], evaluated.evaluation)
     elif training is not None:
-        study, scored = training, _left_out(training)
-        entries = contest(model, training.batch, y, None)
-    examined, summary = training or study, model.summary_
+        data, evaluated = training, _left_out(training)
+        comparison = compare(model, training.batch, y, None)
+    examined, summary = training or data, model.summary_
     diagnosis = examined and examine(examined)
     announce("Drawing the report")
     return _template().render(
@@ -66,30 +68,33 @@ def render(
         test_source=test and _source(test[0]),
         trained=training is not None,
         tested=test is not None,
-        headline=scored.evaluation if test and scored else summary,
-        entries=entries,
+        headline=evaluated.evaluation if test and evaluated else summary,
+        comparison=comparison,
+        titles={line.family: line.title for line in summary.comparison},
         diagnosis=diagnosis,
-        scores=scored and _scores(model, scored),
-        pictures=_pictures(study) if study and scored else None,
+        scores=evaluated and _scores(model, evaluated),
+        pictures=_pictures(data) if data and evaluated else None,
         curves=_curves(model, examined),
         profiles=_profiles(model),
         notes=summary.notes,
     )
 
 
-def _left_out(training: Study) -> Scored | None:
+def _left_out(training: ScoredData) -> EvaluatedRows | None:
     rows = training.scores.rows
-    return Scored(training.batch, rows, training.evaluation) if len(rows) else None
+    return EvaluatedRows(training.batch, rows, training.evaluation) if len(rows) else None
 
 
-def _tested(model: BaseAutoClassifier, X: Any, y: Any) -> tuple[Study | None, Scored]:
-    """Rows whose label the model does not know are scored, but not studied."""
+def _tested(model: BaseAutoClassifier, X: Any, y: Any) -> tuple[ScoredData | None, EvaluatedRows]:
+    """Rows whose label the model does not know are evaluated, but not diagnosed."""
     announce("Scoring the rows for the report")
     batch = model.schema_.read(X)
-    scored = Scored(batch, np.arange(len(batch)), model.evaluate(batch, y))
+    evaluated = EvaluatedRows(batch, np.arange(len(batch)), model.evaluate(batch, y))
     labels = Evaluator(model.classes_).encode(y, len(batch))
     known = labels >= 0
-    return Study.of_test(model, batch.take(known), labels[known]) if known.any() else None, scored
+    return ScoredData.of_test(
+        model, batch.take(known), labels[known]
+    ) if known.any() else None, evaluated
 
 
 def _template() -> Any:
@@ -97,14 +102,14 @@ def _template() -> Any:
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=wording.printable,
+        finalize=filters.printable,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {f.__name__: f for f in (*wording.FILTERS, counted)}
+    environment.filters |= {f.__name__: f for f in (*filters.FILTERS, counted)}
     environment.globals |= {
         "LEVELS": LEVELS,
-        "MOST_LISTED": _MOST_LISTED,
+        "MAX_LISTED": _MAX_LISTED,
         "FAMILY_COLOURS": charts.FAMILY_COLOURS,
         "CLASS_COLOURS": charts.CLASS_COLOURS,
         "class_colour": charts.class_colour,
@@ -116,38 +121,38 @@ def _source(X: Any) -> str:
     return PurePath(X.source).name if isinstance(X, Table) else ""
 
 
-def _scores(model: BaseAutoClassifier, scored: Scored) -> dict[str, Any]:
-    evaluation, counts = scored.evaluation, scored.evaluation.confusion
+def _scores(model: BaseAutoClassifier, evaluated: EvaluatedRows) -> dict[str, Any]:
+    evaluation, counts = evaluated.evaluation, evaluated.evaluation.confusion
     true, predicted = counts.nonzero()
     order = np.argsort(-counts[true, predicted], kind="stable")
     pairs = order[(true != predicted)[order]][:_PAIRS]
-    mistakes = [(m, int(scored.places[m.row])) for m in evaluation.mistakes[:_MISTAKES]]
-    numbers = scored.batch.row_numbers
+    mistakes = [(m, int(evaluated.rows[m.row])) for m in evaluation.mistakes[:_MISTAKES]]
+    numbers = evaluated.batch.row_numbers
     recalls = [np.inf if score.recall is None else score.recall for score in evaluation.classes]
     return {
         "evaluation": evaluation,
-        "matrix": charts.confusion(counts) if len(counts) > _MOST_WRITTEN_CLASSES else None,
+        "matrix": charts.confusion(counts) if len(counts) > _MAX_WRITTEN_CLASSES else None,
         "pairs": list(zip(true[pairs].tolist(), predicted[pairs].tolist(), strict=True)),
         "weakest": np.argsort(recalls, kind="stable").tolist(),
         "mistakes": [
-            (mistake, int(numbers[place]), model.schema_.values(scored.batch, place))
-            for mistake, place in mistakes
+            (mistake, int(numbers[row]), model.schema_.values(evaluated.batch, row))
+            for mistake, row in mistakes
         ],
     }
 
 
-def _pictures(study: Study) -> dict[str, Any]:
-    raw = study.scores.uncalibrated
+def _pictures(data: ScoredData) -> dict[str, Any]:
+    raw = data.scores.uncalibrated
     lines: dict[str, Evaluation] = {
-        family: study.judged(raw[family]) for family in ("knn", "bayes") if family in raw
+        family: data.evaluate(raw[family]) for family in ("knn", "bayes") if family in raw
     }
-    lines["pool"] = study.evaluation
-    rows = map_rows(study)
+    lines["pool"] = data.evaluation
+    rows = embed_rows(data)
     return {
         "lines": lines,
         "reliability": charts.reliability(lines),
         "rows": rows,
-        "map": rows and charts.row_map(rows, len(study.classes)),
+        "map": rows and charts.row_map(rows, len(data.classes)),
     }
 
 
@@ -159,11 +164,11 @@ def _profiles(model: BaseAutoClassifier) -> list[ClassProfile]:
     return [profile for profile in profiles if profile.parts]
 
 
-def _curves(model: BaseAutoClassifier, study: Study | None) -> list[tuple[TuningCurve, str]]:
+def _curves(model: BaseAutoClassifier, data: ScoredData | None) -> list[tuple[TuningCurve, str]]:
     """The first curve of each setting belongs to its family's best view that has one."""
     curves = {curve.setting: curve for curve in model.summary_.curves[::-1] if curve.values}
-    if "alpha" not in curves and study and study.large_enough and len(study.sample.points.names):
-        curves["alpha"] = _plain_alpha_curve(study.sample)
+    if "alpha" not in curves and data and data.large_enough and len(data.sample.features.names):
+        curves["alpha"] = _plain_alpha_curve(data.sample)
     return [
         (curves[setting], charts.tuning(curves[setting], charts.FAMILY_COLOURS[family]))
         for setting, family in (("k", "knn"), ("alpha", "bayes"))
@@ -171,12 +176,9 @@ def _curves(model: BaseAutoClassifier, study: Study | None) -> list[tuple[Tuning
     ]
 
 
-def _plain_alpha_curve(sample: Sample) -> TuningCurve:
+def _plain_alpha_curve(sample: ExperimentSample) -> TuningCurve:
     """For tables, whose views are smoothed by other means. It belongs to no view."""
-    scores = sample.bayes_scores(Categorical, sample.points.codes(), _ALPHAS)
+    scores = sample.bayes_scores(Categorical, sample.features.codes(), _ALPHAS)
     labels = sample.labels[sample.queries]
-    errors = (scores.argmax(axis=2) != labels).mean(axis=1)
-    losses = -scores[:, sample.queries, labels].mean(axis=1)
-    return TuningCurve(
-        "", "alpha", _ALPHAS, errors.tolist(), losses.tolist(), _ALPHAS[losses.argmin()]
-    )
+    best, errors, losses = search_alpha(scores, labels, np.ones(len(labels)), _ALPHAS, default=1.0)
+    return TuningCurve("", "alpha", _ALPHAS, errors, losses, _ALPHAS[best])

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from nearbayes.io.spelling import clipped, visible
 
 NONE = "–"
-_JOINTS = re.compile(r"(?<=[_/])")  # where a long name may wrap
+_WRAP_POINTS = re.compile(r"(?<=[_/])")  # where a long name may wrap
 _QUOTED = re.compile(r"""((?<!\w)'[^']*'|"[^"]*")""")
 
 
@@ -17,16 +17,16 @@ def printable(value: Any) -> Any:
     return value if isinstance(value, Markup) else visible(str(value), keep="\t\n\r")
 
 
-def name(value: Any, most: int = 80) -> Markup:
+def name(value: Any, limit: int = 80) -> Markup:
     """A label, a column or a cell, whose direction of writing leaves its neighbours alone."""
-    pieces = _JOINTS.split(printable(clipped(str(value), most)))
+    pieces = _WRAP_POINTS.split(printable(clipped(str(value), limit)))
     return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(pieces))
 
 
 def sentence(text: str) -> Markup:
     """Our sentence, in which the user's names stand in quotes."""
     pieces = enumerate(_QUOTED.split(printable(text)))
-    return Markup().join(name(piece, len(piece)) if place % 2 else piece for place, piece in pieces)
+    return Markup().join(name(piece, len(piece)) if index % 2 else piece for index, piece in pieces)
 
 
 def percent(share: float | None) -> str:

@@ -1,4 +1,4 @@
-"""The cells of a table of terms by classes, laid out for scoring."""
+"""A sparse table of terms by classes, laid out for scoring."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,15 +7,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.features.runs import starts_of
-from nearbayes.runtime.arrays import read_only
+from nearbayes.runtime.arrays import read_only, sparse_parts
 from nearbayes.runtime.compile import kernel
 
 
 @dataclass(frozen=True)
-class Cells:
-    """As CSR, but a term that many classes use has a cell for every class.
+class PaddedCsr:
+    """CSR in which a term that a quarter of the classes use has an entry for every class.
 
-    Adding such a full row takes vector instructions, and common terms are most of any text.
+    Such a full row can be added with vector instructions, and common terms make up most of a text.
     """
 
     starts: np.ndarray
@@ -26,25 +26,25 @@ class Cells:
     @classmethod
     def of(cls, table: csr_array) -> Self:
         n_classes = table.shape[1]
-        starts, classes = table.indptr.astype(np.int64), table.indices.astype(np.int32, copy=False)
-        cells = read_only(starts), read_only(classes.view(np.uint32)), read_only(table.data)
+        starts, classes, counts = sparse_parts(table)
+        entries = read_only(starts, np.int64), read_only(classes, np.uint32), counts
         if table.nnz < table.shape[0] * n_classes:
-            lengths = np.diff(starts)
+            lengths = np.diff(entries[0])
             starts = starts_of(np.where(4 * lengths >= n_classes, n_classes, lengths))
             padded = starts, np.empty(starts[-1], np.uint32), np.zeros(starts[-1])
-            _pad(*cells, n_classes, *padded)
-            cells = read_only(padded[0]), read_only(padded[1]), read_only(padded[2])
-        return cls(*cells, n_classes)
+            _pad(*entries, n_classes, *padded)
+            entries = read_only(padded[0]), read_only(padded[1]), read_only(padded[2])
+        return cls(*entries, n_classes)
 
     def of_terms(self, values: np.ndarray | float) -> np.ndarray | float:
-        """Each cell's value, given one per term or one for all."""
+        """Each entry's value, given one per term or one for all."""
         return np.repeat(values, np.diff(self.starts)) if np.ndim(values) else values
 
     def of_classes(self, values: np.ndarray) -> np.ndarray:
         return np.tile(values, len(self.starts) - 1) if self._is_full else values.take(self.classes)
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
-        """Each class's sum, given one value per cell."""
+        """Each class's sum, given one value per entry."""
         if self._is_full:
             return np.einsum("tc->c", values.reshape(-1, self.n_classes))
         return np.bincount(self.classes, values, self.n_classes)
@@ -54,7 +54,7 @@ class Cells:
         return len(self.counts) == (len(self.starts) - 1) * self.n_classes
 
     def dense(self, values: np.ndarray, terms: np.ndarray | None = None) -> np.ndarray:
-        """A new array of (terms, classes) from one value per cell."""
+        """A new array of (terms, classes) from one value per entry."""
         shape = len(self.starts) - 1, self.n_classes
         if self._is_full:
             return values.reshape(shape).copy() if terms is None else values.reshape(shape)[terms]
@@ -80,8 +80,8 @@ def _pad(
         for c in range(n_classes if full else 0):
             new_classes[first + c] = c
         for k in range(starts[term], starts[term + 1]):
-            cell = first + (np.int64(classes[k]) if full else k - starts[term])
-            new_classes[cell], new_counts[cell] = classes[k], counts[k]
+            entry = first + (np.int64(classes[k]) if full else k - starts[term])
+            new_classes[entry], new_counts[entry] = classes[k], counts[k]
 
 
 @kernel

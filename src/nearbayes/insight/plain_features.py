@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from nearbayes.bayes import bin_codes, bin_edges
 from nearbayes.features.columns import Batch, Schema
@@ -17,7 +18,7 @@ _INDICATORS_OF_A_COLUMN = 16
 
 
 @dataclass(frozen=True)
-class Points:
+class PlainFeatures:
     schema: Schema
     batch: Batch
 
@@ -37,8 +38,8 @@ class Points:
         return np.hstack([numbers, *self._indicators], dtype=np.float32)
 
     @cached_property
-    def owners(self) -> np.ndarray:
-        """For each column of `table`, its place in `names`."""
+    def source_columns(self) -> np.ndarray:
+        """For each column of `table`, its index in `names`."""
         widths = [1] * len(self.schema.numbers) + [block.shape[1] for block in self._indicators]
         return np.repeat(np.arange(len(widths)), widths)
 
@@ -52,8 +53,8 @@ class Points:
 
     @cached_property
     def _indicators(self) -> list[np.ndarray]:
-        most = np.clip(_INDICATORS // max(self._ranks.shape[1], 1), 3, _INDICATORS_OF_A_COLUMN)
-        return [ranks[:, None] == np.arange(min(ranks.max() + 1, most)) for ranks in self._ranks.T]
+        limit = np.clip(_INDICATORS // max(self._ranks.shape[1], 1), 3, _INDICATORS_OF_A_COLUMN)
+        return [ranks[:, None] == np.arange(min(ranks.max() + 1, limit)) for ranks in self._ranks.T]
 
     def codes(self, bins: int = 10) -> np.ndarray:
         """Numbers in equal bins, and categories with all but their commonest values as one."""
@@ -82,8 +83,8 @@ class Points:
         return [_unit_rows(np.nan_to_num(matrix)) for matrix in matrices]
 
     @cached_property
-    def rows(self) -> Any:
-        """Everything side by side. Each text, each vector and the table count about equally."""
+    def matrix(self) -> Any:
+        """All features in one matrix. Each text, each vector and the table count about equally."""
         blocks = [*map(_unit_rows, self.terms), *self.embeddings]
         if not blocks:
             return self.table if len(self.names) else np.zeros((len(self.batch), 1), np.float32)
@@ -95,13 +96,4 @@ class Points:
 
 
 def _unit_rows(matrix: Any) -> Any:
-    from sklearn.preprocessing import normalize
-
     return normalize(matrix).astype(np.float32)
-
-
-def distances(rows: Any, others: Any) -> np.ndarray:
-    """Euclidean distances between all pairs. They are rough where they are near zero."""
-    from sklearn.metrics.pairwise import euclidean_distances
-
-    return euclidean_distances(rows, others)

@@ -1,0 +1,102 @@
+"""What the checks share: the rows, their left-out scores, and a sample to experiment on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.decisions import choose_classes
+from nearbayes.auto.options import Options
+from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.results.summary import LeftOut
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.task import Task, make_task
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Batch
+from nearbayes.features.hashing import combined
+from nearbayes.features.inputs import require_fitted
+from nearbayes.features.labels import group_codes, label_codes
+from nearbayes.insight.plain_features import PlainFeatures
+from nearbayes.insight.sample import ExperimentSample
+
+MIN_ROWS = 20  # with fewer, no experiment could tell a fault from chance
+_MAX_VALUES = 4_000_000  # letters and numbers in the sample
+_MAX_SCORES = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredData:
+    model: BaseAutoClassifier
+    batch: Batch
+    labels: np.ndarray  # indices into the model's classes
+    groups: np.ndarray | None
+    scores: LeftOut  # from a model that has not seen the row
+    trained_on: bool  # whether these are the model's training rows
+
+    @classmethod
+    def of_training(cls, model: BaseAutoClassifier, X: Any, y: Any, groups: Any = None) -> Self:
+        require_fitted(model, "_model")
+        if not hasattr(model, "left_out_"):
+            raise InputError(
+                "A model file keeps no left-out scores. Fit the model on these rows again, "
+                "or give rows that it has not seen as test=(X, y) to write_report."
+            )
+        batch, scores = model.schema_.read(X), model.left_out_
+        labels = label_codes(model.classes_, y, len(batch))
+        if (
+            scores.rows.max(initial=0) >= len(labels)
+            or (labels[scores.rows] != scores.labels).any()
+        ):
+            raise InputError("The model was fitted on other rows. Give the X and y of its fit.")
+        return cls(model, batch, labels, group_codes(groups, len(batch)), scores, True)
+
+    @classmethod
+    def of_test(cls, model: BaseAutoClassifier, batch: Batch, labels: np.ndarray) -> Self:
+        """Rows that the model has not seen, all with labels that it knows."""
+        size = min(len(batch), _MAX_SCORES // len(model.classes_))
+        rows = np.sort(np.random.default_rng(0).permutation(len(batch))[:size])
+        some = batch.take(rows)
+        probabilities, raw = model.predict_proba(some), model.uncalibrated_proba(some)
+        scores = LeftOut(rows, labels[rows], np.ones(size), probabilities, raw, {}, None)
+        return cls(model, batch, labels, None, scores, False)
+
+    @cached_property
+    def classes(self) -> list[Any]:
+        return self.model.classes_.tolist()
+
+    @cached_property
+    def task(self) -> Task:
+        examples = Examples.of(self.batch, self.labels, None, self.groups)
+        return make_task(Options(), self.model.schema_, examples, len(self.classes))
+
+    @property
+    def large_enough(self) -> bool:
+        return min(len(self.task.validation_rows), len(self.scores.rows)) >= MIN_ROWS
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        probabilities, threshold = self.scores.probabilities, self.model.summary_.threshold
+        return self.evaluate(
+            probabilities, choose_classes(probabilities, self.model.classes_, threshold)
+        )
+
+    def evaluate(self, probabilities: np.ndarray, predictions: Any = None) -> Evaluation:
+        """Evaluate other probabilities for the scored rows."""
+        labels, weights = self.scores.labels, self.scores.weights
+        return Evaluator(self.classes).add(labels, probabilities, predictions, weights).evaluation()
+
+    @cached_property
+    def sample(self) -> ExperimentSample:
+        task = self.task
+        size = max(int(_MAX_VALUES / task.batch.row_size), 500)
+        # Sorting by hash shuffles the rows independently of their order in the file.
+        order = np.argsort(
+            combined(task.row_hashes, task.unit_hashes, task.labels)[task.validation_rows]
+        )
+        rows = task.validation_rows[order[:size]]
+        units = None if task.units is None else np.unique(task.units[rows], return_inverse=True)[1]
+        features = PlainFeatures(task.schema, task.batch.take(rows))
+        return ExperimentSample(features, task.labels[rows], task.n_classes, units)
