@@ -49,7 +49,9 @@ def test_terms_that_only_the_group_has_leave_the_vocabulary(task, kind, options,
     for scores, row, rest in zip(found, plan.rows, others, strict=True):
         kept = np.flatnonzero((rest @ X > 0) | (weights @ X == 0))
         refit = kind.count(X[:, kept], labels, n_classes, rest)
-        expected = refit.scorer(alpha, gains[kept], **options)(X[[row]][:, kept])[0]
+        scorer, values = refit.scorer(alpha, **options), X[[row]][:, kept].toarray()[0]
+        values = values > 0 if kind is Bernoulli else values
+        expected = (gains[kept] * values) @ scorer.weights() + scorer.bias
         assert_allclose(scores, expected, rtol=1e-9, atol=1e-8)
 
 
@@ -83,12 +85,11 @@ def test_gaussian_columns(task, tied):
     X[rng.random(X.shape) < 0.1] = np.nan
     X[plan.rows[0], 4] = 3  # constant once this row has left
     model = Gaussian.count(X, labels, n_classes, weights)
-    found = model.left_out_by_column(X, plan, 1e-3, tied=tied)
-    assert_allclose(model.left_out(X, plan, [1e-3], tied=tied)[0], found.sum(axis=1))
+    (found,) = model.left_out(X, plan, [1e-3], tied=tied)
     for scores, row, rest in zip(found, plan.rows, others, strict=True):
         refit = Gaussian.count(X, labels, n_classes, rest).scorer(1e-3, tied=tied)
-        assert_allclose(scores, refit.by_column(X)[row], rtol=1e-7)
-        assert_allclose(scores.sum(axis=0), refit(X)[row], rtol=1e-7)
+        assert_allclose(scores, refit.by_column(X)[row].sum(axis=0), rtol=1e-7)
+        assert_allclose(scores, refit(X)[row], rtol=1e-7)
 
 
 def with_texts(X):
@@ -134,14 +135,6 @@ def test_a_normal_column_stays_whole_and_a_striped_one_is_cut():
     normal, edges = choose_bins(X, labels, 2)
     assert normal is None
     assert len(edges) >= 15
-
-
-def test_copies_do_not_favour_fine_bins():
-    rng = np.random.default_rng(0)
-    X, labels = np.tile(rng.random((100, 1)), (4, 1)), np.tile(rng.integers(2, size=100), 4)
-    (fooled,) = choose_bins(X, labels, 2, smoothing=None)
-    (honest,) = choose_bins(X, labels, 2, groups=np.arange(400) % 100, smoothing=None)
-    assert len(honest) < 16 < len(fooled)
 
 
 def test_a_column_of_mostly_zeros_keeps_bins_for_the_rest():

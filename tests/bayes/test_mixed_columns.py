@@ -1,5 +1,7 @@
 """MixedNB is the product of the plain estimators, each on its own columns."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import naive_bayes as theirs
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
+from storage.make_fixtures import TABLE, fitted
 
 import nearbayes
 from nearbayes import InputError, MixedNB, load, naive_bayes
@@ -141,3 +144,14 @@ def test_every_estimator_imports_from_naive_bayes():
     names = [name for name in nearbayes.__all__ if name.endswith("NB")]
     assert names
     assert all(getattr(naive_bayes, name) is getattr(nearbayes, name) for name in names)
+
+
+def test_a_model_of_format_1_is_updated_as_a_new_one_is(tmp_path):
+    old = load(Path(__file__).parents[1] / "storage" / "version_1" / "mixed-text.nbm")
+    new = fitted(MixedNB(kinds=old.kinds_, bins=old.bin_edges_), TABLE)
+    more = TABLE[:4].with_columns(home=pl.lit("abroad"))
+    for model in old, new:
+        model.partial_fit(more, ["dog"] * 4)
+    old.save(tmp_path / "model.nbm")
+    queries = pl.concat([TABLE, more])
+    assert_allclose(load(tmp_path / "model.nbm").predict_proba(queries), new.predict_proba(queries))

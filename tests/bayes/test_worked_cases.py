@@ -114,6 +114,16 @@ def test_every_spelling_of_missing_gives_no_evidence(missing):
     assert_allclose(model.predict_proba(np.array([[missing, -5]], object)), [[4 / 7, 3 / 7]])
 
 
+@pytest.mark.parametrize("blank", ["", " ", None, nan])
+@pytest.mark.parametrize("values", [["x", "x"], ["x", "y"]])
+@pytest.mark.parametrize("kind", [CategoricalNB, MixedNB])
+def test_a_blank_gives_no_evidence_even_if_one_class_was_always_blank(kind, values, blank):
+    rows = np.array([*values, *[blank] * 4], object)[:, None].repeat(2, axis=1)
+    model = kind().fit(rows, list("aabbbb"))
+    queries = np.array([[blank, blank], ["", None], ["unseen", " "]], object)
+    assert_allclose(model.predict_proba(queries), [[1 / 3, 2 / 3]] * 3)
+
+
 def test_a_cell_stored_twice_is_present_once():
     twice = csr_array(([1, 1, 1], [0, 0, 1], [0, 2, 3]), shape=(2, 2))
     assert BernoulliNB().fit(twice, [0, 1]).feature_count_.tolist() == [[1, 0], [0, 1]]

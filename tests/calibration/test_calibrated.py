@@ -9,19 +9,20 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearbayes import Calibrated, GaussianNB, InputError, KNeighborsClassifier, MultinomialNB, load
+from nearbayes import (
+    Calibrated,
+    CategoricalNB,
+    GaussianNB,
+    InputError,
+    KNeighborsClassifier,
+    MultinomialNB,
+    load,
+)
 
 METHODS = ["temperature", "platt", "isotonic", "auto"]
-REPEATS = "a row of weight 2 is left out whole, but two copies one at a time unless grouped"
 
 
-@parametrize_with_checks(
-    [Calibrated(GaussianNB())],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": REPEATS,
-        "check_sample_weight_equivalence_on_sparse_data": REPEATS,
-    },
-)
+@parametrize_with_checks([Calibrated(GaussianNB())])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -57,12 +58,31 @@ def test_a_class_with_one_row(inner, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_groups_keep_copies_from_vouching_for_each_other(method):
+def test_copies_and_groups_are_left_out_together(method):
     rng = np.random.default_rng(0)
     X, y = np.tile(rng.normal(size=(200, 3)), (2, 1)), np.tile(rng.integers(2, size=200), 2)
     model, queries = Calibrated(KNeighborsClassifier(1), method), rng.normal(size=(50, 3))
-    assert model.fit(X, y).predict_proba(queries).max() > 0.95
+    assert model.fit(X, y).predict_proba(queries).max() < 0.65
+    X += rng.normal(scale=1e-3, size=X.shape)
     assert model.fit(X, y, groups=np.arange(400) % 200).predict_proba(queries).max() < 0.65
+
+
+def test_copies_of_rows_of_strings_are_left_out_together():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(100, size=(300, 6)).astype(str), rng.integers(2, size=300)
+    model = Calibrated(CategoricalNB()).fit(np.tile(X[:200], (2, 1)), np.tile(y[:200], 2))
+    assert model.predict_proba(X[200:]).max(axis=1).mean() < 0.6
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("inner", [MultinomialNB(alpha=300), GaussianNB()], ids=repr)
+def test_a_blank_row_gets_the_prior(inner, method):
+    y = np.arange(500) % 5 == 0
+    X = np.random.default_rng(0).poisson(np.where(y[:, None], [3, 0.3], [0.3, 3]))
+    model = Calibrated(inner, method).fit(X, y)
+    assert_allclose(
+        model.predict_proba([[np.nan, np.nan], [0, 9]]), [[0.8, 0.2], [1, 0]], atol=0.01
+    )
 
 
 @pytest.mark.parametrize("method", ["platt", "isotonic"])

@@ -1,12 +1,14 @@
 """Whatever the model can be fitted on can be diagnosed and reported on."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from nearbayes import AutoClassifier, InputError, load
+from nearbayes.features.columns import Schema
 from nearbayes.insight import diagnose, write_report
 
 RANDOM = np.random.default_rng(0)
@@ -37,14 +39,14 @@ CASES = {
 }
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_every_figure_is_a_number(case, tmp_path):
     X, y, settings = CASES[case]
     model = AutoClassifier(**settings).fit(X, y)
-    diagnosis = diagnose(X, y, model=model).to_dict()
+    with warnings.catch_warnings(action="error"):
+        diagnosis = diagnose(X, y, model=model).to_dict()
+        write_report(tmp_path / "page.html", model, X, y)
     assert diagnosis["rows"] == len(y)
-    write_report(tmp_path / "page.html", model, X, y)
     for text in (json.dumps(diagnosis, allow_nan=False), (tmp_path / "page.html").read_text()):
         assert not any(word in text for word in ("nan%", "inf%", " nan ", " inf ", ">nan<"))
 
@@ -76,3 +78,30 @@ def test_an_unfitted_model_lends_only_its_settings():
     (check,) = [c for c in diagnose(X, Y, model=model).passed if c.kind == "k"]
     assert check.measures["k"] == 7
     assert not hasattr(model, "classes_")
+
+
+def test_a_warning_about_the_rows_becomes_a_note(monkeypatch, tmp_path):
+    read = Schema.read
+
+    def warn_and_read(schema, rows):
+        warnings.warn("These rows are odd.", stacklevel=1)
+        warnings.warn("overflow", RuntimeWarning, stacklevel=1)
+        return read(schema, rows)
+
+    model = AutoClassifier().fit(X, Y)
+    monkeypatch.setattr(Schema, "read", warn_and_read)
+    with warnings.catch_warnings(action="error"):
+        assert diagnose(X, Y).notes == ["These rows are odd."]
+        write_report(tmp_path / "page.html", model, test=(X, Y))
+    assert (tmp_path / "page.html").read_text().count("These rows are odd.") == 1
+
+
+def test_rows_that_training_skipped_do_not_shift_the_others(tmp_path):
+    rows, labels = X + 9 * Y[:, None], np.array(["ash", "elm", "fir"])[Y]
+    labels[:6], labels[40] = "", "ash"
+    groups = np.arange(60) // 2
+    model = AutoClassifier().fit(rows, labels, 1.0 * (labels != ""), groups=groups)
+    diagnosis = diagnose(rows, labels, groups=groups, model=model)
+    assert (diagnosis.rows, diagnosis.suspect_rows) == (54, [41])
+    write_report(tmp_path / "page.html", model, rows, labels, groups=groups)
+    assert (tmp_path / "page.html").read_text().count("Row 41<") == 2  # suspect, and mistake

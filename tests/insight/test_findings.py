@@ -205,7 +205,7 @@ def test_near_copies_until_their_groups_are_named():
     assert found(diagnose(texts, y), "near_copies").measures["share"] > 0.5
     grouped = diagnose(texts, y, groups=np.arange(300) % 150)
     assert "near_copies" not in [finding.kind for finding in grouped.findings]
-    assert found(grouped, "overlap").measures["nearest_error"] > 0.1  # no row finds its twin
+    assert found(grouped, "overlap").measures["nearest_error"] > 0.1  # no row finds its near-copy
 
 
 def test_identifiers():

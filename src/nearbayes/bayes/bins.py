@@ -31,11 +31,7 @@ def bin_edges(
     values, totals = weighted_values(column, weights)
     middles = values[:-1] / 2 + values[1:] / 2
     middles = np.where(middles < values[1:], middles, values[:-1])
-    edges, total, plain_centres = (
-        [],
-        totals.sum(),
-        totals.cumsum() - totals / 2,
-    )
+    edges, total, plain_centres = [], totals.sum(), totals.cumsum() - totals / 2
     for count in bin_counts:
         if len(values) <= count:
             edges.append(middles)
@@ -86,36 +82,27 @@ def choose_bins(
     labels: np.ndarray,
     n_classes: int,
     weights: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
-    *,
-    alpha: float = 1.0,
     smoothing: float | None = 1e-3,
 ) -> list[np.ndarray | None]:
     """For each column the edges with the lowest left-out log loss, or None if a Gaussian wins.
 
-    `smoothing` is the Gaussian's, and None rules it out. With no groups, a row of weight 3 is
-    three rows, of which one is left out.
+    `smoothing` is the Gaussian's, and None rules it out. A row of weight 3 is three rows, of which
+    one is left out.
     """
     kept = spaced_rows(len(X), _MAX_ROWS)
     X, labels = X[kept], labels[kept]
     weights = np.ones(len(X)) if weights is None else weights[kept]
-    scores_per_row = X.shape[1] * n_classes * len(BIN_COUNTS)
-    rows = spaced_rows(
-        len(X), min(max(20_000_000 // max(scores_per_row, 1), 1000), _MAX_VALIDATION_ROWS)
-    )
-    if groups is None:
-        plan = LeaveOutPlan.of(labels, np.minimum(weights, 1), None, rows)
-    else:
-        plan = LeaveOutPlan.of(labels, weights, groups[kept], rows)
+    affordable = 20_000_000 // (X.shape[1] * n_classes * len(BIN_COUNTS))
+    rows = spaced_rows(len(X), min(max(affordable, 1000), _MAX_VALIDATION_ROWS))
+    plan = LeaveOutPlan.of(labels, np.minimum(weights, 1), None, rows)
     # Require 4 rows a bin. On a weak column, empty bins give no evidence and so would win.
-    independent = weights.sum() if groups is None else len(np.unique(groups[kept]))
-    bin_counts = [count for count in BIN_COUNTS if count <= max(independent / 4, 8)]
+    bin_counts = [count for count in BIN_COUNTS if count <= max(weights.sum() / 4, 8)]
     sizes = plan.remaining(np.bincount(labels, weights, n_classes))
     usable = weights[rows] * (sizes[np.arange(len(rows)), labels[rows]] > 0)
     prior = np.log(np.maximum(sizes, 1e-300)).astype(np.float32)
 
     def losses(scores: np.ndarray) -> np.ndarray:
-        return left_out_losses(scores.transpose(1, 0, 2), prior, labels[rows], usable)
+        return left_out_losses(scores, prior, labels[rows], usable)
 
     def choose(j: int) -> np.ndarray | None:
         column = np.ascontiguousarray(X[:, j, None], float)
@@ -124,10 +111,11 @@ def choose_bins(
         bins = [len(edges) + 1 for edges in options]
         binned = Categorical.count(codes, labels, n_classes, weights, bins)
         # Of choices that the data cannot tell apart, the one with the fewest parameters wins.
-        costs = losses(binned.left_out_by_column(codes, plan, alpha, bins)) + np.log(bins)
+        scores = binned.left_out_by_column(codes, plan, 1.0, bins).transpose(1, 0, 2)
+        costs = losses(scores) + np.log(bins)
         if smoothing is not None:
             normal = Gaussian.count(column, labels, n_classes, weights)
-            if losses(normal.left_out_by_column(column, plan, smoothing))[0] <= costs.min():
+            if losses(normal.left_out(column, plan, [smoothing]))[0] <= costs.min():
                 return None
         return options[costs.argmin()]
 

@@ -75,8 +75,12 @@ def _distinct_values(column: np.ndarray) -> np.ndarray:
         raise TypeError(f"Each argument must be a string or a number: {error}") from error
 
 
+def _is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else is_missing(value)
+
+
 def _ordered(values: Iterable[Any]) -> np.ndarray:
-    present = [value for value in values if not is_missing(value)]
+    present = [value for value in values if not _is_blank(value)]
     strings = sorted(value for value in present if isinstance(value, str))
     numbers = [value for value in present if not isinstance(value, str)]
     for number in numbers:
@@ -134,5 +138,5 @@ class CategoryEncoder:
             codes = np.searchsorted(values, column).clip(max=len(values) - 1)
             return np.where(values[codes] == column, codes, -1)
         if j not in self._codes:
-            self._codes[j] = {value: code for code, value in enumerate(values.tolist())}
+            self._codes[j] = {v: code for code, v in enumerate(values.tolist()) if not _is_blank(v)}
         return np.fromiter(map(self._codes[j].get, column.tolist(), repeat(-1)), np.int64)

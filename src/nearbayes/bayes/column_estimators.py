@@ -91,9 +91,8 @@ class GaussianNB(NaiveBayes, tag="gaussian_nb"):
 
     @fitted_attribute
     def theta_(self) -> np.ndarray:
-        return np.where(
-            self._likelihood.counts > 0, self._likelihood.means, self._likelihood.overall[0]
-        )
+        moments = self._likelihood
+        return np.where(moments.counts > 0, moments.means, moments.overall[0])
 
     @fitted_attribute
     def var_(self) -> np.ndarray:
@@ -193,16 +192,12 @@ class CategoricalNB(DiscreteNB, tag="categorical_nb"):
         return {"declared": self._declared(likelihood.width)}
 
     def _declared(self, width: int) -> np.ndarray:
-        declared = np.asarray(0 if self.min_categories is None else self.min_categories)
-        if declared.dtype.kind not in "iu" or (declared < 0).any():
-            raise InputError(
-                f"'min_categories' should have integral type, and be >= 0: {declared}."
-            )
-        if declared.shape not in ((), (1,), (width,)):
-            raise InputError(
-                f"'min_categories' should have shape ({width},), not {declared.shape}."
-            )
-        return np.broadcast_to(declared, width).astype(np.int64)
+        sizes = np.asarray(0 if self.min_categories is None else self.min_categories)
+        if sizes.dtype.kind not in "iu" or (sizes < 0).any():
+            raise InputError(f"'min_categories' should have integral type, and be >= 0: {sizes}.")
+        if sizes.shape not in ((), (1,), (width,)):
+            raise InputError(f"'min_categories' should have shape ({width},), not {sizes.shape}.")
+        return np.broadcast_to(sizes, width).astype(np.int64)
 
     def _per_column(self, table: np.ndarray) -> list[np.ndarray]:
         return np.split(table.T, self._likelihood.starts[1:-1], axis=1)
@@ -226,9 +221,8 @@ class CategoricalNB(DiscreteNB, tag="categorical_nb"):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.categorical = tags.classifier_tags.poor_score = (
-            True
-        )
+        tags.input_tags.string = tags.input_tags.categorical = True
+        tags.classifier_tags.poor_score = True
         return tags
 
 

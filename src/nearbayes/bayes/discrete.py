@@ -75,7 +75,7 @@ class DiscreteNB(NaiveBayes):
                 raise InputError("All values in alpha must be greater than 0.")
         if not check_flag("force_alpha", self.force_alpha) and np.min(alpha) < _SAFE_ALPHA:
             message = "alpha too small will result in numeric errors, setting alpha = 1.0e-10."
-            warnings.warn(f"{message} With force_alpha=True, 0 is exact.", stacklevel=5)
+            warnings.warn(f"{message} With force_alpha=True, 0 is exact.", stacklevel=6)
             return np.maximum(alpha, _SAFE_ALPHA)
         return alpha
 

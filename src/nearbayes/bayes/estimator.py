@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from numbers import Real
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils import Tags
 from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihood import Likelihood
 from nearbayes.bayes.posterior import Posterior
+from nearbayes.bayes.snapshots import atomic, snapshot
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import (
     as_input_error,
@@ -30,10 +32,10 @@ def fitted_attribute(compute: Callable[[Any], Any]) -> Any:
     """A read-only fitted attribute, computed on first use since some are very large."""
 
     def get(self: "NaiveBayes") -> Any:
-        require_fitted(self)
-        attributes = self._posterior.attributes
+        require_fitted(model := snapshot(self))
+        attributes = model._posterior.attributes
         if compute.__name__ not in attributes:
-            attributes[compute.__name__] = _read_only(compute(self))
+            attributes[compute.__name__] = _read_only(compute(model))
         return attributes[compute.__name__]
 
     return property(get, doc=compute.__doc__)
@@ -67,6 +69,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
     def _check_more_rows(self, X: Any) -> Any:
         return self._check_rows(X, reset=False)
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone.
 
@@ -90,6 +93,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         classes, labels = encode_labels(y, X.shape[0])
         return self._add_rows(classes, X, labels, check_weights(sample_weight, len(labels)))
 
+    @atomic
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the counts. New classes may come in any batch.
 
@@ -125,6 +129,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         weights = check_weights(sample_weight, len(labels), allow_all_zero=True)
         return self._add_rows(union, X, indices[labels], weights)
 
+    @atomic
     def merge(self, other: Self) -> Self:
         """Add another model's counts, as if this one had been fitted on the rows of both.
 
@@ -141,7 +146,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         require_fitted(self)
         if type(other) is not type(self):
             raise InputError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
-        require_fitted(other)
+        require_fitted(other := snapshot(other))
         self._check_same_columns(other)
         return self._add_counts(other.classes_, other._likelihood)
 
@@ -168,14 +173,14 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         return self._set_fitted(union, self._make_posterior(mine + theirs, None))
 
     def _set_fitted(self, classes: np.ndarray, posterior: Posterior) -> Self:
-        """This comes last, so that an error before it leaves the model as it was."""
         self.n_features_in_ = posterior.likelihood.width
         self._posterior, self.classes_ = posterior, classes
         return self
 
-    def _read(self, X: Any) -> Any:
-        require_fitted(self)
-        return self._likelihood.read(self._check_rows(X, reset=False))
+    def _read(self, X: Any) -> tuple[Self, Any]:
+        """A snapshot of the model, and X in the form that it scores."""
+        require_fitted(model := snapshot(self))
+        return model, model._likelihood.read(model._check_rows(X, reset=False))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable class of each row. The first of tied classes wins.
@@ -190,8 +195,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         ndarray of shape (n_rows,)
             The labels.
         """
-        X = self._read(X)
-        return self.classes_.take(self._posterior.best_classes(X))
+        model, X = self._read(X)
+        return model.classes_.take(model._posterior.best_classes(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each class.
@@ -206,8 +211,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        X = self._read(X)
-        return self._posterior.probabilities(X, log=False)
+        model, X = self._read(X)
+        return model._posterior.probabilities(X, log=False)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Predict the logarithm of each class's probability.
@@ -222,8 +227,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        X = self._read(X)
-        return self._posterior.probabilities(X, log=True)
+        model, X = self._read(X)
+        return model._posterior.probabilities(X, log=True)
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """Compute log P(class) + log P(row | class). `log_scores` is the same method.
@@ -238,9 +243,9 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        X = self._read(X)
-        scores = self._posterior.scorer(X)
-        scores += self._posterior.log_prior
+        model, X = self._read(X)
+        scores = model._posterior.scorer(X)
+        scores += model._posterior.log_prior
         return scores
 
     log_scores = predict_joint_log_proba
@@ -266,17 +271,28 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
         ndarray of shape (n_scored, n_classes)
             Scores on the scale of `log_scores`.
         """
-        X = self._read(X)
+        model, X = self._read(X)
         count = X.shape[0]
-        labels = label_codes(self.classes_, y, count)
+        labels = label_codes(model.classes_, y, count)
         weights = check_weights(sample_weight, count)
-        if (np.bincount(labels, weights, len(self.classes_)) > self.class_count_ * 1.000001).any():
+        totals = np.bincount(labels, weights, len(model.classes_))
+        if (totals > model.class_count_ * 1.000001).any():
             raise InputError("These rows outweigh the fitted ones. Pass what `fit` was given.")
         chosen = row_numbers(rows, count)
         if not len(chosen):
-            return np.empty((0, len(self.classes_)))
+            return np.empty((0, len(model.classes_)))
         plan = LeaveOutPlan.of(labels, weights, group_codes(groups, count), chosen)
-        return self._posterior.left_out_in_blocks(X, plan)
+        return model._posterior.left_out_in_blocks(X, plan)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file, which `nearbayes.load` opens.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write. The file is replaced whole or not at all.
+        """
+        Stored.save(snapshot(self), path)
 
     @property
     def _likelihood(self) -> Any:

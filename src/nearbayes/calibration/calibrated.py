@@ -9,9 +9,10 @@ from sklearn.utils import Tags, get_tags
 from nearbayes.calibration.choice import check_method, fit_calibration
 from nearbayes.calibration.maps import CalibrationMap, CurveMap
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_weights, require_fitted
+from nearbayes.features.inputs import check_rows, check_weights, require_fitted
 from nearbayes.features.labels import group_codes, label_codes
 from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.search.duplicates import find_duplicates, repeats_are_the_population
 from nearbayes.storage.stored import Stored, require
 
 _MAX_SCORES = 4_000_000
@@ -51,6 +52,8 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
     """
 
     _saved = ("estimator_", "calibration_")
+    estimator_: Any
+    calibration_: CalibrationMap
 
     def __init__(self, estimator: Any, method: str = "auto") -> None:
         self.estimator = estimator
@@ -69,7 +72,8 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
         sample_weight : array-like of shape (n_rows,), optional
             The weight of each row.
         groups : array-like of shape (n_rows,), optional
-            Rows of one group, such as copies or one patient's rows, are left out together.
+            Rows of one group, such as one patient's, are left out together. By default, each row
+            is left out with its copies.
 
         Returns
         -------
@@ -86,6 +90,7 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
         labels = label_codes(model.classes_, y)
         weights = check_weights(sample_weight, len(labels))
         weights = np.ones(len(labels)) if weights is None else weights
+        groups = _copies(model, X) if groups is None else groups
         rows = _usable_rows(labels, weights, group_codes(groups, len(labels)))
         max_rows = min(max(_MAX_SCORES // len(model.classes_), 2000), 100_000)
         if len(rows) > max_rows:
@@ -96,8 +101,10 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
             scores = model.left_out_log_scores(X, known, sample_weight, groups=groups, rows=rows)
         # Weights that average below 1 are proportions, and do not shrink the sample.
         shares = weights[rows] / min(weights[rows].mean(), 1) if len(rows) else weights[rows]
-        self.calibration_ = fit_calibration(self.method, scores, labels[rows], shares)
-        self.estimator_ = model
+        calibration = fit_calibration(self.method, scores, labels[rows], shares)
+        self.__dict__.update(
+            estimator_=model, calibration_=calibration
+        )  # one step, for other threads
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -113,8 +120,7 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        require_fitted(self, "estimator_")
-        return self.calibration_.log_probabilities(self.estimator_.log_scores(X))
+        return _calibrate(*self._fitted(), X)
 
     log_scores = predict_log_proba
 
@@ -146,14 +152,20 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
         ndarray of shape (n_rows,)
             The labels.
         """
-        require_fitted(self, "estimator_")
-        step, blocks = max(_BLOCK_SCORES // len(self.classes_), 64), [X]
+        estimator, calibration = self._fitted()
+        step, blocks = max(_BLOCK_SCORES // len(estimator.classes_), 64), [X]
         count = len(X) if isinstance(X, list) else (*getattr(X, "shape", ()), 0)[0]
         if count > step:
             X = X.tocsr() if hasattr(X, "tocsr") else X
             blocks = [getattr(X, "iloc", X)[at : at + step] for at in range(0, count, step)]
-        best = [self.predict_proba(block).argmax(axis=1) for block in blocks]
-        return self.classes_.take(np.concatenate(best))
+        best = [np.exp(_calibrate(estimator, calibration, b)).argmax(axis=1) for b in blocks]
+        return estimator.classes_.take(np.concatenate(best))
+
+    def _fitted(self) -> tuple[Any, CalibrationMap]:
+        """A classifier and its own map, even while another thread calls `fit`."""
+        require_fitted(self, "estimator_")
+        state = vars(self).copy()
+        return state["estimator_"], state["calibration_"]
 
     @property
     def classes_(self) -> np.ndarray:
@@ -182,6 +194,31 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
             if isinstance(self.calibration_, CurveMap):
                 curves = 1 if len(self.classes_) == 2 else len(self.classes_)
                 require(len(self.calibration_.curves) == curves, "the calibration's classes")
+
+
+def _calibrate(estimator: Any, calibration: CalibrationMap, X: Any) -> np.ndarray:
+    """Log-probabilities. A row without evidence keeps the prior, which the map would distort."""
+    scores = estimator.log_scores(X)
+    calibrated = calibration.log_probabilities(scores)
+    prior = getattr(estimator, "class_prior_", None)  # GaussianNB's name for it
+    if hasattr(estimator, "class_log_prior_"):
+        prior = np.exp(estimator.class_log_prior_)
+    if prior is not None:
+        rows = np.flatnonzero(np.abs(scores[:, prior.argmax()] - np.log(prior.max())) < 1e-9)
+        rows = rows[np.isclose(np.exp(scores[rows]), prior, rtol=1e-9, atol=0).all(axis=1)]
+        calibrated[rows] = scores[rows] - np.log(prior.sum())
+    return calibrated
+
+
+def _copies(model: Any, X: Any) -> np.ndarray | None:
+    """A group for each set of equal rows, or None if new rows are likely to repeat them too."""
+    # Cells that are strings cannot be compared as numbers, but equal rows have equal scores.
+    takes_strings = get_tags(model).input_tags.string
+    rows = model.log_scores(X) if takes_strings else check_rows(model, X, reset=False)
+    distinct, groups = find_duplicates(rows)
+    if len(distinct) == len(groups) or repeats_are_the_population(np.bincount(groups)):
+        return None
+    return groups
 
 
 def _usable_rows(labels: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

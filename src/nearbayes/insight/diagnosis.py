@@ -1,10 +1,13 @@
 """Run every check, and put the findings in order."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.insight import checks
 from nearbayes.insight.findings import LEVELS, Diagnosis, Finding, Passed
+from nearbayes.insight.notes import warnings_as_notes
 from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
 from nearbayes.insight.suspects import LabelScores
 from nearbayes.progress import announce
@@ -33,9 +36,13 @@ def diagnose(
         The findings, worst first, and the rows that may be mislabelled.
     """
     model = model or BaseAutoClassifier()
-    if not hasattr(model, "classes_"):
-        model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups)
-    return examine(ScoredData.of_training(model, X, y, groups))
+    with warnings_as_notes() as notes:
+        if not hasattr(model, "classes_"):
+            model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups)
+        data = ScoredData.of_training(model, X, y, groups)
+    with warnings.catch_warnings(action="ignore"):  # these would be about our own experiments
+        diagnosis = examine(data)
+    return replace(diagnosis, notes=notes + diagnosis.notes)
 
 
 def examine(data: ScoredData) -> Diagnosis:

@@ -1,6 +1,6 @@
 """What the checks share: the rows, their left-out scores, and a sample to experiment on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.decisions import choose_classes
 from nearbayes.auto.options import Options
+from nearbayes.auto.reading import LabelledBatch, read_labelled
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.results.summary import LeftOut
@@ -18,7 +19,7 @@ from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.features.hashing import combined
 from nearbayes.features.inputs import require_fitted
-from nearbayes.features.labels import group_codes, label_codes
+from nearbayes.features.labels import group_codes
 from nearbayes.insight.plain_features import PlainFeatures
 from nearbayes.insight.sample import ExperimentSample
 
@@ -33,7 +34,7 @@ class ScoredData:
     batch: Batch
     labels: np.ndarray  # indices into the model's classes
     groups: np.ndarray | None
-    scores: LeftOut  # from a model that has not seen the row
+    scores: LeftOut  # from a model that has not seen the row; its `rows` index `batch`
     trained_on: bool  # whether these are the model's training rows
 
     @classmethod
@@ -44,18 +45,20 @@ class ScoredData:
                 "A model file keeps no left-out scores. Fit the model on these rows again, "
                 "or give rows that it has not seen as test=(X, y) to write_report."
             )
-        batch, scores = model.schema_.read(X), model.left_out_
-        labels = label_codes(model.classes_, y, len(batch))
-        if (
-            scores.rows.max(initial=0) >= len(labels)
-            or (labels[scores.rows] != scores.labels).any()
-        ):
+        read, scores = read_labelled(model.schema_, model.classes_, X, y), model.left_out_
+        batch, labels, rows = _with_known_labels(model, read)
+        scored = rows.searchsorted(scores.rows)
+        if not np.isin(scores.rows, rows).all() or (labels[scored] != scores.labels).any():
             raise InputError("The model was fitted on other rows. Give the X and y of its fit.")
-        return cls(model, batch, labels, group_codes(groups, len(batch)), scores, True)
+        groups = None if groups is None else group_codes(groups, read.n_given)[rows]
+        return cls(model, batch, labels, groups, replace(scores, rows=scored), True)
 
     @classmethod
-    def of_test(cls, model: BaseAutoClassifier, batch: Batch, labels: np.ndarray) -> Self:
-        """Rows that the model has not seen, all with labels that it knows."""
+    def of_test(cls, model: BaseAutoClassifier, read: LabelledBatch) -> Self | None:
+        """The test rows whose label the model knows, or None if there are none."""
+        batch, labels, _ = _with_known_labels(model, read)
+        if not len(batch):
+            return None
         size = min(len(batch), _MAX_SCORES // len(model.classes_))
         rows = np.sort(np.random.default_rng(0).permutation(len(batch))[:size])
         some = batch.take(rows)
@@ -90,13 +93,21 @@ class ScoredData:
 
     @cached_property
     def sample(self) -> ExperimentSample:
+        """A uniform sample, unlike the validation rows, which may favour rare classes."""
         task = self.task
-        size = max(int(_MAX_VALUES / task.batch.row_size), 500)
+        size = min(max(int(_MAX_VALUES / task.batch.row_size), 500), len(task.validation_rows))
         # Sorting by hash shuffles the rows independently of their order in the file.
-        order = np.argsort(
-            combined(task.row_hashes, task.unit_hashes, task.labels)[task.validation_rows]
-        )
-        rows = task.validation_rows[order[:size]]
+        order = np.argsort(combined(task.row_hashes, task.unit_hashes, task.labels))
+        rows = order[~task.single_unit_classes[task.labels[order]]][:size]
         units = None if task.units is None else np.unique(task.units[rows], return_inverse=True)[1]
         features = PlainFeatures(task.schema, task.batch.take(rows))
         return ExperimentSample(features, task.labels[rows], task.n_classes, units)
+
+
+def _with_known_labels(
+    model: BaseAutoClassifier, read: LabelledBatch
+) -> tuple[Batch, np.ndarray, np.ndarray]:
+    """The rows whose label is one of the model's classes, those classes, and their indices in X."""
+    labels = Evaluator(model.classes_).encode(read.classes[read.labels], len(read.batch))
+    known = labels >= 0
+    return read.batch if known.all() else read.batch.take(known), labels[known], read.rows[known]

@@ -65,14 +65,11 @@ class Bernoulli(TermCounts, tag="bernoulli_likelihood"):
     def _tables(self) -> dict[str, csr_array]:
         return {"counts": self.counts, "missing": self.missing}
 
-    def scorer(
-        self, alpha: float, term_weights: np.ndarray | None = None, *, log: Log = floored_log
-    ) -> LinearScorer:
-        """`term_weights` multiply the log-odds of the terms that are present."""
+    def scorer(self, alpha: float, *, log: Log = floored_log) -> LinearScorer:
         rows = self.class_count
-        entries = (
-            PaddedCsr.of(full_table(self.counts.toarray())) if self.missing.nnz else self.entries
-        )
+        entries = self.entries
+        if self.missing.nnz:
+            entries = PaddedCsr.of(full_table(self.counts.toarray()))
         seen = entries.of_classes(rows)
         log_rows, whole = log(rows + alpha), log(rows + 2 * alpha, 2)
         if self.missing.nnz:
@@ -86,18 +83,16 @@ class Bernoulli(TermCounts, tag="bernoulli_likelihood"):
         bias = entries.by_class(absent) + self.n_terms * (log_rows - whole)
         by_absence = LinearScorer(entries, absent, 0.0, log_rows - whole, np.zeros_like(rows))
         by_class = log(alpha) - log_rows
-        return LinearScorer(
-            entries, odds, 0.0, by_class, bias, 1.0, term_weights, self.threshold, by_absence
-        )
+        return LinearScorer(entries, odds, 0.0, by_class, bias, 1.0, self.threshold, by_absence)
 
     def left_out(
         self, X: Any, plan: LeaveOutPlan, alphas: Sequence, term_weights: np.ndarray | None = None
     ) -> np.ndarray:
+        """`term_weights` multiply the log-odds of the terms that are present."""
         if self.missing.nnz or np.isnan(values_of(X).sum()):
             return self._left_out_with_missing(X, plan, alphas)
-        rest = LeftOutCounts.of(
-            self, plan, *member_and_query_rows(X, plan, self.threshold), term_weights
-        )
+        members, queries = member_and_query_rows(X, plan, self.threshold)
+        rest = LeftOutCounts.of(self, plan, members, queries, term_weights)
         rows, terms = plan.remaining(self.class_count), rest.vocabulary()
         link_rows = np.repeat(rows[plan.pairs], np.diff(rest.links.indptr))
         link_absent = subtract(link_rows, rest.counts)
@@ -137,10 +132,8 @@ class Bernoulli(TermCounts, tag="bernoulli_likelihood"):
         removed = (weights @ rest.members).tocoo()
         if removed.nnz:
             before, sizes = self.counts[removed.col, classes[removed.row]], rows[removed.row]
-            assumed, actual = (
-                subtract(sizes, before),
-                subtract(sizes, subtract(before, removed.data)),
-            )
+            assumed = subtract(sizes, before)
+            actual = subtract(sizes, subtract(before, removed.data))
             for alpha, by_part in zip(alphas, sums, strict=True):
                 change = floored_log(actual + alpha) - floored_log(assumed + alpha)
                 by_part += np.bincount(removed.row, change, len(classes))

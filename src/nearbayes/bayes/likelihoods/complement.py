@@ -24,19 +24,11 @@ class Complement(TermCounts, tag="complement_likelihood"):
 
     smooths_by_column = True
 
-    def scorer(
-        self,
-        alpha: Any,
-        term_weights: np.ndarray | None = None,
-        *,
-        norm: bool = False,
-        log: Log = floored_log,
-    ) -> LinearScorer:
+    def scorer(self, alpha: Any, *, norm: bool = False, log: Log = floored_log) -> LinearScorer:
         entries, totals = self.entries, self.term_totals
         by_term = -log(totals + alpha)
-        by_entry = -log(
-            subtract(entries.of_terms(totals), entries.counts) + entries.of_terms(alpha)
-        )
+        outside = subtract(entries.of_terms(totals), entries.counts)
+        by_entry = -log(outside + entries.of_terms(alpha))
         by_entry -= entries.of_terms(by_term)
         mass = np.broadcast_to(alpha, self.n_terms).sum()
         by_class = log(subtract(self.class_totals.sum(), self.class_totals) + mass, self.n_terms)
@@ -44,7 +36,7 @@ class Complement(TermCounts, tag="complement_likelihood"):
         if norm:
             sums = entries.by_class(by_entry) + by_term.sum()
             scale = _reciprocal(sums + self.n_terms * by_class)
-        return LinearScorer(entries, by_entry, by_term, by_class, bias, scale, term_weights)
+        return LinearScorer(entries, by_entry, by_term, by_class, bias, scale)
 
     def left_out(
         self,
@@ -60,9 +52,8 @@ class Complement(TermCounts, tag="complement_likelihood"):
         totals, lengths, terms = rest.class_totals(self), rest.lengths(), rest.vocabulary()
         others = subtract(totals.sum(axis=1, keepdims=True), totals)
         if norm:  # the sum of a class's weights changes at each term that the group has
-            group_terms = (plan.weight_matrix(by_group=True) @ rest.members > 0).astype(float)[
-                plan.row_groups
-            ]
+            in_group = plan.weight_matrix(by_group=True) @ rest.members > 0
+            group_terms = in_group.astype(float)[plan.row_groups]
             changed = LeftOutCounts.of(self, plan, members, group_terms)
         out = np.empty((len(alphas), *totals.shape))
         for scores, alpha in zip(out, alphas, strict=True):
@@ -130,9 +121,8 @@ def _add_logs(
                 changes[i] = -2 * z * (1 + s * (1 / 3 + s * (1 / 5 + s * tail)))
             for i in range(entries):
                 if 4 * counts[first + i] > smoothed:
-                    changes[i] = (
-                        np.log(subtract_count(total, counts[first + i]) + alphas[term]) - whole
-                    )
+                    outside = subtract_count(total, counts[first + i])
+                    changes[i] = np.log(outside + alphas[term]) - whole
                 out[row, entry_classes[first + i]] += values[k] * changes[i]
         for c in range(out.shape[1]):
             out[row, c] += shared

@@ -16,12 +16,7 @@ from nearbayes.bayes.likelihood import (
     expand_axis,
     require_counts,
 )
-from nearbayes.bayes.likelihoods.gaussian_sums import (
-    MAX_Z,
-    add_moments,
-    add_sums,
-    sum_normals,
-)
+from nearbayes.bayes.likelihoods.gaussian_sums import MAX_Z, add_moments, add_sums, sum_normals
 from nearbayes.bayes.likelihoods.gaussian_variances import (
     MIN_RELATIVE_DEVIATION,
     leave_values_out,
@@ -121,27 +116,16 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
         smooth_columns(self._standard, float(smoothing), bool(tied), variances)
         return NormalScorer(*self.overall, self._standard[:, 1].T.copy(), variances.T.copy())
 
-    def left_out_by_column(
-        self, X: np.ndarray, plan: LeaveOutPlan, smoothing: float = 1e-9, *, tied: bool = False
-    ) -> np.ndarray:
-        """(queries, columns, classes)."""
-        each = [self._left_out(X, [j], plan, smoothing, tied) for j in range(self.width)]
-        return np.stack(each, axis=1)
-
     def left_out(
         self, X: Any, plan: LeaveOutPlan, smoothings: Sequence[float], *, tied: bool = False
     ) -> np.ndarray:
         X = X if isinstance(X, np.ndarray) else X.tocsc()
-        columns = range(self.width)
-        return np.stack([self._left_out(X, columns, plan, s, tied) for s in smoothings])
+        return np.stack([self._left_out(X, plan, s, tied) for s in smoothings])
 
-    def _left_out(
-        self, X: Any, columns: Sequence[int], plan: LeaveOutPlan, smoothing: float, tied: bool
-    ) -> np.ndarray:
-        """(queries, classes): the sum over some columns."""
+    def _left_out(self, X: Any, plan: LeaveOutPlan, smoothing: float, tied: bool) -> np.ndarray:
         scores = np.zeros((len(plan.rows), len(self.class_count)))
         variances, (centres, units) = np.empty_like(scores), self.overall
-        for j in (j for j in columns if units[j] > 0):
+        for j in np.flatnonzero(units):
             column = X[:, j] if isinstance(X, np.ndarray) else X[:, [j]].toarray()[:, 0]
             members, queries = (
                 ((column[rows].astype(float) - centres[j]) / units[j]).clip(-MAX_Z, MAX_Z)

@@ -14,7 +14,7 @@ from nearbayes.bayes.terms.padded_csr import PaddedCsr
 from nearbayes.bayes.terms.sparse_sums import FEW_CLASSES, sum_entries, sum_few_classes
 from nearbayes.bayes.terms.values import NO_THRESHOLD, split_missing
 from nearbayes.features.inputs import check_finite
-from nearbayes.runtime.arrays import dense_block, read_only, row_weights, sparse_block
+from nearbayes.runtime.arrays import dense_block, read_only, sparse_block
 from nearbayes.runtime.compile import kernel
 
 _MAX_DENSE_WEIGHTS = 2**25  # above this many weights, dense rows are scored as sparse ones
@@ -25,7 +25,7 @@ _MIN_BLAS_ROWS = 16
 class LinearScorer(Scorer):
     """log P(x | c) = bias[c] + sum over t of x[t] weight[t, c], in which
 
-    weight[t, c] = (by_entry[t, c] + by_term[t] + by_class[c]) scale[c] gains[t].
+    weight[t, c] = (by_entry[t, c] + by_term[t] + by_class[c]) scale[c].
 
     `by_entry` is 0 where a class never had the term, so that smoothing keeps the model sparse.
     """
@@ -36,7 +36,6 @@ class LinearScorer(Scorer):
     by_class: np.ndarray
     bias: np.ndarray
     scale: Any = 1.0
-    gains: np.ndarray | None = None
     threshold: float = NO_THRESHOLD
     absent: "LinearScorer | None" = None  # each absent term's part of the bias
 
@@ -50,8 +49,7 @@ class LinearScorer(Scorer):
         chosen = slice(None) if terms is None else terms
         table = self.entries.dense(self.by_entry, terms)
         by_term = np.broadcast_to(self.by_term, self.n_terms)[chosen]
-        gains = row_weights(None if self.gains is None else self.gains[chosen])
-        _complete(table, read_only(by_term), gains, self._per_class)
+        _complete(table, read_only(by_term), self._per_class)
         return table
 
     def cost(self, X: Any) -> float:
@@ -118,15 +116,12 @@ class LinearScorer(Scorer):
 
     @cached_property
     def _sparse_form(self) -> tuple[np.ndarray, ...]:
-        weights = read_only(self.by_entry), read_only(self.by_term), row_weights(self.gains)
+        weights = read_only(self.by_entry), read_only(self.by_term)
         return self.entries.starts, self.entries.classes, *weights, self._per_class
 
 
 @kernel
-def _complete(
-    table: np.ndarray, by_term: np.ndarray, gains: np.ndarray, per_class: np.ndarray
-) -> None:
+def _complete(table: np.ndarray, by_term: np.ndarray, per_class: np.ndarray) -> None:
     for t in range(len(table)):
-        gain = gains[t] if len(gains) else 1.0
         for c in range(table.shape[1]):
-            table[t, c] = (table[t, c] + by_term[t] + per_class[0, c]) * per_class[1, c] * gain
+            table[t, c] = (table[t, c] + by_term[t] + per_class[0, c]) * per_class[1, c]

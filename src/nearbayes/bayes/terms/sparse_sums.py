@@ -45,7 +45,6 @@ def sum_entries(
     entry_classes: np.ndarray,
     by_entry: np.ndarray,
     by_term: np.ndarray,
-    gains: np.ndarray,
     per_class: np.ndarray,
     out: np.ndarray,
 ) -> bool:
@@ -59,7 +58,7 @@ def sum_entries(
         for k in range(starts[row], starts[row + 1]):
             not_finite |= not abs(values[k]) < np.inf
             term = np.uint64(terms[k])
-            value = term_value(values[k], threshold) * (gains[term] if len(gains) else 1.0)
+            value = term_value(values[k], threshold)
             length += value
             shared += value * (by_term[term] if len(by_term) > 1 else by_term[0])
             first, last = (

@@ -134,10 +134,8 @@ def _associations(sample: ExperimentSample) -> np.ndarray:
     """Between each two columns, the root mean square of their canonical correlations within a
     class. That is |r| for two numbers, the correlation ratio for a number and a category, and
     Cramér's V for two categories."""
-    table, labels = (
-        sample.features.table[: 2 * MAX_QUERIES, :_MAX_COLUMNS],
-        sample.labels[: 2 * MAX_QUERIES],
-    )
+    table = sample.features.table[: 2 * MAX_QUERIES, :_MAX_COLUMNS]
+    labels = sample.labels[: len(table)]
     sizes = np.bincount(labels, minlength=sample.n_classes)
     sums = class_sums(table, labels, sample.n_classes, np.ones(len(labels)))
     residuals = table - sums[labels] / sizes[labels, None]

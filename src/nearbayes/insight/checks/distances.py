@@ -9,9 +9,7 @@ from nearbayes.insight.sample import significant_gain
 from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.spelling import listed
 
-_MAX_SPREAD_RATIO = (
-    10.0  # times the typical spread: the column then weighs as much as a hundred others
-)
+_MAX_SPREAD_RATIO = 10.0  # a column this much wider than most weighs as much as a hundred others
 _MIN_CONTRAST = 2.0
 _COMPONENTS = (4, 16, 64)
 _CONTRAST_QUERIES = 200

@@ -113,11 +113,11 @@ def near_copies(data: ScoredData) -> CheckResults:
         return
     yield Finding(
         "near_copies",
-        "act",
+        "handled",
         0.1 * share,
-        "Near-copies make the estimate optimistic",
+        "Some rows are near-copies of others",
         figure,
-        "If rows come in groups, such as threads or patients, name the group column with --group "
-        "(groups=). Whole groups are then left out, and the estimate holds for new ones.",
+        "Each row is left out together with its near-copies. If rows come in groups, such as "
+        "threads or patients, name the group column with --group (groups=).",
         {"share": share},
     )

@@ -1,6 +1,7 @@
 """One HTML page that loads nothing from outside."""
 
 import os
+import warnings
 from typing import Any
 
 from nearbayes.auto.base import BaseAutoClassifier
@@ -33,8 +34,9 @@ def write_report(
     groups : array-like of shape (n_rows,), optional
         The groups of the training rows, as given to `fit`.
     """
-    from nearbayes.insight.report.page import render  # Matplotlib is slow to import
+    with warnings.catch_warnings(action="ignore"):  # those about the rows become notes on the page
+        from nearbayes.insight.report.page import render  # Matplotlib is slow to import
 
-    page = render(model, X, y, test, groups)
+        page = render(model, X, y, test, groups)
     with replacing(path, private=True) as stream:
         stream.write(page.encode(errors="replace"))

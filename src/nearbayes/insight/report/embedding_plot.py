@@ -36,9 +36,8 @@ def embed_rows(data: ScoredData) -> EmbeddingPlot | None:
     some = np.random.default_rng(0).permutation(len(scores.rows))[:_MAX_ROWS]
     batch, labels = data.batch.take(scores.rows[some]), scores.labels[some]
     probabilities = scores.probabilities[some]
-    wrong = (
-        choose_classes(probabilities, data.model.classes_, data.model.summary_.threshold) != labels
-    )
+    predictions = choose_classes(probabilities, data.model.classes_, data.model.summary_.threshold)
+    wrong = predictions != labels
     if list(schema.kinds.values()) == ["number", "number"]:
         drawable = (np.abs(batch.numbers) < 1e150).all(
             axis=1

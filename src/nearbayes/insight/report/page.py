@@ -8,8 +8,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.evaluation import Evaluation
-from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.results.explanation import ClassProfile
 from nearbayes.auto.results.summary import TuningCurve
 from nearbayes.bayes import Categorical
@@ -19,6 +19,7 @@ from nearbayes.features.columns import Batch
 from nearbayes.features.inputs import require_fitted
 from nearbayes.insight.diagnosis import examine
 from nearbayes.insight.findings import LEVELS, counted
+from nearbayes.insight.notes import warnings_as_notes
 from nearbayes.insight.report import charts, filters
 from nearbayes.insight.report.comparison import compare
 from nearbayes.insight.report.embedding_plot import embed_rows
@@ -40,7 +41,7 @@ class EvaluatedRows:
     """The rows whose scores the page shows: the test rows, or else the left-out ones."""
 
     batch: Batch
-    rows: np.ndarray  # of the evaluated rows in `batch`
+    rows: np.ndarray  # indices into `batch`
     evaluation: Evaluation
 
 
@@ -50,14 +51,19 @@ def render(
     require_fitted(model, "_model")
     if (X is None) != (y is None) or (X is None and test is None):
         raise InputError("A report needs rows. Give the X and y of the fit, test=(X, y), or both.")
-    training = None if X is None else ScoredData.of_training(model, X, y, groups)
-    evaluated: EvaluatedRows | None
-    if test is not None:
-        data, evaluated = _tested(model, *test)
-        comparison = compare(model, evaluated.batch, test[1], evaluated.evaluation)
-    elif training is not None:
-        data, evaluated = training, _left_out(training)
-        comparison = compare(model, training.batch, y, None)
+    with warnings_as_notes() as notes:
+        training = None if X is None else ScoredData.of_training(model, X, y, groups)
+        evaluated: EvaluatedRows | None
+        if test is not None:
+            announce("Scoring the rows for the report")
+            read = read_labelled(model.schema_, model.classes_, *test)
+            labels = read.classes[read.labels]
+            data, evaluation = ScoredData.of_test(model, read), model.evaluate(read.batch, labels)
+            evaluated = EvaluatedRows(read.batch, np.arange(len(labels)), evaluation)
+            comparison = compare(model, read.batch, labels, evaluation)
+        elif training is not None:
+            data, evaluated = training, _left_out(training)
+            comparison = compare(model, training.batch, None, None)
     examined, summary = training or data, model.summary_
     diagnosis = examined and examine(examined)
     announce("Drawing the report")
@@ -76,25 +82,13 @@ def render(
         pictures=_pictures(data) if data and evaluated else None,
         curves=_curves(model, examined),
         profiles=_profiles(model),
-        notes=summary.notes,
+        notes=summary.notes + notes,
     )
 
 
 def _left_out(training: ScoredData) -> EvaluatedRows | None:
     rows = training.scores.rows
     return EvaluatedRows(training.batch, rows, training.evaluation) if len(rows) else None
-
-
-def _tested(model: BaseAutoClassifier, X: Any, y: Any) -> tuple[ScoredData | None, EvaluatedRows]:
-    """Rows whose label the model does not know are evaluated, but not diagnosed."""
-    announce("Scoring the rows for the report")
-    batch = model.schema_.read(X)
-    evaluated = EvaluatedRows(batch, np.arange(len(batch)), model.evaluate(batch, y))
-    labels = Evaluator(model.classes_).encode(y, len(batch))
-    known = labels >= 0
-    return ScoredData.of_test(
-        model, batch.take(known), labels[known]
-    ) if known.any() else None, evaluated
 
 
 def _template() -> Any:
