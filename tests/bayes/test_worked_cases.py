@@ -39,7 +39,13 @@ CASES = {
     "unseen": (CategoricalNB(), [[0, 0], [1, 1], [1, 1]], "abb", [2, 0], [4 / 7, 3 / 7]),
     "unseen gap": (CategoricalNB(), [[0, 0], [9, 1], [9, 1]], "abb", [2, 0], [4 / 7, 3 / 7]),
     "unseen half": (CategoricalNB(), [[0, 0], [1, 1], [1, 1]], "abb", [0.5, 0], [4 / 7, 3 / 7]),
-    "all vetoed": (MultinomialNB(alpha=0), [[2, 0], [0, 1]], "ab", [1, 1], [1 / 3, 2 / 3]),
+    "all classes have a zero count": (
+        MultinomialNB(alpha=0),
+        [[2, 0], [0, 1]],
+        "ab",
+        [1, 1],
+        [1 / 3, 2 / 3],
+    ),
     "ignored prior": (
         ComplementNB(class_prior=[0.1, 0.9]),
         [[1, 1]] * 4,
@@ -108,6 +114,16 @@ def test_every_spelling_of_missing_gives_no_evidence(missing):
     assert_allclose(model.predict_proba(np.array([[missing, -5]], object)), [[4 / 7, 3 / 7]])
 
 
+@pytest.mark.parametrize("blank", ["", " ", None, nan])
+@pytest.mark.parametrize("values", [["x", "x"], ["x", "y"]])
+@pytest.mark.parametrize("kind", [CategoricalNB, MixedNB])
+def test_a_blank_gives_no_evidence_even_if_one_class_was_always_blank(kind, values, blank):
+    rows = np.array([*values, *[blank] * 4], object)[:, None].repeat(2, axis=1)
+    model = kind().fit(rows, list("aabbbb"))
+    queries = np.array([[blank, blank], ["", None], ["unseen", " "]], object)
+    assert_allclose(model.predict_proba(queries), [[1 / 3, 2 / 3]] * 3)
+
+
 def test_a_cell_stored_twice_is_present_once():
     twice = csr_array(([1, 1, 1], [0, 0, 1], [0, 2, 3]), shape=(2, 2))
     assert BernoulliNB().fit(twice, [0, 1]).feature_count_.tolist() == [[1, 0], [0, 1]]
@@ -140,8 +156,8 @@ def test_a_large_vocabulary_with_thousands_of_classes_stays_sparse(kind):
         (BernoulliNB(), [[1, -1], [np.inf, 0]], "infinity at row 1, column 0"),
         (BernoulliNB(binarize=None), [[1, 0], [0, 2]], "row 1, column 1"),
         (GaussianNB(), [[1, 0], [0, -np.inf]], "infinity at row 1, column 1"),
-        (MixedNB(), [["a", 0], ["b", np.inf]], "infinity at row 1, column 1"),
-        (MixedNB(kinds="gaussian"), [[1, 0], ["b", 2]], "'b' at row 1, column 0"),
+        (MixedNB(), [["a", 0], ["b", np.inf]], r"X\[1\], column 'x1'.* infinity"),
+        (MixedNB(kinds="gaussian"), [[1, 0], ["b", 2]], r"X\[1\], column 'x0': 'b'"),
         (MixedNB(kinds={"age": "binned"}), [[1], [2]], "names 'age'"),
         (MixedNB(kinds="poisson"), [[1], [2]], "Choose from"),
         (MixedNB(bins={0: [2, 1]}), [[1], [2]], "rising"),

@@ -9,23 +9,51 @@ from sklearn.utils import Tags, get_tags
 from nearbayes.calibration.choice import check_method, fit_calibration
 from nearbayes.calibration.maps import CalibrationMap, CurveMap
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_weights, require_fitted
+from nearbayes.features.inputs import check_rows, check_weights, require_fitted
 from nearbayes.features.labels import group_codes, label_codes
 from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.search.duplicates import find_duplicates, repeats_are_the_population
 from nearbayes.storage.stored import Stored, require
 
-_MOST_SCORES = 4_000_000
+_MAX_SCORES = 4_000_000
 _BLOCK_SCORES = 2**18
 
 
 class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag="calibrated"):
-    """Wraps any nearbayes classifier, which is fitted once, on all rows.
+    """A classifier whose probabilities are calibrated on its own left-out scores.
 
-    `method` is "temperature", "platt" (or "sigmoid"), "isotonic", or "auto" for the simplest of
-    them that held-out rows support. Only temperature never changes a prediction.
+    The classifier is fitted once, on all rows.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A Naive Bayes estimator or `KNeighborsClassifier` of this package. It is cloned.
+    method : {"auto", "temperature", "platt", "sigmoid", "isotonic"}, default="auto"
+        "auto" takes the simplest map that held-out rows support. "sigmoid" means "platt". Only
+        "temperature" never changes a prediction.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted classifier.
+    calibration_ : CalibrationMap
+        The map from its log-scores to probabilities.
+    method_ : str
+        The kind of that map.
+    classes_, n_features_in_, feature_names_in_
+        Those of `estimator_`.
+
+    Examples
+    --------
+    >>> from nearbayes import GaussianNB
+    >>> model = Calibrated(GaussianNB()).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"))
+    >>> model.method_, model.predict([[3]]).tolist()
+    ('temperature', ['a'])
     """
 
     _saved = ("estimator_", "calibration_")
+    estimator_: Any
+    calibration_: CalibrationMap
 
     def __init__(self, estimator: Any, method: str = "auto") -> None:
         self.estimator = estimator
@@ -33,7 +61,25 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
 
     @one_blas_thread()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Rows of one group, such as copies or one patient's, are left out together."""
+        """Fit the classifier, and then the map on its left-out scores.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+        y : array-like of shape (n_rows,)
+            The labels: all strings or all whole numbers.
+        sample_weight : array-like of shape (n_rows,), optional
+            The weight of each row.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as one patient's, are left out together. By default, each row
+            is left out with its copies.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         check_method(self.method)
         if not hasattr(self.estimator, "left_out_log_scores"):
             raise InputError(
@@ -44,39 +90,82 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
         labels = label_codes(model.classes_, y)
         weights = check_weights(sample_weight, len(labels))
         weights = np.ones(len(labels)) if weights is None else weights
+        groups = _copies(model, X) if groups is None else groups
         rows = _usable_rows(labels, weights, group_codes(groups, len(labels)))
-        most = min(max(_MOST_SCORES // len(model.classes_), 2000), 100_000)
-        if len(rows) > most:
-            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+        max_rows = min(max(_MAX_SCORES // len(model.classes_), 2000), 100_000)
+        if len(rows) > max_rows:
+            rows = np.sort(np.random.default_rng(0).choice(rows, max_rows, replace=False))
         scores = np.empty((0, len(model.classes_)))
         if len(rows):
             known = model.classes_[labels]
             scores = model.left_out_log_scores(X, known, sample_weight, groups=groups, rows=rows)
-        # Weights give the mix of rows. Below 1, they do not mean that there are fewer of them.
+        # Weights that average below 1 are proportions, and do not shrink the sample.
         shares = weights[rows] / min(weights[rows].mean(), 1) if len(rows) else weights[rows]
-        self.calibration_ = fit_calibration(self.method, scores, labels[rows], shares)
-        self.estimator_ = model
+        calibration = fit_calibration(self.method, scores, labels[rows], shares)
+        self.__dict__.update(
+            estimator_=model, calibration_=calibration
+        )  # one step, for other threads
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        require_fitted(self, "estimator_")
-        return self.calibration_.log_probabilities(self.estimator_.log_scores(X))
+        """Predict the logarithms of the calibrated probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
+        return _calibrate(*self._fitted(), X)
 
     log_scores = predict_log_proba
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the calibrated probability of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """In blocks, so that memory does not grow as rows x classes."""
-        require_fitted(self, "estimator_")
-        step, blocks = max(_BLOCK_SCORES // len(self.classes_), 64), [X]
+        """Predict the most probable class. Memory does not grow as rows x classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_columns)
+            Rows that the wrapped estimator accepts.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The labels.
+        """
+        estimator, calibration = self._fitted()
+        step, blocks = max(_BLOCK_SCORES // len(estimator.classes_), 64), [X]
         count = len(X) if isinstance(X, list) else (*getattr(X, "shape", ()), 0)[0]
         if count > step:
             X = X.tocsr() if hasattr(X, "tocsr") else X
             blocks = [getattr(X, "iloc", X)[at : at + step] for at in range(0, count, step)]
-        best = [self.predict_proba(block).argmax(axis=1) for block in blocks]
-        return self.classes_.take(np.concatenate(best))
+        best = [np.exp(_calibrate(estimator, calibration, b)).argmax(axis=1) for b in blocks]
+        return estimator.classes_.take(np.concatenate(best))
+
+    def _fitted(self) -> tuple[Any, CalibrationMap]:
+        """A classifier and its own map, even while another thread calls `fit`."""
+        require_fitted(self, "estimator_")
+        state = vars(self).copy()
+        return state["estimator_"], state["calibration_"]
 
     @property
     def classes_(self) -> np.ndarray:
@@ -107,8 +196,33 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
                 require(len(self.calibration_.curves) == curves, "the calibration's classes")
 
 
+def _calibrate(estimator: Any, calibration: CalibrationMap, X: Any) -> np.ndarray:
+    """Log-probabilities. A row without evidence keeps the prior, which the map would distort."""
+    scores = estimator.log_scores(X)
+    calibrated = calibration.log_probabilities(scores)
+    prior = getattr(estimator, "class_prior_", None)  # GaussianNB's name for it
+    if hasattr(estimator, "class_log_prior_"):
+        prior = np.exp(estimator.class_log_prior_)
+    if prior is not None:
+        rows = np.flatnonzero(np.abs(scores[:, prior.argmax()] - np.log(prior.max())) < 1e-9)
+        rows = rows[np.isclose(np.exp(scores[rows]), prior, rtol=1e-9, atol=0).all(axis=1)]
+        calibrated[rows] = scores[rows] - np.log(prior.sum())
+    return calibrated
+
+
+def _copies(model: Any, X: Any) -> np.ndarray | None:
+    """A group for each set of equal rows, or None if new rows are likely to repeat them too."""
+    # Cells that are strings cannot be compared as numbers, but equal rows have equal scores.
+    takes_strings = get_tags(model).input_tags.string
+    rows = model.log_scores(X) if takes_strings else check_rows(model, X, reset=False)
+    distinct, groups = find_duplicates(rows)
+    if len(distinct) == len(groups) or repeats_are_the_population(np.bincount(groups)):
+        return None
+    return groups
+
+
 def _usable_rows(labels: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """A row whose class vanishes when it is left out says nothing of new rows."""
+    """The rows whose class still has other rows once their group is left out."""
     rows = np.flatnonzero(weights > 0)
     n_classes = labels.max() + 1
     units = labels[rows]
