@@ -1,5 +1,7 @@
 """The errors that a user can mend, and our one warning."""
 
+import inspect
+import warnings
 from importlib import import_module
 from types import ModuleType
 
@@ -14,6 +16,14 @@ class DataWarning(UserWarning):
 
 class MissingExtraError(ImportError):
     """A feature needs a library that is not installed."""
+
+
+def warn_of_data(message: str) -> None:
+    """Warn at the user's line, so that Python shows each message once for each place."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("nearbayes."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataWarning, stacklevel=level)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -34,7 +34,18 @@ def figures(family, X, y):
 @pytest.mark.parametrize(
     ("name", "family", "min_accuracy", "max_loss"),
     [
-@@ROWS@@
+        ("digits", "auto", 0.972, 0.054),
+        ("digits", "bayes", 0.964, 0.102),
+        ("digits", "knn", 0.975, 0.059),
+        ("breast_cancer", "auto", 0.962, 0.097),
+        ("breast_cancer", "bayes", 0.960, 0.093),
+        ("breast_cancer", "knn", 0.956, 0.105),
+        ("wine", "auto", 0.977, 0.072),
+        ("wine", "bayes", 0.971, 0.051),
+        ("wine", "knn", 0.971, 0.085),
+        ("iris", "auto", 0.961, 0.085),
+        ("iris", "bayes", 0.968, 0.067),
+        ("iris", "knn", 0.941, 0.116),
     ],
 )
 def test_tables(name, family, min_accuracy, max_loss):

@@ -73,7 +73,7 @@ def test_groups_are_left_out_whole_and_widen_the_interval():
     y = random.integers(2, size=60)[patients]
     naive = AutoClassifier().fit(X, y)
     grouped = AutoClassifier().fit(X, y, groups=[f"p{n}" for n in patients])
-    assert naive.summary_.accuracy > 0.95
+    assert naive.summary_.interval[0] < 0.55
     assert noted(naive, "near-copy")
     assert grouped.summary_.interval[0] < 0.55
     assert np.ptp(grouped.summary_.interval) > 0.18

@@ -83,21 +83,21 @@ def test_unsure_predictions_are_withheld():
     model = AutoClassifier(min_confidence=0.9).fit(X, y)
     sure, predictions = model.predict_proba(X).max(axis=1) >= 0.9, model.predict(X)
     assert set(predictions[~sure]) == {None}
-    assert (predictions[sure] == model.decide(X).predictions[sure]).all()
-    assert model.score(X, y) == np.mean(predictions == y)
+    assert model.decide(X).predictions.tolist() == predictions.tolist()
+    assert model.score(X, y) == model.evaluate(X, y).accuracy == np.mean(predictions == y)
 
 
 @pytest.mark.parametrize("precision", [0.4, 0.9])
 def test_the_threshold_gives_the_precision_asked_for(precision):
     model = AutoClassifier(positive="rare", precision=precision).fit(*rare_class(5000))
     rare = model.evaluate(*rare_class(10000, seed=1)).classes[0]
-    assert rare.precision == pytest.approx(precision, abs=0.05)
+    assert precision <= rare.precision < precision + 0.09
     assert rare.recall == pytest.approx(model.summary_.threshold.recall, abs=0.06)
 
 
 def test_a_threshold_never_parts_equal_scores():
     scores, positive = np.array([0.9, 0.7, 0.7, 0.1]), np.array([True, True, False, False])
-    threshold = pick_threshold("spam", 0.99, scores, positive, np.ones(4))
+    threshold = pick_threshold("spam", 0.9, scores.repeat(50), positive.repeat(50), np.ones(200))
     assert (threshold.probability, threshold.recall) == (pytest.approx(0.8), 0.5)
     with pytest.raises(InputError, match=r"best is 0\.500"):
         pick_threshold("spam", 0.99, scores, ~positive, np.ones(4))

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,3 +108,59 @@ def test_a_stream_that_cannot_be_read_twice_is_refused(tickets, monkeypatch):
         AutoClassifier("bayes").fit_batches(lambda: once)
     with pytest.raises(InputError, match="KNN holds its rows"):
         AutoClassifier().fit_batches(list)
+
+
+@pytest.mark.parametrize("family", ["auto", "bayes"])
+def test_a_repeated_update_changes_nothing_unless_asked_to(tickets, family, tmp_path):
+    (X, y), (new, labels) = tickets(200), tickets(100, seed=1)
+    model = AutoClassifier(family).fit(X, y)
+    assert model.update(new, labels).rows == 100
+    model.save(tmp_path / "model.nbm")
+    model, before = load(tmp_path / "model.nbm"), model.predict_proba(X)
+    for again in [(new[::-1], labels[::-1])], in_batches(new, labels, 30)(), [(X, y)]:
+        assert model.update_batches(again).rows == 0
+    assert np.array_equal(model.predict_proba(X), before)
+    assert model.update(new, labels, repeat=True).rows == 100
+    assert model.summary_.rows == 400
+
+
+def test_where_rows_recur_anyway_only_a_whole_earlier_update_is_a_repeat():
+    X = np.random.default_rng(0).integers(2, size=(900, 2))
+    model = AutoClassifier("bayes").fit(X[:300], X[:300, 0])
+    cuts = slice(300, 600), slice(600, 900), slice(300, 600), slice(1), slice(1)
+    assert [model.update(X[cut], X[cut, 0]).rows for cut in cuts] == [300, 300, 0, 1, 1]
+
+
+@pytest.mark.parametrize("family", ["auto", "bayes"])
+def test_a_model_trained_with_groups_needs_them_again(tickets, family):
+    (X, y), new = tickets(200), tickets(40, seed=1)
+    model = AutoClassifier(family).fit(X, y, groups=np.arange(200) // 4)
+    with pytest.raises(InputError, match="trained with groups"):
+        model.update(*new)
+    with pytest.raises(InputError, match="one group per row"):
+        model.update(*new, groups=[1, 2])
+    assert model.update(*new, groups=np.arange(40) // 4).rows == 40
+    assert model.summary_.left_out_by == "group"
+
+
+def test_a_much_repeated_row_does_not_take_over_an_update(tickets):
+    (X, y), test = tickets(1000), tickets(1000, seed=1)
+    model = AutoClassifier("bayes").fit(X[:800], y[:800])
+    rows = np.r_[800:1000, np.full(1000, np.flatnonzero(y == "login")[0])]
+    before = model.evaluate(*test).classes[2].recall
+    model.update(X.iloc[rows], np.r_[y[800:], ["billing"] * 1000])
+    assert model.evaluate(*test).classes[2].recall > before - 0.05
+
+
+@pytest.mark.parametrize("family", ["auto", "bayes"])
+def test_threads_see_the_old_model_or_the_new_and_lose_no_rows(family):
+    X = np.random.default_rng(0).normal(size=(400, 2)) + 20 * (np.arange(400) // 50)[:, None]
+    y = 7 - np.arange(400) // 50  # each new class sorts before the others
+    model = AutoClassifier(family).fit(X[:100], y[:100])
+    with ThreadPoolExecutor(3) as threads:
+        cuts = (slice(start, start + 50) for start in range(100, 400, 50))
+        updates = [threads.submit(model.update, X[cut], y[cut]) for cut in cuts]
+        while not all(update.done() for update in updates):
+            assert np.mean(model.predict(X[:100]) == y[:100]) > 0.9
+    assert sum(update.result().rows for update in updates) == 300
+    assert model.summary_.rows == 400

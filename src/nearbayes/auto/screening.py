@@ -5,7 +5,6 @@ number or a placeholder. Views marginalise unknown cells. The one exception is a
 whose training blanks clearly went with some labels: that blank is a value like any other.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -15,16 +14,16 @@ import numpy as np
 from nearbayes.auto.outliers import beyond_range, is_informative, is_placeholder, ordinary_limits
 from nearbayes.auto.validation.sampling import stratified_sample
 from nearbayes.auto.views.cache import FeatureCache
-from nearbayes.errors import DataWarning
+from nearbayes.errors import warn_of_data
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import MISSING_CODE, UNSEEN_CODE
 from nearbayes.io.spelling import listed
 from nearbayes.storage.stored import Stored, require
 
 _SAMPLE_ROWS = 2000
-_FAR = 1.3  # times `max_deviation`
+_FAR, _FAR_IF_SUSPECT = 1.3, 0.9  # times `max_deviation`
 _MIN_DEVIATION = 1.3  # that training rows are assumed to reach
-_MANY_OUTSIDE = 4  # cells out of range, which show that a wild one is not the only fault
+_MANY_OUTSIDE = 3  # cells out of range, which show that a wild one is not the only fault
 _WARNING_SHARE = 0.2  # of a column's cells
 
 
@@ -83,9 +82,9 @@ class CellScreen(Stored, tag="cell_screen"):
             some, n_outside = numbers[rows], wild[rows].sum(axis=1)
             placeholders = is_placeholder(some, self.limits)
             found = placeholders | (beyond_range(some, self.limits) > 1)
-            far = self._deviations(np.where(placeholders, np.nan, some)) > _FAR * self.max_deviation
-            many = n_outside >= max(_MANY_OUTSIDE, some.shape[1] / 3)
-            far |= many & (found & ~placeholders).any(axis=1)
+            deviations = self._deviations(np.where(placeholders, np.nan, some)) / self.max_deviation
+            suspect = (n_outside >= _MANY_OUTSIDE) & (found & ~placeholders).any(axis=1)
+            far = deviations > np.where(suspect, _FAR_IF_SUSPECT, _FAR)
             far &= (n_outside > 1) & (n_outside > found.sum(axis=1))
             wild[rows] = found | (far[:, None] & ~np.isnan(some))
         return wild
@@ -117,7 +116,7 @@ class CellScreen(Stored, tag="cell_screen"):
             found += [f"{listed(names)} has {problem}"] * bool(names)
         if found:
             message = f"In these rows, {' and '.join(found)}. Those cells were read as blank."
-            warnings.warn(message, DataWarning, stacklevel=5)
+            warn_of_data(message)
 
     def _outside(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers < self.limits[0]) | (numbers > self.limits[1])

@@ -6,6 +6,7 @@ first, so the objects among the fields are already of the current version.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,12 @@ def _from_version_1(name: str, old: Fields, build: Build) -> Any:
             fields |= {"name": "margin-trained on all terms", "settings": {"variant": "margin"}}
         case "Model":
             fields |= {"screen": _screen_of_version_1(fields, build), "update_digests": []}
+        case "Layout":
+            return fields  # completed with its likelihood, which holds the categories
+        case "Mixed":
+            fields["layout"] = _mixed_layout(take("layout"), fields["parts"], build)
+        case "MixedNB" if "feature_names_in_" in fields and "_posterior" in fields:
+            fields["_posterior"] = _with_names(fields["_posterior"], fields["feature_names_in_"])
         case "NearestMeanings":
             fields["source"] = build("embeddings", column=take("column"), encoder=take("encoder"))
         case "NearestTexts":
@@ -164,6 +171,30 @@ def _screen_of_version_1(model: Fields, build: Build) -> Any:
             blanks[table.feature] |= table.counts[:, 0].any()
     ranges = {"limits": levels.limits, "deciles": deciles, "max_deviation": 1.4}
     return build("cell_screen", **ranges, informative_blanks=blanks)
+
+
+def _mixed_layout(layout: Fields, parts: Fields, build: Build) -> Any:
+    """Version 1 had no schema for MixedNB, and kept each category's values with its counts."""
+    categories = iter(parts["categorical"].values if "categorical" in parts else ())
+    columns = []
+    for j, kind in enumerate(layout["kinds"]):
+        kind = {"categorical": "category", "text": "text"}.get(kind, "number")
+        values = next(categories, ()) if kind == "category" else ()
+        spelt = [v if isinstance(v, str) else str(v).removesuffix(".0") for v in values]
+        old = {"name": f"x{j}", "kind": kind, "detail": "", "values": spelt}
+        columns.append(_from_version_1("Column", old | {"width": 0, "sparse": False}, build))
+    if part := parts.get("categorical"):
+        parts["categorical"] = replace(part, values=[np.arange(len(v)) for v in part.values])
+    schema = {"columns": tuple(columns), "named": False, "notes": []}
+    return build("mixed_layout", schema=_from_version_1("Schema", schema, build), **layout)
+
+
+def _with_names(posterior: Any, names: Any) -> Any:
+    """A MixedNB's posterior, with the estimator's column names in its schema."""
+    layout = posterior.likelihood.layout
+    columns = tuple(replace(c, name=n) for c, n in zip(layout.schema.columns, names, strict=True))
+    layout = replace(layout, schema=replace(layout.schema, columns=columns, named=True))
+    return replace(posterior, likelihood=replace(posterior.likelihood, layout=layout))
 
 
 UPGRADES: dict[int, Callable[[str, Fields, Build], Any]] = {1: _from_version_1}

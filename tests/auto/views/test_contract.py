@@ -50,7 +50,10 @@ CASES = {
         for variant in ("gaussian", "categorical", "multinomial", "bernoulli", "complement")
     },
     **{
-        f"textbook {variant}": (TEXTS, {"model": "bayes", "calibration": "none", "variant": variant})
+        f"textbook {variant}": (
+            TEXTS,
+            {"model": "bayes", "calibration": "none", "variant": variant},
+        )
         for variant in ("multinomial", "bernoulli", "complement")
     },
 }
@@ -123,7 +126,10 @@ def test_the_parts_add_up_and_an_unknown_cell_has_none(case):
     task, views = fitted(case)
     names = np.array([column.name for column in task.schema.numbers + task.schema.categories])
     for view in views.values():
-        for row in FeatureCache(task.batch.take([0])), *(with_unknown_cells(task, [n]) for n in (1, 7)):
+        for row in (
+            FeatureCache(task.batch.take([0])),
+            *(with_unknown_cells(task, [n]) for n in (1, 7)),
+        ):
             parts = view.contributions(row)
             total = centred(sum(part.evidence for part in parts))
             np.testing.assert_allclose(total, centred(view.evidence(row)[0]), atol=1e-5)

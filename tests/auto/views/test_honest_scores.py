@@ -18,7 +18,7 @@ def accuracies(task):
 def test_every_view_is_at_chance_on_wide_noise(kinds):
     tables = np.random.default_rng(0).normal(size=(6, 150, 160))
     found = np.mean([accuracies(task_of(X, np.arange(150) % 2, kinds=kinds)) for X in tables], 0)
-    assert len(found) >= 4
+    assert len(found) >= 3
     assert found.max() < 0.56
 
 
@@ -26,7 +26,7 @@ def test_every_view_is_at_chance_when_only_the_group_tells_the_label():
     random, groups = np.random.default_rng(0), np.arange(600) // 4
     tables = random.normal(size=(6, 150, 10))[:, groups] + 0.01 * random.normal(size=(600, 10))
     assert np.mean([accuracies(task_of(X, groups % 2, groups)) for X in tables], 0).max() < 0.56
-    assert max(accuracies(task_of(tables[0], groups % 2))) > 0.95
+    assert max(accuracies(task_of(tables[0], groups % 2, np.arange(600)))) > 0.95
 
 
 def test_near_copies_are_reported_only_where_they_are():

@@ -22,7 +22,7 @@ _MIN_SHARE = 0.12  # of the rows must have a near-duplicate
 _MAX_CROWDING = 0.5  # pairs just below the gap for each pair above it; a smooth tail has 3 or more
 _MIN_CLUSTERS, _MAX_MEAN_SIZE = 30, 20  # beyond these, clusters are how the population looks
 _MAX_COLUMNS, _SAMPLE_ROWS = 48, 1000
-_SIGNATURE, _SHINGLE, _MAX_LETTERS = 32, 5, 600
+_SIGNATURE, _SHINGLE, _MAX_LETTERS = 32, 5, 1000
 _TEXT_WEIGHT = 3 / _SIGNATURE  # a text identifies a row about as well as three numbers do
 _STEPS = 200  # of the histogram of scores
 _MAX_COMPARISONS, _PASSES = 2e9, 3
@@ -161,17 +161,18 @@ def _signatures(items: np.ndarray, starts: np.ndarray, shingle: int) -> np.ndarr
 def _min_hash(items: np.ndarray, starts: np.ndarray, shingle: int, out: np.ndarray) -> None:
     """One-permutation MinHash of each run's shingles, as 24-bit numbers, which float32 holds.
 
-    In texts, ASCII case, spaces and punctuation are ignored, and all digits are alike.
+    In texts, ASCII case, spaces, most punctuation and free-standing numbers are ignored.
     """
     empty, mask = np.uint32(1 << 24), np.uint64((1 << (12 * shingle if shingle > 1 else 32)) - 1)
     for row in range(len(out)):
-        out[row], recent = empty, np.uint64(0)
+        out[row], recent, in_word = empty, np.uint64(0), False
         for at in range(starts[row], starts[row + 1]):
             item = np.uint64(items[at])
             if shingle > 1 and item < 128:
-                if item < 48:
+                in_word = item >= 58 or (in_word and item >= 48)
+                if not in_word:
                     continue
-                item = np.uint64(48) if item < 58 else item | np.uint64(32)
+                item |= np.uint64(32)
             recent = ((recent << np.uint64(12)) * np.uint64(shingle > 1) ^ item) & mask
             mixed = (recent + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
             mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)

@@ -10,8 +10,8 @@ from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.terms import TermSource
-from nearbayes.bayes.terms.cells import Cells
 from nearbayes.bayes.terms.linear import LinearScorer
+from nearbayes.bayes.terms.padded_csr import PaddedCsr
 from nearbayes.features.columns import Schema
 from nearbayes.storage.stored import require
 
@@ -47,6 +47,6 @@ class MarginView(FeatureView, tag="margin_view"):
 
     @cached_property
     def _scorers(self) -> list[LinearScorer]:
-        tables = [Cells.of(table.astype(np.float64)) for table in self.weights]
+        tables = [PaddedCsr.of(table.astype(np.float64)) for table in self.weights]
         zeros = np.zeros(tables[0].n_classes)
         return [LinearScorer(table, table.counts, 0.0, zeros, zeros) for table in tables]
