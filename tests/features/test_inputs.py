@@ -38,10 +38,10 @@ WORDS = np.char.add("é猫", DRAWS.astype(str))
 )
 def test_labels_are_numbered_as_numpy_numbers_them(y):
     classes, codes = encode_labels(y)
-    expected, places = np.unique(np.asarray(y), return_inverse=True)
+    expected, indices = np.unique(np.asarray(y), return_inverse=True)
     assert_array_equal(classes, expected)
     assert classes.dtype.kind == expected.dtype.kind
-    assert_array_equal(codes, places)
+    assert_array_equal(codes, indices)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_columns_in_another_order_are_refused(frame):
 
 
 @pytest.mark.parametrize("store", [np.array, csr_array])
-def test_an_infinity_is_placed_but_huge_values_and_nan_pass(store):
+def test_an_infinity_is_located_but_huge_values_and_nan_pass(store):
     check_rows(BaseEstimator(), store([[1e300, np.nan]]), reset=True)
     with pytest.raises(InputError, match="infinity at row 2, column 1"):
         check_rows(BaseEstimator(), store([[1, 0], [0, 0], [0, -np.inf]]), reset=True)

@@ -59,7 +59,7 @@ def naive_spellings(text, split):
         if roles[begin] == "L" and re.match("[nN]['’][tT](?![a-zA-Z])", text[at - 1 :]):
             at += 2
         if roles[begin] == "Y":
-            cuts = [place for place in range(begin, at) if roles[place] == "Y"] + [at]
+            cuts = [index for index in range(begin, at) if roles[index] == "Y"] + [at]
             yield from [text[a:b] for a, b in zip(cuts, cuts[2:], strict=False)] or [text[begin:at]]
         else:
             yield text[begin:at]
@@ -100,8 +100,8 @@ def made_up_texts(rows, seed):
 
 @given(texts_in_any_script, kinds_of_terms, st.booleans())
 def test_counts_equal_the_naive_ones(texts, terms, punctuation):
-    counts = terms.count(tokenise(texts, punctuation=punctuation))
     split = "punctuation" if punctuation else "words"
+    counts = terms.count(tokenise(texts, split))
     expected = [naive_terms(text, terms, split) for text in texts]
     assert as_counters(counts) == expected
     assert counts.vocabulary.tolist() == sorted(set().union(*expected))
@@ -109,18 +109,18 @@ def test_counts_equal_the_naive_ones(texts, terms, punctuation):
 
 @given(texts_in_any_script, texts_in_any_script, kinds_of_terms)
 def test_terms_outside_a_vocabulary_are_counted_apart(training, texts, terms):
-    vocabulary = terms.count(tokenise(training, punctuation=True)).vocabulary
+    vocabulary = terms.count(tokenise(training, "punctuation")).vocabulary
     known = set(vocabulary.tolist())
-    counts = terms.count(tokenise(texts, punctuation=True), vocabulary)
-    wide = terms.count(tokenise(texts, punctuation=True), vocabulary, unknown=True).matrix
+    counts = terms.count(tokenise(texts, "punctuation"), vocabulary)
+    wide = terms.count(tokenise(texts, "punctuation"), vocabulary, unknown=True).matrix
     assert (wide[:, : len(known)] != counts.matrix).nnz == 0
     for text, row, unknown in zip(texts, as_counters(counts), wide[:, len(known) :], strict=True):
         expected = naive_terms(text, terms)
         assert row == {term: n for term, n in expected.items() if term in known}
         assert sorted(unknown.data) == sorted(n for t, n in expected.items() if t not in known)
-        columns, begins, ends = terms.locate(text, vocabulary)
-        assert Counter(vocabulary[column] for column in columns) == row
-        assert ((begins >= 0) & (begins < ends) & (ends <= len(text))).all()
+        tokens = tokenise([text], "punctuation")
+        assert Counter(terms.listed(tokens)) == expected
+        assert Counter(vocabulary[c] for c in terms.locate(tokens, vocabulary)[0]) == row
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_words_in_many_scripts(text, words):
 
 def test_every_code_point_is_read_as_python_reads_it():
     text = " ".join(map(chr, range(1, sys.maxunicode, 997)))
-    assert as_counters(Terms().count(tokenise([text], punctuation=True))) == [
+    assert as_counters(Terms().count(tokenise([text], "punctuation"))) == [
         naive_terms(text, Terms())
     ]
 
@@ -181,15 +181,20 @@ def test_the_table_folds_as_the_definition_does(folding):
 
 
 def test_terms_lead_back_to_the_words_as_written():
-    text = "Ünd the Cats, RUNNING"
-    terms = Terms("word", 1, 2, "english", ("the",))
-    vocabulary = Vocabulary.of(["run", "ünd cat", "dog"])
-    found = {
-        vocabulary[c]: text[b:e] for c, b, e in zip(*terms.locate(text, vocabulary), strict=True)
+    tokens = tokenise(["Ünd the Cats, RUNNING"])
+
+    def located(terms, known):
+        found = zip(*terms.locate(tokens, Vocabulary.of(known)), strict=True)
+        return {known[c]: (tokens.spellings[a], tokens.spellings[b]) for c, a, b in found}
+
+    assert located(Terms("word", 1, 2, "english", ("the",)), ["run", "ünd cat", "dog"]) == {
+        "run": ("RUNNING", "RUNNING"),
+        "ünd cat": ("Ünd", "Cats"),
     }
-    assert found == {"run": "RUNNING", "ünd cat": "Ünd the Cats"}
-    _, begins, ends = Terms("char_wb", 2, 5).locate(text, Vocabulary.of([" ca", "ing "]))
-    assert [text[b:e] for b, e in zip(begins, ends, strict=True)] == ["Cats", "RUNNING"]
+    assert located(Terms("char_wb", 2, 5), [" ca", "ing "]) == {
+        " ca": ("Cats", "Cats"),
+        "ing ": ("RUNNING", "RUNNING"),
+    }
 
 
 def test_a_stem_is_shown_in_its_commonest_spelling():
@@ -207,14 +212,16 @@ def test_strings_with_one_hash_stay_apart():
         return (value ^ value >> 32) * int(interning._MIXER) % 2**64
 
     # Of sixteen bytes, the last eight can cancel what the first eight did to the hash.
-    twins = (n.to_bytes(8, "little") + mix(mix(16) ^ n).to_bytes(8, "little") for n in count())
-    twins = [twin for twin, _ in zip(twins, range(40), strict=False) if b"\xff" not in twin]
-    index = interning.Interner(1, 1)
-    assert index.add(Strings(pack_bytes(twins[1:] * 2)).spans()).tolist() == 2 * [
-        *range(len(twins) - 1)
+    colliding = (n.to_bytes(8, "little") + mix(mix(16) ^ n).to_bytes(8, "little") for n in count())
+    colliding = [
+        string for string, _ in zip(colliding, range(40), strict=False) if b"\xff" not in string
     ]
-    assert index.find(Strings(pack_bytes(twins[:2])).spans()).tolist() == [-1, 0]
-    slots = index.tables[0].reshape(-1, 2)
+    index = interning.Interner(1, 1)
+    assert index.add(Strings(pack_bytes(colliding[1:] * 2)).spans()).tolist() == 2 * [
+        *range(len(colliding) - 1)
+    ]
+    assert index.find(Strings(pack_bytes(colliding[:2])).spans()).tolist() == [-1, 0]
+    slots = index._slots.reshape(-1, 2)
     assert len(set(slots[slots[:, 1] > 0, 0])) == 1
 
 
@@ -236,5 +243,5 @@ def test_threads_that_meet_on_first_use_share_one_table_of_foldings(monkeypatch)
     monkeypatch.setattr(folding, "_tables", {})
     monkeypatch.setattr(np, "zeros", slow_zeros)
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(folding.fold_table, [True, True], [None, None])
+        first, second = pool.map(folding.fold_table, [Folding(), Folding()])
     assert first is second

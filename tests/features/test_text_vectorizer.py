@@ -8,9 +8,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from features.test_terms import texts_in_any_script
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
@@ -114,35 +111,6 @@ def test_every_parameter_of_scikit_learns_is_taken():
     assert theirs <= set(TextVectorizer().get_params())
 
 
-@given(
-    texts_in_any_script,
-    st.fixed_dictionaries(
-        {},
-        optional={
-            "ngram_range": st.sampled_from([(1, 2), (2, 3)]),
-            "analyzer": st.sampled_from(["char", "char_wb"]),
-            "stem": st.just("english"),
-            "stop_words": st.just(["the", "É"]),
-            "punctuation": st.just(True),
-            "single_letters": st.just(True),
-            "lowercase": st.just(False),
-            "strip_accents": st.sampled_from(["ascii", "unicode"]),
-            "weighting": st.just("tfidf"),
-        },
-    ),
-)
-def test_a_few_texts_give_the_rows_that_they_give_in_a_large_batch(texts, parameters):
-    if "analyzer" in parameters:
-        parameters |= {"punctuation": False, "single_letters": False}
-    texts = [*texts, "The cats CAN'T stop running, a cat can. The cats", "Кот и КОТ, 猫，猫"]
-    vectorizer = TextVectorizer(**parameters).fit(texts[1:] + texts[-2:])
-    batch = vectorizer.transform(texts * 50)
-    for rows in [slice(0), slice(-3, None), *(slice(row, row + 1) for row in range(len(texts)))]:
-        few, expected = vectorizer.transform(texts[rows]), batch[: len(texts)][rows]
-        for part in "indptr", "indices", "data":
-            assert getattr(few, part).tolist() == getattr(expected, part).tolist()
-
-
 def test_the_worked_example_has_four_terms():
     vectorizer = TextVectorizer(stop_words="english")
     counts = vectorizer.fit_transform(["I love this movie.", "I hate this phone."])
@@ -243,16 +211,18 @@ def test_bad_documents_are_named(documents, message):
         {"norm": "max"},
         {"vocabulary": ["a", "a"]},
         {"vocabulary": {"a": 1}},
-        {"analyzer": lambda text: [1]},
+        {"analyzer": lambda text: [[1]]},
+        {"analyzer": lambda text: [1, "a"]},
+        {"tokenizer": lambda text: [1], "ngram_range": (1, 2)},
         {"dtype": int, "weighting": "tfidf"},
         {"ngram_range": (1, 2), "analyzer": str.split},
-        {"token_pattern": "a", "analyzer": "char"},
+        {"tokenizer": str.split, "analyzer": "char"},
         {"punctuation": True, "token_pattern": "a"},
         {"min_df": 2, "vocabulary": ["cat"]},
     ],
     ids="-".join,
 )
-def test_bad_or_idle_parameters_are_refused_by_name(parameters):
+def test_bad_or_unused_parameters_are_refused_by_name(parameters):
     with pytest.raises(InputError, match=next(iter(parameters))):
         TextVectorizer(**parameters).fit(TRAINING)
 

@@ -22,7 +22,7 @@ _CSR = (csr_array, csr_matrix)
 
 @contextmanager
 def as_input_error() -> Iterator[None]:
-    """Turn a library's complaint about the data into ours."""
+    """Raise a library's ValueError as an InputError."""
     try:
         yield
     except InputError:
@@ -32,6 +32,7 @@ def as_input_error() -> Iterator[None]:
 
 
 def require_fitted(estimator: Any, attribute: str = "classes_") -> None:
+    """Raise scikit-learn's NotFittedError, importing scikit-learn only then."""
     if attribute not in estimator.__dict__:
         from sklearn.utils.validation import check_is_fitted
 
@@ -53,7 +54,7 @@ def check_rows(
     `reset` records the width and the column names on the estimator; otherwise they must match.
     A dtype outside `dtypes` becomes the first of them; None keeps any numeric dtype and layout.
     "unchecked" saves a pass over the values for a caller whose kernel reads them anyway, and
-    `any_order` the sorting of indices for one that only adds them up.
+    `any_order` saves sorting a sparse row's indices for a caller that only sums over them.
     """
     rows = _plain_rows(estimator, X, reset, sparse)
     if rows is None:
@@ -120,7 +121,7 @@ def _from_lists(X: list[Any]) -> np.ndarray:
 
 
 def check_names(estimator: Any, names: Sequence[str], *, named: bool, reset: bool) -> None:
-    """Record or compare the columns of rows that are no matrix. Unnamed ones go by position."""
+    """Record or compare the columns of rows that are not a matrix. Unnamed ones go by position."""
     if reset:
         _record_columns(estimator, len(names), names if named else None)
         return
@@ -145,16 +146,16 @@ def _record_columns(estimator: Any, width: int, names: Sequence[str] | None) -> 
 
 
 def check_finite(rows: Any, *, allow_nan: bool) -> None:
-    """Refuse infinities, and NaN unless it is allowed, naming the first one's place."""
-    cells = values_of(rows)
-    if cells.dtype.kind != "f":
+    """Refuse infinities, and NaN unless it is allowed, naming the first one's row and column."""
+    values = values_of(rows)
+    if values.dtype.kind != "f":
         return
-    flat = cells.ravel("K")
+    flat = values.ravel("K")
     if abs(np.einsum("i->", flat)) < np.inf:  # one quick pass, with no array of flags
         return
-    bad = np.isinf(cells) if allow_nan else ~np.isfinite(cells)
+    bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
     if bad.any():
-        what = "NaN" if np.isnan(cells[bad][0]) else "infinity"
+        what = "NaN" if np.isnan(values[bad][0]) else "infinity"
         remedy = "Write NaN for a missing value" if allow_nan else "Fill it in or drop the row"
         raise InputError(f"X contains {what} at {first_place(rows, bad)}. {remedy}.")
 

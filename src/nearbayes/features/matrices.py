@@ -1,4 +1,4 @@
-"""Rows as a dense array or a CSR matrix, which is canonical if its columns rise in each row."""
+"""Rows as a dense array or a CSR matrix, which is canonical if each row's columns ascend."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -7,20 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse, vstack
 
-_BLANK = vars(csr_matrix((1, 1)))
-
 
 def canonical_matrix(starts: np.ndarray, columns: np.ndarray, data: np.ndarray, width: int) -> Any:
-    """A CSR matrix of sorted, distinct columns. SciPy's checks cost more than counting a text."""
-    matrix = object.__new__(csr_matrix)
-    matrix.__dict__ = _BLANK | {
-        "_shape": (len(starts) - 1, width),
-        "indptr": starts,
-        "indices": columns,
-        "data": data,
-        "_has_canonical_format": True,
-        "_has_sorted_indices": True,
-    }
+    """A CSR matrix whose columns are known to be sorted and distinct, so SciPy need not check."""
+    matrix = csr_matrix((data, columns, starts), shape=(len(starts) - 1, width))
+    matrix.has_canonical_format = True
     return matrix
 
 
@@ -40,11 +31,12 @@ def stack(matrices: Sequence[Any]) -> Any:
 
 
 def frequencies(matrix: Any) -> np.ndarray:
-    """In how many rows each term occurs."""
+    """The document frequencies: in how many rows each term occurs."""
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
 def values_of(X: Any) -> np.ndarray:
+    """An array itself, or the stored values of a sparse matrix."""
     return X if isinstance(X, np.ndarray) else X.data
 
 
@@ -58,4 +50,5 @@ def with_values(X: Any, values: np.ndarray) -> Any:
 
 
 def presence(matrix: Any) -> Any:
+    """A sparse matrix with 1 in place of each stored value."""
     return with_values(matrix, np.ones_like(matrix.data))

@@ -1,4 +1,4 @@
-"""Directions worth keeping: those in which rows vary, and those in which classes differ."""
+"""Principal components, and Fisher's discriminant axes."""
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +9,8 @@ def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
     centred = rows - rows.mean(axis=0)
-    rough = randomized_svd(centred, min(count, *rows.shape), n_iter=2, random_state=0)[2]
-    return np.linalg.qr(rough.T.astype(float))[0]  # orthonormal to float64, whatever the rows' type
+    axes = randomized_svd(centred, min(count, *rows.shape), n_iter=2, random_state=0)[2]
+    return np.linalg.qr(axes.T.astype(float))[0]  # orthonormal to float64, whatever the dtype
 
 
 def class_sums(
@@ -29,24 +29,24 @@ def discriminant_axes(
     shrinkage: float = 0.1,
     floor: float = 0.05,
 ) -> np.ndarray:
-    """Up to `count` axes for measuring distance, those that best part the classes first.
+    """Up to `count` axes for measuring distance, those that best separate the classes first.
 
     They are Fisher's: along each, a class has variance 1, once its covariance is shrunk toward
-    a sphere. Each is then scaled by sqrt(floor + share of its variance that lies between
+    the identity. Each is then scaled by sqrt(floor + share of its variance that lies between
     classes). The floor keeps axes along which classes differ in shape but not in mean.
     """
     from scipy.linalg import eigh
 
     weights = weights / weights.sum()
-    mass = np.bincount(labels, weights)
+    prior = np.bincount(labels, weights)
     centred = rows - weights @ rows
-    means = class_sums(centred, labels, len(mass), weights) / np.maximum(mass, 1e-300)[:, None]
-    between = (means.T * mass) @ means
+    means = class_sums(centred, labels, len(prior), weights) / np.maximum(prior, 1e-300)[:, None]
+    between = (means.T * prior) @ means
     total = (centred.T * weights) @ centred
     within = total - between
-    sphere = (np.trace(within) + 1e-3 * np.trace(total)) / len(within) or 1.0
+    mean_variance = (np.trace(within) + 1e-3 * np.trace(total)) / len(within) or 1.0
     ratios, axes = eigh(
-        between, (1 - shrinkage) * within + shrinkage * sphere * np.eye(len(within))
+        between, (1 - shrinkage) * within + shrinkage * mean_variance * np.eye(len(within))
     )
     ratios = np.maximum(ratios, 0)
     return (axes * np.sqrt(floor + ratios / (1 + ratios)))[:, ::-1][:, :count]

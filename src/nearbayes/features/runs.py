@@ -11,6 +11,6 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def ranges(begins: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Ranges laid end to end: where each one starts, and all their members."""
+    """Concatenate the ranges [begin, begin + size). Returns their starts, and the integers."""
     starts = starts_of(sizes)
     return starts, np.arange(starts[-1]) + (begins - starts[:-1]).repeat(sizes)

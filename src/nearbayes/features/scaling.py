@@ -12,7 +12,7 @@ from nearbayes.errors import InputError
 from nearbayes.storage.stored import Stored, require
 
 SCALINGS = ("standard", "minmax", "rank")
-_KNOTS = 256  # a rank read off this many quantiles is within 0.4% of the true one
+_MAX_KNOTS = 256  # a rank read off this many quantiles is within 0.4% of the true one
 _BLOCK = 1 << 16  # values at a time, so that temporaries stay in the cache
 
 
@@ -25,8 +25,8 @@ class Scaling(Stored, tag="scaling"):
     rank       x is first replaced by the share of training values below it, counting equal
                values as half, so that skewed columns spread evenly from 0 to 1
 
-    Missing values are ignored and stay missing. A constant column becomes 0, since it tells no
-    row from another. Fitted on sparse rows, zero stays zero, which changes no difference.
+    Missing values are ignored and stay missing. A constant column becomes 0, since it cannot
+    separate rows. Sparse rows are not shifted, so they stay sparse and keep their distances.
 
     >>> rows = np.array([[1.0, 100.0], [2.0, np.nan], [5.0, 300.0]])
     >>> Scaling.fit(rows, "minmax").transform(rows)
@@ -37,7 +37,7 @@ class Scaling(Stored, tag="scaling"):
 
     offset: np.ndarray
     factor: np.ndarray
-    knots: list[np.ndarray] | None = None  # for each column: values above, their ranks below
+    knots: list[np.ndarray] | None = None  # for each column, a row of values and a row of ranks
 
     @classmethod
     def fit(cls, rows: Any, kind: str = "standard", weights: np.ndarray | None = None) -> "Scaling":
@@ -81,13 +81,13 @@ class Scaling(Stored, tag="scaling"):
         return scaled
 
     def _shift(self, values: np.ndarray, out: np.ndarray) -> np.ndarray:
-        if self._is_vast:
+        if self._may_overflow:
             return np.multiply(values / 2 - self.offset / 2, self.factor * 2, out=out)
         return np.multiply(values - self.offset, self.factor, out=out)
 
     @cached_property
-    def _is_vast(self) -> bool:
-        """Whether x - offset may overflow."""
+    def _may_overflow(self) -> bool:
+        """Whether x - offset may be too large for a float."""
         return bool((np.abs(self.offset) > 1e290).any())
 
     def _keeps_zero(self) -> bool:
@@ -185,13 +185,13 @@ def _columns(rows: Any, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.nd
 def weighted_values(
     column: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A column's distinct values in order, but for NaN, and the positive weight of each."""
+    """A column's distinct values in order, without NaN, and the positive weight of each."""
     known = (column == column) if weights is None else (column == column) & (weights > 0)
     values = column[known].astype(float, copy=False)
     if weights is None or (weights == 1).all():  # counting needs only a sort, several times faster
         return np.unique(values, return_counts=True)
-    distinct, places = np.unique(values, return_inverse=True)
-    return distinct, np.bincount(places, weights[known])
+    distinct, indices = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(indices, weights[known])
 
 
 def _knots(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -200,8 +200,8 @@ def _knots(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.zeros((2, 1))
     below = np.cumsum(mass)
     knots = np.array([distinct, (below - mass / 2) / below[-1]])
-    if len(distinct) > _KNOTS:
-        return knots[:, np.unique(np.searchsorted(below, np.linspace(0, below[-1], _KNOTS)))]
+    if len(distinct) > _MAX_KNOTS:
+        return knots[:, np.unique(np.searchsorted(below, np.linspace(0, below[-1], _MAX_KNOTS)))]
     return knots
 
 

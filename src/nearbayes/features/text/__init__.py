@@ -4,16 +4,15 @@
 tokens. `TextVectorizer` is the two steps with scikit-learn's interface.
 """
 
-from nearbayes.features.text.terms import Counts, Terms
-from nearbayes.features.text.tokens import Tokens, stem, tokenise, words_of
+from nearbayes.features.text.terms import TermMatrix, Terms
+from nearbayes.features.text.tokens import Tokens, stem, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary
 
 __all__ = [
-    "Counts",
+    "TermMatrix",
     "Terms",
     "Tokens",
     "Vocabulary",
     "stem",
     "tokenise",
-    "words_of",
 ]

@@ -1,4 +1,4 @@
-"""The part that each character plays in a token."""
+"""The role of each character in a token, in tables that are filled in on first use."""
 
 import unicodedata
 from typing import Literal, get_args
@@ -8,7 +8,9 @@ import numpy as np
 from nearbayes.features.text.strings import END
 from nearbayes.runtime.compile import inline
 
-Split = Literal["words", "punctuation", "spaces", "lines"]
+# What the tokens are: words; words and punctuation marks; runs of anything but white space; or
+# runs of what a regular expression's \w matches.
+Split = Literal["words", "punctuation", "spaces", "alphanumeric"]
 
 UNSEEN = 0  # not looked up yet
 LETTER = 1  # a run is one token
@@ -37,7 +39,7 @@ _UNSPACED = (
     (0xF900, 0xFAFF, SINGLE),
     (0x20000, 0x3FFFF, SINGLE),
 )
-_PICTURES = (
+_EMOJI = (
     (0x1F1E6, 0x1F1FF, FLAG),
     (0x1F3FB, 0x1F3FF, MARK),  # skin tones
     (0x1F000, 0x1FAFF, EMOJI),  # whole, so that emoji newer than Python's tables are included
@@ -48,45 +50,45 @@ _PICTURES = (
 )
 
 
-# The role of each code point. A table starts UNSEEN, and takes memory only where `learn` writes.
+# The role of each code point. A table starts UNSEEN, and takes memory only where it is filled.
 ROLES = {split: np.zeros(CODE_POINTS + 1, np.uint8) for split in get_args(Split)}
 for _table in ROLES.values():
     _table[CODE_POINTS] = BOUNDARY
 
 
-def learn(character: str, split: Split) -> None:
+def fill_roles(character: str, split: Split) -> None:
     codes = page_of(character)
     ROLES[split][codes] = [role(chr(code), split) for code in codes]
 
 
 def page_of(character: str) -> range:
-    """The code points around a character. Tables learn them together: they tend to come next."""
+    """The 256 code points around a character, which are mostly of one script."""
     first = ord(character) // _PAGE * _PAGE
     return range(first, first + _PAGE)
 
 
 def role(character: str, split: Split) -> int:
-    if split == "lines":
-        return SPACE if character == "\n" else LETTER
+    if split == "alphanumeric":
+        return LETTER if character.isalnum() or character == "_" else SPACE
     if character.isspace():
         return SPACE
     if split == "spaces":
         return LETTER
     if len(plain := unicodedata.normalize("NFKC", character)) == 1:
-        character = plain  # a half-width or circled form plays the part of the plain one
+        character = plain  # a half-width or circled form has the role of the plain one
     code, category = ord(character), unicodedata.category(character)
     if code == 0x200B or category in ("Cc", "Cs"):  # the zero-width space separates words
         return SPACE
     if category[0] == "M" or category == "Cf":
         return MARK
     if category[0] == "L":
-        return _within(_UNSPACED, code, LETTER)
+        return _role_in(_UNSPACED, code, LETTER)
     if category[0] == "N" or character == "_":
         return LETTER
-    return _within(_PICTURES, code, SINGLE if split == "punctuation" else SPACE)
+    return _role_in(_EMOJI, code, SINGLE if split == "punctuation" else SPACE)
 
 
-def _within(ranges: tuple[tuple[int, int, int], ...], code: int, otherwise: int) -> int:
+def _role_in(ranges: tuple[tuple[int, int, int], ...], code: int, otherwise: int) -> int:
     return next((found for first, last, found in ranges if first <= code <= last), otherwise)
 
 
@@ -101,7 +103,7 @@ def character_at(data: np.ndarray, at: int) -> str:
 
 @inline
 def decode(data: np.ndarray, at: int) -> tuple[np.int64 | int, int]:
-    """The code point at a place in valid UTF-8, or CODE_POINTS for END; and the place after it."""
+    """The code point at an offset in valid UTF-8, or CODE_POINTS for END; and the next offset."""
     lead = np.int64(data[np.uint64(at)])
     if lead < 0x80:
         return lead, at + 1

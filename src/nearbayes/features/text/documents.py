@@ -17,7 +17,7 @@ def as_texts(documents: Any, decode: Callable[[Any], str] | None = None) -> list
     items = as_items(documents)
     if set(map(type, items)) <= {str}:
         return items
-    return [_as_text(item, place, decode) for place, item in enumerate(items)]
+    return [_as_text(item, index, decode) for index, item in enumerate(items)]
 
 
 def as_items(documents: Any) -> list[Any]:
@@ -38,7 +38,7 @@ def as_items(documents: Any) -> list[Any]:
     return list(documents)
 
 
-def _as_text(item: Any, place: int, decode: Callable[[Any], str] | None) -> str:
+def _as_text(item: Any, index: int, decode: Callable[[Any], str] | None) -> str:
     if isinstance(item, str):
         return item
     if is_missing(item):
@@ -48,7 +48,7 @@ def _as_text(item: Any, place: int, decode: Callable[[Any], str] | None) -> str:
             return decode(item)
         except UnicodeDecodeError as error:
             raise InputError(
-                f"The text at index {place} is not {error.encoding}: {error.reason} at byte "
+                f"The text at index {index} is not {error.encoding}: {error.reason} at byte "
                 f"{error.start}. Set encoding, or decode_error='replace'."
             ) from error
-    raise InputError(f"The item at index {place} is not a text but {item!r:.40}. Pass strings.")
+    raise InputError(f"The item at index {index} is not a text but {item!r:.40}. Pass strings.")

@@ -1,4 +1,4 @@
-"""Which spellings are the same word.
+"""Case folding and normalisation, which decide the spellings that are one word.
 
 `Folding` is the definition. A table made from it folds nearly all words in place, a character at a
 time, and leaves to Python only those in which characters grow, shrink or interact.
@@ -21,17 +21,18 @@ _INVISIBLE = re.compile(
     "\U000e0100-\U000e01ef]"
 )
 # Other marks compose only with letters of their own page; these do with any.
-_ROVING_MARKS = re.compile("[\u0300-\u036f\u1100-\u11ff]")
+_UNIVERSAL_MARKS = re.compile("[\u0300-\u036f\u1100-\u11ff]")
 
-# An entry's low three bytes are XORed into the character's UTF-8. Two neighbours interact if a
-# bit that the first has is one place above a bit of the second.
+# A table entry's low three bytes are XORed into the character's UTF-8, and the rest are flags.
+# Normalisation may change two adjacent characters if the first has a _WITH_NEXT flag and the
+# second the matching _WITH_PREVIOUS flag, which is the bit below.
 _CHANGE = 0xFFFFFF
 _KNOWN = 1 << 24
-_HARD = 1 << 25
-_COMPOSES_BACK, _COMPOSES_ON = 1 << 26, 1 << 27
-_REORDERS_BACK, _REORDERS_ON = 1 << 28, 1 << 29
+_NEEDS_PYTHON = 1 << 25
+_COMPOSES_WITH_PREVIOUS, _COMPOSES_WITH_NEXT = 1 << 26, 1 << 27
+_REORDERS_WITH_PREVIOUS, _REORDERS_WITH_NEXT = 1 << 28, 1 << 29
 
-_tables: dict[tuple[bool, str | None], np.ndarray] = {}
+_tables: dict["Folding", np.ndarray] = {}
 
 
 @dataclass(frozen=True)
@@ -54,33 +55,33 @@ class Folding:
 
     def words(self, spellings: Vocabulary) -> tuple[Vocabulary, np.ndarray]:
         """The distinct words, and the word of each spelling."""
-        folded, hard = Strings(spellings.data.copy()), np.zeros(len(spellings), bool)
+        folded, slow = Strings(spellings.data.copy()), np.zeros(len(spellings), bool)
         folded.offsets = spellings.offsets
-        table, (data, begins, ends) = fold_table(self.lowercase, self.strip_accents), folded.spans()
+        table, (data, begins, ends) = fold_table(self), folded.spans()
         done = 0
-        while (unseen := fold(data, begins[done:], ends[done:], table, hard[done:])) < 0:
-            self.learn(character_at(data, ~unseen))
-            done = int(ends.searchsorted(~unseen))
-        if not hard.any():
+        while (unseen := _fold(data, begins[done:], ends[done:], table, slow[done:])) >= 0:
+            self._fill_table(character_at(data, unseen))
+            done = int(ends.searchsorted(unseen))
+        if not slow.any():
             words, (word_of,) = Vocabulary.distinct(folded)
             return words, word_of
         word_of = np.empty(len(spellings), np.int32)
-        rest = Strings.of(map(self, spellings.take(hard.nonzero()[0]).tolist()))
-        words, (word_of[~hard], word_of[hard]) = Vocabulary.distinct(
-            folded.take((~hard).nonzero()[0]), rest
+        rest = Strings.of(map(self, spellings.take(slow.nonzero()[0]).tolist()))
+        words, (word_of[~slow], word_of[slow]) = Vocabulary.distinct(
+            folded.take((~slow).nonzero()[0]), rest
         )
         return words, word_of
 
-    def learn(self, character: str) -> None:
+    def _fill_table(self, character: str) -> None:
         """Fill in the table's page for a character."""
         codes = page_of(character)
         pairs = [unicodedata.decomposition(chr(code)).split() for code in codes]
         pairs = [pair for pair in pairs if len(pair) == 2 and pair[0][0] != "<"]
         firsts, seconds = ({int(pair[side], 16) for pair in pairs} for side in (0, 1))
-        fold_table(self.lowercase, self.strip_accents)[codes] = [
+        fold_table(self)[codes] = [
             self._entry(chr(code))
-            | _COMPOSES_ON * (code in firsts)
-            | _COMPOSES_BACK * (code in seconds)
+            | _COMPOSES_WITH_NEXT * (code in firsts)
+            | _COMPOSES_WITH_PREVIOUS * (code in seconds)
             for code in codes
         ]
 
@@ -91,14 +92,19 @@ class Folding:
         if (
             (len(folded), len(after)) != (1, len(before))
             or change > _CHANGE
-            or _ROVING_MARKS.match(character)
+            or _UNIVERSAL_MARKS.match(character)
             or not unicodedata.is_normalized("NFKC", character)
             or (change and self(folded) != folded)
         ):
-            return _KNOWN | _HARD
-        reorders = (_REORDERS_BACK | _REORDERS_ON) * bool(unicodedata.combining(character))
+            return _KNOWN | _NEEDS_PYTHON
+        reorders = (_REORDERS_WITH_PREVIOUS | _REORDERS_WITH_NEXT) * bool(
+            unicodedata.combining(character)
+        )
         return (
-            _KNOWN | change | reorders | _COMPOSES_ON * bool(unicodedata.decomposition(character))
+            _KNOWN
+            | change
+            | reorders
+            | _COMPOSES_WITH_NEXT * bool(unicodedata.decomposition(character))
         )
 
     def _unaccented(self, word: str) -> str:
@@ -109,35 +115,35 @@ class Folding:
         return unicodedata.normalize("NFC", bare)
 
 
-def fold_table(lowercase: bool, strip_accents: str | None) -> np.ndarray:
+def fold_table(folding: Folding) -> np.ndarray:
     """An entry per code point. It starts as zeros, and takes memory only where it is filled in."""
-    if (lowercase, strip_accents) not in _tables:  # threads that race here must get the same one
-        _tables.setdefault((lowercase, strip_accents), np.zeros(CODE_POINTS, np.int32))
-    return _tables[lowercase, strip_accents]
+    if folding not in _tables:  # threads that race here must get the same one
+        _tables.setdefault(folding, np.zeros(CODE_POINTS, np.int32))
+    return _tables[folding]
 
 
 @kernel
-def fold(
-    data: np.ndarray, begins: np.ndarray, ends: np.ndarray, table: np.ndarray, hard: np.ndarray
+def _fold(
+    data: np.ndarray, begins: np.ndarray, ends: np.ndarray, table: np.ndarray, slow: np.ndarray
 ) -> int:
     """Fold spans in place, and mark those that need Python. Folding twice does no harm.
 
-    Returns how many are marked, or ~place of a character that is not in the table.
+    Returns the offset of a character that is not in the table, or -1 when all are done.
     """
-    marked = 0
     for i in range(len(begins)):
-        at, previous, trouble = begins[i], np.int64(0), np.int64(0)
+        at, previous, flags = begins[i], np.int64(0), np.int64(0)
         while at < ends[i]:
             code, after = decode(data, at)
             entry = np.int64(table[np.uint64(code)])
             if not entry:
-                return ~at
-            trouble |= entry & (_HARD | previous >> 1 & (_COMPOSES_BACK | _REORDERS_BACK))
+                return at
+            flags |= entry & (
+                _NEEDS_PYTHON | previous >> 1 & (_COMPOSES_WITH_PREVIOUS | _REORDERS_WITH_PREVIOUS)
+            )
             if entry & _CHANGE:
                 data[np.uint64(at)] ^= entry & 0xFF
                 data[np.uint64(at + 1)] ^= entry >> 8 & 0xFF
                 data[np.uint64(at + 2)] ^= entry >> 16 & 0xFF
             at, previous = after, entry
-        hard[i] = trouble != 0
-        marked += trouble != 0
-    return marked
+        slow[i] = flags != 0
+    return -1

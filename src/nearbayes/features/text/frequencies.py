@@ -1,5 +1,6 @@
 """How common each term is. These statistics add, so batches and partitions give one result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from nearbayes.errors import InputError
 from nearbayes.features.matrices import frequencies
-from nearbayes.features.text.terms import Counts
+from nearbayes.features.text.terms import TermMatrix
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.storage.stored import Stored, require
 
@@ -18,10 +19,10 @@ class TermFrequencies(Stored, tag="term_frequencies"):
     vocabulary: Vocabulary
     texts: int
     document_frequency: np.ndarray  # texts that hold each term
-    totals: np.ndarray  # what `most` ranks by: occurrences, or just the document_frequency
+    totals: np.ndarray  # what max_features ranks by: occurrences, or the document frequency
 
     @classmethod
-    def of(cls, counts: Counts, *, occurrences: bool) -> Self:
+    def of(cls, counts: TermMatrix, *, occurrences: bool) -> Self:
         matrix, width = counts.matrix, len(counts.vocabulary)
         document_frequency = frequencies(matrix)
         totals = (
@@ -31,12 +32,12 @@ class TermFrequencies(Stored, tag="term_frequencies"):
 
     def __add__(self, other: Self) -> Self:
         """The other's new terms come last."""
-        vocabulary, places = self.vocabulary.extended(other.vocabulary)
+        vocabulary, indices = self.vocabulary.extended(other.vocabulary)
 
         def added(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
             total = np.zeros(len(vocabulary), np.int64)
             total[: len(ours)] = ours
-            total[places] += theirs.astype(np.int64)
+            total[indices] += theirs.astype(np.int64)
             return total
 
         sums = (
@@ -45,30 +46,29 @@ class TermFrequencies(Stored, tag="term_frequencies"):
         )
         return type(self)(vocabulary, self.texts + other.texts, *sums)
 
-    def take(self, places: np.ndarray) -> Self:
-        if len(places) == len(self.document_frequency) and (places[1:] > places[:-1]).all():
+    def take(self, indices: np.ndarray) -> Self:
+        if len(indices) == len(self.document_frequency) and (indices[1:] > indices[:-1]).all():
             return self
-        vocabulary = self.vocabulary.take(places)
+        vocabulary = self.vocabulary.take(indices)
         return type(self)(
-            vocabulary, self.texts, self.document_frequency[places], self.totals[places]
+            vocabulary, self.texts, self.document_frequency[indices], self.totals[indices]
         )
 
-    def within(self, min_df: Any, max_df: Any, most: int | None) -> np.ndarray:
-        """The rising places of the terms within the limits. Ties go to the one that sorts first."""
+    def within(
+        self,
+        min_df: Any,
+        max_df: Any,
+        max_features: int | None,
+        order: Callable[[Vocabulary], np.ndarray],
+    ) -> np.ndarray:
+        """The ascending indices of the terms within the limits. Ties go by `order`."""
         low, high = self._texts("min_df", min_df), self._texts("max_df", max_df)
         kept = (self.document_frequency >= low) & (self.document_frequency <= high)
-        if most is None or kept.sum() <= most:
+        if max_features is None or kept.sum() <= max_features:
             return kept.nonzero()[0]
-        places = self.vocabulary.order()
-        places = places[kept[places]]
-        return np.sort(places[(-self.totals[places]).argsort(kind="stable")[:most]])
-
-    def idf(self, smooth: bool) -> np.ndarray:
-        """ln(texts / document_frequency) + 1. Smoothing adds one text that holds every term."""
-        return (
-            np.log(max(self.texts + smooth, 1) / np.maximum(self.document_frequency + smooth, 1))
-            + 1
-        )
+        indices = order(self.vocabulary)
+        indices = indices[kept[indices]]
+        return np.sort(indices[(-self.totals[indices]).argsort(kind="stable")[:max_features]])
 
     def _texts(self, name: str, limit: Any) -> float:
         if isinstance(limit, Integral) and int(limit) >= 0:

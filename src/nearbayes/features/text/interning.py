@@ -1,4 +1,4 @@
-"""A hash table that numbers distinct strings. Hashes only propose: the bytes decide."""
+"""A hash table that numbers distinct strings. Strings with equal hashes are compared in full."""
 
 import numpy as np
 
@@ -8,13 +8,13 @@ from nearbayes.runtime.lanes import prefetch
 
 # A slot is two integers. The first is a key: a string of up to eight bytes, filled up with END,
 # or else a hash marked by a byte that UTF-8 never holds. The second is 0 in an empty slot, or
-# else the string's place in the store above its number plus one.
+# else the string's offset in the store in its high bits, and its number plus one in the low.
 _HASHED = np.uint64(0xFE)
 _NUMBER_BITS = np.uint64(31)
 _NUMBER_MASK = np.uint64(2**31 - 1)
 _ONES = np.uint64(2**64 - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
-_AHEAD = 12  # strings between asking for a slot and reading it, to overlap the cache misses
+_PREFETCH = 12  # how many strings ahead a slot is prefetched, so that cache misses overlap
 
 
 class Interner:
@@ -30,7 +30,7 @@ class Interner:
         numbers, keys = np.empty(len(spans.ends), np.int32), np.empty(len(spans.ends), np.uint64)
         done = 0
         while True:
-            done, self._count, self._used = intern(
+            done, self._count, self._used = _intern(
                 *spans, done, keys, numbers, self._slots, self._store, self._count, self._used
             )
             if done == len(numbers):
@@ -40,13 +40,8 @@ class Interner:
     def find(self, spans: Spans) -> np.ndarray:
         """The number of each string, or -1. Many threads may do this at once."""
         numbers, keys = np.empty(len(spans.ends), np.int32), np.empty(len(spans.ends), np.uint64)
-        intern(*spans, 0, keys, numbers, self._slots, self._store, -1, 0)
+        _intern(*spans, 0, keys, numbers, self._slots, self._store, -1, 0)
         return numbers
-
-    @property
-    def tables(self) -> tuple[np.ndarray, np.ndarray]:
-        """The slots and the store, for a kernel that calls `intern` itself."""
-        return self._slots, self._store
 
     def data(self) -> np.ndarray:
         """The padded bytes of the strings so far. It is a view: add no more while it is in use."""
@@ -56,7 +51,7 @@ class Interner:
     def _grow(self, length: int) -> None:
         if 4 * self._count >= len(self._slots):
             slots = np.zeros(4 * len(self._slots), np.uint64)
-            _move(self._slots, slots)
+            _rehash(self._slots, slots)
             self._slots = slots
         else:
             store = np.empty(4 * len(self._store) + length, np.uint8)
@@ -82,13 +77,13 @@ def _key(data: np.ndarray, begin: int, end: int) -> np.uint64:
 
 
 @inline
-def _home(key: np.uint64, slots: np.ndarray) -> np.uint64:
+def _first_slot(key: np.uint64, slots: np.ndarray) -> np.uint64:
     """The first slot to try. It rises with the hash, so growing the table writes it in order."""
     return (_mix(key) >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(33) << np.uint64(1)
 
 
 @inline
-def _same(data: np.ndarray, begin: int, end: int, store: np.ndarray, at: int) -> bool:
+def _equals(data: np.ndarray, begin: int, end: int, store: np.ndarray, at: int) -> bool:
     """Compare a string of over eight bytes. A shorter stored one differs at its END."""
     while begin < end - 8:
         if load_chunk(data, begin) != load_chunk(store, at):
@@ -99,26 +94,26 @@ def _same(data: np.ndarray, begin: int, end: int, store: np.ndarray, at: int) ->
 
 
 @inline
-def _next(slot: np.uint64, slots: np.ndarray) -> np.uint64:
+def _next_slot(slot: np.uint64, slots: np.ndarray) -> np.uint64:
     return (slot + np.uint64(2)) & np.uint64(len(slots) - 1)
 
 
 @inline
-def _slot(
+def _find_slot(
     key: np.uint64, data: np.ndarray, begin: int, end: int, slots: np.ndarray, store: np.ndarray
 ) -> np.uint64:
     """The slot that holds a string, or else the empty one where it belongs."""
-    slot = _home(key, slots)
+    slot = _first_slot(key, slots)
     while slots[slot + np.uint64(1)]:
         at = np.int64(slots[slot + np.uint64(1)] >> _NUMBER_BITS)
-        if slots[slot] == key and (end - begin <= 8 or _same(data, begin, end, store, at)):
+        if slots[slot] == key and (end - begin <= 8 or _equals(data, begin, end, store, at)):
             break
-        slot = _next(slot, slots)
+        slot = _next_slot(slot, slots)
     return slot
 
 
 @kernel
-def intern(
+def _intern(
     data: np.ndarray,
     begins: np.ndarray,
     ends: np.ndarray,
@@ -135,9 +130,9 @@ def intern(
         for i in range(len(keys)):
             keys[i] = _key(data, begins[i], ends[i])
     for i in range(first, len(keys)):
-        prefetch(slots, _home(keys[np.uint64(min(i + _AHEAD, len(keys) - 1))], slots))
+        prefetch(slots, _first_slot(keys[np.uint64(min(i + _PREFETCH, len(keys) - 1))], slots))
         key, begin, end = keys[np.uint64(i)], begins[np.uint64(i)], ends[np.uint64(i)]
-        slot = _slot(key, data, begin, end, slots, store)
+        slot = _find_slot(key, data, begin, end, slots, store)
         entry = slots[slot + np.uint64(1)]
         if not entry and count >= 0:
             if 4 * count >= len(slots) or used + end - begin + PADDING >= len(store):
@@ -151,10 +146,10 @@ def intern(
 
 
 @kernel
-def _move(old: np.ndarray, slots: np.ndarray) -> None:
-    for place in range(0, len(old), 2):
-        if old[place + 1]:
-            slot = _home(old[place], slots)
+def _rehash(old: np.ndarray, slots: np.ndarray) -> None:
+    for at in range(0, len(old), 2):
+        if old[at + 1]:
+            slot = _first_slot(old[at], slots)
             while slots[slot + np.uint64(1)]:
-                slot = _next(slot, slots)
-            slots[slot], slots[slot + np.uint64(1)] = old[place], old[place + 1]
+                slot = _next_slot(slot, slots)
+            slots[slot], slots[slot + np.uint64(1)] = old[at], old[at + 1]

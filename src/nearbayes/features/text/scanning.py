@@ -19,7 +19,7 @@ from nearbayes.features.text.characters import (
     Split,
     character_at,
     decode,
-    learn,
+    fill_roles,
 )
 from nearbayes.features.text.strings import PADDING, Spans, load_chunk, pack
 from nearbayes.runtime.compile import inline, kernel
@@ -33,14 +33,15 @@ def scan(texts: Sequence[str], split: Split) -> tuple[np.ndarray, Spans]:
     data = pack(texts)
     begins, ends = np.empty(len(data), np.int64), np.empty(len(data), np.int64)
     starts = np.zeros(len(texts) + 1, np.int64)
-    while (count := find_tokens(data, ROLES[split], starts, begins, ends)) < 0:
-        learn(character_at(data, ~count), split)
+    joins = split != "alphanumeric"
+    while (count := _find_tokens(data, ROLES[split], joins, starts, begins, ends)) < 0:
+        fill_roles(character_at(data, ~count), split)
     return starts, Spans(data, begins[:count], ends[:count])
 
 
 @inline
 def _read(data: np.ndarray, at: int, table: np.ndarray) -> tuple[Any, int]:
-    """The role of the character at a place, and the place after it."""
+    """The role of the character at an offset, and the next offset."""
     code, after = decode(data, at)
     return np.int64(table[np.uint64(code)]), after
 
@@ -51,7 +52,7 @@ def _three_bytes(data: np.ndarray, at: int) -> np.int64:
 
 
 @inline
-def _negation(data: np.ndarray, end: int) -> int:
+def _negation_length(data: np.ndarray, end: int) -> int:
     """The length of a word's final 't after an n, or 0. Without it, "can't" would be "can"."""
     length = 0
     if data[np.uint64(end)] == 0x27:
@@ -64,8 +65,8 @@ def _negation(data: np.ndarray, end: int) -> int:
 
 
 @inline
-def _run(data: np.ndarray, end: int, table: np.ndarray, role: int) -> int:
-    """Go past all the characters of one role, and marks."""
+def _run_end(data: np.ndarray, end: int, table: np.ndarray, role: int) -> int:
+    """The end of a run of characters that have one role or are marks."""
     while True:
         following, after = _read(data, end, table)
         if following != role and following != MARK:
@@ -74,13 +75,13 @@ def _run(data: np.ndarray, end: int, table: np.ndarray, role: int) -> int:
 
 
 @inline
-def _token_end(data: np.ndarray, end: int, table: np.ndarray, role: int) -> int:
+def _token_end(data: np.ndarray, end: int, table: np.ndarray, role: int, joins: bool) -> int:
     """Where a token ends, given the role and the end of its first character."""
     if role == LETTER:
-        end = _run(data, end, table, LETTER)
-        return end + _negation(data, end)
+        end = _run_end(data, end, table, LETTER)
+        return end + _negation_length(data, end) if joins else end
     while True:
-        end = _run(data, end, table, KATAKANA if role == KATAKANA else MARK)
+        end = _run_end(data, end, table, KATAKANA if role == KATAKANA else MARK)
         if role != EMOJI and role != FLAG:
             return end
         following, after = _read(data, end, table)
@@ -90,10 +91,15 @@ def _token_end(data: np.ndarray, end: int, table: np.ndarray, role: int) -> int:
 
 
 @kernel
-def find_tokens(
-    data: np.ndarray, table: np.ndarray, starts: np.ndarray, begins: np.ndarray, ends: np.ndarray
+def _find_tokens(
+    data: np.ndarray,
+    table: np.ndarray,
+    joins: bool,
+    starts: np.ndarray,
+    begins: np.ndarray,
+    ends: np.ndarray,
 ) -> int:
-    """Return the number of tokens, or ~place of a character whose role is not in the table."""
+    """Return the number of tokens, or ~offset of a character whose role is not in the table."""
     at = count = row = 0
     syllable_begin = syllable_end = -1
     while at < len(data) - PADDING:
@@ -104,7 +110,7 @@ def find_tokens(
             row += 1
             starts[row] = count
         elif role != SPACE and role != MARK:
-            begin, end = at, _token_end(data, end, table, role)
+            begin, end = at, _token_end(data, end, table, role, joins)
             if role == SYLLABLE:
                 if syllable_end == at:
                     begin = syllable_begin

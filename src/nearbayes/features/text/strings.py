@@ -14,8 +14,8 @@ from nearbayes.runtime.compile import inline, kernel
 END = 0xFF  # follows each string; UTF-8 never holds this byte
 PADDING = 8  # zeros after the last string, so that eight bytes can be read from anywhere
 _TAIL = b"\xff" + bytes(PADDING)
-_FEW = 64  # strings that Python sorts sooner than one more round of NumPy calls
-_DEEPEST = 256  # bytes of common prefix after which Python's comparison is the faster
+_MIN_RADIX_STRINGS = 64  # Python sorts fewer strings faster than another round of NumPy calls
+_MAX_RADIX_DEPTH = 256  # bytes of common prefix, after which Python's comparison is faster
 
 
 class Spans(NamedTuple):
@@ -40,8 +40,13 @@ def pack_bytes(strings: Sequence[bytes]) -> np.ndarray:
     return np.frombuffer(packed, np.uint8)
 
 
+def is_lead_byte(data: np.ndarray) -> np.ndarray:
+    """Where a character begins in UTF-8. END counts as one."""
+    return data & 0xC0 != 0x80
+
+
 class Strings:
-    """An unchanging list of strings."""
+    """An immutable list of strings."""
 
     def __init__(self, data: np.ndarray) -> None:
         self.data = data
@@ -61,11 +66,11 @@ class Strings:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, place: int) -> str:
-        return self._bytes(range(len(self))[place]).decode(errors="replace")
+    def __getitem__(self, index: int) -> str:
+        return self._bytes(range(len(self))[index]).decode(errors="replace")
 
-    def _bytes(self, place: int) -> bytes:
-        return self.data[self.offsets[place] : self.offsets[place + 1] - 1].tobytes()
+    def _bytes(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1] - 1].tobytes()
 
     def encoded(self) -> list[bytes]:
         return self.data.tobytes().split(b"\xff")[:-1]
@@ -77,21 +82,24 @@ class Strings:
         """In bytes."""
         return self.offsets[1:] - self.offsets[:-1] - 1
 
+    def character_counts(self) -> np.ndarray:
+        return np.add.reduceat(is_lead_byte(self.data), self.offsets, dtype=np.int64)[:-1] - 1
+
     def spans(self) -> Spans:
         return Spans(self.data, self.offsets[:-1], self.offsets[1:] - 1)
 
-    def take(self, places: np.ndarray) -> Self:
-        data, offsets = self.join(places, END, indent=0)
+    def take(self, indices: np.ndarray) -> Self:
+        data, offsets = self.join(indices, END, indent=0)
         taken = type(self)(data)
         taken.offsets = offsets
         return taken
 
-    def join(self, places: np.ndarray, separator: int, indent: int) -> tuple[np.ndarray, ...]:
+    def join(self, indices: np.ndarray, separator: int, indent: int) -> tuple[np.ndarray, ...]:
         """Padded bytes and offsets of these strings, each followed by the separator.
 
         `indent` more separators come first.
         """
-        begins, ends = self.offsets[:-1].take(places), self.offsets[1:].take(places)
+        begins, ends = self.offsets[:-1].take(indices), self.offsets[1:].take(indices)
         data = np.empty(indent + int((ends - begins).sum()) + PADDING, np.uint8)
         offsets = np.empty(len(begins) + 1, np.int64)
         data[:indent], offsets[0] = separator, indent
@@ -99,25 +107,25 @@ class Strings:
         return data, offsets
 
     def order(self) -> np.ndarray:
-        """The places that sort distinct strings by code point, as `sorted` does.
+        """The indices that sort distinct strings by code point, as `sorted` does.
 
-        Each round sorts integers made of a tied string's group and its next few bytes. Adding one
-        to every byte makes END the least. Distinct strings differ at or before an END, so the
-        bytes read beyond it never decide.
+        This is a radix sort. Each round sorts integers made of a tied string's group and its
+        next few bytes. Adding one to every byte makes END the least. Distinct strings differ at or
+        before an END, so the bytes read beyond it never decide.
         """
         chunks = np.ndarray(len(self.data) - 7, ">u8", self.data + 1, strides=(1,))
         order, tied = np.arange(len(self)), np.arange(len(self))
         groups, depth = np.zeros(len(self), np.uint64), 0
-        while len(tied) > _FEW and depth < _DEEPEST:
+        while len(tied) > _MIN_RADIX_STRINGS and depth < _MAX_RADIX_DEPTH:
             width = (64 - int(groups[-1]).bit_length()) // 8
-            places = order[tied]
-            keys = chunks[self.offsets[places] + depth] >> (64 - 8 * width)
+            indices = order[tied]
+            keys = chunks[self.offsets[indices] + depth] >> (64 - 8 * width)
             keys |= groups << (8 * width)
             by_key = keys.argsort()
-            order[tied], keys = places[by_key], keys[by_key]
-            fresh = np.r_[True, keys[1:] != keys[:-1], True]
-            unsettled = (~(fresh[:-1] & fresh[1:])).nonzero()[0]
-            tied, groups = tied[unsettled], fresh[unsettled].cumsum(dtype=np.uint64)
+            order[tied], keys = indices[by_key], keys[by_key]
+            is_new = np.r_[True, keys[1:] != keys[:-1], True]
+            still_tied = (~(is_new[:-1] & is_new[1:])).nonzero()[0]
+            tied, groups = tied[still_tied], is_new[still_tied].cumsum(dtype=np.uint64)
             depth += width
         order[tied] = sorted(order[tied].tolist(), key=self._bytes)
         return order
@@ -150,7 +158,10 @@ def _store_chunk(_: Any, data: Any, at: Any, chunk: Any) -> Any:
 def append(
     source: np.ndarray, begin: int, length: int, target: np.ndarray, at: int, separator: int
 ) -> int:
-    """Copy a string and a separator to `target[at]`, spilling into what follows; return the end."""
+    """Copy a string and a separator to `target[at]`, and return their end.
+
+    Up to seven more bytes are overwritten.
+    """
     done = 0
     while done < length:
         _store_chunk(target, at + done, load_chunk(source, begin + done))

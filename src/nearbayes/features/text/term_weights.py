@@ -1,4 +1,4 @@
-"""From counts of terms to their weights."""
+"""From counts of terms to their weights: tf-idf, and the other schemes of the default model."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,24 +12,40 @@ from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.storage.stored import Stored, require
 
 SCHEMES = "tfidf", "counts", "presence", "bm25"
-_DAMPED = np.append(0, 1 + np.log(np.arange(1, 64)))
-
-
-def inverse_frequency(frequency: Any, rows: int) -> np.ndarray:
-    return np.asarray(1 + np.log((1 + rows) / (1 + frequency)), np.float32)
+NORMS = None, "l1", "l2"  # a norm's index is its power
+_SUBLINEAR = np.append(0, 1 + np.log(np.arange(1, 64)))
 
 
 class Weighted(NamedTuple):
     matrix: Any
-    coverage: np.ndarray  # the share of each text that the vocabulary holds
+    coverage: np.ndarray  # the share of each row's norm, squared for l2, that is on known terms
+
+
+def inverse_frequency(frequency: Any, n_texts: int, *, smooth: bool = True) -> np.ndarray:
+    """idf = 1 + ln(n_texts / document frequency). Smoothing adds a text that holds every term."""
+    return 1 + np.log(max(n_texts + smooth, 1) / np.maximum(frequency + smooth, 1))
+
+
+def tfidf(
+    counts: Any, idf: np.ndarray, *, sublinear: bool, norm: str | None, keep_counts: bool = False
+) -> Weighted:
+    """Overwrite a CSR matrix with tf x idf, where tf is the count or 1 + ln(count), and normalise.
+
+    The last idf is that of unknown terms, which are all the columns from its index on. They count
+    in the norm and are then dropped. With `keep_counts`, only the coverage uses the weights.
+    """
+    starts, coverage = counts.indptr.copy(), np.empty(counts.shape[0])
+    terms, values = counts.indices, counts.data
+    size = _tfidf(starts, terms, values, idf, sublinear, NORMS.index(norm), keep_counts, coverage)
+    return Weighted(canonical_matrix(starts, terms[:size], values[:size], len(idf) - 1), coverage)
 
 
 @dataclass(frozen=True, eq=False)
 class TermWeights(Stored, tag="term_weights"):
-    """One of `SCHEMES`. The default, tfidf, is (1 + log count) x idf, scaled to length 1.
+    """One of `SCHEMES`. The default, tfidf, is (1 + ln count) x idf, scaled to length 1.
 
-    Unknown terms count in that length, as the rarest of terms. Otherwise one known word would
-    be scaled up to speak for a whole text.
+    Unknown terms count in that length, with the idf of a term that one text holds. Otherwise a
+    text's only known word would get the weight of a whole text.
     """
 
     scheme: str
@@ -41,47 +57,46 @@ class TermWeights(Stored, tag="term_weights"):
 
     @classmethod
     def fit(cls, scheme: str, counts: Any, frequency: np.ndarray) -> Self:
-        rows = counts.shape[0]
-        usual = max(float(counts.data.sum(dtype=np.float64)), 1.0) / rows
-        return cls(scheme, inverse_frequency(frequency, rows), rows, usual)
+        n_texts = counts.shape[0]
+        mean_length = max(float(counts.data.sum(dtype=np.float64)), 1.0) / n_texts
+        idf = inverse_frequency(frequency, n_texts).astype(np.float32)
+        return cls(scheme, idf, n_texts, mean_length)
 
-    def extended(self, frequency: np.ndarray, rows: int) -> Self:
-        """With new terms that `rows` new rows hold so often. Old terms keep their weights."""
-        idf = np.r_[self.idf, inverse_frequency(frequency, self.n_texts + rows)]
-        return replace(self, idf=idf, n_texts=self.n_texts + rows)
-
-    @cached_property
-    def with_unknown(self) -> np.ndarray:
-        """Each term's idf, and last that of an unknown term."""
-        return np.append(self.idf, inverse_frequency(1, self.n_texts))
+    def extended(self, frequency: np.ndarray, n_new_texts: int) -> Self:
+        """With new terms of these document frequencies. Old terms keep their weights."""
+        n_texts = self.n_texts + n_new_texts
+        idf = np.r_[self.idf, inverse_frequency(frequency, n_texts).astype(np.float32)]
+        return replace(self, idf=idf, n_texts=n_texts)
 
     def apply(self, counts: Any) -> Weighted:
         """Weigh `counts` in place. Columns past the last idf are unknown terms, and are dropped."""
         lengths = counts @ np.ones(counts.shape[1]) if self.scheme == "bm25" else None
-        starts, known = counts.indptr.copy(), np.empty(counts.shape[0])
-        terms, values, scaled = counts.indices, counts.data, self.scheme == "tfidf"
-        size = _tfidf(starts, terms, values, self.with_unknown, scaled, known)
-        terms, values = terms[:size], values[:size]
+        idf, keep_counts = self._idf_with_unknown, self.scheme != "tfidf"
+        matrix, coverage = tfidf(counts, idf, sublinear=True, norm="l2", keep_counts=keep_counts)
         if self.scheme == "presence":
-            values.fill(1)
+            matrix.data.fill(1)
         elif lengths is not None:
             damping = 1 - self.b + self.b * lengths / self.mean_length
-            values /= values + self.k1 * np.repeat(damping, np.diff(starts))
-            values *= (1 + self.k1) * self.idf[terms]
-        return Weighted(canonical_matrix(starts, terms, values, len(self.idf)), known)
+            matrix.data /= matrix.data + self.k1 * np.repeat(damping, np.diff(matrix.indptr))
+            matrix.data *= (1 + self.k1) * self.idf[matrix.indices]
+        return Weighted(matrix, coverage)
+
+    @cached_property
+    def _idf_with_unknown(self) -> np.ndarray:
+        return np.append(self.idf, np.float32(inverse_frequency(1, self.n_texts)))
 
     def _loaded(self) -> None:
         require(self.scheme in SCHEMES and self.n_texts > 0 < self.mean_length, "the term weights")
-        require(self.idf.dtype == np.float32 and self.idf.ndim == 1, "the terms' rarity")
-        require(bool(((self.idf >= 1) & (self.idf < 100)).all()), "the terms' rarity")
+        require(self.idf.dtype == np.float32 and self.idf.ndim == 1, "the terms' idf")
+        require(bool(((self.idf >= 1) & (self.idf < 100)).all()), "the terms' idf")
 
 
 @inline
-def _damped(count: float) -> float:
-    """1 + log count, or the count itself below 1. A table spares a branch that is hard to guess."""
-    whole = np.uint64(min(count, len(_DAMPED) - 1))
+def _sublinear(count: float) -> float:
+    """1 + ln(count), or the count itself below 1. The table avoids an unpredictable branch."""
+    whole = np.uint64(min(count, len(_SUBLINEAR) - 1))
     if whole == count:
-        return _DAMPED[whole]
+        return _SUBLINEAR[whole]
     return 1 + math.log(count) if count > 1 else np.float64(count)
 
 
@@ -91,24 +106,28 @@ def _tfidf(
     terms: np.ndarray,
     values: np.ndarray,
     idf: np.ndarray,
-    scaled: bool,
-    known: np.ndarray,
+    sublinear: bool,
+    power: int,
+    keep_counts: bool,
+    coverage: np.ndarray,
 ) -> int:
-    """Close up each row's known terms, which get their weights if `scaled`. Returns how many."""
+    """Move the known terms' entries to the front of the arrays, and return their number."""
+    real = values.dtype.type
     unknown, size, last = np.uint64(len(idf) - 1), np.uint64(0), np.uint64(0)
-    for row in range(len(known)):
+    for row in range(len(coverage)):
         first, last, begin = last, np.uint64(starts[row + 1]), size
-        inside = whole = np.float64(0)
+        known = total = np.float64(0)
         for at in range(first, last):
             term = min(np.uint64(terms[at]), unknown)
-            weight = np.float32(_damped(values[at]) * idf[term])
-            terms[size], values[size] = term, weight if scaled else values[at]
+            weight = real((_sublinear(values[at]) if sublinear else values[at]) * idf[term])
+            terms[size], values[size] = term, values[at] if keep_counts else weight
             size += np.uint64(term < unknown)
-            square = np.float64(weight * weight)
-            inside, whole = inside + square * (term < unknown), whole + square
-        whole = max(whole, np.float64(1))
-        starts[row + 1], known[row] = size, inside / whole
-        factor = np.float32(1 / math.sqrt(whole) if scaled else 1)
-        for at in range(begin, size):
-            values[at] *= factor
+            part = np.float64(weight * weight if power == 2 else weight)
+            known, total = known + part * (term < unknown), total + part
+        total = max(total, np.float64(1))  # any whole count already gives a weight of 1 or more
+        starts[row + 1], coverage[row] = size, known / total
+        if power and not keep_counts:
+            factor = real(1 / (math.sqrt(total) if power == 2 else total))
+            for at in range(begin, size):
+                values[at] *= factor
     return int(size)

@@ -1,4 +1,4 @@
-"""Distinct strings, each known by its place."""
+"""Distinct strings, each with an index."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 
 from nearbayes.features.text.interning import Interner
-from nearbayes.features.text.rows import Rows
+from nearbayes.features.text.ragged import Ragged
 from nearbayes.features.text.strings import PADDING, Spans, Strings
 from nearbayes.runtime.threads import map_threads
 from nearbayes.storage.stored import Stored, require
 
 
 class Vocabulary(Strings, Stored, tag="vocabulary"):
-    """Terms, numbered by column. Only their bytes are saved; the first look-up indexes them.
+    """Terms, numbered by column. Only their bytes are saved. The first look-up hashes them.
 
     >>> Vocabulary.of(["free", "win"]).find(Vocabulary.of(["win", "lose"])).tolist()
     [1, -1]
@@ -25,32 +25,32 @@ class Vocabulary(Strings, Stored, tag="vocabulary"):
 
     @classmethod
     def distinct(cls, *lists: Strings) -> tuple[Self, list[np.ndarray]]:
-        """Each string once, in order of appearance, and the places of each list's strings."""
+        """Each string once, in order of appearance, and the indices of each list's strings."""
         interner = Interner(sum(map(len, lists)), sum(len(strings.data) for strings in lists))
-        places = [interner.add(strings.spans()) for strings in lists]
-        return cls(interner.data()), places
+        indices = [interner.add(strings.spans()) for strings in lists]
+        return cls(interner.data()), indices
 
     @cached_property
-    def index(self) -> Interner:
-        index = Interner(len(self), len(self.data))
-        index.add(self.spans())
-        return index
+    def interner(self) -> Interner:
+        interner = Interner(len(self), len(self.data))
+        interner.add(self.spans())
+        return interner
 
     def find(self, strings: Strings) -> np.ndarray:
-        """The place of each string here, or -1."""
-        return self.index.find(strings.spans())
+        """The index of each string here, or -1."""
+        return self.interner.find(strings.spans())
 
     def extended(self, strings: Strings) -> tuple[Self, np.ndarray]:
-        """This vocabulary with the new strings after its own, and the places of all `strings`."""
-        grown, (_, places) = self.distinct(self, strings)
-        return grown, places
+        """This vocabulary with the new strings after its own, and the indices of all `strings`."""
+        grown, (_, indices) = self.distinct(self, strings)
+        return grown, indices
 
     def sorted(self) -> tuple[Self, np.ndarray]:
-        """The terms in code point order, and the new place of each."""
+        """The terms in code point order, and the new index of each."""
         order = self.order()
-        places = np.empty(len(order), np.int32)
-        places[order] = np.arange(len(order), dtype=np.int32)
-        return self.take(order), places
+        indices = np.empty(len(order), np.int32)
+        indices[order] = np.arange(len(order), dtype=np.int32)
+        return self.take(order), indices
 
     def __getstate__(self) -> bytes:
         return self.data.tobytes()
@@ -71,27 +71,27 @@ class Vocabulary(Strings, Stored, tag="vocabulary"):
 
 def intern_blocks(
     spans_of: Callable[..., tuple[np.ndarray, Spans]], blocks: Sequence
-) -> tuple[Vocabulary, list[Rows]]:
-    """The distinct strings of all blocks, and each block's rows as places among them.
+) -> tuple[Vocabulary, list[Ragged]]:
+    """The distinct strings of all blocks, and each block's rows as indices among them.
 
     `spans_of(block)` gives the starts of its rows and their strings. Each thread fills its own
     table, so the vocabulary's order varies from run to run: sort it before it is seen.
     """
     interners: dict[int, Interner] = {}
 
-    def number(block: object) -> tuple[Interner, Rows]:
+    def number(block: object) -> tuple[Interner, Ragged]:
         starts, spans = spans_of(block)
         if (thread := get_ident()) not in interners:
             interners[thread] = Interner(min(len(spans.ends), 4000), len(spans.data))
-        return interners[thread], Rows(starts, interners[thread].add(spans))
+        return interners[thread], Ragged(starts, interners[thread].add(spans))
 
-    def renumber(block: tuple[Interner, Rows]) -> None:
+    def renumber(block: tuple[Interner, Ragged]) -> None:
         interner, (_, items) = block
-        items[:] = places[interner].take(items)
+        items[:] = indices[interner].take(items)
 
     numbered = map_threads(number, blocks)
     first, *others = interners.values()
     if others:
-        places = {other: first.add(Strings(other.data()).spans()) for other in others}
+        indices = {other: first.add(Strings(other.data()).spans()) for other in others}
         map_threads(renumber, [block for block in numbered if block[0] is not first])
     return Vocabulary(first.data()), [rows for _, rows in numbered]

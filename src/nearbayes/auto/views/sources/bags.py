@@ -10,13 +10,13 @@ from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.text_column import TextColumn, Tokenised, find_top_words
 from nearbayes.features.matrices import frequencies
-from nearbayes.features.text import Counts, Terms, Vocabulary
+from nearbayes.features.text import TermMatrix, Terms, Tokens, Vocabulary
 from nearbayes.features.text.term_weights import TermWeights, Weighted
 from nearbayes.storage.stored import Stored, require
 
 NGRAMS = {"word": Terms("word"), "bigram": Terms("word", 2, 2), "char": Terms("char_wb", 2, 5)}
 _NAMES = {"word": "words", "bigram": "word pairs", "char": "letter groups"}
-# Counts of terms by classes must fit in memory, however long a stream is.
+# TermMatrix of terms by classes must fit in memory, however long a stream is.
 _MAX_COUNTS, _MIN_TERMS, _MAX_TERMS = 2**23, 100_000, 500_000
 
 
@@ -35,16 +35,16 @@ class TermBag(Stored, tag="term_bag"):
     def transform(self, cache: FeatureCache) -> Weighted:
         return self.weigh(cache.get(self.column.transform))
 
-    def locate(self, text: str) -> tuple[np.ndarray, list[str]]:
-        """For each word of each occurrence of a known term: the term's index, and the spelling."""
-        column = self.column
-        language = None if self.kind == "char" else column.language
-        terms = replace(NGRAMS[self.kind], language=language, stop_words=column.stop_words)
-        indices, begins, ends = terms.locate(text, self.vocabulary, punctuation=column.punctuation)
-        written = [text[begin:end] for begin, end in zip(begins, ends, strict=True)]
-        if self.kind != "bigram":
-            return indices, written
-        return indices.repeat(2), [w for pair in written for w in column.first_and_last_word(pair)]
+    def locate(self, texts: Tokenised) -> tuple[np.ndarray, list[str]]:
+        """For each word of each occurrence of a known term in one text: the term, and the word.
+
+        The term is its index, and the word is as the text spells it.
+        """
+        tokens = _tokens_for(self.kind, texts)
+        terms, first, last = NGRAMS[self.kind].locate(tokens, self.vocabulary)
+        if self.kind == "bigram":
+            terms, first = terms.repeat(2), np.column_stack([first, last]).ravel()
+        return terms, tokens.spellings.take(first).tolist()
 
     def extended(self, update: UpdateBatch) -> Self:
         """The bag with the update's new terms, as far as there is room."""
@@ -55,8 +55,8 @@ class TermBag(Stored, tag="term_bag"):
         room = self.max_terms - len(vocabulary), self.max_terms_with_singletons - len(vocabulary)
         admitted = np.flatnonzero(frequency >= _min_frequency(frequency, *room))
         if len(admitted):
-            fresh = counts.vocabulary.take(new[admitted])
-            vocabulary, indices[new[admitted]] = vocabulary.extended(fresh)
+            new_terms = counts.vocabulary.take(new[admitted])
+            vocabulary, indices[new[admitted]] = vocabulary.extended(new_terms)
         weights = self.weights.extended(frequency[admitted], len(update.batch))
         column = update.get(self.column.extended)
         grown = replace(self, column=column, vocabulary=vocabulary, weights=weights)
@@ -91,7 +91,7 @@ class TrainingBag:
         task: Task,
         column: TextColumn,
         kind: str,
-        counts: Counts,
+        counts: TermMatrix,
         scheme: str,
         max_terms: int | None = None,
     ) -> Self:
@@ -100,16 +100,16 @@ class TrainingBag:
         frequency = frequencies(matrix)
         weights = TermWeights.fit(scheme, matrix, frequency)
         limits = (max_terms, max_terms) if max_terms else _vocabulary_limits(kind, task.n_classes)
-        least = _min_frequency(frequency, *limits)
-        coverage = _left_out_coverage(task, matrix, frequency > least, weights)
+        min_frequency = _min_frequency(frequency, *limits)
+        coverage = _left_out_coverage(task, matrix, frequency > min_frequency, weights)
         weights.apply(matrix)
-        if least > 1:
-            kept = np.flatnonzero(frequency >= least)
+        if min_frequency > 1:
+            kept = np.flatnonzero(frequency >= min_frequency)
             matrix, vocabulary, frequency = matrix[:, kept], vocabulary.take(kept), frequency[kept]
             weights = replace(weights, idf=weights.idf[kept])
         bag = TermBag(column, kind, vocabulary, weights, *limits)
         name = _NAMES[kind] + f" of {column.name}" * (len(task.schema.kinds) > 1)
-        return cls(bag, name, matrix, frequency, coverage, frequency > least)
+        return cls(bag, name, matrix, frequency, coverage, frequency > min_frequency)
 
     @property
     def cost(self) -> float:
@@ -119,7 +119,7 @@ class TrainingBag:
 
 def count_words(
     task: Task, name: str, *, punctuation: bool
-) -> tuple[TextColumn, Tokenised, Counts]:
+) -> tuple[TextColumn, Tokenised, TermMatrix]:
     """Tokenise a text column of the training rows, and count its words."""
     column = TextColumn.of(name, task.options, punctuation=punctuation)
     texts = column.tokenise(task.batch.texts[name])
@@ -128,9 +128,12 @@ def count_words(
     return replace(column, top_words=top_words), texts, counts
 
 
-def count_terms(kind: str, texts: Tokenised, vocabulary: Vocabulary | None = None) -> Counts:
-    tokens = texts.words if kind == "char" else texts.stems
-    return NGRAMS[kind].count(tokens, vocabulary, unknown=True)
+def count_terms(kind: str, texts: Tokenised, vocabulary: Vocabulary | None = None) -> TermMatrix:
+    return NGRAMS[kind].count(_tokens_for(kind, texts), vocabulary, unknown=True)
+
+
+def _tokens_for(kind: str, texts: Tokenised) -> Tokens:
+    return texts.words if kind == "char" else texts.stems
 
 
 def frequency_cutoff(frequency: np.ndarray, count: int) -> int:

@@ -63,7 +63,7 @@ class TermSource(FeatureSource, tag="term_source"):
         for bag in self.bags:
             known, name = cache.get(bag.transform).matrix.indices, bag.column.name
             if len(known):
-                terms, words = bag.locate(cache.batch.texts[name][0])
+                terms, words = bag.locate(cache.get(bag.column.transform))
                 entries = known.searchsorted(terms)
                 shares = evidence[entries] / np.bincount(entries)[entries, None]
                 for word, share in zip(words, shares, strict=True):

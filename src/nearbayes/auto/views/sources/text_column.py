@@ -12,10 +12,9 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.bayes import Multinomial
 from nearbayes.features.matrices import presence
-from nearbayes.features.text import Counts, Terms, Tokens, Vocabulary, stem, tokenise
-from nearbayes.features.text.analysis import stop_list
+from nearbayes.features.text import TermMatrix, Terms, Tokens, Vocabulary, stem, tokenise
 from nearbayes.features.text.folding import Folding
-from nearbayes.features.text.scanning import scan
+from nearbayes.features.text.stop_words import stop_list
 from nearbayes.storage.stored import Stored, require
 
 _TOP_WORDS = 60  # kept for each class
@@ -48,15 +47,13 @@ class TextColumn(Stored, tag="text_column"):
         return cls(name, punctuation, stemmer, stop_list(stop_words, Folding()))
 
     def tokenise(self, texts: Sequence[str]) -> Tokenised:
-        words = self._stop_filter.words(tokenise(texts, punctuation=self.punctuation))
+        words = self._stop_filter.words(
+            tokenise(texts, "punctuation" if self.punctuation else "words")
+        )
         return Tokenised(words, words.stemmed(self.language) if self.language else words)
 
     def transform(self, cache: FeatureCache) -> Tokenised:
         return self.tokenise(cache.batch.texts[self.name])
-
-    def first_and_last_word(self, phrase: str) -> list[str]:
-        _, (data, begins, ends) = scan([phrase], "punctuation" if self.punctuation else "words")
-        return [data[begins[at] : ends[at]].tobytes().decode() for at in (0, -1)]
 
     def extended(self, update: UpdateBatch) -> Self:
         """With top words for the update's new classes."""
@@ -78,7 +75,7 @@ class TextColumn(Stored, tag="text_column"):
 
 
 def find_top_words(
-    stems: Tokens, counts: Counts, labels: np.ndarray, weights: np.ndarray, prior: np.ndarray
+    stems: Tokens, counts: TermMatrix, labels: np.ndarray, weights: np.ndarray, prior: np.ndarray
 ) -> list[str]:
     """Each class's words, ranked by (its texts that have the word) x lift^1.5.
 

@@ -4,39 +4,39 @@ from typing import Literal
 
 import numpy as np
 
-from nearbayes.features.text.rows import Rows
-from nearbayes.features.text.strings import PADDING, Spans, Strings
+from nearbayes.features.text.ragged import Ragged
+from nearbayes.features.text.strings import PADDING, Spans, Strings, is_lead_byte
 from nearbayes.runtime.compile import kernel
 
 Unit = Literal["word", "char", "char_wb"]
 
 
-def grams(
-    words: Strings, rows: Rows, unit: Unit, shortest: int, longest: int
+def ngrams(
+    words: Strings, rows: Ragged, unit: Unit, shortest: int, longest: int
 ) -> tuple[np.ndarray, Spans]:
     """The number of n-grams before each row of words, and the n-grams.
 
     With "char_wb" a row has a space at each end, and counts whole if it is too short.
     """
-    line, marks = words.join(rows.items, ord(" "), indent=1)
+    line, offsets = words.join(rows.items, ord(" "), indent=1)
     firsts, lasts = rows.starts[:-1], rows.starts[1:]
     if unit != "word":
-        row_begins = marks[rows.starts]
-        marks = (line[: 1 - PADDING] & 0xC0 != 0x80).nonzero()[0]  # where characters begin
-        bounds, padded = marks.searchsorted(row_begins), int(unit == "char_wb")
+        row_begins = offsets[rows.starts]
+        offsets = is_lead_byte(line[: 1 - PADDING]).nonzero()[0]
+        bounds, padded = offsets.searchsorted(row_begins), int(unit == "char_wb")
         firsts, lasts = bounds[:-1] - padded, bounds[1:] - 1 + padded
     sizes = max(min(longest, int((lasts - firsts).max(initial=0))) - shortest + 1, 1)
-    most = sizes * (len(marks) + len(firsts))
-    begins, ends = np.empty(most, np.int64), np.empty(most, np.int64)
+    capacity = sizes * (len(offsets) + len(firsts))
+    begins, ends = np.empty(capacity, np.int64), np.empty(capacity, np.int64)
     starts = np.zeros(len(rows.starts), np.int64)
     gap, whole = int(unit == "word"), unit == "char_wb"
-    _grams(marks, firsts, lasts, shortest, longest, gap, whole, starts, begins, ends)
+    _ngrams(offsets, firsts, lasts, shortest, longest, gap, whole, starts, begins, ends)
     return starts, Spans(line, begins[: starts[-1]], ends[: starts[-1]])
 
 
 @kernel
-def _grams(
-    marks: np.ndarray,
+def _ngrams(
+    offsets: np.ndarray,
     firsts: np.ndarray,
     lasts: np.ndarray,
     shortest: int,
@@ -47,13 +47,13 @@ def _grams(
     begins: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """Unit i lies between `marks[i]` and `marks[i + 1] - gap`; a row has units first to last."""
+    """Each row's n-grams. Word or character i is from `offsets[i]` to `offsets[i + 1] - gap`."""
     count = 0
     for row in range(len(firsts)):
         first, units = firsts[row], lasts[row] - firsts[row]
         for size in range(min(shortest, units) if whole else shortest, min(longest, units) + 1):
             for i in range(units - size + 1):
-                begins[np.uint64(count + i)] = marks[np.uint64(first + i)]
-                ends[np.uint64(count + i)] = marks[np.uint64(first + i + size)] - gap
+                begins[np.uint64(count + i)] = offsets[np.uint64(first + i)]
+                ends[np.uint64(count + i)] = offsets[np.uint64(first + i + size)] - gap
             count += units - size + 1
         starts[row + 1] = count

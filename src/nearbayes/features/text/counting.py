@@ -1,4 +1,4 @@
-"""From rows of term numbers to a sparse matrix of counts."""
+"""From rows of term indices to a sparse matrix of counts."""
 
 from typing import Any, NamedTuple
 
@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nearbayes.features.matrices import canonical_matrix
-from nearbayes.features.text.rows import Rows
+from nearbayes.features.text.ragged import Ragged
 from nearbayes.runtime.compile import kernel
 
 
-class Tally(NamedTuple):
+class CsrBlock(NamedTuple):
     """Some rows of a matrix of counts."""
 
     starts: np.ndarray
@@ -18,7 +18,7 @@ class Tally(NamedTuple):
     counts: np.ndarray
 
 
-def tally(rows: Rows, column_of: np.ndarray, width: int, dtype: DTypeLike) -> Tally:
+def count_block(rows: Ragged, column_of: np.ndarray, width: int, dtype: DTypeLike) -> CsrBlock:
     """Count each row's items by `column_of[item]`, skipping -1. Small integer types saturate.
 
     One sort of (row, column) keys orders every row at once, with NumPy's vector instructions.
@@ -29,24 +29,24 @@ def tally(rows: Rows, column_of: np.ndarray, width: int, dtype: DTypeLike) -> Ta
     keys.sort()
     starts = np.zeros(len(rows.starts), np.int32)
     columns, counts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    size = _runs(keys, bits, starts, columns, counts)
+    size = _count_runs(keys, bits, starts, columns, counts)
     counts = counts[:size]
     if (dtype := np.dtype(dtype)).kind in "iu" and dtype.itemsize < 4:
         counts = np.minimum(counts, np.iinfo(dtype).max)
-    return Tally(starts, columns[:size], counts.astype(dtype))
+    return CsrBlock(starts, columns[:size], counts.astype(dtype))
 
 
-class Stack:
-    """Gathers rows into one matrix, so that they need never be held twice.
+class CsrBuilder:
+    """Gathers blocks into one matrix, so that the whole is never held twice.
 
-    `most` bounds the entries. Memory that is reserved but not written costs nothing.
+    `capacity` bounds the entries. Memory that is reserved but not written costs nothing.
     """
 
-    def __init__(self, most: int, dtype: DTypeLike) -> None:
-        self._columns, self._counts = np.empty(most, np.int32), np.empty(most, dtype)
+    def __init__(self, capacity: int, dtype: DTypeLike) -> None:
+        self._columns, self._counts = np.empty(capacity, np.int32), np.empty(capacity, dtype)
         self._starts, self._size = [np.zeros(1, np.int64)], 0
 
-    def add(self, rows: Tally) -> None:
+    def add(self, rows: CsrBlock) -> None:
         begin, self._size = self._size, self._size + len(rows.columns)
         self._columns[begin : self._size] = rows.columns
         self._counts[begin : self._size] = rows.counts
@@ -75,16 +75,16 @@ def _keys(
 
 
 @kernel
-def _runs(
+def _count_runs(
     keys: np.ndarray, bits: int, starts: np.ndarray, columns: np.ndarray, counts: np.ndarray
 ) -> int:
-    """Each run of equal keys becomes one entry. Repeats are too random to branch on."""
+    """Each run of equal keys becomes one entry. A branch on repeats would be mispredicted."""
     size = run = 0
     previous, mask = -1, (1 << bits) - 1
     for key in keys:
-        fresh = key != previous
-        size += fresh
-        run = 1 if fresh else run + 1
+        is_new = key != previous
+        size += is_new
+        run = 1 if is_new else run + 1
         columns[np.uint64(size - 1)], counts[np.uint64(size - 1)] = key & mask, run
         starts[np.uint64((key >> bits) + 1)], previous = size, key
     for row in range(1, len(starts)):
