@@ -8,6 +8,7 @@ import pytest
 
 from nearbayes import InputError, load
 from nearbayes.features.encoder import SentenceEncoder
+from nearbayes.features.encoder.files import EncoderFiles
 
 TEXTS = [
     "My card has not arrived",
@@ -16,12 +17,22 @@ TEXTS = [
 ]
 
 
+MODEL, POOLING = "config_sentence_transformers.json", "1_Pooling/config.json"
+TRANSFORMER = "sentence_bert_config.json"
+PROMPT = {MODEL: {"prompts": {"query": "query: "}, "default_prompt_name": "query"}}
+
+
 @pytest.fixture
 def folder(encoder, tmp_path):
-    for name, file in ("tokenizer.json", "tokenizer.json"), ("model.onnx", "onnx/model.onnx"):
-        (tmp_path / name).write_bytes(encoder._required(file).read_bytes())
+    files = EncoderFiles(encoder.name, encoder.revision)
+    (tmp_path / "tokenizer.json").write_bytes(files.path("tokenizer.json").read_bytes())
+    (tmp_path / "model.onnx").symlink_to(files.path("onnx/model.onnx"))
     (tmp_path / "1_Pooling").mkdir()
     return tmp_path
+
+
+def after_prompt(mode):
+    return PROMPT | {POOLING: {"include_prompt": False, "pooling_mode": mode}}
 
 
 def test_like_meanings_lie_close(encoder):
@@ -39,19 +50,31 @@ def test_a_vector_does_not_depend_on_its_batch(encoder):
     assert encoder.encode([]).shape == (0, 384)
 
 
-def test_a_folders_own_pooling_is_used(encoder, folder):
-    (folder / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
-    tokenizer, session = encoder._runtime
-    ids = np.array([tokenizer.encode(TEXTS[0]).ids])
-    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-    states = session.run(None, inputs)[0][0]
-    for model, expected in (SentenceEncoder(folder), states[0]), (encoder, states.mean(axis=0)):
-        unit = expected / np.linalg.norm(expected)
-        np.testing.assert_allclose(model.encode(TEXTS[:1])[0], unit, atol=1e-5)
-
-    (folder / "modules.json").write_text(json.dumps([{"type": "models.Dense"}]))
-    with pytest.raises(InputError, match="Cannot pool"):
-        SentenceEncoder(folder)
+@pytest.mark.parametrize(
+    ("settings", "cased", "expected"),
+    [
+        ({}, False, [-0.04067, 0.01603, -0.00558]),
+        (PROMPT, False, [-0.01009, 0.02883, -0.00598]),
+        (after_prompt("mean"), False, [-0.0212, 0.01965, 0.00455]),
+        (after_prompt("cls"), False, [0.0243, -0.01478, -0.00214]),
+        (after_prompt("weightedmean"), False, [-0.02979, 0.01886, 0.00557]),
+        ({POOLING: {"pooling_mode": "max"}}, False, [0.0075, 0.04284, 0.0227]),
+        ({POOLING: {"pooling_mode": ["lasttoken"]}}, False, [-0.07127, 0.03916, -0.04667]),
+        ({POOLING: {"pooling_mode_cls_token": True}}, False, [-0.01898, 0.03047, -0.0241]),
+        ({TRANSFORMER: {"max_seq_length": 5}}, False, [-0.03514, -0.0093, -0.0172]),
+        ({MODEL: {"truncate_dim": 64}}, False, [-0.11228, 0.04425, -0.01541]),
+        ({}, True, [0.02166, -0.03604, 0.07107]),
+        ({TRANSFORMER: {"do_lower_case": True}}, True, [-0.04067, 0.01603, -0.00558]),
+    ],
+)
+def test_vectors_are_those_of_sentence_transformers(folder, settings, cased, expected):
+    """Each vector's first numbers, from sentence-transformers 6.3 and all-MiniLM-L6-v2."""
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    tokenizer["normalizer"]["lowercase"] = not cased
+    for file, content in (settings | {"tokenizer.json": tokenizer}).items():
+        (folder / file).write_text(json.dumps(content))
+    vector = SentenceEncoder(folder).encode(["My Card has not ARRIVED yet"])[0]
+    np.testing.assert_allclose(vector[:3], expected, atol=3e-5)
 
 
 def test_a_saved_encoder_is_the_same_or_says_that_it_has_changed(encoder, folder):
@@ -63,7 +86,7 @@ def test_a_saved_encoder_is_the_same_or_says_that_it_has_changed(encoder, folder
     numbers = words["model"]["vocab"]
     numbers["model"], numbers["banana"] = numbers["banana"], numbers["model"]
     (folder / "tokenizer.json").write_text(json.dumps(words))
-    with pytest.raises(InputError, match="has changed"):
+    with pytest.raises(InputError, match="is not the one"):
         load(folder / "encoder.nbm").encode(TEXTS)
 
 

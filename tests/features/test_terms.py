@@ -14,7 +14,15 @@ import Stemmer
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearbayes.features.text import Terms, Vocabulary, characters, folding, interning, tokenise
+from nearbayes.features.text import (
+    StemTable,
+    Terms,
+    Vocabulary,
+    characters,
+    folding,
+    interning,
+    tokenise,
+)
 from nearbayes.features.text.characters import role
 from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.strings import Strings, pack_bytes
@@ -24,6 +32,7 @@ PIECES = [
     *"aAbnNtTs1_'’ .!\n\x00\u00ad\u200b\u200d\u0301\u0323éßİΣςｆ™…´ﬁ",
     *"猫狗のコーｶﾞหมาี่ำक़ि한ᄀ👍🏽🇫🇷\ufe0f\ud800",
     *["  ", "the ", "cats ", "Running ", "can't", "internationalisation"],
+    *["м", "Я", "м'", "ʼ", "l", "L·", "·", "I"],
 ]
 texts_in_any_script = st.lists(
     st.lists(st.sampled_from(PIECES), max_size=25).map("".join), max_size=6
@@ -32,7 +41,7 @@ kinds_of_terms = st.builds(
     lambda unit, sizes, *rest: Terms(unit, *sorted(sizes), *rest),
     st.sampled_from(["word", "char", "char_wb"]),
     st.tuples(st.integers(1, 5), st.integers(1, 5)),
-    st.sampled_from([None, "english"]),
+    st.sampled_from([None, StemTable("english")]),
     st.sampled_from([(), ("the", "a")]),
 )
 
@@ -50,9 +59,17 @@ ROLE_LETTERS = {
 TOKEN = re.compile(r"L[Lmj]*|K[Kmj]*|S[mj]*|E([mj]*jE)*[mj]*|(F[mj]*){1,2}|(Y[mj]*)+")
 
 
-def naive_spellings(text, split):
+def naive_spellings(text, split, orthography="general"):
     text = text.encode(errors="replace").decode()
     roles = "".join("j" if c == "\u200d" else ROLE_LETTERS[role(c, split)] for c in text)
+    inner = {
+        "general": "(?<=[Ѐ-ӿ])['’](?=[Ѐ-ӿ])|(?<=[lL])·(?=[lL])",
+        "suffixed": "['’]|(?<=[lL])·(?=[lL])",
+    }
+    for mark in re.finditer(inner[orthography], text) if orthography in inner else ():
+        at = mark.start()
+        if re.search("L[mj]*$", roles[:at]) and roles[at + 1 :].startswith("L"):
+            roles = f"{roles[:at]}L{roles[at + 1 :]}"
     at = 0
     while token := TOKEN.search(roles, at):
         begin, at = token.span()
@@ -68,8 +85,8 @@ def naive_spellings(text, split):
 def naive_terms(text, terms, split="punctuation"):
     words = [Folding()(spelling) for spelling in naive_spellings(text, split)]
     words = [word for word in words if word and word not in terms.stop_words]
-    if terms.language:
-        words = Stemmer.Stemmer(terms.language).stemWords(words)
+    if terms.stemmer:
+        words = Stemmer.Stemmer(terms.stemmer.language).stemWords(words)
 
     def runs(units):
         sizes = range(terms.shortest, terms.longest + 1)
@@ -105,6 +122,14 @@ def test_counts_equal_the_naive_ones(texts, terms, punctuation):
     expected = [naive_terms(text, terms, split) for text in texts]
     assert as_counters(counts) == expected
     assert counts.vocabulary.tolist() == sorted(set().union(*expected))
+
+
+@given(texts_in_any_script, st.sampled_from(["basic", "general", "suffixed"]))
+def test_each_orthography_splits_as_the_naive_rules_do(texts, orthography):
+    texts = [*texts, "'a' a''b м'ясо м'a a'я м'1 can't've col·lecció a·l l·"]
+    tokens = tokenise(texts, "punctuation", Folding(orthography=orthography))
+    expected = [s for text in texts for s in naive_spellings(text, "punctuation", orthography)]
+    assert tokens.spellings.take(tokens.rows.items).tolist() == expected
 
 
 @given(texts_in_any_script, texts_in_any_script, kinds_of_terms)
@@ -152,6 +177,9 @@ def test_many_blocks_give_one_result_for_any_order_and_threads(terms):
         ("コーヒーを飲む ｺｰﾋｰ", "コーヒー を 飲 む コーヒー"),
         ("เกลียด ก", "เก กลี ลีย ยด ก"),
         ("ok👍🏽❤\ufe0f👨\u200d👩\u200d👧🇫🇷🇩🇪", "ok 👍🏽 ❤ 👨\u200d👩\u200d👧 🇫🇷 🇩🇪"),
+        ("м'ясо М’ЯСО мʼясо 'так' col·lecció", "м'ясо м'ясо м'ясо так col·lecció"),
+        # Kawi letters and ideographs of Unicode 15, which Python 3.11 does not know.
+        ("\U00011f12\U00011f13 \U00031350\U00031351", "\U00011f12\U00011f13 \U00031350 \U00031351"),
         ("한국 \u1112\u1161\u11ab\u1100\u116e\u11a8", "한국 한국"),
     ],
 )
@@ -166,7 +194,11 @@ def test_every_code_point_is_read_as_python_reads_it():
     ]
 
 
-@pytest.mark.parametrize("folding", [Folding(), Folding(False), Folding(True, "unicode")], ids=str)
+@pytest.mark.parametrize(
+    "folding",
+    [Folding(), Folding(False), Folding(True, "unicode"), Folding(orthography="turkish")],
+    ids=str,
+)
 def test_the_table_folds_as_the_definition_does(folding):
     everything = map(chr, range(0x12000))
     composed = [c for c in everything if unicodedata.decomposition(c)[:1] not in ("", "<")]
@@ -187,7 +219,9 @@ def test_terms_lead_back_to_the_words_as_written():
         found = zip(*terms.locate(tokens, Vocabulary.of(known)), strict=True)
         return {known[c]: (tokens.spellings[a], tokens.spellings[b]) for c, a, b in found}
 
-    assert located(Terms("word", 1, 2, "english", ("the",)), ["run", "ünd cat", "dog"]) == {
+    assert located(
+        Terms("word", 1, 2, StemTable("english"), ("the",)), ["run", "ünd cat", "dog"]
+    ) == {
         "run": ("RUNNING", "RUNNING"),
         "ünd cat": ("Ünd", "Cats"),
     }
@@ -199,7 +233,7 @@ def test_terms_lead_back_to_the_words_as_written():
 
 def test_a_stem_is_shown_in_its_commonest_spelling():
     tokens = tokenise(["movies Movie movies", "the loving loved"])
-    terms = Terms(language="english", stop_words=("the",))
+    terms = Terms(stemmer=StemTable("english"), stop_words=("the",))
     assert terms.words(tokens).commonest_spellings() == {"movi": "movies", "love": "loving"}
 
 

@@ -201,7 +201,7 @@ def test_bad_documents_are_named(documents, message):
     [
         {"weighting": "bm25"},
         {"stem": "klingon"},
-        {"stop_words": "french"},
+        {"stop_words": "klingon"},
         {"stop_words": [1]},
         {"ngram_range": (2, 1)},
         {"ngram_range": 2},

@@ -4,15 +4,16 @@
 tokens. `TextVectorizer` is the two steps with scikit-learn's interface.
 """
 
+from nearbayes.features.text.stemming import StemTable
 from nearbayes.features.text.terms import TermMatrix, Terms
-from nearbayes.features.text.tokens import Tokens, stem, tokenise
+from nearbayes.features.text.tokens import Tokens, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary
 
 __all__ = [
+    "StemTable",
     "TermMatrix",
     "Terms",
     "Tokens",
     "Vocabulary",
-    "stem",
     "tokenise",
 ]

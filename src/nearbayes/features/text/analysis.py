@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from itertools import chain
 from numbers import Integral
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from nearbayes.features.text.characters import Split, is_single_letter
 from nearbayes.features.text.documents import as_items, as_texts
 from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.literals import as_string
+from nearbayes.features.text.orthography import Orthography
+from nearbayes.features.text.stemming import StemTable
 from nearbayes.features.text.stop_words import stop_list
 from nearbayes.features.text.terms import Terms
-from nearbayes.features.text.tokens import Tokens, stem, tokenise
+from nearbayes.features.text.tokens import Tokens, tokenise
 
 SKLEARN_PATTERN = r"(?u)\b\w\w+\b"
 # The value that turns a parameter off, where that is not None.
@@ -55,7 +58,7 @@ class Analysis:
     function, preprocessed as scikit-learn does it and then split.
     """
 
-    def __init__(self, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, parameters: Mapping[str, Any], orthography: Orthography) -> None:
         self._parameters = parameters
         choose(parameters, "input", "content", "filename", "file")
         choose(parameters, "decode_error", "strict", "ignore", "replace")
@@ -68,7 +71,7 @@ class Analysis:
 
         pattern, tokenizer = parameters["token_pattern"], parameters["tokenizer"]
         self.has_user_terms = callable(analyzer) or callable(tokenizer)
-        self._folding: Folding | None = Folding(bool(parameters["lowercase"]), accents)
+        self._folding: Folding | None = Folding(bool(parameters["lowercase"]), accents, orthography)
         self._preprocess: Callable[[Any], str] | None = None
         self._tokenizer: Callable[[Any], Any] | None = analyzer if callable(analyzer) else None
         self._split: Split = "punctuation" if parameters["punctuation"] else "words"
@@ -77,7 +80,7 @@ class Analysis:
 
             steps = CountVectorizer(**{name: parameters[name] for name in _SKLEARN_STEPS})
             self._preprocess = steps.build_preprocessor()
-            self._folding = None if pattern or tokenizer else Folding(lowercase=False)
+            self._folding = None if pattern or tokenizer else Folding(False, None, orthography)
             if analyzer == "word" and pattern == SKLEARN_PATTERN:
                 self._split = "alphanumeric"
             elif analyzer == "word" and (pattern or tokenizer):
@@ -88,18 +91,17 @@ class Analysis:
             self._split = "spaces"
 
     def terms(self) -> Terms:
-        sizes, language, unit = (self._parameters[n] for n in ("ngram_range", "stem", "analyzer"))
+        sizes, language, analyzer = itemgetter("ngram_range", "stem", "analyzer")(self._parameters)
         is_pair = np.shape(sizes) == (2,) and all(isinstance(size, Integral) for size in sizes)
         if not (is_pair and 1 <= sizes[0] <= sizes[1] < 2**31):
             raise InputError(
                 f"Invalid value for ngram_range={sizes!r}. Give (shortest, longest), "
                 "with 1 <= shortest <= longest."
             )
-        if language is not None:
-            stem([], language)
+        stemmer = None if language is None else StemTable(language)
         stop_words = stop_list(self._parameters["stop_words"], self._folding or str)
-        unit = "word" if callable(unit) else unit
-        return Terms(unit, int(sizes[0]), int(sizes[1]), language, stop_words)
+        unit: Any = "word" if callable(analyzer) else analyzer
+        return Terms(unit, int(sizes[0]), int(sizes[1]), stemmer, stop_words)
 
     def tokens(self, documents: Any) -> Tokens:
         texts = self._read(documents)

@@ -39,6 +39,9 @@ _UNSPACED = (
     (0xF900, 0xFAFF, SINGLE),
     (0x20000, 0x3FFFF, SINGLE),
 )
+# Where Unicode adds scripts and ideographs. Taking unassigned code points here for letters makes
+# an older Python split such text as a newer one does.
+_NEW_SCRIPTS = (0x10000, 0x1BFFF), (0x1DF00, 0x1EFFF), (0x20000, 0x3FFFF)
 _EMOJI = (
     (0x1F1E6, 0x1F1FF, FLAG),
     (0x1F3FB, 0x1F3FF, MARK),  # skin tones
@@ -77,6 +80,8 @@ def role(character: str, split: Split) -> int:
     if len(plain := unicodedata.normalize("NFKC", character)) == 1:
         character = plain  # a half-width or circled form has the role of the plain one
     code, category = ord(character), unicodedata.category(character)
+    if category == "Cn":  # unassigned in this Python's Unicode tables
+        category = "Lo" if any(first <= code <= last for first, last in _NEW_SCRIPTS) else category
     if code == 0x200B or category in ("Cc", "Cs"):  # the zero-width space separates words
         return SPACE
     if category[0] == "M" or category == "Cf":

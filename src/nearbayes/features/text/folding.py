@@ -11,15 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearbayes.features.text.characters import CODE_POINTS, character_at, decode, page_of
+from nearbayes.features.text.orthography import Orthography
 from nearbayes.features.text.strings import Strings
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.runtime.compile import kernel
 
 # Soft hyphens, direction marks and variation selectors change a word's look, not the word.
 _INVISIBLE = re.compile(
-    "[\u00ad\u061c\u200c\u200e\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
-    "\U000e0100-\U000e01ef]"
+    "[\u00ad\u061c\u200e\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0100-\U000e01ef]"
 )
+_IRISH_VOWELS = "AEIOUÁÉÍÓÚ"
+_IRISH_PREFIX = re.compile(f"^[nt](?=[{_IRISH_VOWELS}])")
 # Other marks compose only with letters of their own page; these do with any.
 _UNIVERSAL_MARKS = re.compile("[\u0300-\u036f\u1100-\u11ff]")
 
@@ -45,9 +47,17 @@ class Folding:
 
     lowercase: bool = True
     strip_accents: str | None = None
+    orthography: Orthography = "general"
 
     def __call__(self, spelling: str) -> str:
-        word = unicodedata.normalize("NFKC", _INVISIBLE.sub("", spelling).replace("’", "'"))
+        rules = self.orthography
+        word = _INVISIBLE.sub("", spelling).replace("’", "'")
+        word = word if rules == "persian" else word.replace("\u200c", "")
+        word = unicodedata.normalize("NFKC", word if rules == "basic" else word.replace("ʼ", "'"))
+        if self.lowercase and rules == "turkish":
+            word = word.replace("I", "ı")
+        elif self.lowercase and rules == "irish":
+            word = _IRISH_PREFIX.sub(r"\g<0>-", word)
         if self.lowercase and (folded := word.casefold()) != word:
             # Turkish İ folds to an i with a second dot, which no lower-case text has.
             word = unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
@@ -93,6 +103,7 @@ class Folding:
             (len(folded), len(after)) != (1, len(before))
             or change > _CHANGE
             or _UNIVERSAL_MARKS.match(character)
+            or (self.orthography == "irish" and character in _IRISH_VOWELS)
             or not unicodedata.is_normalized("NFKC", character)
             or (change and self(folded) != folded)
         ):

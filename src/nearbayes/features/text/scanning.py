@@ -21,19 +21,33 @@ from nearbayes.features.text.characters import (
     decode,
     fill_roles,
 )
+from nearbayes.features.text.orthography import Orthography
 from nearbayes.features.text.strings import PADDING, Spans, load_chunk, pack
 from nearbayes.runtime.compile import inline, kernel
 
 _JOINER = int.from_bytes("\u200d".encode(), "little")
 _CURLY_APOSTROPHE = int.from_bytes("’".encode(), "little")
+_CATALAN_DOT = int.from_bytes("l·l".encode(), "little")
+_LOWER_ENDS = 0x20000020  # makes the first and the fourth byte lower case
+
+# Where a word goes on past punctuation. Each level includes those before it.
+_NEVER, _IN_NEGATIONS, _IN_SOME_SCRIPTS, _BETWEEN_LETTERS = range(4)
+_JOINS = {
+    None: _NEVER,
+    "basic": _IN_NEGATIONS,
+    "suffixed": _BETWEEN_LETTERS,
+    "turkish": _BETWEEN_LETTERS,
+}
 
 
-def scan(texts: Sequence[str], split: Split) -> tuple[np.ndarray, Spans]:
+def scan(
+    texts: Sequence[str], split: Split, orthography: Orthography | None
+) -> tuple[np.ndarray, Spans]:
     """The number of tokens before each text, and the tokens as they are written."""
     data = pack(texts)
     begins, ends = np.empty(len(data), np.int64), np.empty(len(data), np.int64)
     starts = np.zeros(len(texts) + 1, np.int64)
-    joins = split != "alphanumeric"
+    joins = _JOINS.get(orthography, _IN_SOME_SCRIPTS)
     while (count := _find_tokens(data, ROLES[split], joins, starts, begins, ends)) < 0:
         fill_roles(character_at(data, ~count), split)
     return starts, Spans(data, begins[:count], ends[:count])
@@ -52,16 +66,41 @@ def _three_bytes(data: np.ndarray, at: int) -> np.int64:
 
 
 @inline
-def _negation_length(data: np.ndarray, end: int) -> int:
-    """The length of a word's final 't after an n, or 0. Without it, "can't" would be "can"."""
-    length = 0
-    if data[np.uint64(end)] == 0x27:
-        length = 2
-    elif _three_bytes(data, end) == _CURLY_APOSTROPHE:
-        length = 4
-    if not length or data[end - 1] | 0x20 != 0x6E or data[end + length - 1] | 0x20 != 0x74:
-        return 0
-    return 0 if 0x61 <= data[end + length] | 0x20 <= 0x7A else length
+def _apostrophe_length(data: np.ndarray, at: int) -> int:
+    if data[np.uint64(at)] == 0x27:
+        return 1
+    return 3 if _three_bytes(data, at) == _CURLY_APOSTROPHE else 0
+
+
+@inline
+def _is_cyrillic(lead_byte: int) -> bool:
+    return 0xD0 <= lead_byte <= 0xD3
+
+
+@inline
+def _is_negation(data: np.ndarray, end: int, after: int) -> bool:
+    """Whether the apostrophe from `end` to `after` is in a final n't, as in "can't"."""
+    is_last = not 0x61 <= data[after + 1] | 0x20 <= 0x7A
+    return data[end - 1] | 0x20 == 0x6E and data[after] | 0x20 == 0x74 and is_last
+
+
+@inline
+def _word_end(data: np.ndarray, end: int, table: np.ndarray, joins: int) -> int:
+    """Where a word ends, given the end of its first letter."""
+    while True:
+        end = _run_end(data, end, table, LETTER)
+        after = end + _apostrophe_length(data, end)
+        if after == end:
+            around = np.int64(load_chunk(data, end - 1)) & 0xFFFFFFFF | _LOWER_ENDS
+            if around != _CATALAN_DOT or joins < _IN_SOME_SCRIPTS:
+                return end
+            end += 2
+            continue
+        cyrillic = _is_cyrillic(data[end - 2]) and _is_cyrillic(data[after])
+        needed = _IN_SOME_SCRIPTS if cyrillic else _BETWEEN_LETTERS
+        if joins < needed or _read(data, after, table)[0] != LETTER:
+            return after + 1 if joins >= _IN_NEGATIONS and _is_negation(data, end, after) else end
+        end = after
 
 
 @inline
@@ -75,11 +114,10 @@ def _run_end(data: np.ndarray, end: int, table: np.ndarray, role: int) -> int:
 
 
 @inline
-def _token_end(data: np.ndarray, end: int, table: np.ndarray, role: int, joins: bool) -> int:
+def _token_end(data: np.ndarray, end: int, table: np.ndarray, role: int, joins: int) -> int:
     """Where a token ends, given the role and the end of its first character."""
     if role == LETTER:
-        end = _run_end(data, end, table, LETTER)
-        return end + _negation_length(data, end) if joins else end
+        return _word_end(data, end, table, joins)
     while True:
         end = _run_end(data, end, table, KATAKANA if role == KATAKANA else MARK)
         if role != EMOJI and role != FLAG:
@@ -94,7 +132,7 @@ def _token_end(data: np.ndarray, end: int, table: np.ndarray, role: int, joins: 
 def _find_tokens(
     data: np.ndarray,
     table: np.ndarray,
-    joins: bool,
+    joins: int,
     starts: np.ndarray,
     begins: np.ndarray,
     ends: np.ndarray,

@@ -81,6 +81,10 @@ class TermWeights(Stored, tag="term_weights"):
             matrix.data *= (1 + self.k1) * self.idf[matrix.indices]
         return Weighted(matrix, coverage)
 
+    def min_frequency(self) -> int:
+        """The document frequency of the rarest term, from its idf."""
+        return round((1 + self.n_texts) / math.exp(self.idf.max(initial=1) - 1) - 1)
+
     @cached_property
     def _idf_with_unknown(self) -> np.ndarray:
         return np.append(self.idf, np.float32(inverse_frequency(1, self.n_texts)))

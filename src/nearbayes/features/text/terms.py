@@ -1,8 +1,8 @@
 """The terms to count in tokenised texts: words or stems, their n-grams, or character n-grams."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 from nearbayes.features.text.counting import CsrBlock, CsrBuilder, count_block
 from nearbayes.features.text.ngrams import Unit, ngrams
 from nearbayes.features.text.ragged import Ragged
+from nearbayes.features.text.stemming import StemTable
 from nearbayes.features.text.strings import Spans
-from nearbayes.features.text.tokens import Tokens, compose
+from nearbayes.features.text.tokens import Tokens, compose, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
 from nearbayes.runtime.threads import map_threads
 from nearbayes.storage.stored import Stored, require
@@ -58,10 +59,9 @@ class _TermBlocks(NamedTuple):
 class Terms(Stored, tag="ngrams"):
     """N-grams of words, of characters ("char"), or of characters within a word ("char_wb").
 
-    Stop words go first, then words become stems if there is a language.
+    Stop words go first, then words become stems if there is a stemmer.
 
-    >>> from nearbayes.features.text import tokenise
-    >>> counts = Terms("word", 1, 2, language="english").count(tokenise(["Cats chase cats"]))
+    >>> counts = Terms("word", 1, 2, StemTable("english")).count(tokenise(["Cats chase cats"]))
     >>> counts.vocabulary.tolist(), counts.matrix.toarray().tolist()
     (['cat', 'cat chase', 'chase', 'chase cat'], [[2.0, 1.0, 1.0, 1.0]])
     """
@@ -69,7 +69,7 @@ class Terms(Stored, tag="ngrams"):
     unit: Unit = "word"
     shortest: int = 1
     longest: int = 1
-    language: str | None = None
+    stemmer: StemTable | None = None
     stop_words: tuple[str, ...] = ()
 
     def count(
@@ -97,9 +97,20 @@ class Terms(Stored, tag="ngrams"):
 
     def words(self, tokens: Tokens) -> Tokens:
         """The tokens without stop words, and stemmed."""
-        if self.stop_words:
-            tokens = tokens.without(self._stop_list.find(tokens.words) >= 0)
-        return tokens.stemmed(self.language) if self.language else tokens
+        return self._without_stop_words(tokens).stemmed(self.stemmer)
+
+    def remembering(self, tokens: Tokens) -> Self:
+        """These terms, with the stems of the tokens' words fixed from now on."""
+        stemmer = self.stemmer and self.stemmer.extended(self._without_stop_words(tokens).words)
+        return replace(self, stemmer=stemmer)
+
+    def restricted(self, vocabulary: Vocabulary) -> Self:
+        """These terms, without the remembered words that are in no term of the vocabulary."""
+        if self.stemmer is None or self.unit != "word":
+            return self
+        stems, parts = self.stemmer.stems, tokenise(vocabulary.tolist(), "spaces", None).words
+        used = (vocabulary.find(stems) >= 0) | (parts.find(stems) >= 0)
+        return replace(self, stemmer=self.stemmer.restricted(used))
 
     def listed(self, tokens: Tokens) -> list[str]:
         """Each occurrence of a term, in the order of scikit-learn's analyzers."""
@@ -126,6 +137,11 @@ class Terms(Stored, tag="ngrams"):
     @cached_property
     def _stop_list(self) -> Vocabulary:
         return Vocabulary.of(set(self.stop_words))
+
+    def _without_stop_words(self, tokens: Tokens) -> Tokens:
+        return (
+            tokens.without(self._stop_list.find(tokens.words) >= 0) if self.stop_words else tokens
+        )
 
     def _occurrences(self, tokens: Tokens) -> Spans:
         rows = tokens.rows.mapped(tokens.word_of)
@@ -159,7 +175,7 @@ class Terms(Stored, tag="ngrams"):
         sizes = self.shortest, self.longest
         require(all(type(size) is int for size in sizes), "the length of some terms")
         require(1 <= self.shortest <= self.longest < 2**31, "the length of some terms")
-        require(isinstance(self.language, str | None), "a language")
+        require(isinstance(self.stemmer, StemTable | None), "a stemmer")
         require(all(isinstance(word, str) for word in self.stop_words), "a stop word")
 
 

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from nearbayes.errors import InputError
 from nearbayes.features.runs import starts_of
 from nearbayes.features.text.characters import Split
 from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.ragged import Ragged, block_bounds
 from nearbayes.features.text.scanning import scan
-from nearbayes.features.text.strings import Strings, pack_bytes
+from nearbayes.features.text.stemming import StemTable
+from nearbayes.features.text.strings import Strings
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
 
 _BLOCK = 100_000  # characters; a block's bytes and spans stay in the second-level cache
@@ -56,10 +56,12 @@ class Tokens:
         indices[kept] = np.arange(len(kept), dtype=np.int32)
         return self._mapped(self.words.take(kept), indices)
 
-    def stemmed(self, language: str) -> Self:
-        stems = stem(self.words.encoded(), language)
-        words, (indices,) = Vocabulary.distinct(Strings(pack_bytes(stems)))
-        return self._mapped(words, indices)
+    def stemmed(self, stemmer: StemTable | None) -> Self:
+        return self._mapped(*stemmer.stem(self.words)) if stemmer else self
+
+    def word_counts(self) -> np.ndarray:
+        """How often each word occurs."""
+        return np.bincount(self.rows.mapped(self.word_of).items, minlength=len(self.words))
 
     def _mapped(self, words: Vocabulary, indices: np.ndarray) -> Self:
         return type(self)(self.rows, self.spellings, compose(self.word_of, indices), words)
@@ -82,14 +84,15 @@ class Tokens:
 def tokenise(
     texts: Sequence[str], split: Split = "words", folding: Folding | None = _FOLDING
 ) -> Tokens:
-    """Split texts into tokens, and fold those into words.
+    """Split texts into tokens, and fold those into words, by the folding's orthography.
 
     >>> tokenise(["Don't PANIC, 猫!"], "punctuation").tolist()
     ["don't", 'panic', ',', '猫', '!']
     """
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     bounds = block_bounds(starts_of(lengths + 1), _BLOCK)
-    spellings, blocks = intern_blocks(lambda rows: scan(texts[slice(*rows)], split), bounds)
+    rules = folding.orthography if folding else None
+    spellings, blocks = intern_blocks(lambda rows: scan(texts[slice(*rows)], split, rules), bounds)
     rows = Ragged.concatenate(blocks)
     if folding is None:
         return Tokens.unfolded(rows, spellings)
@@ -101,16 +104,3 @@ def tokenise(
 def compose(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """`second[first]`, where -1 stays -1."""
     return np.append(second, np.int32(-1)).take(first)
-
-
-def stem(words: list, language: str) -> list:
-    """Snowball stems of strings, or of UTF-8 bytes. A word that is all suffix stays whole."""
-    import Stemmer
-
-    try:
-        stemmer = Stemmer.Stemmer(language, 0)  # no cache: the words are distinct already
-    except (KeyError, TypeError, AttributeError):
-        known = ", ".join(Stemmer.algorithms())
-        raise InputError(f"There is no stemmer for {language!r}. Choose from: {known}.") from None
-    stems = stemmer.stemWords(words)
-    return stems if all(stems) else [new or old for new, old in zip(stems, words, strict=True)]

@@ -1,9 +1,10 @@
 """The estimator that turns texts into a matrix of terms."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,7 @@ from nearbayes.features.inputs import require_fitted
 from nearbayes.features.text.analysis import Analysis
 from nearbayes.features.text.frequencies import TermFrequencies
 from nearbayes.features.text.literals import MARKER, as_string, as_term
+from nearbayes.features.text.orthography import Orthography, orthography_of
 from nearbayes.features.text.terms import TermMatrix, Terms
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.features.text.weighting import Weighting
@@ -32,7 +34,8 @@ class TextVectorizer(
     weighting : {"counts", "presence", "tfidf"}, default="counts"
         "presence" sets `binary`, and "tfidf" sets ``use_idf=True, norm="l2"``.
     stem : str, optional
-        The language of a Snowball stemmer, such as "english".
+        The language of a Snowball stemmer, such as "english". The stems of the words that `fit`
+        sees are saved, so that a later release of the stemmer cannot change them.
     punctuation : bool, default=False
         Whether each punctuation mark and symbol is a word.
     single_letters : bool, default=False
@@ -101,7 +104,8 @@ class TextVectorizer(
     ['love', 'movi', 'not']
     """
 
-    _saved = ("_terms", "_kept", "_seen")
+    _saved = ("_orthography", "_terms", "_kept", "_seen")
+    _terms: Terms
 
     def __init__(
         self,
@@ -231,7 +235,7 @@ class TextVectorizer(
         self
             The fitted vectorizer.
         """
-        seen = self._all_seen()
+        seen, stemmer = self._all_seen(), self._terms.stemmer
         for other in others:
             theirs, ours = other._settings(), self._settings()
             differing = [
@@ -240,6 +244,9 @@ class TextVectorizer(
             if differing:
                 raise InputError(f"Cannot merge vectorizers that differ in {', '.join(differing)}.")
             seen += other._all_seen()
+            if stemmer and (source := other._terms.stemmer):
+                stemmer = stemmer.extended(source.words, source)
+        self._terms = replace(self._terms, stemmer=stemmer)
         if not self.fixed_vocabulary_:
             seen = seen.take(self._order(seen.vocabulary))
         self._keep(seen.take(self._within_limits(seen)), seen)
@@ -311,7 +318,7 @@ class TextVectorizer(
         frozenset of str or None
             The words, or None if there are none.
         """
-        return frozenset(Analysis(self._settings()).terms().stop_words) or None
+        return frozenset(self._current_steps()[1].stop_words) or None
 
     def build_analyzer(self) -> Callable[[Any], list[str]]:
         """Make a function that lists a document's terms.
@@ -321,8 +328,7 @@ class TextVectorizer(
         callable
             From one document to a list with each occurrence of a term.
         """
-        analysis = Analysis(self._settings())
-        terms = analysis.terms()
+        analysis, terms = self._current_steps()
         return lambda document: list(map(as_term, terms.listed(analysis.tokens([document]))))
 
     @property
@@ -355,19 +361,28 @@ class TextVectorizer(
                 raise InputError(f"Overriding {step} has no effect. Pass a function as analyzer.")
         return self._parameters()
 
+    def _current_steps(self) -> tuple[Analysis, Terms]:
+        """The steps of the last fit, or else those that a fit would start with."""
+        if self.__sklearn_is_fitted__():
+            return self._analysis, self._terms
+        analysis = Analysis(settings := self._settings(), orthography_of(settings["stem"]))
+        return analysis, analysis.terms()
+
     def _configure(self) -> None:
         self.__dict__.pop("_kept", None)  # a fit that fails must not leave old terms with new steps
+        self._orthography = orthography_of(self._parameters()["stem"])
         self._build_steps()
         limits = [self._given[name] for name in ("max_features", "min_df", "max_df")]
         if limits[0] is not None and not (isinstance(limits[0], Integral) and int(limits[0]) >= 1):
             raise InputError(f"max_features={limits[0]!r} must be None or a count from 1.")
         if self.fixed_vocabulary_ and (*limits[:2], repr(limits[2])) != (None, 1, "1.0"):
             raise InputError("min_df, max_df and max_features have no effect with a vocabulary.")
-        self._terms: Terms = self._analysis.terms()
+        self._terms = self._analysis.terms()
 
     def _build_steps(self) -> None:
         self._given = self._settings()
-        self._analysis, self._weighting = Analysis(self._given), Weighting(self._given)
+        self._analysis = Analysis(self._given, self._orthography)
+        self._weighting = Weighting(self._given)
 
     def _fit(self, documents: Any) -> Any:
         self._configure()
@@ -381,14 +396,20 @@ class TextVectorizer(
         if not len(columns):
             raise InputError("After pruning, no terms remain. Lower min_df or raise max_df.")
         kept = seen.take(columns)
-        self._keep(kept, seen if kept is seen else None)  # rare terms can be many, and private
-        return counts.matrix if kept is seen else counts.matrix[:, columns]
+        if kept is seen:
+            self._keep(kept, seen)
+            return counts.matrix
+        self._terms = self._terms.restricted(kept.vocabulary)  # rare terms can be many, and private
+        self._keep(kept, None)
+        return counts.matrix[:, columns]
 
     def _count_all(self, documents: Any) -> tuple[TermMatrix, TermFrequencies]:
         fixed = _fixed_vocabulary(self.vocabulary) if self.fixed_vocabulary_ else None
         with using_threads(vars(self).get("n_jobs")):
             tokens = self._analysis.tokens(documents)
-            counts = self._terms.count(tokens, fixed, self._weighting.count_type)
+            terms = self._terms.remembering(tokens)
+            counts = terms.count(tokens, fixed, self._weighting.count_type)
+        self._terms = terms if fixed is None else terms.restricted(fixed)
         if fixed is None and self._has_literals(counts.vocabulary):
             order = self._order(counts.vocabulary)
             matrix = counts.matrix[:, order].sorted_indices()
@@ -441,6 +462,7 @@ class TextVectorizer(
             require(isinstance(self._kept, TermFrequencies), "a vectorizer's terms")
             require(isinstance(self._seen, TermFrequencies | None), "a vectorizer's terms")
             require(isinstance(self._terms, Terms), "a vectorizer's kind of terms")
+            require(self._orthography in get_args(Orthography), "a vectorizer's orthography")
             self._build_steps()
             self._keep(self._kept, self._seen)
 

@@ -1,5 +1,6 @@
 """A bag of terms: the words, word pairs or letter groups of one text column, with their weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,9 +9,15 @@ from scipy.sparse import csr_array
 
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.sources.text_column import TextColumn, Tokenised, find_top_words
+from nearbayes.auto.views.sources.text_column import (
+    TextColumn,
+    Tokenised,
+    find_top_words,
+    frequency_cutoff,
+)
 from nearbayes.features.matrices import frequencies
-from nearbayes.features.text import TermMatrix, Terms, Tokens, Vocabulary
+from nearbayes.features.text import StemTable, TermMatrix, Terms, Tokens, Vocabulary
+from nearbayes.features.text.stem_matching import match_stems
 from nearbayes.features.text.term_weights import TermWeights, Weighted
 from nearbayes.storage.stored import Stored, require
 
@@ -67,6 +74,24 @@ class TermBag(Stored, tag="term_bag"):
         update.put(grown.transform, weights.apply(renumbered))
         return grown
 
+    def matched_stems(self, texts: Sequence[str] | None) -> StemTable | None:
+        """For a bag of words whose column has lost its table of stems, as much of it as is known.
+
+        `texts` are the training texts. Without them, the top words are the known training words.
+        """
+        column, weights = self.column, self.weights
+        if column.stemmer is None:
+            return None
+        complete = texts is not None and len(texts) == weights.n_texts
+        words = Terms().count(column.words(texts if texts and complete else column.top_words))
+        min_frequency = 1
+        if weights.n_texts * weights.mean_length > self.max_terms_with_singletons:
+            min_frequency = weights.min_frequency()  # rare words may have been dropped
+        counted = frequencies(words.matrix) >= min_frequency
+        return match_stems(
+            column.stemmer.language, words.vocabulary, counted, self.vocabulary, complete=complete
+        )
+
     def _loaded(self) -> None:
         require(isinstance(self.column, TextColumn) and self.kind in NGRAMS, "a kind of terms")
         require(len(self.weights.idf) == len(self.vocabulary), "one weight for each term")
@@ -121,8 +146,9 @@ def count_words(
     task: Task, name: str, *, punctuation: bool
 ) -> tuple[TextColumn, Tokenised, TermMatrix]:
     """Tokenise a text column of the training rows, and count its words."""
-    column = TextColumn.of(name, task.options, punctuation=punctuation)
-    texts = column.tokenise(task.batch.texts[name])
+    column, texts = TextColumn.fit(
+        name, task.batch.texts[name], task.options, punctuation=punctuation
+    )
     counts = count_terms("word", texts)
     top_words = find_top_words(texts.stems, counts, task.labels, task.weights, task.prior)
     return replace(column, top_words=top_words), texts, counts
@@ -134,11 +160,6 @@ def count_terms(kind: str, texts: Tokenised, vocabulary: Vocabulary | None = Non
 
 def _tokens_for(kind: str, texts: Tokenised) -> Tokens:
     return texts.words if kind == "char" else texts.stems
-
-
-def frequency_cutoff(frequency: np.ndarray, count: int) -> int:
-    """The lowest frequency that at most `count` terms reach. Ties stay or go together."""
-    return int(np.partition(frequency, -count - 1)[-count - 1]) + 1 if len(frequency) > count else 1
 
 
 def _vocabulary_limits(kind: str, n_classes: int) -> tuple[int, int]:

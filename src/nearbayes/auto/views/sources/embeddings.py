@@ -1,10 +1,12 @@
 """A pretrained encoder's vectors for a text column."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.protocol import View
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.encoder import SentenceEncoder
@@ -27,3 +29,9 @@ class Embeddings(FeatureSource, tag="embeddings"):
 
     def check(self, schema: Schema, n_classes: int) -> None:
         require(schema.kinds.get(self.column) == "text", "a text column")
+
+
+def find_encoder(views: Iterable[View]) -> SentenceEncoder | None:
+    """The one encoder that these views share, if any of them reads embeddings."""
+    sources = (getattr(view, "source", None) for view in views)
+    return next((source.encoder for source in sources if isinstance(source, Embeddings)), None)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, get_args
 from unicodedata import category
 
 import numpy as np
@@ -12,13 +12,17 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.bayes import Multinomial
 from nearbayes.features.matrices import presence
-from nearbayes.features.text import TermMatrix, Terms, Tokens, Vocabulary, stem, tokenise
+from nearbayes.features.text import StemTable, TermMatrix, Terms, Tokens, Vocabulary, tokenise
 from nearbayes.features.text.folding import Folding
+from nearbayes.features.text.orthography import Orthography, orthography_of
 from nearbayes.features.text.stop_words import stop_list
 from nearbayes.storage.stored import Stored, require
 
 _TOP_WORDS = 60  # kept for each class
 _PRIOR_TEXTS = 2.0  # pseudo-texts that smooth a word's class shares
+# The table of stems must fit in memory, however long a stream is. Past the first limit it takes
+# only words that recur. Both limits are at least those of a bag's vocabulary.
+_MAX_WORDS_WITH_SINGLETONS, _MAX_WORDS = 500_000, 2_000_000
 
 
 class Tokenised(NamedTuple):
@@ -32,46 +36,80 @@ class Tokenised(NamedTuple):
 class TextColumn(Stored, tag="text_column"):
     name: str
     punctuation: bool  # whether punctuation marks are tokens
-    language: str | None  # of the stemmer
+    orthography: Orthography
+    stemmer: StemTable | None
     stop_words: tuple[str, ...]
     # For each class, its top words in their commonest spellings, joined by line breaks.
     top_words: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: str, options: Options, *, punctuation: bool) -> Self:
+    def fit(
+        cls, name: str, texts: Sequence[str], options: Options, *, punctuation: bool
+    ) -> tuple[Self, Tokenised]:
+        """The column, as yet without top words, and its training texts tokenised."""
         language = (options.language or "english").lower()
-        stop_words = language if options.stop_words is True else options.stop_words or None
-        stemmer = None if language == "none" else language
-        if stemmer:
-            stem([], stemmer)  # refuses an unknown language before any work
-        return cls(name, punctuation, stemmer, stop_list(stop_words, Folding()))
+        stemmer = None if language == "none" else StemTable(language)
+        stop_words = options.stop_words or None
+        if stop_words is True:
+            stop_words = language if stemmer else "english"
+        orthography = orthography_of(language)
+        dropped = stop_list(stop_words, Folding(orthography=orthography))
+        column = cls(name, punctuation, orthography, stemmer, dropped)
+        words = column.words(texts)
+        column = column._remembering(words)
+        return column, Tokenised(words, words.stemmed(column.stemmer))
+
+    def words(self, texts: Sequence[str]) -> Tokens:
+        """The texts' words, without the stop words."""
+        folding = Folding(orthography=self.orthography)
+        tokens = tokenise(texts, "punctuation" if self.punctuation else "words", folding)
+        return self._stop_filter.words(tokens)
 
     def tokenise(self, texts: Sequence[str]) -> Tokenised:
-        words = self._stop_filter.words(
-            tokenise(texts, "punctuation" if self.punctuation else "words")
-        )
-        return Tokenised(words, words.stemmed(self.language) if self.language else words)
+        words = self.words(texts)
+        return Tokenised(words, words.stemmed(self.stemmer))
 
     def transform(self, cache: FeatureCache) -> Tokenised:
         return self.tokenise(cache.batch.texts[self.name])
 
     def extended(self, update: UpdateBatch) -> Self:
-        """With top words for the update's new classes."""
+        """With the stems of the update's new words, and top words for its new classes."""
+        words, stems = update.get(self.transform)
+        grown = self._remembering(words)
         if update.n_classes == len(self.top_words):
-            return self
-        stems, uniform = update.get(self.transform).stems, np.ones(update.n_classes)
+            return grown
+        uniform = np.ones(update.n_classes)
         labelled = update.labels, update.weights, uniform / update.n_classes
         found = find_top_words(stems, Terms().count(stems), *labelled)
         old = dict(zip(update.old_classes.tolist(), self.top_words, strict=True))
-        return replace(self, top_words=[old.get(label, new) for label, new in enumerate(found)])
+        return replace(grown, top_words=[old.get(label, new) for label, new in enumerate(found)])
+
+    def _remembering(self, tokens: Tokens) -> Self:
+        """The column with the stems of these words fixed, the commonest first if room is short."""
+        if self.stemmer is None:
+            return self
+        held = len(self.stemmer.words)
+        new = np.flatnonzero(self.stemmer.words.find(tokens.words) < 0)
+        if held + len(new) > _MAX_WORDS_WITH_SINGLETONS:
+            counts = tokens.word_counts()[new]
+            new = new[counts >= max(frequency_cutoff(counts, max(_MAX_WORDS - held, 0)), 2)]
+        return replace(self, stemmer=self.stemmer.extended(tokens.words.take(new)))
 
     @cached_property
     def _stop_filter(self) -> Terms:
         return Terms(stop_words=self.stop_words)
 
     def _loaded(self) -> None:
-        require(isinstance(self.name, str) and isinstance(self.language, str | None), "a column")
+        require(
+            isinstance(self.name, str) and self.orthography in get_args(Orthography), "a column"
+        )
+        require(isinstance(self.stemmer, StemTable | None), "a column's stemmer")
         require(all(isinstance(w, str) for w in (*self.stop_words, *self.top_words)), "words")
+
+
+def frequency_cutoff(frequency: np.ndarray, count: int) -> int:
+    """The lowest frequency that at most `count` terms reach. Ties stay or go together."""
+    return int(np.partition(frequency, -count - 1)[-count - 1]) + 1 if len(frequency) > count else 1
 
 
 def find_top_words(
