@@ -14,7 +14,15 @@ import Stemmer
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearbayes.features.text import Terms, Vocabulary, characters, folding, interning, tokenise
+from nearbayes.features.text import (
+    StemTable,
+    Terms,
+    Vocabulary,
+    characters,
+    folding,
+    interning,
+    tokenise,
+)
 from nearbayes.features.text.characters import role
 from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.strings import Strings, pack_bytes
@@ -24,6 +32,7 @@ PIECES = [
     *"aAbnNtTs1_'’ .!\n\x00\u00ad\u200b\u200d\u0301\u0323éßİΣςｆ™…´ﬁ",
     *"猫狗のコーｶﾞหมาี่ำक़ि한ᄀ👍🏽🇫🇷\ufe0f\ud800",
     *["  ", "the ", "cats ", "Running ", "can't", "internationalisation"],
+    *["м", "Я", "м'", "ʼ", "l", "L·", "·", "I"],
 ]
 texts_in_any_script = st.lists(
     st.lists(st.sampled_from(PIECES), max_size=25).map("".join), max_size=6
@@ -32,7 +41,7 @@ kinds_of_terms = st.builds(
     lambda unit, sizes, *rest: Terms(unit, *sorted(sizes), *rest),
     st.sampled_from(["word", "char", "char_wb"]),
     st.tuples(st.integers(1, 5), st.integers(1, 5)),
-    st.sampled_from([None, "english"]),
+    st.sampled_from([None, StemTable("english")]),
     st.sampled_from([(), ("the", "a")]),
 )
 
@@ -50,16 +59,24 @@ ROLE_LETTERS = {
 TOKEN = re.compile(r"L[Lmj]*|K[Kmj]*|S[mj]*|E([mj]*jE)*[mj]*|(F[mj]*){1,2}|(Y[mj]*)+")
 
 
-def naive_spellings(text, split):
+def naive_spellings(text, split, orthography="general"):
     text = text.encode(errors="replace").decode()
     roles = "".join("j" if c == "\u200d" else ROLE_LETTERS[role(c, split)] for c in text)
+    inner = {
+        "general": "(?<=[Ѐ-ӿ])['’](?=[Ѐ-ӿ])|(?<=[lL])·(?=[lL])",
+        "suffixed": "['’]|(?<=[lL])·(?=[lL])",
+    }
+    for mark in re.finditer(inner[orthography], text) if orthography in inner else ():
+        at = mark.start()
+        if re.search("L[mj]*$", roles[:at]) and roles[at + 1 :].startswith("L"):
+            roles = f"{roles[:at]}L{roles[at + 1 :]}"
     at = 0
     while token := TOKEN.search(roles, at):
         begin, at = token.span()
         if roles[begin] == "L" and re.match("[nN]['’][tT](?![a-zA-Z])", text[at - 1 :]):
             at += 2
         if roles[begin] == "Y":
-            cuts = [place for place in range(begin, at) if roles[place] == "Y"] + [at]
+            cuts = [index for index in range(begin, at) if roles[index] == "Y"] + [at]
             yield from [text[a:b] for a, b in zip(cuts, cuts[2:], strict=False)] or [text[begin:at]]
         else:
             yield text[begin:at]
@@ -68,8 +85,8 @@ def naive_spellings(text, split):
 def naive_terms(text, terms, split="punctuation"):
     words = [Folding()(spelling) for spelling in naive_spellings(text, split)]
     words = [word for word in words if word and word not in terms.stop_words]
-    if terms.language:
-        words = Stemmer.Stemmer(terms.language).stemWords(words)
+    if terms.stemmer:
+        words = Stemmer.Stemmer(terms.stemmer.language).stemWords(words)
 
     def runs(units):
         sizes = range(terms.shortest, terms.longest + 1)
@@ -100,27 +117,35 @@ def made_up_texts(rows, seed):
 
 @given(texts_in_any_script, kinds_of_terms, st.booleans())
 def test_counts_equal_the_naive_ones(texts, terms, punctuation):
-    counts = terms.count(tokenise(texts, punctuation=punctuation))
     split = "punctuation" if punctuation else "words"
+    counts = terms.count(tokenise(texts, split))
     expected = [naive_terms(text, terms, split) for text in texts]
     assert as_counters(counts) == expected
     assert counts.vocabulary.tolist() == sorted(set().union(*expected))
 
 
+@given(texts_in_any_script, st.sampled_from(["basic", "general", "suffixed"]))
+def test_each_orthography_splits_as_the_naive_rules_do(texts, orthography):
+    texts = [*texts, "'a' a''b м'ясо м'a a'я м'1 can't've col·lecció a·l l·"]
+    tokens = tokenise(texts, "punctuation", Folding(orthography=orthography))
+    expected = [s for text in texts for s in naive_spellings(text, "punctuation", orthography)]
+    assert tokens.spellings.take(tokens.rows.items).tolist() == expected
+
+
 @given(texts_in_any_script, texts_in_any_script, kinds_of_terms)
 def test_terms_outside_a_vocabulary_are_counted_apart(training, texts, terms):
-    vocabulary = terms.count(tokenise(training, punctuation=True)).vocabulary
+    vocabulary = terms.count(tokenise(training, "punctuation")).vocabulary
     known = set(vocabulary.tolist())
-    counts = terms.count(tokenise(texts, punctuation=True), vocabulary)
-    wide = terms.count(tokenise(texts, punctuation=True), vocabulary, unknown=True).matrix
+    counts = terms.count(tokenise(texts, "punctuation"), vocabulary)
+    wide = terms.count(tokenise(texts, "punctuation"), vocabulary, unknown=True).matrix
     assert (wide[:, : len(known)] != counts.matrix).nnz == 0
     for text, row, unknown in zip(texts, as_counters(counts), wide[:, len(known) :], strict=True):
         expected = naive_terms(text, terms)
         assert row == {term: n for term, n in expected.items() if term in known}
         assert sorted(unknown.data) == sorted(n for t, n in expected.items() if t not in known)
-        columns, begins, ends = terms.locate(text, vocabulary)
-        assert Counter(vocabulary[column] for column in columns) == row
-        assert ((begins >= 0) & (begins < ends) & (ends <= len(text))).all()
+        tokens = tokenise([text], "punctuation")
+        assert Counter(terms.listed(tokens)) == expected
+        assert Counter(vocabulary[c] for c in terms.locate(tokens, vocabulary)[0]) == row
 
 
 @pytest.mark.parametrize(
@@ -152,6 +177,9 @@ def test_many_blocks_give_one_result_for_any_order_and_threads(terms):
         ("コーヒーを飲む ｺｰﾋｰ", "コーヒー を 飲 む コーヒー"),
         ("เกลียด ก", "เก กลี ลีย ยด ก"),
         ("ok👍🏽❤\ufe0f👨\u200d👩\u200d👧🇫🇷🇩🇪", "ok 👍🏽 ❤ 👨\u200d👩\u200d👧 🇫🇷 🇩🇪"),
+        ("м'ясо М’ЯСО мʼясо 'так' col·lecció", "м'ясо м'ясо м'ясо так col·lecció"),
+        # Kawi letters and ideographs of Unicode 15, which Python 3.11 does not know.
+        ("\U00011f12\U00011f13 \U00031350\U00031351", "\U00011f12\U00011f13 \U00031350 \U00031351"),
         ("한국 \u1112\u1161\u11ab\u1100\u116e\u11a8", "한국 한국"),
     ],
 )
@@ -161,12 +189,16 @@ def test_words_in_many_scripts(text, words):
 
 def test_every_code_point_is_read_as_python_reads_it():
     text = " ".join(map(chr, range(1, sys.maxunicode, 997)))
-    assert as_counters(Terms().count(tokenise([text], punctuation=True))) == [
+    assert as_counters(Terms().count(tokenise([text], "punctuation"))) == [
         naive_terms(text, Terms())
     ]
 
 
-@pytest.mark.parametrize("folding", [Folding(), Folding(False), Folding(True, "unicode")], ids=str)
+@pytest.mark.parametrize(
+    "folding",
+    [Folding(), Folding(False), Folding(True, "unicode"), Folding(orthography="turkish")],
+    ids=str,
+)
 def test_the_table_folds_as_the_definition_does(folding):
     everything = map(chr, range(0x12000))
     composed = [c for c in everything if unicodedata.decomposition(c)[:1] not in ("", "<")]
@@ -181,20 +213,27 @@ def test_the_table_folds_as_the_definition_does(folding):
 
 
 def test_terms_lead_back_to_the_words_as_written():
-    text = "Ünd the Cats, RUNNING"
-    terms = Terms("word", 1, 2, "english", ("the",))
-    vocabulary = Vocabulary.of(["run", "ünd cat", "dog"])
-    found = {
-        vocabulary[c]: text[b:e] for c, b, e in zip(*terms.locate(text, vocabulary), strict=True)
+    tokens = tokenise(["Ünd the Cats, RUNNING"])
+
+    def located(terms, known):
+        found = zip(*terms.locate(tokens, Vocabulary.of(known)), strict=True)
+        return {known[c]: (tokens.spellings[a], tokens.spellings[b]) for c, a, b in found}
+
+    assert located(
+        Terms("word", 1, 2, StemTable("english"), ("the",)), ["run", "ünd cat", "dog"]
+    ) == {
+        "run": ("RUNNING", "RUNNING"),
+        "ünd cat": ("Ünd", "Cats"),
     }
-    assert found == {"run": "RUNNING", "ünd cat": "Ünd the Cats"}
-    _, begins, ends = Terms("char_wb", 2, 5).locate(text, Vocabulary.of([" ca", "ing "]))
-    assert [text[b:e] for b, e in zip(begins, ends, strict=True)] == ["Cats", "RUNNING"]
+    assert located(Terms("char_wb", 2, 5), [" ca", "ing "]) == {
+        " ca": ("Cats", "Cats"),
+        "ing ": ("RUNNING", "RUNNING"),
+    }
 
 
 def test_a_stem_is_shown_in_its_commonest_spelling():
     tokens = tokenise(["movies Movie movies", "the loving loved"])
-    terms = Terms(language="english", stop_words=("the",))
+    terms = Terms(stemmer=StemTable("english"), stop_words=("the",))
     assert terms.words(tokens).commonest_spellings() == {"movi": "movies", "love": "loving"}
 
 
@@ -207,14 +246,16 @@ def test_strings_with_one_hash_stay_apart():
         return (value ^ value >> 32) * int(interning._MIXER) % 2**64
 
     # Of sixteen bytes, the last eight can cancel what the first eight did to the hash.
-    twins = (n.to_bytes(8, "little") + mix(mix(16) ^ n).to_bytes(8, "little") for n in count())
-    twins = [twin for twin, _ in zip(twins, range(40), strict=False) if b"\xff" not in twin]
-    index = interning.Interner(1, 1)
-    assert index.add(Strings(pack_bytes(twins[1:] * 2)).spans()).tolist() == 2 * [
-        *range(len(twins) - 1)
+    colliding = (n.to_bytes(8, "little") + mix(mix(16) ^ n).to_bytes(8, "little") for n in count())
+    colliding = [
+        string for string, _ in zip(colliding, range(40), strict=False) if b"\xff" not in string
     ]
-    assert index.find(Strings(pack_bytes(twins[:2])).spans()).tolist() == [-1, 0]
-    slots = index.tables[0].reshape(-1, 2)
+    index = interning.Interner(1, 1)
+    assert index.add(Strings(pack_bytes(colliding[1:] * 2)).spans()).tolist() == 2 * [
+        *range(len(colliding) - 1)
+    ]
+    assert index.find(Strings(pack_bytes(colliding[:2])).spans()).tolist() == [-1, 0]
+    slots = index._slots.reshape(-1, 2)
     assert len(set(slots[slots[:, 1] > 0, 0])) == 1
 
 
@@ -236,5 +277,5 @@ def test_threads_that_meet_on_first_use_share_one_table_of_foldings(monkeypatch)
     monkeypatch.setattr(folding, "_tables", {})
     monkeypatch.setattr(np, "zeros", slow_zeros)
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(folding.fold_table, [True, True], [None, None])
+        first, second = pool.map(folding.fold_table, [Folding(), Folding()])
     assert first is second

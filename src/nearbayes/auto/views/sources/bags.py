@@ -1,5 +1,6 @@
 """A bag of terms: the words, word pairs or letter groups of one text column, with their weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,15 +9,21 @@ from scipy.sparse import csr_array
 
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.sources.text_column import TextColumn, Tokenised, find_top_words
+from nearbayes.auto.views.sources.text_column import (
+    TextColumn,
+    Tokenised,
+    find_top_words,
+    frequency_cutoff,
+)
 from nearbayes.features.matrices import frequencies
-from nearbayes.features.text import Counts, Terms, Vocabulary
+from nearbayes.features.text import StemTable, TermMatrix, Terms, Tokens, Vocabulary
+from nearbayes.features.text.stem_matching import match_stems
 from nearbayes.features.text.term_weights import TermWeights, Weighted
 from nearbayes.storage.stored import Stored, require
 
 NGRAMS = {"word": Terms("word"), "bigram": Terms("word", 2, 2), "char": Terms("char_wb", 2, 5)}
 _NAMES = {"word": "words", "bigram": "word pairs", "char": "letter groups"}
-# Counts of terms by classes must fit in memory, however long a stream is.
+# TermMatrix of terms by classes must fit in memory, however long a stream is.
 _MAX_COUNTS, _MIN_TERMS, _MAX_TERMS = 2**23, 100_000, 500_000
 
 
@@ -35,16 +42,16 @@ class TermBag(Stored, tag="term_bag"):
     def transform(self, cache: FeatureCache) -> Weighted:
         return self.weigh(cache.get(self.column.transform))
 
-    def locate(self, text: str) -> tuple[np.ndarray, list[str]]:
-        """For each word of each occurrence of a known term: the term's index, and the spelling."""
-        column = self.column
-        language = None if self.kind == "char" else column.language
-        terms = replace(NGRAMS[self.kind], language=language, stop_words=column.stop_words)
-        indices, begins, ends = terms.locate(text, self.vocabulary, punctuation=column.punctuation)
-        written = [text[begin:end] for begin, end in zip(begins, ends, strict=True)]
-        if self.kind != "bigram":
-            return indices, written
-        return indices.repeat(2), [w for pair in written for w in column.first_and_last_word(pair)]
+    def locate(self, texts: Tokenised) -> tuple[np.ndarray, list[str]]:
+        """For each word of each occurrence of a known term in one text: the term, and the word.
+
+        The term is its index, and the word is as the text spells it.
+        """
+        tokens = _tokens_for(self.kind, texts)
+        terms, first, last = NGRAMS[self.kind].locate(tokens, self.vocabulary)
+        if self.kind == "bigram":
+            terms, first = terms.repeat(2), np.column_stack([first, last]).ravel()
+        return terms, tokens.spellings.take(first).tolist()
 
     def extended(self, update: UpdateBatch) -> Self:
         """The bag with the update's new terms, as far as there is room."""
@@ -55,8 +62,8 @@ class TermBag(Stored, tag="term_bag"):
         room = self.max_terms - len(vocabulary), self.max_terms_with_singletons - len(vocabulary)
         admitted = np.flatnonzero(frequency >= _min_frequency(frequency, *room))
         if len(admitted):
-            fresh = counts.vocabulary.take(new[admitted])
-            vocabulary, indices[new[admitted]] = vocabulary.extended(fresh)
+            new_terms = counts.vocabulary.take(new[admitted])
+            vocabulary, indices[new[admitted]] = vocabulary.extended(new_terms)
         weights = self.weights.extended(frequency[admitted], len(update.batch))
         column = update.get(self.column.extended)
         grown = replace(self, column=column, vocabulary=vocabulary, weights=weights)
@@ -66,6 +73,24 @@ class TermBag(Stored, tag="term_bag"):
         renumbered = csr_array((matrix.data, terms, matrix.indptr), (matrix.shape[0], unknown + 1))
         update.put(grown.transform, weights.apply(renumbered))
         return grown
+
+    def matched_stems(self, texts: Sequence[str] | None) -> StemTable | None:
+        """For a bag of words whose column has lost its table of stems, as much of it as is known.
+
+        `texts` are the training texts. Without them, the top words are the known training words.
+        """
+        column, weights = self.column, self.weights
+        if column.stemmer is None:
+            return None
+        complete = texts is not None and len(texts) == weights.n_texts
+        words = Terms().count(column.words(texts if texts and complete else column.top_words))
+        min_frequency = 1
+        if weights.n_texts * weights.mean_length > self.max_terms_with_singletons:
+            min_frequency = weights.min_frequency()  # rare words may have been dropped
+        counted = frequencies(words.matrix) >= min_frequency
+        return match_stems(
+            column.stemmer.language, words.vocabulary, counted, self.vocabulary, complete=complete
+        )
 
     def _loaded(self) -> None:
         require(isinstance(self.column, TextColumn) and self.kind in NGRAMS, "a kind of terms")
@@ -91,7 +116,7 @@ class TrainingBag:
         task: Task,
         column: TextColumn,
         kind: str,
-        counts: Counts,
+        counts: TermMatrix,
         scheme: str,
         max_terms: int | None = None,
     ) -> Self:
@@ -100,16 +125,16 @@ class TrainingBag:
         frequency = frequencies(matrix)
         weights = TermWeights.fit(scheme, matrix, frequency)
         limits = (max_terms, max_terms) if max_terms else _vocabulary_limits(kind, task.n_classes)
-        least = _min_frequency(frequency, *limits)
-        coverage = _left_out_coverage(task, matrix, frequency > least, weights)
+        min_frequency = _min_frequency(frequency, *limits)
+        coverage = _left_out_coverage(task, matrix, frequency > min_frequency, weights)
         weights.apply(matrix)
-        if least > 1:
-            kept = np.flatnonzero(frequency >= least)
+        if min_frequency > 1:
+            kept = np.flatnonzero(frequency >= min_frequency)
             matrix, vocabulary, frequency = matrix[:, kept], vocabulary.take(kept), frequency[kept]
             weights = replace(weights, idf=weights.idf[kept])
         bag = TermBag(column, kind, vocabulary, weights, *limits)
         name = _NAMES[kind] + f" of {column.name}" * (len(task.schema.kinds) > 1)
-        return cls(bag, name, matrix, frequency, coverage, frequency > least)
+        return cls(bag, name, matrix, frequency, coverage, frequency > min_frequency)
 
     @property
     def cost(self) -> float:
@@ -119,23 +144,22 @@ class TrainingBag:
 
 def count_words(
     task: Task, name: str, *, punctuation: bool
-) -> tuple[TextColumn, Tokenised, Counts]:
+) -> tuple[TextColumn, Tokenised, TermMatrix]:
     """Tokenise a text column of the training rows, and count its words."""
-    column = TextColumn.of(name, task.options, punctuation=punctuation)
-    texts = column.tokenise(task.batch.texts[name])
+    column, texts = TextColumn.fit(
+        name, task.batch.texts[name], task.options, punctuation=punctuation
+    )
     counts = count_terms("word", texts)
     top_words = find_top_words(texts.stems, counts, task.labels, task.weights, task.prior)
     return replace(column, top_words=top_words), texts, counts
 
 
-def count_terms(kind: str, texts: Tokenised, vocabulary: Vocabulary | None = None) -> Counts:
-    tokens = texts.words if kind == "char" else texts.stems
-    return NGRAMS[kind].count(tokens, vocabulary, unknown=True)
+def count_terms(kind: str, texts: Tokenised, vocabulary: Vocabulary | None = None) -> TermMatrix:
+    return NGRAMS[kind].count(_tokens_for(kind, texts), vocabulary, unknown=True)
 
 
-def frequency_cutoff(frequency: np.ndarray, count: int) -> int:
-    """The lowest frequency that at most `count` terms reach. Ties stay or go together."""
-    return int(np.partition(frequency, -count - 1)[-count - 1]) + 1 if len(frequency) > count else 1
+def _tokens_for(kind: str, texts: Tokenised) -> Tokens:
+    return texts.words if kind == "char" else texts.stems
 
 
 def _vocabulary_limits(kind: str, n_classes: int) -> tuple[int, int]:
