@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nearbayes.bayes.term_estimators import BernoulliNB, ComplementNB, MultinomialNB
     from nearbayes.calibration.calibrated import Calibrated
     from nearbayes.errors import DataWarning, InputError
+    from nearbayes.features.text.drop_ins import CountVectorizer, TfidfVectorizer
     from nearbayes.features.text.vectorizer import TextVectorizer
     from nearbayes.insight import diagnose, write_report
     from nearbayes.neighbors.classifier import KNeighborsClassifier
@@ -21,6 +22,7 @@ __all__ = [
     "Calibrated",
     "CategoricalNB",
     "ComplementNB",
+    "CountVectorizer",
     "DataWarning",
     "GaussianNB",
     "InputError",
@@ -29,6 +31,7 @@ __all__ = [
     "MultinomialNB",
     "NearestNeighbors",
     "TextVectorizer",
+    "TfidfVectorizer",
     "diagnose",
     "load",
     "write_report",
@@ -41,6 +44,7 @@ _HOMES = {
     "Calibrated": "calibration.calibrated",
     "CategoricalNB": "bayes.column_estimators",
     "ComplementNB": "bayes.term_estimators",
+    "CountVectorizer": "features.text.drop_ins",
     "DataWarning": "errors",
     "GaussianNB": "bayes.column_estimators",
     "InputError": "errors",
@@ -49,6 +53,7 @@ _HOMES = {
     "MultinomialNB": "bayes.term_estimators",
     "NearestNeighbors": "neighbors.nearest",
     "TextVectorizer": "features.text.vectorizer",
+    "TfidfVectorizer": "features.text.drop_ins",
     "diagnose": "insight",
     "load": "storage.loading",
     "write_report": "insight",

@@ -51,7 +51,8 @@ def leaves(node):
 
 def attempt(name, X, seed, path):
     chance = random.Random(seed)
-    with (FOLDERS[1 + seed // 2 % len(FOLDERS)] / f"{name}.nbm").open("rb") as stream:
+    saved = [file for folder in FOLDERS.values() for file in folder.glob(f"{name}.nbm")]
+    with saved[seed // 2 % len(saved)].open("rb") as stream:
         model, arrays, version = read_archive(stream, name)
     if arrays and seed % 2:
         number = chance.randrange(len(arrays))

@@ -60,6 +60,8 @@ def kinds():
         "knn-sparse": (knn(metric="cosine"), sparse.csr_array(COUNTS.astype(float))),
         "nearest": (nb.NearestNeighbors(n_neighbors=3), VECTORS),
         "vectorizer": (nb.TextVectorizer(), TEXTS),
+        "count-vectorizer": (nb.CountVectorizer(), TEXTS),
+        "tfidf-vectorizer": (nb.TfidfVectorizer(), TEXTS),
         "auto-texts": (auto(), TEXTS),
         "auto-table": (auto(), TABLE),
         "auto-vectors": (auto(kinds="vector"), VECTORS),

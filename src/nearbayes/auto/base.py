@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from inspect import signature
 from threading import Lock
@@ -26,6 +26,7 @@ from nearbayes.auto.results.update import Update
 from nearbayes.auto.updating import streams, updates
 from nearbayes.auto.updating.sample import Batches, join_batches
 from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.views.sources.embeddings import find_encoder
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.inputs import require_fitted
@@ -83,8 +84,20 @@ class BaseAutoClassifier(Stored):
         return {name: getattr(self, name) for name in signature(BaseAutoClassifier).parameters}
 
     def set_params(self, **parameters: Any) -> Self:
+        self._move_encoder(parameters.get("embed"))
         vars(self).update(parameters)
         return self
+
+    def _move_encoder(self, location: Any) -> None:
+        """A new `embed` tells a fitted model where its encoder now is."""
+        if (encoder := self._encoder()) and location:
+            self._model = deepcopy(self._model, {id(encoder): encoder.moved_to(location)})
+
+    def _encoder(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            return None
+        pools = self._model.pool, *self._model.best_by_family.values()
+        return find_encoder(view for pool in pools for view in pool.views)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Tune the views, pool them and calibrate the pool.
@@ -175,6 +188,8 @@ class BaseAutoClassifier(Stored):
             old, left_out = self._fitted(), None
             if isinstance(old.training, Examples):
                 options, rows = Options.checked(self.get_params()), join_batches(list(batches))
+                if encoder := self._encoder():
+                    options = replace(options, embed=encoder.check().location)
                 model, left_out, update = updates.retune(old, old.training, options, *rows, repeat)
             else:
                 model, update = updates.add_batches(old, batches, repeat)

@@ -111,6 +111,11 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
             weights = given[read.rows]
         return float(np.average(hits, weights=weights))
 
+    def set_params(self, **parameters: Any) -> Any:
+        """Set parameters. A new `embed` also tells a fitted model where its encoder now is."""
+        self._move_encoder(parameters.get("embed"))
+        return super().set_params(**parameters)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         accepted = tags.input_tags

@@ -157,10 +157,10 @@ def check_finite(rows: Any, *, allow_nan: bool) -> None:
     if bad.any():
         what = "NaN" if np.isnan(values[bad][0]) else "infinity"
         remedy = "Write NaN for a missing value" if allow_nan else "Fill it in or drop the row"
-        raise InputError(f"X contains {what} at {first_place(rows, bad)}. {remedy}.")
+        raise InputError(f"X contains {what} at {locate_first(rows, bad)}. {remedy}.")
 
 
-def first_place(rows: Any, flags: np.ndarray) -> str:
+def locate_first(rows: Any, flags: np.ndarray) -> str:
     """Where the first flag is set. A sparse matrix has one flag per stored value."""
     first = int(flags.argmax())
     if isinstance(rows, np.ndarray):

@@ -103,9 +103,13 @@ _ADDED_IN_2: dict[str, Fields] = {
     "Shrinkage": {"min_variance": 0.05, "degrees_of_freedom": 10.0},
     "TableSpace": {"clip": 8.0},
     "TermWeights": {"k1": 1.2, "b": 0.75},
+    "TextColumn": {"orthography": "basic"},
+    "TextVectorizer": {"_orthography": "basic"},
+    "Words": {"orthography": "basic"},
 }
 # Version 1 stored these as the words that were shown to people.
 _BAG_KINDS_IN_1 = {"words": "word", "word pairs": "bigram", "letter groups": "char"}
+_POOLINGS_IN_1 = {"first": "cls", "last": "lasttoken"}
 _REASONS_IN_1 = {
     "not asked for": "unwanted",
     "empty": "empty",
@@ -131,6 +135,7 @@ def _from_version_1(name: str, old: Fields, build: Build) -> Any:
         case "Contender" if fields["settings"].get("variant") == "reweighted":
             fields |= {"name": "margin-trained on all terms", "settings": {"variant": "margin"}}
         case "Model":
+            _match_stems(fields)
             fields |= {"screen": _screen_of_version_1(fields, build), "update_digests": []}
         case "Layout":
             return fields  # completed with its likelihood, which holds the categories
@@ -146,8 +151,26 @@ def _from_version_1(name: str, old: Fields, build: Build) -> Any:
         case "PlainBayes":
             parts = {key: take(key) for key in ("levels", "indices", "variant")}
             fields["source"] = build("table_columns", **parts)
+        case "SentenceEncoder":
+            pooling, max_tokens = take("pooling"), take("longest")
+            fields["revision"], fields["settings"] = (
+                None,
+                build(
+                    "encoder_settings",
+                    pooling=_POOLINGS_IN_1.get(pooling, pooling),
+                    max_tokens=max_tokens,
+                    prompt="",
+                    pools_prompt=True,
+                    lowercase=False,
+                    max_features=None,
+                ),
+            )
         case "Summary":
             fields["textbook"] = []
+        case "Terms" | "TextColumn":
+            language, empty = take("language"), build("vocabulary", data=np.zeros(8, np.uint8))
+            table = {"words": empty, "stems": empty, "stem_of": np.zeros(0, np.int32)}
+            fields["stemmer"] = language and build("stem_table", language=language, **table)
     return build(tag, **fields)
 
 
@@ -195,6 +218,16 @@ def _with_names(posterior: Any, names: Any) -> Any:
     columns = tuple(replace(c, name=n) for c, n in zip(layout.schema.columns, names, strict=True))
     layout = replace(layout, schema=replace(layout.schema, columns=columns, named=True))
     return replace(posterior, likelihood=replace(posterior.likelihood, layout=layout))
+
+
+def _match_stems(model: Fields) -> None:
+    """Version 1 kept the stems of training, but not the word that each came from."""
+    pools, rows = [model["pool"], *model["best_by_family"].values()], model["training"]
+    bags = {bag for p in pools for view in p.views for bag in getattr(view.source, "bags", ())}
+    for bag in bags:
+        if bag.kind == "word":
+            texts = rows.batch.texts[bag.column.name] if hasattr(rows, "batch") else None
+            object.__setattr__(bag.column, "stemmer", bag.matched_stems(texts))
 
 
 UPGRADES: dict[int, Callable[[str, Fields, Build], Any]] = {1: _from_version_1}

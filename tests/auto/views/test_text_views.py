@@ -153,7 +153,7 @@ def test_the_language_decides_which_spellings_are_one_word():
     ("options", "message"),
     [
         ({"language": "klingon"}, "no stemmer for 'klingon'"),
-        ({"language": "german", "stop_words": True}, "'german' is not built in"),
+        ({"language": "tamil", "stop_words": True}, "'tamil' is not built in"),
         ({"variant": "gaussian"}, "does not suit text"),
     ],
 )

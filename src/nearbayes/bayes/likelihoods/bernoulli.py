@@ -18,7 +18,7 @@ from nearbayes.bayes.terms.linear import LinearScorer
 from nearbayes.bayes.terms.padded_csr import PaddedCsr
 from nearbayes.bayes.terms.values import NO_THRESHOLD, split_missing
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_finite, first_place
+from nearbayes.features.inputs import check_finite, locate_first
 from nearbayes.features.matrices import values_of
 from nearbayes.runtime.arrays import sparse_parts
 from nearbayes.storage.stored import require
@@ -44,7 +44,7 @@ class Bernoulli(TermCounts, tag="bernoulli_likelihood"):
         if threshold == NO_THRESHOLD and (outside := (values_of(X) < 0) | (values_of(X) > 1)).any():
             raise InputError(
                 f"With binarize=None values lie between 0 and 1, but not at "
-                f"{first_place(X, outside)}. Set binarize to a threshold."
+                f"{locate_first(X, outside)}. Set binarize to a threshold."
             )
         counts, invalid = count_terms(X, labels, n_classes, weights, threshold)
         missing = csr_array(counts.shape)

@@ -12,7 +12,7 @@ from nearbayes.bayes.terms.counting import add_tables, count_terms
 from nearbayes.bayes.terms.padded_csr import PaddedCsr
 from nearbayes.bayes.terms.values import NO_THRESHOLD, split_missing
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_finite, first_place
+from nearbayes.features.inputs import check_finite, locate_first
 from nearbayes.features.matrices import values_of
 from nearbayes.storage.stored import require
 
@@ -34,7 +34,7 @@ class TermCounts(Likelihood):
             if (negative := values_of(X) < 0).any():
                 raise InputError(
                     f"Negative values in data passed to {cls.__name__}NB (input X), first at "
-                    f"{first_place(X, negative)}. Use GaussianNB or MixedNB for measurements."
+                    f"{locate_first(X, negative)}. Use GaussianNB or MixedNB for measurements."
                 )
             return cls.count(split_missing(X)[0], labels, n_classes, weights)
         return cls(class_counts(labels, n_classes, weights), counts)

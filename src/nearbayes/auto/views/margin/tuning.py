@@ -12,8 +12,9 @@ from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.margin.solver import fit_margins
 from nearbayes.auto.views.margin.view import MarginView
 from nearbayes.auto.views.protocol import Candidate
-from nearbayes.auto.views.sources.bags import TrainingBag, frequency_cutoff
+from nearbayes.auto.views.sources.bags import TrainingBag
 from nearbayes.auto.views.sources.terms import TermSource
+from nearbayes.auto.views.sources.text_column import frequency_cutoff
 from nearbayes.features.hashing import combined
 from nearbayes.features.matrices import with_values
 from nearbayes.runtime.threads import map_threads

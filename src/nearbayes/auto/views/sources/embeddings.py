@@ -24,6 +24,14 @@ class Embeddings(FeatureSource, tag="embeddings"):
     def width(self) -> int:
         return self.encoder.width
 
+    @property
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    def familiarity(self, cache: FeatureCache) -> np.ndarray:
+        """A blank text has a vector of zeros."""
+        return cache.get(self.transform).any(axis=1).astype(float)
+
     def transform(self, cache: FeatureCache) -> np.ndarray:
         return self.encoder.encode(cache.batch.texts[self.column])
 

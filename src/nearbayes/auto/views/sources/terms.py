@@ -44,6 +44,10 @@ class TermSource(FeatureSource, tag="term_source"):
     def width(self) -> int:
         return sum(len(bag.vocabulary) for bag in self.bags)
 
+    @property
+    def columns(self) -> set[str]:
+        return {bag.column.name for bag in self.bags}
+
     def transform(self, cache: FeatureCache) -> Any:
         return _features([cache.get(bag.transform).matrix for bag in self.bags])
 
