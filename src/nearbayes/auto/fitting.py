@@ -69,7 +69,7 @@ def fit_examples(
         announce("Pooling the views")
         selection = select_views(task, classes, candidates, averages=recipe.averages_views)
         summary = summarise(task, classes, selection, recipe.baselines(task))
-    pool, hashes = selection.pool, with_labels(task.row_hashes, classes, task.labels)
+    pool, hashes = selection.pool, with_labels(task.example_hashes, classes, examples.labels)
     training: Examples | HashSketch = task.examples
     if "knn" not in selection.best:
         training = HashSketch.of(hashes)
@@ -85,6 +85,6 @@ def fit_examples(
         training,
         task.row_weight,
         task.screen,
-        [digest(hashes[task.examples.batch_rows])],
+        [digest(hashes)],
     )
     return model, left_out_scores(task, selection, rows)

@@ -169,7 +169,7 @@ def _min_hash(items: np.ndarray, starts: np.ndarray, shingle: int, out: np.ndarr
         for at in range(starts[row], starts[row + 1]):
             item = np.uint64(items[at])
             if shingle > 1 and item < 128:
-                in_word = item >= 58 or (in_word and item >= 48)
+                in_word = bool(item >= 58 or (in_word and item >= 48))
                 if not in_word:
                     continue
                 item |= np.uint64(32)

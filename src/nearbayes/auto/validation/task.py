@@ -13,7 +13,7 @@ from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.folds import Folds
 from nearbayes.auto.validation.sampling import stratified_sample
 from nearbayes.auto.validation.scoring import Targets
-from nearbayes.auto.validation.units import Units, rank_among_equals
+from nearbayes.auto.validation.units import Units
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined
 from nearbayes.runtime.threads import Item, Result, map_threads
@@ -50,6 +50,7 @@ class Task:
     n_duplicates: int
     near_duplicates: float  # the share of the distinct rows that share a unit for being alike
     examples: Examples  # the user's rows, of which `batch` may hold duplicates once
+    example_hashes: np.ndarray
     first_examples: np.ndarray  # for each row of `batch`, the first example that it stands for
     row_weight: float  # how many of the user's ordinary rows have weight 1 here
     screen: CellScreen | None  # `batch` has been through it; None without a table or calibration
@@ -106,14 +107,21 @@ def make_task(
     that writing every row twice changes nothing. Much-repeated rows are discounted."""
     batch, labels = examples.batch, examples.labels
     row_hashes, rows = hash_rows(schema, batch), np.arange(len(batch))
-    found = Units(schema, examples, row_hashes)
+    found, example_hashes = Units(schema, examples, row_hashes), row_hashes
     unit_hashes, n_duplicates = found.hashes, len(batch) - len(found.repeats)
     discounts = found.discounts if normalise else np.ones(len(batch))
     weights = examples.weights * discounts
 
     can_merge = not batch.vectors or batch.size < _MAX_MERGED_SIZE
-    if normalise and can_merge and n_duplicates and found.left_out_by != "row":
-        rows, batch_rows = _first_occurrences(combined(row_hashes, labels, unit_hashes))
+    if (
+        normalise
+        and can_merge
+        and found.left_out_by != "row"
+        and (n_duplicates or discounts.min() < 1)
+    ):
+        # A cluster of near-duplicates that is large enough to be discounted is merged too.
+        values = row_hashes * ((discounts == 1) | (found.left_out_by == "group"))
+        rows, batch_rows = _representatives(combined(values, labels, unit_hashes), row_hashes)
         batch, labels, weights = batch.take(rows), labels[rows], np.bincount(batch_rows, weights)
         row_hashes, unit_hashes, discounts = row_hashes[rows], unit_hashes[rows], discounts[rows]
         examples = replace(examples, batch=batch, batch_rows=batch_rows)
@@ -126,10 +134,10 @@ def make_task(
     single_unit_classes = _single_unit_classes(labels, units, n_classes)
     by_row = found.left_out_by == "group" or found.near_share > 0
     keys = combined(row_hashes, unit_hashes) if by_row else unit_hashes
+    eligible, factors = np.flatnonzero(~single_unit_classes[labels]), np.ones(len(labels))
     size = validation_size(n_classes, options)
-    validation = _validation_rows(
-        keys, labels, units, discounts, ~single_unit_classes[labels], size
-    )
+    chosen, factors_of_chosen = stratified_sample(keys[eligible], labels[eligible], size)
+    factors[eligible[chosen]] = factors_of_chosen
     return Task(
         options,
         schema,
@@ -140,12 +148,14 @@ def make_task(
         row_hashes,
         unit_hashes,
         units if units.max() + 1 < len(units) else None,
-        *validation,
+        eligible[chosen],
+        factors,
         single_unit_classes,
         found.left_out_by,
         n_duplicates,
         found.near_share,
         examples,
+        example_hashes,
         rows,
         ordinary_weight / float(np.median(examples.weights)),
         screen,
@@ -159,36 +169,16 @@ def validation_size(n_classes: int, options: Options) -> int:
     return max(min(limit, _MAX_VALIDATION_SCORES // n_classes), 500)
 
 
-def _first_occurrences(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row with each hash, ascending, and each row's index among those."""
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[inverse]
+def _representatives(keys: np.ndarray, row_hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each key, ascending, the first row with the lowest hash; and each row's index among them."""
+    by_hash = np.argsort(row_hashes, kind="stable")
+    _, first, inverse = np.unique(keys[by_hash], return_index=True, return_inverse=True)
+    order, indices = np.argsort(by_hash[first]), np.empty(len(keys), np.int64)
+    indices[by_hash] = np.argsort(order)[inverse]
+    return by_hash[first][order], indices
 
 
 def _single_unit_classes(labels: np.ndarray, units: np.ndarray, n_classes: int) -> np.ndarray:
     some_unit = np.zeros(n_classes, np.int64)
     some_unit[labels] = units
     return np.bincount(labels[units != some_unit[labels]], minlength=n_classes) == 0
-
-
-def _validation_rows(
-    keys: np.ndarray,
-    labels: np.ndarray,
-    units: np.ndarray,
-    discounts: np.ndarray,
-    eligible: np.ndarray,
-    size: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows, and for all rows a factor for their weights that undoes the uneven sampling."""
-    factors = np.ones(len(labels))
-    if len(crowded := np.flatnonzero(discounts < 1)):
-        # Of a large cluster of near-duplicates, take only as many rows as it counts for.
-        sizes = np.bincount(units)[units[crowded]]
-        quotas = np.minimum(np.maximum(np.ceil(sizes * discounts[crowded]), 4), sizes)
-        eligible[crowded] &= rank_among_equals(units[crowded], keys[crowded]) < quotas
-        factors[crowded] = sizes / quotas
-    rows = np.flatnonzero(eligible)
-    chosen, class_factors = stratified_sample(keys[rows], labels[rows], size)
-    factors[rows[chosen]] *= class_factors
-    return rows[chosen], factors

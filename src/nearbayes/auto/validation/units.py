@@ -67,13 +67,9 @@ def repeat_discounts(distinct: np.ndarray) -> np.ndarray:
     return np.minimum(limit / sizes, 1)[distinct]
 
 
-def rank_among_equals(hashes: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
-    """For each hash, how many equal ones come before it, by position or else by `order`."""
-    by = np.argsort(hashes, kind="stable") if order is None else np.lexsort((order, hashes))
-    ordered, ranks = hashes[by], np.empty(len(hashes), np.int64)
-    ranks[by] = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
-    return ranks
-
-
 def _made_distinct(hashes: np.ndarray) -> np.ndarray:
-    return combined(hashes, rank_among_equals(hashes))
+    """Each hash combined with the number of equal hashes before it."""
+    order = np.argsort(hashes, kind="stable")
+    ordered, before = hashes[order], np.empty(len(hashes), np.int64)
+    before[order] = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
+    return combined(hashes, before)
