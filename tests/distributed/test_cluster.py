@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from nearbayes import GaussianNB, KNeighborsClassifier, MultinomialNB, TextVectorizer
 from nearbayes.distributed import fit, predict_proba
 from nearbayes.distributed.partitions import partitions
-from nearbayes.distributed.placement import spread
+from nearbayes.distributed.placement import assign_workers
 
 rng = np.random.default_rng(0)
 LABELS = np.sort(rng.integers(3, size=20_000))
@@ -49,7 +49,7 @@ def test_indexes_are_planned_evenly_and_near_their_rows(client):
     worker, other = client.nthreads()
     rows = client.persist(rows, workers=[worker])
     wait(rows)
-    assert spread(partitions(rows)) == [[worker], [worker], [other], [other]]
+    assert assign_workers(partitions(rows)) == [[worker], [worker], [other], [other]]
 
 
 def test_naive_bayes_survives_a_death_while_fitting(client, tmp_path):

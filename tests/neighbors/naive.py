@@ -21,7 +21,7 @@ def distance(a, b, metric):
     return round(1 - a @ b / math.sqrt((a @ a) * (b @ b)), 14) if a.any() and b.any() else 1.0
 
 
-def strength(d, nearest, decay):
+def distance_weight(d, nearest, decay):
     if decay == "uniform" or d == nearest:
         return 1.0
     return nearest / d if decay == "distance" else math.exp((nearest - d) / decay)
@@ -41,7 +41,7 @@ def votes(rows, labels, weights, query, k, metric="euclidean", decay="uniform"):
         tie = [voter for voter in voters if voter[0] <= d * (1 + 1e-12)]
         asked = sum(max(weight, 1) for *_, weight in tie)
         for _, label, weight in tie:
-            result[label] += weight * min(1, free / asked) * strength(d, nearest, decay)
+            result[label] += weight * min(1, free / asked) * distance_weight(d, nearest, decay)
         voters, free = voters[len(tie) :], free - asked
     return result
 

@@ -60,7 +60,7 @@ def test_every_parameter_is_there_with_its_default(name):
     ],
     ids="-".join,
 )
-def test_results_equal_the_peer_without_ties(options):
+def test_results_equal_scikit_learn_without_ties(options):
     ours = KNeighborsClassifier(**options).fit(ROWS, LABELS)
     theirs = peer.KNeighborsClassifier(**options).fit(ROWS, LABELS)
     assert ours.effective_metric_ == theirs.effective_metric_

@@ -18,7 +18,7 @@ def proba(rows, labels, query, k, **options):
 
 @exact
 @pytest.mark.parametrize("labels", ["abb", "bab", "bba"])
-def test_tied_rows_share_the_last_seat(algorithm, labels):
+def test_tied_rows_share_the_kth_vote(algorithm, labels):
     assert_allclose(proba([[0], [0], [0]], labels, [0], 1, algorithm=algorithm), [1 / 3, 2 / 3])
     rows = [[0, 1], [1, 0], [0, -1]]
     assert_allclose(proba(rows, labels, [0, 0], 1, algorithm=algorithm), [1 / 3, 2 / 3])
@@ -106,7 +106,7 @@ def test_rows_at_no_defined_distance_do_not_vote(metric, weights):
 
 
 @pytest.mark.parametrize("algorithm", [*EXACT, "ivf", "hnsw", "lsh"])
-def test_empty_seats_do_not_vote(algorithm):
+def test_with_fewer_rows_than_k_all_vote(algorithm):
     assert_allclose(proba([[0], [1], [9]], "aab", [0], 5, algorithm=algorithm), [2 / 3, 1 / 3])
 
 

@@ -16,9 +16,9 @@ def tuned(rows, labels, weights=None):
 def test_the_curve_is_the_left_out_error_of_every_odd_k_through_the_square_root():
     curves = tuned(ROWS, LABELS).curves_
     assert_array_equal(curves.ks, np.arange(1, 57, 2))
-    for place in 0, 3, -1:
-        model = KNeighborsClassifier(curves.ks[place]).fit(ROWS, LABELS)
-        assert curves.error[0, place] == pytest.approx(1 - model.score(None, LABELS))
+    for index in 0, 3, -1:
+        model = KNeighborsClassifier(curves.ks[index]).fit(ROWS, LABELS)
+        assert curves.error[0, index] == pytest.approx(1 - model.score(None, LABELS))
 
 
 def test_the_choice_holds_on_new_rows():
@@ -55,7 +55,7 @@ def test_little_data():
 
 
 def test_the_sample_of_a_large_table_ignores_its_layout(monkeypatch):
-    monkeypatch.setattr("nearbayes.neighbors.tuning._SAMPLE", 200)
+    monkeypatch.setattr("nearbayes.neighbors.tuning._MAX_VALIDATION_ROWS", 200)
     rows, order = ROWS[:1000].round(), np.random.default_rng(0).permutation(1000)
     curves = tuned(rows, LABELS[:1000]).curves_
     shuffled = tuned(sparse.csr_array(rows[order, ::-1]), LABELS[order]).curves_

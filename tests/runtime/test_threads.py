@@ -11,11 +11,11 @@ from nearbayes.runtime.threads import map_blocks, map_threads, thread_count, usi
 
 
 @pytest.mark.parametrize(("count", "cost", "most"), [(1, 1e9, None), (1001, 1e4, None), (99, 1, 7)])
-def test_blocks_cover_the_range_in_order(count, cost, most):
+def test_blocks_cover_the_range_in_order(count, cost, max_size):
     with using_threads(3):
-        blocks = map_blocks(range, count, cost, most)
+        blocks = map_blocks(range, count, cost, max_size)
     assert [item for block in blocks for item in block] == list(range(count))
-    assert max(map(len, blocks)) <= (most or count)
+    assert max(map(len, blocks)) <= (max_size or count)
 
 
 def test_small_work_stays_on_the_calling_thread():
@@ -36,8 +36,8 @@ def test_a_thread_that_runs_out_of_items_helps_inside_another():
         return meeting.wait()
 
     with using_threads(2):
-        _, places = map_threads(call, [lambda: begun.wait(5), lambda: map_threads(meet, "ab")])
-    assert sorted(places) == [0, 1]
+        _, arrivals = map_threads(call, [lambda: begun.wait(5), lambda: map_threads(meet, "ab")])
+    assert sorted(arrivals) == [0, 1]
 
 
 @pytest.mark.parametrize("jobs", [2, 3, 40])

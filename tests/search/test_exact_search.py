@@ -1,7 +1,5 @@
 """Every exact index against a float64 scan."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +10,7 @@ from scipy import sparse
 from nearbayes import InputError
 from nearbayes.runtime.threads import using_threads
 from nearbayes.search import Searcher, find_duplicates
-from nearbayes.search.cells import Cells
+from nearbayes.search.clusters import ClusteredIndex
 
 METRICS = ["euclidean", "manhattan", "cosine"]
 SHAPES = {
@@ -80,11 +78,8 @@ def test_index_equals_a_scan(algorithm, metric, shape, size, width, asked, k, se
     rows, queries = points[:size], points[-asked - 1 :]
     if algorithm == "sparse":
         searcher = Searcher(sparse.csr_array(rows), metric)
-    elif algorithm == "auto":
-        searcher = Searcher(rows, metric)
     else:
-        with patch("nearbayes.search.searcher.FEW_ROWS", 0):
-            searcher = Searcher(rows, metric, algorithm=algorithm)
+        searcher = Searcher(rows, metric, algorithm=algorithm)
     check(searcher, rows, queries, k, metric)
 
 
@@ -165,8 +160,8 @@ def test_batches_and_threads_change_nothing(width, size):
 def test_tight_clusters_are_rounded_about_their_own_centres():
     rows = SHAPES["clusters"](np.random.default_rng(6), 20_000, 64)
     index = Searcher(rows)._index
-    assert isinstance(index, Cells)
-    assert index.passing(rows[:20], 10) < 200
+    assert isinstance(index, ClusteredIndex)
+    assert index.mean_candidates(rows[:20], 10) < 200
 
 
 def test_only_members_are_found():

@@ -45,8 +45,8 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         )
     data, fitted = LabelledPartitions.of(X, y, sample_weight), []
     for vectorizer in vectorizers:
-        surveys = [task(_survey, constant(vectorizer), texts) for texts in data.rows]
-        fitted += dask.compute(merge_tree(_merge_vocabularies, surveys))
+        counted = [task(_count_terms, constant(vectorizer), texts) for texts in data.rows]
+        fitted += dask.compute(merge_tree(_merge_vocabularies, counted))
         shared = constant(fitted[-1])
         data = replace(data, rows=[task(TextVectorizer.transform, shared, t) for t in data.rows])
     if isinstance(classifier, KNeighborsClassifier):
@@ -58,23 +58,23 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     return Pipeline([(name, step) for (name, _), step in zip(steps, fitted, strict=True)])
 
 
-def _survey(vectorizer: TextVectorizer, texts: Any) -> TextVectorizer:
+def _count_terms(vectorizer: TextVectorizer, texts: Any) -> TextVectorizer:
     return clone(vectorizer).partial_fit(texts)
 
 
-def _merge_vocabularies(surveys: list[TextVectorizer]) -> TextVectorizer:
-    return copy(surveys[0]).merge(*surveys[1:])  # Dask may hand the same input out again
+def _merge_vocabularies(counted: list[TextVectorizer]) -> TextVectorizer:
+    return copy(counted[0]).merge(*counted[1:])  # Dask may hand the same input out again
 
 
 def _fit_bayes(estimator: NaiveBayes, data: LabelledPartitions) -> NaiveBayes:
-    settled, classes = clone(estimator), constant(data.classes)
+    configured, classes = clone(estimator), constant(data.classes)
     if isinstance(estimator, MixedNB) or isinstance(getattr(estimator, "alpha", None), str):
         share = _SAMPLE / sum(data.lengths)
         samples = [task(_sample, share, *part) for part in data]
-        settled.set_params(
+        configured.set_params(
             **task(_choose_settings, constant(estimator), classes, samples).compute()
         )
-    shared = constant(settled)
+    shared = constant(configured)
     model = merge_tree(_merge_counts, [task(_count, shared, classes, *p) for p in data]).compute()
     if not model.class_count_.any():
         raise InputError("Sample weights must contain at least one non-zero number.")

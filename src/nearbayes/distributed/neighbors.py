@@ -1,4 +1,4 @@
-"""KNN with one index for each partition. Queries travel to the rows, and polls travel back."""
+"""KNN with one index for each partition. Queries travel to the rows, and neighbours travel back."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -17,7 +17,7 @@ from nearbayes.distributed.partitions import (
     stack,
     task,
 )
-from nearbayes.distributed.placement import holders, on, spread
+from nearbayes.distributed.placement import assign_workers, prefer_workers, workers_holding
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_rows, check_weights
 from nearbayes.features.labels import label_codes
@@ -55,7 +55,7 @@ class _Shard:
     labelled_index: LabelledIndex
     n_jobs: int | None
 
-    def poll(self, queries: Any, k: int) -> NeighbourLabels:
+    def query(self, queries: Any, k: int) -> NeighbourLabels:
         with using_threads(self.n_jobs):
             return self.labelled_index.query(queries, k)
 
@@ -68,27 +68,27 @@ class _Shard:
 class ClusterNeighbors:
     """A fitted `KNeighborsClassifier` whose indexes stay on the workers while this object lives.
 
-    Dask keeps the recipe of each index, so that of a lost worker is built again elsewhere.
+    Dask keeps the task graph of each index, so the index of a lost worker is built again elsewhere.
     """
 
     def __init__(self, estimator: KNeighborsClassifier, data: LabelledPartitions) -> None:
         self.classes_, self._voting = data.classes, _voting(estimator)
-        (estimator,) = dask.compute(task(_note_columns, clone(estimator), data.rows[0]))
+        (estimator,) = dask.compute(task(_record_columns, clone(estimator), data.rows[0]))
         self._noise = COSINE_NOISE if estimator.metric == "cosine" else 0.0
         self._reader = constant(_Reader(estimator))
         if estimator.scale is not None:
             rows = [task(_Reader.read, self._reader, part) for part in data.rows]
             self._reader = constant(_Reader(estimator, _scaling(estimator, rows, data.weights)))
         classes, planned = constant(data.classes), []
-        for part, home in zip(data, spread(data.rows), strict=True):
-            with on(home):
+        for part, workers in zip(data, assign_workers(data.rows), strict=True):
+            with prefer_workers(workers):
                 planned.append(task(_index, self._reader, classes, *part))
         shards = dask.persist(*planned)
         totals = np.array(dask.compute(*(task(_class_totals, shard) for shard in shards)))
         if not totals.any():
             raise InputError("Sample weights must contain at least one non-zero number.")
         self._shards = [shard for shard, total in zip(shards, totals, strict=True) if total.any()]
-        self._holders = holders(self._shards)
+        self._workers = workers_holding(self._shards)
         self._prior = totals.sum(axis=0) / totals.sum()
         self._class_weights = class_weights(estimator.class_weight, data.classes, self._prior)
 
@@ -102,12 +102,12 @@ class ClusterNeighbors:
     def lazy_probabilities(self, X: Any) -> Any:
         """Of one lazy partition."""
         queries, k = task(_Reader.read, self._reader, X), self._voting.k
-        polls = []
-        for shard, home in zip(self._shards, self._holders, strict=True):
-            with on(home):
-                polls.append(task(_Shard.poll, shard, queries, k))
-        poll = merge_tree(NeighbourLabels.merge, polls, k, self._noise)
-        return task(_vote, constant(self._voting), poll, self._prior, self._class_weights)
+        parts = []
+        for shard, workers in zip(self._shards, self._workers, strict=True):
+            with prefer_workers(workers):
+                parts.append(task(_Shard.query, shard, queries, k))
+        neighbours = merge_tree(NeighbourLabels.merge, parts, k, self._noise)
+        return task(_vote, constant(self._voting), neighbours, self._prior, self._class_weights)
 
 
 def _voting(estimator: KNeighborsClassifier) -> VotingRule:
@@ -124,7 +124,7 @@ def _voting(estimator: KNeighborsClassifier) -> VotingRule:
     return VotingRule(check_k(k), decay)
 
 
-def _note_columns(estimator: KNeighborsClassifier, X: Any) -> KNeighborsClassifier:
+def _record_columns(estimator: KNeighborsClassifier, X: Any) -> KNeighborsClassifier:
     check_rows(estimator, X, reset=True, dtypes=None, values="unchecked")
     estimator.effective_metric_, estimator.effective_metric_params_ = effective_metric(estimator)
     return estimator
@@ -171,6 +171,6 @@ def _class_totals(shard: _Shard | np.ndarray) -> np.ndarray:
 
 
 def _vote(
-    voting: VotingRule, poll: NeighbourLabels, prior: np.ndarray, weights: np.ndarray | None
+    voting: VotingRule, neighbours: NeighbourLabels, prior: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
-    return voting.probabilities(replace(poll, prior=prior).weighted(weights))
+    return voting.probabilities(replace(neighbours, prior=prior).weighted(weights))

@@ -70,7 +70,7 @@ def cut_like(lengths: Sequence[int], values: Any, name: str) -> list[Any]:
     else:
         values = np.asarray(values)
         parts = [constant(part) for part in np.split(values, np.cumsum(lengths)[:-1])]
-    have, want = np.cumsum([0, *measure(parts)]), np.cumsum([0, *lengths])
+    have, want = np.cumsum([0, *compute_lengths(parts)]), np.cumsum([0, *lengths])
     if have[-1] != want[-1]:
         raise InputError(f"X has {want[-1]} rows and {name} has {have[-1]}. Give one for each row.")
     if np.array_equal(have, want):
@@ -79,11 +79,11 @@ def cut_like(lengths: Sequence[int], values: Any, name: str) -> list[Any]:
     for start, stop in pairwise(want):
         first = min(np.searchsorted(have, start, "right"), len(parts)) - 1
         last = max(np.searchsorted(have, stop), first + 1)
-        cut.append(task(_stretch, parts[first:last], start - have[first], stop - have[first]))
+        cut.append(task(_slice, parts[first:last], start - have[first], stop - have[first]))
     return cut
 
 
-def _stretch(parts: list[Any], start: int, stop: int) -> np.ndarray:
+def _slice(parts: list[Any], start: int, stop: int) -> np.ndarray:
     return np.asarray(stack(parts))[start:stop]
 
 
@@ -96,7 +96,7 @@ def stack(parts: Sequence[Any]) -> Any:
     return matrices.stack(parts)
 
 
-def measure(parts: Sequence[Any]) -> list[int]:
+def compute_lengths(parts: Sequence[Any]) -> list[int]:
     return list(dask.compute(*(task(count, part) for part in parts)))
 
 
@@ -125,7 +125,7 @@ class LabelledPartitions:
             raise InputError("Fitting needs labels, but y is None.")
         rows, lengths = partitions(X), list(known_lengths(X))
         if np.isnan(lengths).any():
-            lengths = measure(rows)
+            lengths = compute_lengths(rows)
         if not any(lengths):
             raise InputError("X has no rows.")
         labels, weights = (

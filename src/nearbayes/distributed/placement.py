@@ -18,27 +18,29 @@ def _client() -> Any:
         return None
 
 
-def holders(parts: list[Any]) -> list[list[str]]:
+def workers_holding(parts: list[Any]) -> list[list[str]]:
     """The workers that have each part in memory."""
     held = client.who_has() if (client := _client()) else {}
     return [list(held.get(part.key, ())) for part in parts]
 
 
-def spread(parts: list[Any]) -> list[list[str]]:
+def assign_workers(parts: list[Any]) -> list[list[str]]:
     """A worker for each part, in proportion to its threads: one that has the part, if it can be."""
     threads = client.nthreads() if (client := _client()) else {}
     if not threads:
         return [[] for _ in parts]
     total = sum(threads.values())
-    room = {worker: len(parts) * count / total for worker, count in threads.items()}
-    homes = []
-    for having in holders(parts):
-        home = max([w for w in having if room.get(w, 0) > 0.5] or room, key=room.__getitem__)
-        room[home] -= 1
-        homes.append([home])
-    return homes
+    capacity = {worker: len(parts) * count / total for worker, count in threads.items()}
+    chosen = []
+    for holding in workers_holding(parts):
+        worker = max(
+            [w for w in holding if capacity.get(w, 0) > 0.5] or capacity, key=capacity.__getitem__
+        )
+        capacity[worker] -= 1
+        chosen.append([worker])
+    return chosen
 
 
-def on(workers: list[str]) -> AbstractContextManager[Any]:
+def prefer_workers(workers: list[str]) -> AbstractContextManager[Any]:
     """Tasks made inside prefer these workers."""
     return dask.annotate(workers=workers, allow_other_workers=True) if workers else nullcontext()

@@ -12,7 +12,7 @@ from nearbayes.features.inputs import check_weights, require_fitted, row_numbers
 from nearbayes.features.labels import encode_labels, group_codes, grow_classes
 from nearbayes.neighbors.curves import TuningGrid
 from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
-from nearbayes.neighbors.fitted import LabelledRows, OutputLabels, Reading
+from nearbayes.neighbors.fitted import LabelledRows, OutputLabels, Reducer
 from nearbayes.neighbors.label_counts import LabelCounts
 from nearbayes.neighbors.parameters import check_k, class_weights, fixed_voting
 from nearbayes.neighbors.training import TrainingRows
@@ -102,13 +102,13 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classif
 
     def predict(self, X: Any) -> np.ndarray:
         """The winning class. With X=None, that of each training row when it is left out."""
-        winners = self._elect(X, lambda shares: shares.argmax(axis=1))
+        winners = self._vote(X, lambda shares: shares.argmax(axis=1))
         outputs = [classes[best] for classes, best in zip(self._classes, winners, strict=True)]
         return outputs[0] if len(outputs) == 1 else np.stack(outputs, axis=1)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes; a list of such arrays for several outputs."""
-        outputs = self._elect(X, lambda shares: shares)
+        outputs = self._vote(X, lambda shares: shares)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def log_scores(self, X: Any) -> np.ndarray:
@@ -187,13 +187,13 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classif
     def _k(self, index: LabelledRows) -> Any:
         return self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
 
-    def _elect(self, X: Any, read: Reading) -> list[np.ndarray]:
+    def _vote(self, X: Any, reduce: Reducer) -> list[np.ndarray]:
         index = self._index
         voting = self._voting(index)
         with using_threads(self.n_jobs):
             if X is None:
-                return [read(shares) for shares in index.left_out(voting)]
-            return index.vote(self._queries(X, index), voting, read)
+                return [reduce(shares) for shares in index.left_out(voting)]
+            return index.vote(self._queries(X, index), voting, reduce)
 
     def _logs(self, shares: np.ndarray) -> np.ndarray:
         floor = 0.1 / self.n_neighbors_

@@ -66,24 +66,24 @@ class Duplicates(Stored, tag="duplicates"):
 
         map_blocks(fill, shape[0], 20 * k)
         if len(short := np.flatnonzero(rows[:, -1] < 0)):
-            spare = (
+            fillers = (
                 np.arange(k) if self.originals is None else np.flatnonzero(self.originals >= 0)[:k]
             )
             for query in short:
                 empty = rows[query] < 0
-                rows[query, empty] = spare[~np.isin(spare, rows[query])][: empty.sum()]
+                rows[query, empty] = fillers[~np.isin(fillers, rows[query])][: empty.sum()]
         return distances, rows
 
     @cached_property
     def _lists(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each set of copies in order, closed by -1, and where each first copy's set opens."""
+        """Each set of copies in order, ended by -1, and where each first copy's set starts."""
         originals = np.arange(self.count) if self.originals is None else self.originals
         members = np.argsort(originals, kind="stable")[self.count - self.present :]
         closes = np.flatnonzero(np.diff(originals[members], append=-1)) + 1
         lists = np.insert(members.astype(np.int32), closes, -1)
         opens = np.zeros(self.count, np.uint32)
-        places = np.append(0, closes[:-1]) + np.arange(len(closes))
-        opens[lists[places]] = places
+        positions = np.append(0, closes[:-1]) + np.arange(len(closes))
+        opens[lists[positions]] = positions
         return lists, opens
 
     def _loaded(self) -> None:
@@ -97,7 +97,7 @@ class Duplicates(Stored, tag="duplicates"):
 def _list_copies(
     starts: np.ndarray,
     originals: np.ndarray,
-    head_distances: np.ndarray,
+    original_distances: np.ndarray,
     lists: np.ndarray,
     opens: np.ndarray,
     distances: np.ndarray,
@@ -107,24 +107,24 @@ def _list_copies(
     for query in range(len(rows)):
         listed = 0
         for entry in range(starts[query], starts[query + 1]):
-            distance = head_distances[entry]
+            distance = original_distances[entry]
             if listed == k and distance > distances[query, k - 1]:
                 break
             at = np.int64(opens[originals[entry]])
             while lists[at] >= 0:
                 row = lists[at]
-                place = listed  # the copies of tied rows interleave, in order of row number
+                position = listed  # the copies of tied rows interleave, in order of row number
                 while (
-                    place > 0
-                    and distances[query, place - 1] == distance
-                    and rows[query, place - 1] > row
+                    position > 0
+                    and distances[query, position - 1] == distance
+                    and rows[query, position - 1] > row
                 ):
-                    if place < k:
-                        rows[query, place] = rows[query, place - 1]
-                        distances[query, place] = distance
-                    place -= 1
-                if place == k:
+                    if position < k:
+                        rows[query, position] = rows[query, position - 1]
+                        distances[query, position] = distance
+                    position -= 1
+                if position == k:
                     break
-                rows[query, place], distances[query, place] = row, distance
+                rows[query, position], distances[query, position] = row, distance
                 listed = min(listed + 1, k)
                 at += 1

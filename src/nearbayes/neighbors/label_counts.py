@@ -11,16 +11,15 @@ from nearbayes.features.runs import ranges
 from nearbayes.neighbors.duplicates import Duplicates
 from nearbayes.neighbors.neighbour_labels import NeighbourLabels
 from nearbayes.search import Neighbours
+from nearbayes.search.duplicates import repeats_are_the_population
 from nearbayes.storage.stored import Stored, require
-
-_POPULATION_REPEATS = 8  # a file pasted together a few times stays under this
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
-    """Seats and vote weights, summed into two tables of the same shape."""
+class WeightedCounts:
+    """Row counts (see `row_counts`) and sample weights, summed into tables of one shape."""
 
-    seats: Any
+    counts: Any
     weights: Any
 
 
@@ -28,9 +27,9 @@ class Counts:
 class LabelCounts(Stored, tag="label_counts"):
     """Each row's label (int32, below `classes`) and weight (float64, or None for all 1).
 
-    A row of weight w votes as w rows and fills w of the k seats, so whole weights equal repeated
-    rows. A row lighter than 1 still fills a whole seat, so weights that sum to 1 do not turn
-    every row into a neighbour.
+    A row of weight w casts w votes and counts as w of the k neighbours, so whole weights equal
+    repeated rows. A row lighter than 1 still counts as one neighbour, so weights that sum to 1 do
+    not turn every row into a neighbour.
     """
 
     duplicates: Duplicates
@@ -38,24 +37,15 @@ class LabelCounts(Stored, tag="label_counts"):
     classes: int
     weights: np.ndarray | None = None
 
-    @classmethod
-    def count(
-        cls,
-        duplicates: Duplicates,
-        labels: np.ndarray,
-        classes: int,
-        weights: np.ndarray | None = None,
-    ) -> "LabelCounts":
-        weights = None if weights is None else np.array(weights, dtype=np.float64)
-        return cls(duplicates, labels.astype(np.int32, copy=False), int(classes), weights)
-
     @cached_property
-    def totals(self) -> Counts:
-        """Of each class."""
+    def totals(self) -> WeightedCounts:
+        """The count and weight of each class."""
         weights = np.bincount(self.labels, self.weights, self.classes).astype(np.float64)
         if self.weights is None:
-            return Counts(weights, weights)
-        return Counts(np.bincount(self.labels, seats_of(self.weights), self.classes), weights)
+            return WeightedCounts(weights, weights)
+        return WeightedCounts(
+            np.bincount(self.labels, row_counts(self.weights), self.classes), weights
+        )
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -64,23 +54,24 @@ class LabelCounts(Stored, tag="label_counts"):
     @property
     def repeats_are_population(self) -> bool:
         """Whether few distinct rows recur so often that new rows will be copies of them too."""
-        first = self.duplicates.first
-        distinct = self.duplicates.count if first is None else len(first)
-        return bool(self.totals.seats.sum() >= _POPULATION_REPEATS * distinct)
+        counts = np.rint(self.by_original.counts.sum(axis=1).clip(max=2**31)).astype(np.int64)
+        return repeats_are_the_population(counts[counts > 0])
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 
-    def sum(self, rows: np.ndarray, cells: tuple[Any, Any], shape: tuple[int, int]) -> Counts:
+    def sum(
+        self, rows: np.ndarray, cells: tuple[Any, Any], shape: tuple[int, int]
+    ) -> WeightedCounts:
         """Add each of `rows` to its cell of a CSR table."""
         weights = self.weights_of(rows)
         table = sparse.csr_array((weights, cells), shape)
         if self.weights is None:
-            return Counts(table, table)
-        return Counts(sparse.csr_array((seats_of(weights), cells), shape), table)
+            return WeightedCounts(table, table)
+        return WeightedCounts(sparse.csr_array((row_counts(weights), cells), shape), table)
 
     @cached_property
-    def by_head(self) -> Counts:
+    def by_original(self) -> WeightedCounts:
         """Rows x classes, with the labels of all copies in the row of the first."""
         rows = np.arange(self.duplicates.count, dtype=np.int32)
         originals = rows if self.duplicates.originals is None else self.duplicates.originals
@@ -89,58 +80,63 @@ class LabelCounts(Stored, tag="label_counts"):
         cells = originals[rows], self.labels[rows]  # int32, which halves the table's indices
         return self.sum(rows, cells, (self.duplicates.count, self.classes))
 
-    def poll(self, found: Neighbours) -> NeighbourLabels:
-        """The votes of the rows that a search found."""
+    def labelled(self, found: Neighbours) -> NeighbourLabels:
+        """The rows that a search found, and those that tie with them unlisted, with labels."""
         return self.with_rest(self.listed(found), found.rest)
 
     def listed(self, found: Neighbours) -> NeighbourLabels:
+        """One entry for each label among the copies of each row that the search listed."""
         starts, rows, distances = found.starts, found.rows, found.distances
         if self.duplicates.originals is None:
             weights = self.weights_of(rows)
-            seats = weights if self.weights is None else seats_of(weights)
+            counts = weights if self.weights is None else row_counts(weights)
             return NeighbourLabels(
-                starts, rows, distances, self.labels[rows], seats, weights, self.prior
+                starts, rows, distances, self.labels[rows], counts, weights, self.prior
             )
-        table = self.by_head.weights
+        table = self.by_original.weights
         entries = table.indptr[rows]
         sizes = table.indptr[1:][rows] - entries
         if np.count_nonzero(sizes != 1):  # copies with different labels
-            places, entries = ranges(entries, sizes)
-            starts, rows, distances = places[starts], rows.repeat(sizes), distances.repeat(sizes)
+            positions, entries = ranges(entries, sizes)
+            starts, rows, distances = positions[starts], rows.repeat(sizes), distances.repeat(sizes)
         labels, weights = table.indices[entries].astype(np.int32, copy=False), table.data[entries]
-        seats = weights if self.weights is None else self.by_head.seats.data[entries]
-        return NeighbourLabels(starts, rows, distances, labels, seats, weights, self.prior)
+        counts = weights if self.weights is None else self.by_original.counts.data[entries]
+        return NeighbourLabels(starts, rows, distances, labels, counts, weights, self.prior)
 
     def with_rest(
-        self, poll: NeighbourLabels, rest: np.ndarray, absent: Counts | None = None
+        self, neighbours: NeighbourLabels, rest: np.ndarray, excluded: WeightedCounts | None = None
     ) -> NeighbourLabels:
         """Add the unlisted rows, class by class, where they all tie or where none was listed.
 
-        `absent` has what each query must not see, as queries x classes.
+        `excluded` has what each query must not see, as queries x classes.
         """
-        (queries,) = (np.isfinite(rest) | (poll.starts[1:] == poll.starts[:-1])).nonzero()
+        (queries,) = (
+            np.isfinite(rest) | (neighbours.starts[1:] == neighbours.starts[:-1])
+        ).nonzero()
         if not len(queries):
-            return poll
-        listed = poll.take(queries)
+            return neighbours
+        listed = neighbours.take(queries)
         cells, shape = listed.queries * self.classes + listed.labels, (len(queries), self.classes)
 
         def unlisted(field: str) -> np.ndarray:
             seen = np.bincount(cells, getattr(listed, field), shape[0] * shape[1]).reshape(shape)
             unseen = getattr(self.totals, field) - seen
-            return unseen if absent is None else unseen - getattr(absent, field)[queries].toarray()
+            return (
+                unseen if excluded is None else unseen - getattr(excluded, field)[queries].toarray()
+            )
 
-        seats, weights = unlisted("seats"), unlisted("weights")
-        places, labels = np.nonzero(seats > 0.5)  # a row has a whole seat; less is rounding
-        owners = queries[places]
-        ends = poll.starts[owners + 1]
+        counts, weights = unlisted("counts"), unlisted("weights")
+        positions, labels = np.nonzero(counts > 0.5)  # a row counts 1 or more; less is rounding
+        owners = queries[positions]
+        ends = neighbours.starts[owners + 1]
         return replace(
-            poll,
-            starts=poll.starts + np.searchsorted(owners, np.arange(len(poll) + 1)),
-            rows=np.insert(poll.rows, ends, -1),
-            distances=np.insert(poll.distances, ends, rest[owners]),
-            labels=np.insert(poll.labels, ends, labels),
-            seats=np.insert(poll.seats, ends, seats[places, labels]),
-            weights=np.insert(poll.weights, ends, np.maximum(weights[places, labels], 0)),
+            neighbours,
+            starts=neighbours.starts + np.searchsorted(owners, np.arange(len(neighbours) + 1)),
+            rows=np.insert(neighbours.rows, ends, -1),
+            distances=np.insert(neighbours.distances, ends, rest[owners]),
+            labels=np.insert(neighbours.labels, ends, labels),
+            counts=np.insert(neighbours.counts, ends, counts[positions, labels]),
+            weights=np.insert(neighbours.weights, ends, np.maximum(weights[positions, labels], 0)),
         )
 
     def _loaded(self) -> None:
@@ -155,5 +151,6 @@ class LabelCounts(Stored, tag="label_counts"):
         require(present == self.duplicates.present, "rows of weight zero")
 
 
-def seats_of(weights: np.ndarray) -> np.ndarray:
+def row_counts(weights: np.ndarray) -> np.ndarray:
+    """How many of the k neighbours a row of each weight counts as."""
     return np.maximum(weights, weights > 0)

@@ -9,24 +9,37 @@ import numpy as np
 from nearbayes.features.runs import ranges
 from nearbayes.search.ranking import TIE
 
-_ENTRY_FIELDS = ("rows", "distances", "labels", "seats", "weights")
+_ENTRY_FIELDS = ("rows", "distances", "labels", "counts", "weights")
 
 
 @dataclass(frozen=True, eq=False)
 class NeighbourLabels:
-    """Query q owns the entries `starts[q]:starts[q + 1]`, nearest first.
+    """The neighbours of some queries, with their labels.
 
-    An entry stands for the copies of one row that have one label. They fill `seats` of the k
-    places, and vote with `weights`. Tied entries have the very same distance, and a tie is listed
-    whole or not at all. An entry whose row is -1 stands for many tied rows; if no row is at a
-    defined distance, all of them tie at infinity.
+    Query q owns the entries `starts[q]:starts[q + 1]`, nearest first. An entry stands for the
+    copies of one row that have one label. Tied entries have exactly the same distance, and a tie
+    is listed whole or not at all.
+
+    Attributes
+    ----------
+    starts : ndarray of shape (n_queries + 1,)
+    rows : ndarray
+        Each entry's first copy, or -1 for an entry that stands for many tied rows.
+    distances : ndarray
+        If no row is at a defined distance from a query, all rows tie at infinity.
+    labels : ndarray
+    counts : ndarray
+        How many of the k neighbours each entry counts as.
+    weights : ndarray
+        Each entry's vote, before any weighting by distance.
+    prior : ndarray of shape (n_classes,)
     """
 
     starts: np.ndarray
     rows: np.ndarray
     distances: np.ndarray
     labels: np.ndarray
-    seats: np.ndarray
+    counts: np.ndarray
     weights: np.ndarray
     prior: np.ndarray
 
@@ -41,16 +54,16 @@ class NeighbourLabels:
     @property
     def nearest(self) -> np.ndarray:
         """Each query's distance to its nearest voter."""
-        sizes = self.sizes
-        if np.count_nonzero(sizes) == len(sizes):
+        if self.sizes.all():
             return self.distances[self.starts[:-1]]
-        return np.where(sizes > 0, np.append(self.distances, 0)[self.starts[:-1]], np.inf)
+        return np.where(self.sizes > 0, np.append(self.distances, 0)[self.starts[:-1]], np.inf)
 
     @property
     def sizes(self) -> np.ndarray:
         return self.starts[1:] - self.starts[:-1]
 
     def spread(self, per_query: np.ndarray) -> np.ndarray:
+        """Repeat each query's value for each of its entries."""
         return per_query.repeat(self.sizes)
 
     def block(self, start: int, stop: int) -> "NeighbourLabels":
@@ -65,7 +78,7 @@ class NeighbourLabels:
         return self._pick(np.searchsorted(entries, self.starts), entries)
 
     def weighted(self, class_weights: np.ndarray | None) -> "NeighbourLabels":
-        """The same seats, with each class's votes multiplied."""
+        """The same neighbours, with each class's votes multiplied."""
         if class_weights is None:
             return self
         prior = self.prior * class_weights
@@ -77,17 +90,19 @@ class NeighbourLabels:
         classes = len(self.prior)
         if len(self.rows) <= 2 * len(self) * (k + classes):
             return self
-        ties = np.cumsum(self.opens_tie()) - 1
+        ties = np.cumsum(self.starts_tie()) - 1
         _, entries, merged = np.unique(ties * classes + self.labels, True, True)
-        poll = self._pick(np.searchsorted(self.queries[entries], np.arange(len(self) + 1)), entries)
+        neighbours = self._pick(
+            np.searchsorted(self.queries[entries], np.arange(len(self) + 1)), entries
+        )
         return replace(
-            poll,
-            rows=np.where(np.bincount(merged) > 1, -1, poll.rows),
-            seats=np.bincount(merged, self.seats),
+            neighbours,
+            rows=np.where(np.bincount(merged) > 1, -1, neighbours.rows),
+            counts=np.bincount(merged, self.counts),
             weights=np.bincount(merged, self.weights),
         )
 
-    def opens_tie(self) -> np.ndarray:
+    def starts_tie(self) -> np.ndarray:
         """Whether each entry is the first of its query at its distance."""
         opens = np.ones(len(self.rows) + 1, dtype=bool)
         opens[1:-1] = self.distances[1:] != self.distances[:-1]
@@ -95,33 +110,38 @@ class NeighbourLabels:
         return opens[:-1]
 
     @classmethod
-    def join(cls, polls: Sequence["NeighbourLabels"]) -> "NeighbourLabels":
-        """The queries of several polls, one after another."""
-        if len(polls) == 1:
-            return polls[0]
-        starts = np.cumsum(np.concatenate([[0], *(poll.sizes for poll in polls)]))
-        fields = {f: np.concatenate([getattr(poll, f) for poll in polls]) for f in _ENTRY_FIELDS}
-        return replace(polls[0], starts=starts, **fields)
+    def join(cls, parts: Sequence["NeighbourLabels"]) -> "NeighbourLabels":
+        """The queries of several parts, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum(np.concatenate([[0], *(neighbours.sizes for neighbours in parts)]))
+        fields = {
+            f: np.concatenate([getattr(neighbours, f) for neighbours in parts])
+            for f in _ENTRY_FIELDS
+        }
+        return replace(parts[0], starts=starts, **fields)
 
     @classmethod
     def merge(
-        cls, polls: Sequence["NeighbourLabels"], k: int, noise: float = 0.0
+        cls, parts: Sequence["NeighbourLabels"], k: int, noise: float = 0.0
     ) -> "NeighbourLabels":
-        """One poll, k deep, from polls of the same queries among different rows.
+        """The k nearest overall, from the neighbours of the same queries among different rows.
 
         Distances tie as they do within one search: by their ratio, or within `noise`.
         """
-        joined = cls.join(polls)
-        order = np.lexsort((joined.distances, np.concatenate([poll.queries for poll in polls])))
-        merged = joined._pick(np.sum([poll.starts for poll in polls], axis=0), order)
+        joined = cls.join(parts)
+        order = np.lexsort(
+            (joined.distances, np.concatenate([neighbours.queries for neighbours in parts]))
+        )
+        merged = joined._pick(np.sum([neighbours.starts for neighbours in parts], axis=0), order)
         distances, firsts = merged.distances, merged.spread(merged.starts[:-1])
         opens = firsts == np.arange(len(firsts))
         opens[1:] |= distances[1:] > distances[:-1] * (1 + TIE) + noise
         openers = np.flatnonzero(opens)[np.cumsum(opens) - 1]
-        filled = np.append(0, np.cumsum(np.minimum(merged.seats, k)))
-        seated = filled[openers] - filled[firsts] < k + 0.5  # the margin covers rounding
+        filled = np.append(0, np.cumsum(np.minimum(merged.counts, k)))
+        within_k = filled[openers] - filled[firsts] < k + 0.5  # the margin covers rounding
         defined = (distances < np.inf) | (openers == firsts)
-        return replace(merged, distances=distances[openers]).where(seated & defined)
+        return replace(merged, distances=distances[openers]).where(within_k & defined)
 
     def _pick(self, starts: np.ndarray, entries: np.ndarray | slice) -> "NeighbourLabels":
         pick = itemgetter(entries) if isinstance(entries, slice) else methodcaller("take", entries)

@@ -14,7 +14,7 @@ from nearbayes.storage.stored import Stored, require
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows(Stored, tag="training_rows"):
-    """`classes` and `labels` (int32 places in them) have one item for each output, if any."""
+    """`classes` and `labels` (int32 indices into them) have one item for each output, if any."""
 
     rows: Any
     weights: np.ndarray | None = None
@@ -37,9 +37,11 @@ class TrainingRows(Stored, tag="training_rows"):
         return self.rows.shape[0]
 
     def under(self, classes: list[np.ndarray]) -> "TrainingRows":
-        """The same rows, labelled by their places among more classes."""
-        places = [grow_classes(*pair)[2] for pair in zip(classes, self.classes, strict=True)]
-        labels = [new.astype(np.int32)[old] for new, old in zip(places, self.labels, strict=True)]
+        """The same rows, labelled by their indices in longer lists of classes."""
+        positions = [grow_classes(*pair)[2] for pair in zip(classes, self.classes, strict=True)]
+        labels = [
+            new.astype(np.int32)[old] for new, old in zip(positions, self.labels, strict=True)
+        ]
         return TrainingRows(self.rows, self.weights, classes, labels)
 
     def take(self, kept: np.ndarray) -> "TrainingRows":
@@ -48,7 +50,10 @@ class TrainingRows(Stored, tag="training_rows"):
         return TrainingRows(
             self.rows[kept],
             None if self.weights is None else self.weights[kept],
-            [classes[places] for classes, (places, _) in zip(self.classes, used, strict=True)],
+            [
+                classes[positions]
+                for classes, (positions, _) in zip(self.classes, used, strict=True)
+            ],
             [labels.astype(np.int32) for _, labels in used],
         )
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearbayes.features.hashing import combined, mix_bits
+from nearbayes.features.matrices import values_of, with_values
 from nearbayes.neighbors.curves import FLOORS, TuningGrid, kernel_widths, score_rules
 from nearbayes.neighbors.fitted import LabelledRows
 from nearbayes.neighbors.label_counts import LabelCounts
@@ -14,30 +15,28 @@ from nearbayes.neighbors.labelled_index import LabelledIndex
 from nearbayes.neighbors.neighbour_labels import NeighbourLabels
 from nearbayes.neighbors.voting import Decay, VotingRule
 
-_SAMPLE = 5000  # every k is scored on the same rows, so their differences settle early
-_LEAST_DEPTH = 50
+_MAX_VALIDATION_ROWS = 5000  # enough, since every k is scored on the same rows
+_MIN_LARGEST_K = 50
 
 
 def tune(index: LabelledRows, k: int | None, decay: Decay | None) -> tuple[VotingRule, TuningGrid]:
     """Choose k, or the kernel's width, where it is None. All outputs get the same.
 
-    The error alone is noisy, and the log loss alone buys smoothness with accuracy. So the choice
-    is the least log loss among the rules whose error is within a standard error of the least.
+    The error alone is noisy, and the log loss alone favours a large k at a cost in accuracy. So
+    choose the least log loss among the rules whose error is within a standard error of the least.
     """
-    ks = _sizes(index.outputs[0].label_counts) if k is None else np.array([k])
+    ks = _candidate_ks(index.outputs[0].label_counts) if k is None else np.array([k])
     decays, scored = [] if decay is None else [decay], []
     for output in index.outputs:
-        labelled_index, class_weights = (
-            LabelledIndex(index.searcher, output.label_counts),
-            output.class_weights,
-        )
-        poll, truth, weights, trials = _trial(labelled_index, int(ks[-1]))
-        if class_weights is not None:
-            poll, weights = poll.weighted(class_weights), weights * class_weights[truth]
-        totals = labelled_index.label_counts.totals
-        floors = np.multiply(FLOORS, totals.weights.sum() / totals.seats.sum())
-        decays = decays or kernel_widths(poll)
-        scored.append(score_rules(poll, truth, ks, decays, floors, weights))
+        labelled_index = LabelledIndex(index.searcher, output.label_counts)
+        neighbours, truth, weights, trials = _leave_out(labelled_index, int(ks[-1]))
+        neighbours = neighbours.weighted(output.class_weights)
+        if output.class_weights is not None:
+            weights = weights * output.class_weights[truth]
+        totals = output.label_counts.totals
+        floors = np.multiply(FLOORS, totals.weights.sum() / totals.counts.sum())
+        decays = decays or kernel_widths(neighbours)
+        scored.append(score_rules(neighbours, truth, ks, decays, floors, weights))
     curves = replace(
         scored[0],
         log_loss=np.mean([each.log_loss for each in scored], axis=0),
@@ -50,78 +49,63 @@ def tune(index: LabelledRows, k: int | None, decay: Decay | None) -> tuple[Votin
     return curves.best(penalty[..., None]), curves
 
 
-def _trial(
+def _leave_out(
     labelled_index: LabelledIndex, depth: int
 ) -> tuple[NeighbourLabels, np.ndarray, np.ndarray, float]:
-    """A poll of left-out rows, their labels and weights, and how many independent rows that is."""
+    """The left-out rows' neighbours, labels and weights, and the effective sample size."""
     label_counts = labelled_index.label_counts
-    rows, seats, weights = _sample(labelled_index)
+    rows, counts, weights = _validation_rows(labelled_index)
     truth, population = label_counts.labels[rows], label_counts.repeats_are_population
-    poll = labelled_index.left_out(depth, rows, "seat" if population else "copies")
-    # A row whose class vanishes with it is wrong under every rule.
-    survives = label_counts.totals.seats[truth] > (1 if population else seats) + 0.5
-    return poll, truth, weights * survives, seats.sum() if population else len(rows)
+    neighbours = labelled_index.left_out(depth, rows, "one_copy" if population else "copies")
+    # The last row of a class is wrong under every rule, so it is not scored.
+    survives = label_counts.totals.counts[truth] > (1 if population else counts) + 0.5
+    return neighbours, truth, weights * survives, counts.sum() if population else len(rows)
 
 
-def _sizes(label_counts: LabelCounts) -> np.ndarray:
+def _candidate_ks(label_counts: LabelCounts) -> np.ndarray:
     """Every k through the square root of the rows; odd ones for two classes."""
-    seats, stored = label_counts.totals.seats, label_counts.duplicates.count
-    rows = min(seats.sum(), max(stored, 1e6))  # huge weights must not ask for a huge k
-    most = min(max(math.ceil(math.sqrt(rows)) + 1, _LEAST_DEPTH), max(int(rows) - 1, 1))
-    return np.arange(1, most + 1, 2 if np.count_nonzero(seats) == 2 else 1)
+    counts, stored = label_counts.totals.counts, label_counts.duplicates.count
+    rows = min(counts.sum(), max(stored, 1e6))  # huge weights must not ask for a huge k
+    max_k = min(max(math.ceil(math.sqrt(rows)) + 1, _MIN_LARGEST_K), max(int(rows) - 1, 1))
+    return np.arange(1, max_k + 1, 2 if np.count_nonzero(counts) == 2 else 1)
 
 
-def _sample(labelled_index: LabelledIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One row for each distinct pair of row and label, with that pair's seats and weight."""
+def _validation_rows(labelled_index: LabelledIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One row for each distinct pair of row and label, with that pair's count and weight."""
     label_counts = labelled_index.label_counts
-    rows = np.flatnonzero(label_counts.weights_of(np.arange(label_counts.duplicates.count)))
-    if label_counts.duplicates.originals is not None:
-        pairs = (
-            label_counts.duplicates.originals_of(rows) * label_counts.classes
-            + label_counts.labels[rows]
-        )
+    labels, duplicates = label_counts.labels, label_counts.duplicates
+    rows = np.flatnonzero(label_counts.weights_of(np.arange(duplicates.count)))
+    if duplicates.originals is not None:
+        pairs = duplicates.originals_of(rows) * label_counts.classes + labels[rows]
         rows = rows[np.unique(pairs, return_index=True)[1]]
-    if len(rows) > _SAMPLE:
-        originals = np.unique(label_counts.duplicates.originals_of(rows))
-        prints = np.zeros(label_counts.duplicates.count, np.uint64)
-        prints[originals] = _fingerprints(labelled_index.searcher.rows, originals)
-        lots = _mix(
-            prints[label_counts.duplicates.originals_of(rows)]
-            + label_counts.labels[rows].astype(np.uint64)
-        )
-        rows = np.sort(rows[np.argpartition(lots, _SAMPLE)[:_SAMPLE]])
-    counts, cells = (
-        label_counts.by_head,
-        (label_counts.duplicates.originals_of(rows), label_counts.labels[rows]),
-    )
-    return rows, counts.seats[cells], counts.weights[cells]
+    if len(rows) > _MAX_VALIDATION_ROWS:
+        originals, inverse = np.unique(duplicates.originals_of(rows), return_inverse=True)
+        hashes = _layout_free_hashes(labelled_index.searcher.rows, originals)[inverse]
+        order = np.argpartition(combined(hashes, labels[rows]), _MAX_VALIDATION_ROWS)
+        rows = np.sort(rows[order[:_MAX_VALIDATION_ROWS]])
+    table, cells = label_counts.by_original, (duplicates.originals_of(rows), labels[rows])
+    return rows, table.counts[cells], table.weights[cells]
 
 
-def _fingerprints(rows: Any, chosen: np.ndarray) -> np.ndarray:
+def _layout_free_hashes(rows: Any, chosen: np.ndarray) -> np.ndarray:
     """A hash of each chosen row that ignores the order of rows and columns, and their storage.
 
-    A sample drawn by it is the same however the data is laid out. Each column is known by the
-    hashes of its values, and sums of integers do not depend on their order.
+    A row's hash is the sum of its values' hashes, each multiplied by a hash of its whole column.
+    Sums of integers do not depend on their order.
     """
     step = max((1 << 16) * rows.shape[0] // max(rows.size, 1), 1)
     blocks = [chosen[start : start + step] for start in range(0, len(chosen), step)]
     columns = np.zeros(rows.shape[1], np.uint64)
     for block in blocks:
-        columns += np.ones(len(block), np.uint64) @ _hashed(rows[block])
-    columns = _mix(columns) | np.uint64(1)
-    return np.concatenate([_hashed(rows[block]) @ columns for block in blocks])
+        columns += np.ones(len(block), np.uint64) @ _value_hashes(rows[block])
+    columns = combined(columns, columns) | np.uint64(1)
+    return np.concatenate([_value_hashes(rows[block]) @ columns for block in blocks])
 
 
-def _hashed(rows: Any) -> Any:
-    if sparse.issparse(rows):
-        return sparse.csr_array((_hashed(rows.data), rows.indices, rows.indptr), rows.shape)
+def _value_hashes(rows: Any) -> Any:
+    """A matrix of the hash of each value. Zero hashes to zero, as if it were not stored."""
     with np.errstate(over="ignore"):  # float32 hides the last bits, which scaling may disturb
-        return _mix((rows.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64))
-
-
-def _mix(bits: np.ndarray) -> np.ndarray:
-    """Scramble in place. Zero stays zero."""
-    for _ in range(2):
-        bits *= np.uint64(0x9E3779B97F4A7C15)
-        bits ^= bits >> np.uint64(32)
-    return bits
+        values = values_of(rows).astype(np.float32)
+    hashes = np.zeros(values.size, np.uint64)
+    mix_bits(values.reshape(-1, 1), hashes)
+    return with_values(rows, hashes.reshape(values.shape) * (values != 0))

@@ -1,4 +1,4 @@
-"""From a poll to class probabilities."""
+"""From labelled neighbours to class probabilities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Voters:
 
 @dataclass(frozen=True)
 class VotingRule(Stored, tag="voting_rule"):
-    """The k nearest rows vote. Those tied at the k-th distance share the seats that are left.
+    """The k nearest rows vote. Those tied at the k-th distance share what is left of k.
 
     `decay` is how a vote weakens with distance d: "uniform", "distance" (1 / d), a number T for
     exp(-(d - d_nearest) / T), or a function of a queries x k matrix of distances. `floor` is a
@@ -44,27 +44,40 @@ class VotingRule(Stored, tag="voting_rule"):
     decay: Decay = "uniform"
     floor: float = 0.0
 
-    def votes(self, poll: NeighbourLabels) -> np.ndarray:
+    def votes(self, neighbours: NeighbourLabels) -> np.ndarray:
         """The vote of each entry."""
-        votes = np.zeros(len(poll.rows))
-        _fill_seats(poll.starts, poll.distances, poll.seats, poll.weights, float(self.k), votes)
+        votes = np.zeros(len(neighbours.rows))
+        _share_k(
+            neighbours.starts,
+            neighbours.distances,
+            neighbours.counts,
+            neighbours.weights,
+            float(self.k),
+            votes,
+        )
         if self.decay != "uniform":
-            votes *= strengths(poll, self.decay, self.k)
+            votes *= distance_weights(neighbours, self.decay, self.k)
         return votes
 
-    def probabilities(self, poll: NeighbourLabels) -> np.ndarray:
+    def probabilities(self, neighbours: NeighbourLabels) -> np.ndarray:
         """Queries x classes. The winner of a tied vote gains one ulp, so argmax finds it."""
-        shares, sums = np.zeros((len(poll), len(poll.prior))), np.zeros(len(poll.prior))
-        entries = poll.starts, poll.labels, poll.distances, self.votes(poll)
-        _tally(*entries, poll.prior, float(self.floor), sums, shares)
+        shares, sums = (
+            np.zeros((len(neighbours), len(neighbours.prior))),
+            np.zeros(len(neighbours.prior)),
+        )
+        entries = neighbours.starts, neighbours.labels, neighbours.distances, self.votes(neighbours)
+        _sum_votes(*entries, neighbours.prior, float(self.floor), sums, shares)
         return shares
 
-    def voters(self, poll: NeighbourLabels, query: int = 0) -> Voters:
-        poll = poll.block(query, query + 1)
-        votes = self.votes(poll)
-        cast = np.flatnonzero(votes)
-        shares = votes[cast] / votes.sum()
-        return Voters(poll.rows[cast], poll.distances[cast], poll.labels[cast], shares)
+    def voters(self, neighbours: NeighbourLabels, query: int = 0) -> Voters:
+        """The rows that voted on one query."""
+        neighbours = neighbours.block(query, query + 1)
+        votes = self.votes(neighbours)
+        voted = np.flatnonzero(votes)
+        shares = votes[voted] / votes.sum()
+        return Voters(
+            neighbours.rows[voted], neighbours.distances[voted], neighbours.labels[voted], shares
+        )
 
     def _loaded(self) -> None:
         require(isinstance(self.k, int) and self.k >= 1 and self.floor >= 0, "voting rule")
@@ -82,13 +95,13 @@ def log_shares(shares: np.ndarray, prior: np.ndarray | float = 1.0) -> np.ndarra
     return logs
 
 
-def strengths(poll: NeighbourLabels, decay: Decay, k: int) -> np.ndarray:
-    """What is left of each entry's vote at its distance. A named decay gives the nearest 1."""
+def distance_weights(neighbours: NeighbourLabels, decay: Decay, k: int) -> np.ndarray:
+    """Each entry's weight for its distance. Under a named decay the nearest entry has 1."""
     if decay == "uniform":
-        return np.ones(len(poll.rows))
+        return np.ones(len(neighbours.rows))
     if callable(decay):
-        return _called_strengths(poll, decay, k)
-    distances, nearest = poll.distances, poll.spread(poll.nearest)
+        return _custom_weights(neighbours, decay, k)
+    distances, nearest = neighbours.distances, neighbours.spread(neighbours.nearest)
     farther = distances > nearest
     if decay == "distance":  # at distance zero, only the rows at zero are left with a vote
         return np.divide(nearest, distances, out=np.ones(len(distances)), where=farther)
@@ -97,15 +110,15 @@ def strengths(poll: NeighbourLabels, decay: Decay, k: int) -> np.ndarray:
     return np.exp(np.maximum(gaps, -700, out=gaps), out=gaps)  # subnormal numbers are slow
 
 
-def _called_strengths(
-    poll: NeighbourLabels, decay: Callable[..., np.ndarray], k: int
+def _custom_weights(
+    neighbours: NeighbourLabels, decay: Callable[..., np.ndarray], k: int
 ) -> np.ndarray:
-    """Show the function the distance of each seat. A tie gets the mean of its seats' weights."""
-    filled = np.append(0, np.cumsum(np.minimum(poll.seats, k)))
-    wanted = filled[poll.starts[:-1], None] + (np.arange(1, k + 1) - 1e-6)
-    voting = poll.sizes > 0
-    holders = np.minimum(np.searchsorted(filled, wanted), poll.starts[1:, None])[voting] - 1
-    distances = poll.distances[holders]
+    """Call the function on a queries x k matrix. Tied rows get the mean of their weights."""
+    filled = np.append(0, np.cumsum(np.minimum(neighbours.counts, k)))
+    wanted = filled[neighbours.starts[:-1], None] + (np.arange(1, k + 1) - 1e-6)
+    voting = neighbours.sizes > 0
+    entries = np.minimum(np.searchsorted(filled, wanted), neighbours.starts[1:, None])[voting] - 1
+    distances = neighbours.distances[entries]
     undefined = np.isinf(distances)
     weights = np.asarray(decay(np.where(undefined, 1.0, distances)), dtype=np.float64)
     if weights.shape != distances.shape or not (weights >= 0).all():
@@ -118,20 +131,22 @@ def _called_strengths(
             "All neighbors of some sample is getting zero weights. "
             "Make the `weights` function return a positive weight for the nearest."
         )
-    ties = np.cumsum(poll.opens_tie()) - 1
-    held = ties[holders].ravel()
+    ties = np.cumsum(neighbours.starts_tie()) - 1
+    held = ties[entries].ravel()
     sums, counts = np.bincount(held, weights.ravel(), len(ties)), np.bincount(held, None, len(ties))
     return (sums / np.maximum(counts, 1))[ties]
 
 
 @inline
-def tie_at(distances: np.ndarray, seats: np.ndarray, entry: int, stop: int) -> tuple[int, float]:
-    """Where the tie that opens at `entry` ends, and the seats that it asks for."""
-    end, asked = entry + 1, seats[entry]
+def end_of_tie(
+    distances: np.ndarray, counts: np.ndarray, entry: int, stop: int
+) -> tuple[int, float]:
+    """Where the tie that opens at `entry` ends, and how many neighbours it counts as."""
+    end, tie_size = entry + 1, counts[entry]
     while end < stop and distances[end] == distances[entry]:
-        asked += seats[end]
+        tie_size += counts[end]
         end += 1
-    return end, asked
+    return end, tie_size
 
 
 @inline
@@ -147,26 +162,27 @@ def beats(ours: tuple[float, float, float, int], theirs: tuple[float, float, flo
 
 
 @kernel
-def _fill_seats(
+def _share_k(
     starts: np.ndarray,
     distances: np.ndarray,
-    seats: np.ndarray,
+    counts: np.ndarray,
     weights: np.ndarray,
     k: float,
     votes: np.ndarray,
 ) -> None:
+    """Give the k nearest their weights as votes. A tie at the k-th distance is scaled to fit."""
     for query in range(len(starts) - 1):
         entry, stop, free = starts[query], starts[query + 1], k
         while entry < stop and free > TIE * k:
-            end, asked = tie_at(distances, seats, entry, stop)
-            share = 1.0 if asked <= free else free / asked
+            end, tie_size = end_of_tie(distances, counts, entry, stop)
+            share = 1.0 if tie_size <= free else free / tie_size
             for tied in range(entry, end):
                 votes[tied] = share * weights[tied]
-            entry, free = end, free - asked
+            entry, free = end, free - tie_size
 
 
 @kernel
-def _tally(
+def _sum_votes(
     starts: np.ndarray,
     labels: np.ndarray,
     distances: np.ndarray,
@@ -188,9 +204,9 @@ def _tally(
         for label in range(len(prior)):
             share = (shares[query, label] + extra * prior[label]) / (total + extra)
             shares[query, label] = share
-            rival = (share, nearness[label], prior[label], label)
-            if beats(rival, leader):
-                leader = rival
+            candidate = (share, nearness[label], prior[label], label)
+            if beats(candidate, leader):
+                leader = candidate
             second = max(second, min(top, share))
             top = max(top, share)
             nearness[label] = 0.0

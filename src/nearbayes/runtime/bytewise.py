@@ -49,8 +49,8 @@ def _halves(builder: Any, vector: Any, bits: int, shift_down: Any) -> tuple[Any,
     return shift_down(builder.shl(whole, half), half), shift_down(whole, half)
 
 
-def _add_products(builder: Any, total: Any, stored: Any, asked: Any) -> Any:
-    operands = _split(builder, stored, 8), _split(builder, asked, 8)
+def _add_products(builder: Any, total: Any, stored: Any, query: Any) -> Any:
+    operands = _split(builder, stored, 8), _split(builder, query, 8)
     if VNNI:
         return call(builder, "llvm.x86.avx512.vpdpbusd.512", total.type, total, *operands)
     if ARM_DOT:
@@ -65,8 +65,8 @@ def _add_products(builder: Any, total: Any, stored: Any, asked: Any) -> Any:
     return builder.add(total, builder.add(*_halves(builder, pairs, 32, builder.ashr)))
 
 
-def _add_differences(builder: Any, total: Any, stored: Any, asked: Any) -> Any:
-    left, right = _split(builder, stored, 8), _split(builder, asked, 8)
+def _add_differences(builder: Any, total: Any, stored: Any, query: Any) -> Any:
+    left, right = _split(builder, stored, 8), _split(builder, query, 8)
     if VNNI or AVX2:
         name = "llvm.x86.avx512.psad.bw.512" if VNNI else "llvm.x86.avx2.psad.bw"
         return builder.add(total, call(builder, name, ir.VectorType(I64, LANES // 2), left, right))
@@ -78,7 +78,7 @@ def _add_differences(builder: Any, total: Any, stored: Any, asked: Any) -> Any:
 
 
 @intrinsic
-def accumulate(_: Any, total: Any, stored: Any, asked: Any) -> Any:
+def accumulate(_: Any, total: Any, stored: Any, query: Any) -> Any:
     """Add to each lane a sum over its bytes.
 
     32-bit lanes add four products of a stored byte and a signed query byte.

@@ -42,16 +42,16 @@ def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def shuffle(builder: Any, left: Any, right: Any, places: Iterable[int]) -> Any:
-    picks = list(places)
+def shuffle(builder: Any, left: Any, right: Any, indices: Iterable[int]) -> Any:
+    picks = list(indices)
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
     view, lanes = context.make_array(kind)(context, builder, array), Lanes(kind.dtype)
     if config.BOUNDSCHECK:
-        for place in (start, builder.add(start, I64(lanes.count - 1))):
-            cgutils.do_boundscheck(context, builder, place, view.nitems)
+        for index in (start, builder.add(start, I64(lanes.count - 1))):
+            cgutils.do_boundscheck(context, builder, index, view.nitems)
     pointer = context.get_value_type(lanes).as_pointer()
     return builder.bitcast(builder.gep(view.data, [start]), pointer)
 
@@ -75,8 +75,8 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, place: Any) -> Any:
-    """Ask for `array.ravel()[place]` ahead of its use. Harmless out of bounds."""
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for `array.ravel()[index]` ahead of its use. Harmless out of bounds."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
@@ -106,8 +106,8 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 @intrinsic
 def shift_in(_: Any, before: Any, vector: Any) -> Any:
     """The vector moved up one lane, with the last lane of `before` in front."""
-    places = range(vector.count - 1, 2 * vector.count - 1)
-    return vector(before, vector), lambda c, builder, s, a: shuffle(builder, a[0], a[1], places)
+    indices = range(vector.count - 1, 2 * vector.count - 1)
+    return vector(before, vector), lambda c, builder, s, a: shuffle(builder, a[0], a[1], indices)
 
 
 @intrinsic

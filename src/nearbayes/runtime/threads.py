@@ -15,8 +15,8 @@ Result = TypeVar("Result")
 
 # Work is counted in rough nanoseconds on one core.
 WORTH_A_THREAD = 150_000  # waking a thread costs about a third of this
-WORTH_AN_OFFER = 2_000_000  # a block that is split off in case a busy thread falls idle
-LONGEST_BLOCK = 200_000_000  # Ctrl-C is heard between blocks
+MIN_STEALABLE_BLOCK = 2_000_000  # worth splitting off in case another thread becomes idle
+MAX_BLOCK_TIME = 200_000_000  # Ctrl-C takes effect between blocks
 
 _UNCHANGED = nullcontext()
 _setting: ContextVar[tuple[int | None, WorkerBudget | None]] = ContextVar(
@@ -47,8 +47,8 @@ def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _with_jobs(n_jobs: int, crew: WorkerBudget | None = None) -> Iterator[None]:
-    token = _setting.set((n_jobs, crew))
+def _with_jobs(n_jobs: int, budget: WorkerBudget | None = None) -> Iterator[None]:
+    token = _setting.set((n_jobs, budget))
     try:
         yield
     finally:
@@ -60,53 +60,53 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
 
     A thread that runs out of items helps with the maps inside the items that are still running.
     """
-    allowed, crew = thread_count(), _setting.get()[1]
-    if len(items) <= 1 or (crew is None and allowed == 1):
+    allowed, budget = thread_count(), _setting.get()[1]
+    if len(items) <= 1 or (budget is None and allowed == 1):
         return [work(item) for item in items]
-    if crew is not None:
-        return _share(crew, work, items)
-    with closing(WorkerBudget(allowed)) as crew:
-        return _share(crew, work, items)
+    if budget is not None:
+        return _map_within(budget, work, items)
+    with closing(WorkerBudget(allowed)) as budget:
+        return _map_within(budget, work, items)
 
 
-def _share(
-    crew: WorkerBudget, work: Callable[[Item], Result], items: Sequence[Item]
+def _map_within(
+    budget: WorkerBudget, work: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
     results: dict[int, Result] = {}
     waiting = iter(range(len(items)))
 
     def drain() -> None:
         try:
-            for place in waiting:
-                if crew.closed:  # the outermost map has ended in an error or Ctrl-C
+            for index in waiting:
+                if budget.closed:  # the outermost map has ended in an error or Ctrl-C
                     raise CancelledError
-                results[place] = work(items[place])
+                results[index] = work(items[index])
         finally:
             for _ in waiting:  # after an error, leave nothing for the others
                 pass
 
-    with _with_jobs(max(thread_count() // len(items), 1), crew):
-        offers = [crew.offer(drain) for _ in range(min(crew.size, len(items)) - 1)]
+    with _with_jobs(max(thread_count() // len(items), 1), budget):
+        futures = [budget.submit(drain) for _ in range(min(budget.size, len(items)) - 1)]
         drain()
-    for offer in reversed(offers):  # the last are the least likely to have begun
-        crew.settle(offer)
-    return [results[place] for place in range(len(items))]
+    for future in reversed(futures):  # the last are the least likely to have begun
+        budget.cancel_or_wait(future)
+    return [results[index] for index in range(len(items))]
 
 
 def map_blocks(
-    work: Callable[[int, int], Result], count: int, cost: float, most: int | None = None
+    work: Callable[[int, int], Result], count: int, cost: float, max_size: int | None = None
 ) -> list[Result]:
     """Call `work(start, stop)` on blocks that cover `range(count)`; results come in order.
 
-    `cost` is the rough time of one item in nanoseconds, and `most` limits a block's length.
+    `cost` is the rough time of one item in nanoseconds, and `max_size` limits a block's length.
     Small jobs run as one block on the calling thread.
     """
     total = count * cost
-    if total < WORTH_A_THREAD and (most is None or count <= most):
+    if total < WORTH_A_THREAD and (max_size is None or count <= max_size):
         return [work(0, count)]
-    threads, crew = thread_count(), _setting.get()[1]
-    if crew is not None:  # never by who is idle now: sums must round alike in every run
-        threads = max(threads, min(crew.size, int(total / WORTH_AN_OFFER)))
-    blocks = max(total / LONGEST_BLOCK, count / most if most else 1, 1)
+    threads, budget = thread_count(), _setting.get()[1]
+    if budget is not None:  # the split ignores idleness, so that sums always round alike
+        threads = max(threads, min(budget.size, int(total / MIN_STEALABLE_BLOCK)))
+    blocks = max(total / MAX_BLOCK_TIME, count / max_size if max_size else 1, 1)
     size = max(-(-count // (threads * -int(-blocks // threads))), 1)
     return map_threads(lambda start: work(start, min(start + size, count)), range(0, count, size))

@@ -18,7 +18,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class WorkerBudget:
-    """At most `size` threads work at a time, the one that made the crew among them."""
+    """At most `size` threads work at a time, including the one that made the budget."""
 
     def __init__(self, size: int) -> None:
         self.size, self._idle, self._lock = size, size - 1, Lock()
@@ -31,28 +31,31 @@ class WorkerBudget:
     def close(self) -> None:
         self.closed = True
 
-    def offer(self, job: Callable[[], None]) -> Future:
-        """Run the job when a thread is idle, unless it is settled before."""
-        offer: Future = Future()
+    def submit(self, job: Callable[[], None]) -> Future:
+        """Run the job when a thread is idle, unless `cancel_or_wait` cancels it first."""
+        future: Future = Future()
         with self._lock:
-            self._jobs[offer] = partial(copy_context().run, job)
-            self._waiting.append(offer)
+            self._jobs[future] = partial(copy_context().run, job)
+            self._waiting.append(future)
             self._start(freed=0)
-        return offer
+        return future
 
-    def settle(self, offer: Future) -> None:
-        """Withdraw the job or wait for it. A caller that waits lends out its place, and then gets
-        the job's. It must never queue for one: it may hold a lock that the others need."""
+    def cancel_or_wait(self, future: Future) -> None:
+        """Cancel the job if it has not started, or else wait for it.
+
+        A blocked caller releases its worker slot, and takes over the job's slot when the job ends.
+        It must never queue for a slot, since it may hold a lock that the other threads need.
+        """
         with self._lock:
-            if offer.cancel():
-                del self._jobs[offer]
-                if offer in self._waiting:
-                    self._waiting.remove(offer)
+            if future.cancel():
+                del self._jobs[future]
+                if future in self._waiting:
+                    self._waiting.remove(future)
                 return
-            if not offer.done():
-                self._awaited.add(offer)
+            if not future.done():
+                self._awaited.add(future)
                 self._start(freed=1)
-        if (failure := offer.result()) is not None:
+        if (failure := future.result()) is not None:
             raise failure
 
     def _start(self, freed: int) -> None:
@@ -61,15 +64,15 @@ class WorkerBudget:
             _pool().submit(self._run, self._waiting.pop(0))  # the outermost, so the largest
             self._idle -= 1
 
-    def _run(self, offer: Future) -> None:
-        wanted, failure = offer.set_running_or_notify_cancel(), None
+    def _run(self, future: Future) -> None:
+        wanted, failure = future.set_running_or_notify_cancel(), None
         try:
             if wanted:
-                self._jobs.pop(offer)()
+                self._jobs.pop(future)()
         except BaseException as error:
             failure = error
         with self._lock:
             if wanted:
-                offer.set_result(failure)
-            self._start(freed=offer not in self._awaited)
-            self._awaited.discard(offer)
+                future.set_result(failure)
+            self._start(freed=future not in self._awaited)
+            self._awaited.discard(future)

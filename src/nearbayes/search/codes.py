@@ -1,8 +1,8 @@
-"""Rows and queries as bytes, with the size of what the rounding lost.
+"""Rows and queries as bytes, with the size of the quantisation error.
 
-A row x is stored as x', its offset from its cell's centre rounded to bytes. By the triangle
+A row x is stored as x', its offset from its cluster's centre rounded to bytes. By the triangle
 inequality |q - x| lies within |q - q'| + |x - x'| of |q' - x'|, which integer instructions
-compute. Each encoded row has four float32 facts, and what they hold depends on the metric:
+compute. Each encoded row has four float32 statistics, whose meaning depends on the metric:
 
               Euclidean and cosine       Manhattan
     SCALE     the step of its bytes      unused: all rows share a step of 1
@@ -21,13 +21,13 @@ from nearbayes.runtime.lanes import prefetch
 from nearbayes.search.distances import COSINE, MANHATTAN
 
 SCALE, NORM, ERROR, LENGTH = range(4)
-DRIFT = 4  # a fifth fact, the same for all rows: the relative error of a LENGTH
+RELATIVE_ERROR = 4  # a fifth statistic, the same for all rows: the relative error of a LENGTH
 ROUNDING = 2e-6  # covers float32's rounding, 6e-8 a step, throughout a bound
 TINY, HUGE = 1e-15, 1e15  # offsets whose squares stay within float32
 
 
 @vector_kernel
-def encode(offsets: Any, manhattan: bool, levels: int, shift: int, codes: Any, facts: Any) -> Any:
+def encode(offsets: Any, manhattan: bool, levels: int, shift: int, codes: Any, stats: Any) -> Any:
     """Round one row of float32 offsets into `codes`. Returns the sum of the unshifted codes."""
     width, total = np.uint64(len(offsets)), np.int32(0)
     kept = lost = length = np.float32(0)
@@ -55,12 +55,12 @@ def encode(offsets: Any, manhattan: bool, levels: int, shift: int, codes: Any, f
             length += offsets[j] * offsets[j]
         kept, lost, length = np.float32(squares) * scale * scale, np.sqrt(lost), np.sqrt(length)
     # The float32 sums above are off by at most one rounding for each column.
-    facts[DRIFT] = drift = 1e-7 * width + ROUNDING
-    facts[ERROR] = lost + (lost + manhattan * kept) * drift + length * ROUNDING + TINY
-    facts[SCALE], facts[NORM], facts[LENGTH] = scale, kept, length
+    stats[RELATIVE_ERROR] = relative_error = 1e-7 * width + ROUNDING
+    stats[ERROR] = lost + (lost + manhattan * kept) * relative_error + length * ROUNDING + TINY
+    stats[SCALE], stats[NORM], stats[LENGTH] = scale, kept, length
     if not length < HUGE:  # too far out to bound, so it is always measured
-        facts[SCALE] = facts[NORM] = 0
-        facts[ERROR] = facts[LENGTH] = np.inf
+        stats[SCALE] = stats[NORM] = 0
+        stats[ERROR] = stats[LENGTH] = np.inf
     return total
 
 
@@ -78,15 +78,15 @@ def pack(
     centres: Any,
     unit: float,
     slots: Any,
-    cells: Any,
+    clusters: Any,
     start: int,
     stop: int,
     offsets: Any,
     words: Any,
     codes: Any,
-    about: Any,
+    row_stats: Any,
     panels: Any,
-    facts: Any,
+    stats: Any,
 ) -> None:
     """Encode the rows of some panels. In a panel, the j-th words of all rows lie side by side.
 
@@ -95,16 +95,16 @@ def pack(
     steps, height = panels.shape[1:]
     levels, shift = np.int64(127), np.int64(STORED_SHIFT)
     for panel in range(start, stop):
-        for place in range(height):
-            slot = panel * height + place
+        for position in range(height):
+            slot = panel * height + position
             row, ahead = slots[slot], slots[min(slot + 3, len(slots) - 1)] * rows.shape[1]
             for j in range(0, min(rows.shape[1], 256), 64 // rows.itemsize):
                 prefetch(rows, ahead + j)
             if row >= 0:
                 factor = 1 / lengths[row] if metric == COSINE else 1.0
-                offset_from(centres[cells[panel]], rows[row], factor, unit, offsets)
-                encode(offsets, metric == MANHATTAN, levels, shift, codes, about)
-            for fact in range(4):
-                facts[fact, slot] = about[fact] if row >= 0 else np.nan  # padding is never near
+                offset_from(centres[clusters[panel]], rows[row], factor, unit, offsets)
+                encode(offsets, metric == MANHATTAN, levels, shift, codes, row_stats)
+            for stat in range(4):
+                stats[stat, slot] = row_stats[stat] if row >= 0 else np.nan  # padding is never near
             for j in range(np.uint64(steps)):
-                panels[np.uint64(panel), j, np.uint64(place)] = words[j]
+                panels[np.uint64(panel), j, np.uint64(position)] = words[j]

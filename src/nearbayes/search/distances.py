@@ -1,4 +1,4 @@
-"""True distances between dense rows, in float64, and the survey that finds awkward rows."""
+"""True distances between dense rows, in float64, and the lengths of rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from nearbayes.search.shortlist import Shortlist
 
 METRICS = "euclidean", "manhattan", "cosine"  # those with kernels; they allow missing values
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
-SMALLEST, LARGEST = 1e-140, 1e140  # sizes whose squares add up without leaving float64
+MIN_NORM, MAX_NORM = 1e-140, 1e140  # sizes whose squares add up without leaving float64
 NO_LENGTHS = np.empty(0)
 
 
@@ -25,7 +25,7 @@ def length_of(values: Any) -> float:
         value = np.float64(values[j])
         size += abs(value)
         squares += value * value
-    return np.sqrt(squares) if size == 0 or SMALLEST < size < LARGEST else np.nan
+    return np.sqrt(squares) if size == 0 or MIN_NORM < size < MAX_NORM else np.nan
 
 
 @vector_kernel
@@ -47,26 +47,26 @@ def _measure(
     width = points.shape[1]
     for q in range(len(counts)):
         query, count = queries[q], counts[q] if counts[q] <= rows.shape[1] else 0
-        for place in range(-4, count):
-            if place + 4 < count:
+        for position in range(-4, count):
+            if position + 4 < count:
                 for j in range(0, min(width, 256), 64 // points.itemsize):
-                    prefetch(points, rows[q, place + 4] * width + j)
-            if place < 0:
+                    prefetch(points, rows[q, position + 4] * width + j)
+            if position < 0:
                 continue
-            point, total = points[rows[q, place]], 0.0
+            point, total = points[rows[q, position]], 0.0
             if metric == MANHATTAN:
                 for j in range(np.uint64(width)):
                     total += abs(point[j] - query[j])
             else:
-                factor = 1 / lengths[rows[q, place]] if metric == COSINE else 1.0
+                factor = 1 / lengths[rows[q, position]] if metric == COSINE else 1.0
                 for j in range(np.uint64(width)):
                     total += (point[j] * factor - query[j]) ** 2
                 total = total / 2 if metric == COSINE else np.sqrt(total)
-            distances[q, place] = total
+            distances[q, position] = total
 
 
 @dataclass(frozen=True)
-class Points:
+class DenseRows:
     """Dense rows under one of our metrics. Only the `members` are searched.
 
     Cosine distance is half the squared Euclidean distance between unit vectors, so indexes
@@ -79,7 +79,7 @@ class Points:
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, metric: int) -> "Points":
+    def of(cls, rows: np.ndarray, metric: int) -> "DenseRows":
         lengths = lengths_of(rows) if metric == COSINE else NO_LENGTHS
         return cls(read_only(rows), np.arange(len(rows), dtype=np.int32), metric, lengths)
 

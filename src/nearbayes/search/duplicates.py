@@ -4,48 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.runtime.arrays import read_only, sparse_parts
-from nearbayes.runtime.compile import inline, kernel
+from nearbayes.features.hashing import mix_bits, mix_numbers
+from nearbayes.features.matrices import with_values
 from nearbayes.runtime.threads import map_blocks
 
-_ODD, _MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
-_HALF = np.uint64(32)
+_BLOCK_VALUES = 1 << 17  # hashed at a time, so that the normalised copy stays in the CPU cache
 
 
-@inline
-def _hash_cell(value: float, column: int) -> Any:
-    """Zeros hash to zero, and cells add up, so that dense and sparse rows agree."""
-    bits = np.float64(value if value == value else np.nan).view(np.uint64)
-    bits = (bits ^ (bits >> _HALF)) * ((np.uint64(2 * column + 1)) * _ODD)
-    bits = (bits ^ (bits >> _HALF)) * _MIXER
-    return bits ^ (bits >> _HALF) if value != 0 else np.uint64(0)
-
-
-@kernel
-def _hash_dense(rows: Any, hashes: Any) -> None:
-    for i in range(np.uint64(len(rows))):
-        total = np.uint64(0)
-        for j in range(np.uint64(rows.shape[1])):
-            total += _hash_cell(rows[i, j], np.int64(j))
-        hashes[i] = total
-
-
-@kernel
-def _hash_sparse(starts: Any, columns: Any, values: Any, hashes: Any) -> None:
-    for i in range(len(hashes)):
-        total = np.uint64(0)
-        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            total += _hash_cell(values[at], np.int64(columns[at]))
-        hashes[i] = total
+def _normalised(values: np.ndarray) -> np.ndarray:
+    """A copy in which all NaNs have the same bits, and so have 0.0 and -0.0."""
+    values = np.fmin(values, np.float32(np.inf))
+    values += 0
+    return values
 
 
 def _hashes(rows: Any) -> np.ndarray:
-    hashes = np.empty(rows.shape[0], np.uint64)
+    count, width = rows.shape
+    hashes = np.zeros(count, np.uint64)
     if isinstance(rows, np.ndarray):
-        rows = read_only(rows)
-        map_blocks(lambda a, b: _hash_dense(rows[a:b], hashes[a:b]), len(rows), 2 + rows.shape[1])
-    else:
-        _hash_sparse(*sparse_parts(rows), hashes)
+        size = _BLOCK_VALUES // max(width, 1) + 1
+        map_blocks(
+            lambda a, b: mix_bits(_normalised(rows[a:b]), hashes[a:b]), count, 2 + width, size
+        )
+        return hashes
+    if not rows.data.all():
+        rows = rows.copy()
+        rows.eliminate_zeros()
+    mix_numbers(with_values(rows, _normalised(rows.data)), hashes)
     return hashes
 
 
@@ -78,8 +63,21 @@ def repeats_are_the_population(counts: np.ndarray) -> bool:
 
 
 def find_duplicates(rows: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each set of copies, ascending, and each row's place in that list.
+    """Group the rows that are equal. NaN equals NaN.
 
+    Parameters
+    ----------
+    rows : ndarray or canonical CSR matrix
+
+    Returns
+    -------
+    first : ndarray of int
+        The first row of each group, in ascending order.
+    group : ndarray of int
+        Each row's group, as an index into `first`.
+
+    Examples
+    --------
     >>> find_duplicates(np.array([[5.0], [np.nan], [5.0], [np.nan], [1.0]]))
     (array([0, 1, 4]), array([0, 1, 0, 1, 2]))
     """
@@ -95,7 +93,7 @@ def find_duplicates(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     if not np.count_nonzero(alike):
         return original, original
     keys = keys[np.append(alike, False) | np.append(False, alike)]
-    while len(keys):  # rows that only share a hash with their leader go round again
+    while len(keys):  # after a hash collision, the rows that differ are compared again
         leads = np.append(True, (keys[1:] ^ keys[:-1]) > low)
         numbers = (keys & low).astype(np.intp)
         leaders, followers = numbers[leads][np.cumsum(leads) - 1][~leads], numbers[~leads]

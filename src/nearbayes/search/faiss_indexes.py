@@ -8,36 +8,36 @@ import numpy as np
 from nearbayes.errors import import_extra
 from nearbayes.progress import announce
 from nearbayes.runtime.threads import thread_count
-from nearbayes.search.distances import MANHATTAN, Points
-from nearbayes.search.flat import Flat
+from nearbayes.search.distances import MANHATTAN, DenseRows
+from nearbayes.search.flat import FlatIndex
 from nearbayes.search.index import Index
-from nearbayes.search.recall import Trial
+from nearbayes.search.recall import RecallTest
 from nearbayes.search.shortlist import Shortlist
 
 LINKS = 32  # per row of the graph
 HASH_BITS = 512
-ADDED_AT_ONCE = 8192  # Ctrl-C is heard between these
+ADDED_AT_ONCE = 8192  # Ctrl-C takes effect between these
 
 
 class FaissIndex(Index):
-    def __init__(self, points: Points, recall: float, k: int) -> None:
+    def __init__(self, points: DenseRows, recall: float, k: int) -> None:
         self.faiss = import_extra("faiss", "faiss")
         announce("Building the index")
-        self.points, self.size, self.exact = points, len(points.members), Flat(points)
+        self.points, self.size, self.exact = points, len(points.members), FlatIndex(points)
         self.faiss.omp_set_num_threads(thread_count())
-        self.peer = self._empty()
+        self.backend = self._empty()
         for start in range(0, self.size, ADDED_AT_ONCE):
             rows = points.rows[points.members[start : start + ADDED_AT_ONCE]]
-            self.peer.add(self._centred(points.prepare(rows)))
-        trial = Trial.of(points, self.exact, k)
+            self.backend.add(self._centred(points.prepare(rows)))
+        test = RecallTest.of(points, self.exact, k)
 
         def hits(effort: int) -> np.ndarray:
             self.effort = effort
-            return trial.hits(self)
+            return test.hits(self)
 
         # Past this effort an exact scan is the faster, and it takes over.
-        self.most = max(self.size // 16, 64)
-        self.effort, self.recall = trial.least_effort(hits, recall, self.most)
+        self.max_effort = max(self.size // 16, 64)
+        self.effort, self.recall = test.min_effort(hits, recall, self.max_effort)
 
     @abstractmethod
     def _empty(self) -> Any: ...
@@ -52,30 +52,32 @@ class FaissIndex(Index):
     def cost(self, k: int) -> float:
         return (self.effort + k) * (500 + 4 * self.points.width)
 
-    def shortlist(self, queries: np.ndarray, k: int, room: int) -> Shortlist:
-        if self.effort >= self.most:
-            return self.exact.shortlist(queries, k, room)
+    def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
+        if self.effort >= self.max_effort:
+            return self.exact.shortlist(queries, k, capacity)
         self.faiss.omp_set_num_threads(1)  # blocks of queries already run side by side
         prepared = self.points.prepare(queries)
-        places = self._propose(self._centred(prepared), k)
-        found = Shortlist.where(places >= 0, self.points.members[places], np.zeros(places.shape))
+        positions = self._propose(self._centred(prepared), k)
+        found = Shortlist.where(
+            positions >= 0, self.points.members[positions], np.zeros(positions.shape)
+        )
         self.points.measure(prepared, found)
-        return found.completed(k, lambda short: self.exact.shortlist(queries[short], k, room))
+        return found.completed(k, lambda short: self.exact.shortlist(queries[short], k, capacity))
 
 
-class Graph(FaissIndex):
+class HNSWIndex(FaissIndex):
     def _empty(self) -> Any:
         metric = self.faiss.METRIC_L1 if self.points.metric == MANHATTAN else self.faiss.METRIC_L2
         return self.faiss.IndexHNSWFlat(self.points.width, LINKS, metric)
 
     def _propose(self, centred: np.ndarray, k: int) -> np.ndarray:
         settings = self.faiss.SearchParametersHNSW(efSearch=k + self.effort)
-        return self.peer.search(centred, k, params=settings)[1]
+        return self.backend.search(centred, k, params=settings)[1]
 
 
-class Hashes(FaissIndex):
+class LSHIndex(FaissIndex):
     def _empty(self) -> Any:
         return self.faiss.IndexLSH(self.points.width, HASH_BITS, True, False)
 
     def _propose(self, centred: np.ndarray, k: int) -> np.ndarray:
-        return self.peer.search(centred, min(k + self.effort, self.size))[1]
+        return self.backend.search(centred, min(k + self.effort, self.size))[1]

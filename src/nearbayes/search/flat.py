@@ -6,92 +6,110 @@ from nearbayes.runtime.arrays import aligned
 from nearbayes.runtime.lanes import BITS
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.codes import LENGTH, pack
-from nearbayes.search.distances import MANHATTAN, Points
+from nearbayes.search.distances import MANHATTAN, DenseRows
+from nearbayes.search.flat_scan import GROUP, RUN, scan
 from nearbayes.search.index import Index
 from nearbayes.search.limits import upper_bounds
-from nearbayes.search.scan import GROUP, RUN, scan
-from nearbayes.search.shortlist import Shortlist, run_of
+from nearbayes.search.shortlist import Shortlist, bounds_buffer
 
-WIDEST = 100_000  # 127 x 127 x columns must fit a 32-bit sum
-SAMPLE = 63  # rows that place the centre and set the unit
-SHARED_BYTES = 1 << 23  # codes worth splitting a lone query over threads for
+MAX_COLUMNS = 100_000  # 127 x 127 x columns must fit a 32-bit sum
+SAMPLE = 63  # rows that estimate the centre and the scale
+MIN_PARALLEL_BYTES = 1 << 23  # codes worth splitting a lone query over threads for
 
 
-class Flat(Index):
-    """Rows in cells, each rounded about its own centre. Without `centres` there is one cell."""
+class FlatIndex(Index):
+    """Rows quantised to bytes, as offsets from one centre or from that of their cluster."""
 
-    block, spare = 80 * GROUP, 256
+    block, spare_capacity = 80 * GROUP, 256
 
     def __init__(
-        self, points: Points, centres: np.ndarray | None = None, cells: np.ndarray | None = None
+        self,
+        points: DenseRows,
+        centres: np.ndarray | None = None,
+        clusters: np.ndarray | None = None,
     ) -> None:
         self.points, self.size = points, len(points.members)
         word = np.int64 if points.metric == MANHATTAN else np.int32
         height, steps = BITS // 4 // word().itemsize, -(-points.width // word().itemsize)
         picks = np.linspace(0, self.size - 1, min(SAMPLE, self.size)).astype(np.intp)
         sample = points.prepare(points.rows[points.members[picks]])
-        if centres is None or cells is None:
-            centres, cells = _middle(sample), np.zeros(self.size, np.uint8)
+        if centres is None or clusters is None:
+            centres, clusters = _interquartile_mean(sample), np.zeros(self.size, np.uint8)
         self.centres = centres
-        self.unit = _unit(sample - centres[cells[picks]], points.metric)
-        self.slots, self.bounds = _lay_out(points.members, cells, len(centres), height)
+        self.unit = _unit(sample - centres[clusters[picks]], points.metric)
+        self.slots, self.bounds = _lay_out(points.members, clusters, len(centres), height)
         self.panels = aligned((self.bounds[-1], steps, height), word)
-        self.facts = aligned((4, len(self.slots)), np.float32)
-        owners = np.repeat(np.arange(len(centres)), np.diff(self.bounds))
-        source = points.rows, points.lengths, points.metric, centres, self.unit, self.slots, owners
+        self.stats = aligned((4, len(self.slots)), np.float32)
+        panel_clusters = np.repeat(np.arange(len(centres)), np.diff(self.bounds))
+        source = (
+            points.rows,
+            points.lengths,
+            points.metric,
+            centres,
+            self.unit,
+            self.slots,
+            panel_clusters,
+        )
 
         def fill(start: int, stop: int) -> None:
-            about = np.zeros(5, np.float32)
-            pack(*source, start, stop, *self._scratch(), about, self.panels, self.facts)
+            row_stats = np.zeros(5, np.float32)
+            pack(*source, start, stop, *self._scratch(), row_stats, self.panels, self.stats)
 
         map_blocks(fill, len(self.panels), height * (20 + points.width / 2))
         starts = np.minimum(self.bounds[:-1] * height, len(self.slots) - 1)
-        self.radii = np.fmax.reduceat(self.facts[LENGTH], starts)
+        self.radii = np.fmax.reduceat(self.stats[LENGTH], starts)
 
     def cost(self, k: int) -> float:
         return self.size * (0.05 + self.points.width / 300) + k * (60 + self.points.width)
 
-    def shortlist(self, queries: np.ndarray, k: int, room: int) -> Shortlist:
-        prepared, everyone = self.points.prepare(queries), np.arange(len(queries))
+    def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
+        prepared, all_queries = self.points.prepare(queries), np.arange(len(queries))
 
         def part(start: int, stop: int) -> Shortlist:
             visits = np.array([[0, start, stop, len(queries)]])
-            return self.points.measure(prepared, self._scan(prepared, visits, everyone, k, room))
+            return self.points.measure(
+                prepared, self._scan(prepared, visits, all_queries, k, capacity)
+            )
 
-        if len(queries) > GROUP or self.panels.nbytes < SHARED_BYTES:
+        if len(queries) > GROUP or self.panels.nbytes < MIN_PARALLEL_BYTES:
             return part(0, len(self.panels))
         return Shortlist.join(map_blocks(part, len(self.panels), self.panels[0].nbytes / 30))
 
-    def passing(self, queries: np.ndarray, k: int) -> float:
+    def mean_candidates(self, queries: np.ndarray, k: int) -> float:
         """How many rows the bound lets through for the average query."""
-        room = min(self.room(k) + self.size // 16, 1 << 16)
-        return float(self.shortlist(queries, k, room).counts.mean())
+        capacity = min(self.capacity(k) + self.size // 16, 1 << 16)
+        return float(self.shortlist(queries, k, capacity).counts.mean())
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         words = np.zeros(self.panels.shape[1], self.panels.dtype)
         return np.empty(self.points.width, np.float32), words, words.view(np.uint8)
 
     def _scan(
-        self, prepared: np.ndarray, visits: np.ndarray, visitors: np.ndarray, k: int, room: int
+        self,
+        prepared: np.ndarray,
+        visits: np.ndarray,
+        visit_queries: np.ndarray,
+        k: int,
+        capacity: int,
     ) -> Shortlist:
         count, word = len(prepared), self.panels.dtype
-        groups, found = -(-count // GROUP), Shortlist.empty(count, room)
+        groups, found = -(-count // GROUP), Shortlist.empty(count, capacity)
         scan(
-            *(self.panels, self.facts, self.slots, self.centres, self.radii, self.unit),
-            *(prepared, visits, visitors, *self._scratch()),
+            *(self.panels, self.stats, self.slots, self.centres, self.radii, self.unit),
+            *(prepared, visits, visit_queries, *self._scratch()),
             np.zeros((groups, self.panels.shape[1], GROUP), word),
             np.zeros(groups * GROUP, word),
             np.empty((count, 5), np.float32),
             np.empty(count, np.int64),
             aligned((GROUP, RUN), np.float32),
-            *(run_of(RUN), k, upper_bounds(count, k)),
+            *(bounds_buffer(RUN), k, upper_bounds(count, k)),
             *found,
         )
         return found
 
 
-def _middle(sample: np.ndarray) -> np.ndarray:
-    """The mean of each column's middle half, which wild values do not move."""
+def _interquartile_mean(sample: np.ndarray) -> np.ndarray:
+    """The mean of each column's middle half, which outliers do not move."""
     quarter = len(sample) // 4
     return np.sort(sample, axis=0)[quarter : len(sample) - quarter].mean(axis=0, keepdims=True)
 
@@ -99,21 +117,21 @@ def _middle(sample: np.ndarray) -> np.ndarray:
 def _unit(offsets: np.ndarray, metric: int) -> float:
     """The factor that takes most offsets into a byte's range, and so well within float32's."""
     peaks = np.sort(np.abs(offsets).max(axis=1))
-    reach = peaks[len(peaks) // 2] or peaks[-1]
-    if metric == MANHATTAN and reach:  # one step serves all rows: wide tails must not stretch it
+    extent = peaks[len(peaks) // 2] or peaks[-1]
+    if metric == MANHATTAN and extent:  # one step serves all rows: wide tails must not stretch it
         sizes = np.abs(offsets[offsets != 0])
-        reach = min(peaks[-1], 2 * reach, 60 * np.median(sizes))
-    return float(127 / max(reach, 1e-150)) if reach else 1.0
+        extent = min(peaks[-1], 2 * extent, 60 * np.median(sizes))
+    return float(127 / max(extent, 1e-150)) if extent else 1.0
 
 
 def _lay_out(
-    members: np.ndarray, cells: np.ndarray, count: int, height: int
+    members: np.ndarray, clusters: np.ndarray, count: int, height: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The row in each slot, or -1, and each cell's first panel. Cells fill whole panels."""
+    """The row in each slot, or -1, and each cluster's first panel. Clusters fill whole panels."""
     groups = [members]
     if count > 1:
-        ends = np.cumsum(np.bincount(cells, minlength=count))
-        groups = np.split(members[np.argsort(cells, kind="stable")], ends[:-1])
+        ends = np.cumsum(np.bincount(clusters, minlength=count))
+        groups = np.split(members[np.argsort(clusters, kind="stable")], ends[:-1])
     bounds = np.cumsum([0, *(-(-len(group) // height) for group in groups)])
     slots = np.full(bounds[-1] * height, -1, np.int32)
     for group, first in zip(groups, bounds * height, strict=False):

@@ -1,4 +1,4 @@
-"""Grow a KD-tree by reordering its rows in place, so that every box is one range of them.
+"""Build a KD-tree by reordering its rows in place, so that every box is one range of them.
 
 A node is (column, middle, left node, right node), and a leaf is node -1. Rows before the middle
 lie below the node's pivot. The pivot is a sample's mean, which takes one pass where a median
@@ -13,13 +13,13 @@ import numpy as np
 from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.lanes import LANES
 from nearbayes.runtime.threads import map_blocks, map_threads, thread_count
-from nearbayes.search.distances import COSINE, Points
+from nearbayes.search.distances import COSINE, DenseRows
 
 STRIDE = 2 * LANES  # rows measured at once: four registers of float64
-LEAF = 32
-DEEPEST = 100
+LEAF_SIZE = 32
+MAX_DEPTH = 100
 BATCH = 256  # rows from each side that are checked before any is moved
-SHARED_ROWS = 20_000  # worth growing on several threads
+MIN_PARALLEL_ROWS = 20_000  # worth splitting on several threads
 
 
 @vector_kernel
@@ -51,7 +51,7 @@ def _choose_cut(columns: Any, start: int, stop: int, step: int) -> tuple[int, fl
 
 @inline
 def _partition(
-    columns: Any, numbers: Any, column: int, pivot: float, start: int, stop: int, astray: Any
+    columns: Any, row_numbers: Any, column: int, pivot: float, start: int, stop: int, misplaced: Any
 ) -> int:
     """Swap the rows that are on the wrong side, without a branch on any value."""
     values, middle = columns[column], start
@@ -61,12 +61,12 @@ def _partition(
     while left < middle or lefts:
         if lefts < BATCH:
             for i in range(np.uint64(left), np.uint64(min(left + BATCH, middle))):
-                astray[0, lefts] = i
+                misplaced[0, lefts] = i
                 lefts += np.uint64(values[i] >= pivot)
             left = min(left + BATCH, middle)
         if rights < BATCH:
             for i in range(np.uint64(right), np.uint64(min(right + BATCH, stop))):
-                astray[1, rights] = i
+                misplaced[1, rights] = i
                 rights += np.uint64(values[i] < pivot)
             right = min(right + BATCH, stop)
         pairs = min(lefts, rights)
@@ -74,24 +74,24 @@ def _partition(
         for j in range(len(columns)):
             moved = columns[j]
             for i in range(pairs):
-                a, b = astray[0, lefts + i], astray[1, rights + i]
+                a, b = misplaced[0, lefts + i], misplaced[1, rights + i]
                 moved[a], moved[b] = moved[b], moved[a]
         for i in range(pairs):
-            a, b = astray[0, lefts + i], astray[1, rights + i]
-            numbers[a], numbers[b] = numbers[b], numbers[a]
+            a, b = misplaced[0, lefts + i], misplaced[1, rights + i]
+            row_numbers[a], row_numbers[b] = row_numbers[b], row_numbers[a]
     return middle
 
 
 @vector_kernel
-def _grow(
-    columns: Any, numbers: Any, nodes: Any, pivots: Any, boxes: Any, levels: int, astray: Any
+def _split(
+    columns: Any, row_numbers: Any, nodes: Any, pivots: Any, boxes: Any, levels: int, misplaced: Any
 ) -> int:
     """Split `boxes[0]`, (start, stop, depth, link), for up to `levels`; count the new nodes."""
-    top, made = 1, 0
+    top, n_nodes = 1, 0
     while top:
         top -= 1
         start, stop, depth, link = boxes[top, 0], boxes[top, 1], boxes[top, 2], boxes[top, 3]
-        if stop - start <= LEAF or depth >= levels:
+        if stop - start <= LEAF_SIZE or depth >= levels:
             continue
         column, pivot, step = -1, 0.0, (stop - start) // (8 if stop - start < 512 else 48)
         while column < 0 and step:
@@ -99,17 +99,17 @@ def _grow(
             step = min(step - 1, 1)
         if column < 0:
             continue
-        middle = _partition(columns, numbers, column, pivot, start, stop, astray)
+        middle = _partition(columns, row_numbers, column, pivot, start, stop, misplaced)
         if link:
-            nodes[link // 4, link % 4] = made
-        nodes[made, 0], nodes[made, 1], pivots[made] = column, middle, pivot
+            nodes[link // 4, link % 4] = n_nodes
+        nodes[n_nodes, 0], nodes[n_nodes, 1], pivots[n_nodes] = column, middle, pivot
         for side in (1, 0):
-            nodes[made, 2 + side] = -1
+            nodes[n_nodes, 2 + side] = -1
             boxes[top, 0], boxes[top, 1] = (middle, stop) if side else (start, middle)
-            boxes[top, 2], boxes[top, 3] = depth + 1, 4 * made + 2 + side
+            boxes[top, 2], boxes[top, 3] = depth + 1, 4 * n_nodes + 2 + side
             top += 1
-        made += 1
-    return made
+        n_nodes += 1
+    return n_nodes
 
 
 @vector_kernel
@@ -131,37 +131,40 @@ def leaves_of(nodes: Any, pivots: Any, queries: Any, starts: Any) -> None:
             starts[q] = -starts[q]
 
 
-def build(points: Points) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def build(points: DenseRows) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The reordered columns, their row numbers, the nodes and their pivots."""
-    size, numbers = len(points.members), points.members.copy()
+    size, row_numbers = len(points.members), points.members.copy()
     # An odd number of cache lines per column keeps the columns apart in the cache.
     columns = np.empty((points.width, ((size + STRIDE) // 8 + 1 | 1) * 8))
     columns[:, size:] = 0
-    source = points.rows, points.lengths, points.metric == COSINE, numbers
+    source = points.rows, points.lengths, points.metric == COSINE, row_numbers
     map_blocks(lambda a, b: _transpose(*source, a, b, columns), size, 2 * points.width)
 
-    def grow(start: int, stop: int, levels: int) -> tuple[np.ndarray, np.ndarray]:
-        most = min(stop - start, 2**levels)
-        nodes, pivots = np.empty((most, 4), np.int32), np.empty(most)
-        boxes, astray = np.empty((levels + 2, 4), np.int64), np.empty((2, 2 * BATCH + 1), np.uint32)
+    def split(start: int, stop: int, levels: int) -> tuple[np.ndarray, np.ndarray]:
+        max_nodes = min(stop - start, 2**levels)
+        nodes, pivots = np.empty((max_nodes, 4), np.int32), np.empty(max_nodes)
+        boxes, misplaced = (
+            np.empty((levels + 2, 4), np.int64),
+            np.empty((2, 2 * BATCH + 1), np.uint32),
+        )
         boxes[0] = start, stop, 0, 0
-        made = _grow(columns, numbers, nodes, pivots, boxes, levels, astray)
-        return nodes[:made].copy(), pivots[:made].copy()
+        n_nodes = _split(columns, row_numbers, nodes, pivots, boxes, levels, misplaced)
+        return nodes[:n_nodes].copy(), pivots[:n_nodes].copy()
 
     # Level by level at first, until there are boxes enough for the threads to share evenly.
-    shared = min((size // SHARED_ROWS).bit_length(), thread_count().bit_length() + 2)
+    shared = min((size // MIN_PARALLEL_ROWS).bit_length(), thread_count().bit_length() + 2)
     nodes, pivots, boxes = np.empty((0, 4), np.int32), np.empty(0), [(0, size, 0)]
-    for levels in [1] * shared + [DEEPEST - shared]:
-        grown = map_threads(partial(lambda n, box: grow(box[0], box[1], n), levels), boxes)
-        made, parents, boxes = len(nodes), boxes, []
-        for (start, stop, link), (branch, _) in zip(parents, grown, strict=True):
+    for levels in [1] * shared + [MAX_DEPTH - shared]:
+        subtrees = map_threads(partial(lambda n, box: split(box[0], box[1], n), levels), boxes)
+        n_nodes, parents, boxes = len(nodes), boxes, []
+        for (start, stop, link), (branch, _) in zip(parents, subtrees, strict=True):
             if len(branch):
-                branch[:, 2:][branch[:, 2:] >= 0] += made
+                branch[:, 2:][branch[:, 2:] >= 0] += n_nodes
                 if link:
-                    nodes[link // 4, link % 4] = made
+                    nodes[link // 4, link % 4] = n_nodes
                 middle = int(branch[0, 1])
-                boxes += [(start, middle, 4 * made + 2), (middle, stop, 4 * made + 3)]
-                made += len(branch)
-        nodes = np.concatenate([nodes, *(branch for branch, _ in grown)])
-        pivots = np.concatenate([pivots, *(cuts for _, cuts in grown)])
-    return columns, numbers, nodes, pivots
+                boxes += [(start, middle, 4 * n_nodes + 2), (middle, stop, 4 * n_nodes + 3)]
+                n_nodes += len(branch)
+        nodes = np.concatenate([nodes, *(branch for branch, _ in subtrees)])
+        pivots = np.concatenate([pivots, *(cuts for _, cuts in subtrees)])
+    return columns, row_numbers, nodes, pivots

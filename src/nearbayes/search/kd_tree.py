@@ -7,11 +7,11 @@ import numpy as np
 from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.lanes import WIDE_LANES, at_most, load, lowest_bit, magnitude, splat, store
 from nearbayes.runtime.threads import map_blocks
-from nearbayes.search.distances import COSINE, MANHATTAN, Points
+from nearbayes.search.distances import COSINE, MANHATTAN, DenseRows
 from nearbayes.search.index import Index
-from nearbayes.search.kd_build import DEEPEST, STRIDE, build, leaves_of
-from nearbayes.search.limits import FAR, last_limit, limit_of, tighten, upper_bounds
-from nearbayes.search.shortlist import Shortlist, make_room, prune
+from nearbayes.search.kd_build import MAX_DEPTH, STRIDE, build, leaves_of
+from nearbayes.search.limits import INFINITY, final_limit, limit_of, tighten, upper_bounds
+from nearbayes.search.shortlist import Shortlist, ensure_capacity, prune
 
 CACHED_BYTES = 1 << 19  # a tree this small stays in cache in any order of queries
 
@@ -40,17 +40,17 @@ def _measure(columns: Any, at: int, query: Any, manhattan: bool, limit: float, s
 @vector_kernel
 def _search(
     columns: Any,
-    numbers: Any,
+    row_numbers: Any,
     nodes: Any,
     pivots: Any,
     metric: int,
     unit: float,
     queries: Any,
     gaps: Any,
-    waiting: Any,
+    stack: Any,
     bounds: Any,
     sums: Any,
-    fresh: Any,
+    new_bounds: Any,
     upper: Any,
     rows: Any,
     distances: Any,
@@ -58,15 +58,15 @@ def _search(
 ) -> int:
     """Depth first, nearer side first. Returns how many rows it measured.
 
-    `gaps` holds each column's share of the distance to the current box. A waiting entry is a
+    `gaps` holds each column's share of the distance to the current box. An entry of `stack` is a
     box (node, start, stop) with the one gap that differs there; an empty box only restores it.
     """
     found, manhattan, measured = (rows, distances, counts), metric == MANHATTAN, 0
     size = unit * (1 + 1e-6)  # the limit is kept in float32, in units of `unit`
-    least_limit = 1e-36 * size + (1e-14 if metric == COSINE else 0.0)
+    min_limit = 1e-36 * size + (1e-14 if metric == COSINE else 0.0)
     for q in range(len(queries)):
         query, limit, top = queries[q], np.inf, np.uint64(0)
-        node, start, stop, bound = 0 if len(nodes) else -1, 0, len(numbers), 0.0
+        node, start, stop, bound = 0 if len(nodes) else -1, 0, len(row_numbers), 0.0
         while True:
             while node >= 0:
                 at = np.uint64(node)
@@ -74,9 +74,9 @@ def _search(
                 gap = query[column] - pivots[at]
                 right = gap >= 0
                 gap = abs(gap) if manhattan else gap * gap
-                waiting[top, 0], waiting[top, 3] = nodes[at, np.uint64(3 - right)], column
-                waiting[top, 1] = start if right else middle
-                waiting[top, 2] = middle if right else stop
+                stack[top, 0], stack[top, 3] = nodes[at, np.uint64(3 - right)], column
+                stack[top, 1] = start if right else middle
+                stack[top, 2] = middle if right else stop
                 bounds[top, 0], bounds[top, 1] = bound + (gap - gaps[column]), gap
                 top += np.uint64(bounds[top, 0] <= limit)
                 node = nodes[at, np.uint64(2 + right)]
@@ -86,44 +86,44 @@ def _search(
                 mask = _measure(columns, first, query, manhattan, limit, sums)
                 mask &= (1 << min(stop - first, STRIDE)) - 1
                 if mask:
-                    fits, count, added = make_room(found, q, limit, STRIDE), counts[q], 0
+                    fits, count, added = ensure_capacity(found, q, limit, STRIDE), counts[q], 0
                     while mask:
                         bit = np.uint64(lowest_bit(mask))
                         mask &= mask - 1
-                        place = np.uint64(q), np.uint64(count + added if fits else 0)
-                        rows[place], distances[place] = first + np.int64(bit), sums[bit]
-                        fresh[np.uint64(added)] = sums[bit] * (1 / unit)
+                        position = np.uint64(q), np.uint64(count + added if fits else 0)
+                        rows[position], distances[position] = first + np.int64(bit), sums[bit]
+                        new_bounds[np.uint64(added)] = sums[bit] * (1 / unit)
                         added += 1
-                    tighten(upper, q, fresh[:added])
-                    counts[q], limit = count + added, limit_of(upper, q) * size + least_limit
+                    tighten(upper, q, new_bounds[:added])
+                    counts[q], limit = count + added, limit_of(upper, q) * size + min_limit
             start = stop
             while top and start == stop:
                 top -= np.uint64(1)
-                column, bound = np.uint64(waiting[top, 3]), bounds[top, 0]
+                column, bound = np.uint64(stack[top, 3]), bounds[top, 0]
                 if bound <= limit:
-                    node, start, stop = waiting[top, 0], waiting[top, 1], waiting[top, 2]
+                    node, start, stop = stack[top, 0], stack[top, 1], stack[top, 2]
                     gaps[column], bounds[top, 1] = bounds[top, 1], gaps[column]
                     if start < stop:
-                        waiting[top, 2], bounds[top, 0] = start, -FAR
+                        stack[top, 2], bounds[top, 0] = start, -INFINITY
                         top += np.uint64(1)
             if start == stop:
                 break
-        prune(found, q, last_limit(upper, q) * size + least_limit)
+        prune(found, q, final_limit(upper, q) * size + min_limit)
         for i in range(np.uint64(counts[q] if counts[q] <= rows.shape[1] else 0)):
-            place = np.uint64(q), np.uint64(i)
-            total, rows[place] = distances[place], numbers[np.uint64(rows[place])]
-            distances[place] = (
+            position = np.uint64(q), np.uint64(i)
+            total, rows[position] = distances[position], row_numbers[np.uint64(rows[position])]
+            distances[position] = (
                 total if manhattan else total / 2 if metric == COSINE else np.sqrt(total)
             )
     return measured
 
 
 class KDTree(Index):
-    block, spare = 1024, 2 * STRIDE + 16
+    block, spare_capacity = 1024, 2 * STRIDE + 16
 
-    def __init__(self, points: Points) -> None:
+    def __init__(self, points: DenseRows) -> None:
         self.points, self.size = points, len(points.members)
-        self.columns, self.numbers, self.nodes, self.pivots = build(points)
+        self.columns, self.row_numbers, self.nodes, self.pivots = build(points)
         sample = self.columns[:, : self.size : max(self.size // 32, 1)]
         spread = max(float(np.ptp(sample)), 1e-140)
         self.unit = spread if points.metric == MANHATTAN else spread**2
@@ -132,7 +132,7 @@ class KDTree(Index):
         width = self.points.width
         return 30 * k + min(self.size, 10 * k * 1.5 ** min(width, 50)) * (1 + width / 8)
 
-    def visiting_order(self, queries: np.ndarray) -> np.ndarray | None:
+    def query_order(self, queries: np.ndarray) -> np.ndarray | None:
         if self.columns.nbytes < CACHED_BYTES or len(queries) < self.block:
             return None
         starts = np.empty(len(queries), np.int64)
@@ -143,14 +143,21 @@ class KDTree(Index):
         map_blocks(block, len(queries), 100, 1 << 14)
         return np.argsort((starts * 65535 // self.size).astype(np.uint16), kind="stable")
 
-    def shortlist(self, queries: np.ndarray, k: int, room: int) -> Shortlist:
-        return self.explore(queries, k, room)[0]
+    def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
+        return self.search_and_count(queries, k, capacity)[0]
 
-    def explore(self, queries: np.ndarray, k: int, room: int) -> tuple[Shortlist, int]:
+    def search_and_count(self, queries: np.ndarray, k: int, capacity: int) -> tuple[Shortlist, int]:
         """The shortlists, and how many rows were measured for them."""
-        found, depth = Shortlist.empty(len(queries), room), 2 * DEEPEST + 2
+        found, depth = Shortlist.empty(len(queries), capacity), 2 * MAX_DEPTH + 2
         measured = _search(
-            *(self.columns, self.numbers, self.nodes, self.pivots, self.points.metric, self.unit),
+            *(
+                self.columns,
+                self.row_numbers,
+                self.nodes,
+                self.pivots,
+                self.points.metric,
+                self.unit,
+            ),
             self.points.prepare(queries),
             np.zeros(self.points.width),
             np.empty((depth, 4), np.int64),

@@ -1,4 +1,4 @@
-"""From an index's shortlists to each query's neighbours, in order, with the ties settled."""
+"""From an index's shortlists to each query's neighbours, in order, with their ties."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,16 +12,23 @@ from nearbayes.search.index import Index
 
 TIE = 1e-12  # distances this close, relatively, are equal
 COSINE_NOISE = 4e-15  # a cosine distance is the difference of numbers near 1
-PLACES = 1 << 20  # on all the shortlists of one block: 12 MB
-SHORT = 12 * WIDE_LANES  # up to here, counting the smaller entries sorts faster than moving them
+MAX_CANDIDATES = 1 << 20  # on all the shortlists of one block: 12 MB
+MAX_COUNTING_SORT = (
+    12 * WIDE_LANES
+)  # up to here, counting the smaller entries sorts faster than moving them
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Query q's neighbours are `rows[starts[q]:starts[q + 1]]`, nearest first.
+    """The result of a search. Query q's neighbours are `rows[starts[q]:starts[q + 1]]`.
 
-    Tied rows have the very same distance and come by row number. Where `rest[q]` is finite,
-    every row that is not listed lies at that distance.
+    Attributes
+    ----------
+    starts : ndarray of shape (n_queries + 1,)
+    rows, distances : ndarray
+        Nearest first. Tied rows have exactly the same distance and are ordered by row number.
+    rest : ndarray of shape (n_queries,)
+        Where it is finite, every row that is not listed lies at this distance.
     """
 
     starts: np.ndarray
@@ -29,26 +36,34 @@ class Neighbours:
     distances: np.ndarray
     rest: np.ndarray
 
+    def block(self, start: int, stop: int) -> "Neighbours":
+        """The neighbours of the queries from `start` to `stop`."""
+        starts = self.starts[start : stop + 1]
+        listed = slice(starts[0], starts[-1])
+        return Neighbours(
+            starts - starts[0], self.rows[listed], self.distances[listed], self.rest[start:stop]
+        )
+
 
 @inline
-def _sort_by_counting(rows: Any, distances: Any, spare: Any) -> None:
-    """Each entry's place is the count of those before it, which takes no branch."""
-    count, (old_rows, old_distances) = len(rows), (spare[0], spare[1])
+def _sort_by_counting(rows: Any, distances: Any, scratch: Any) -> None:
+    """Each entry's position is the count of smaller entries, which needs no branch."""
+    count, (old_rows, old_distances) = len(rows), (scratch[0], scratch[1])
     for i in range(np.uint64(count), np.uint64(count + WIDE_LANES)):
         old_distances[i] = np.nan
     for i in range(np.uint64(count)):
-        row, distance, place = splat(old_rows[i]), splat(old_distances[i]), 0
+        row, distance, position = splat(old_rows[i]), splat(old_distances[i]), 0
         for at in range(0, count, WIDE_LANES):
             others = load(old_distances, at)
             after = at_most(distance, others) & at_most(row, load(old_rows, at))
-            place += bit_count(at_most(others, distance) & ~after)
-        rows[np.uint64(place)], distances[np.uint64(place)] = old_rows[i], old_distances[i]
+            position += bit_count(at_most(others, distance) & ~after)
+        rows[np.uint64(position)], distances[np.uint64(position)] = old_rows[i], old_distances[i]
 
 
 @inline
-def _sort_by_buckets(rows: Any, distances: Any, spare: Any) -> None:
-    """Buckets of equal width leave little for Shell's sort, which keeps the worst case mild."""
-    count, (old_rows, old_distances, ends) = len(rows), (spare[0], spare[1], spare[2])
+def _sort_by_buckets(rows: Any, distances: Any, scratch: Any) -> None:
+    """A bucket sort, finished by a Shell sort so that skewed distances are not quadratic."""
+    count, (old_rows, old_distances, ends) = len(rows), (scratch[0], scratch[1], scratch[2])
     low, high = np.inf, -np.inf
     for i in range(np.uint64(count)):
         low, high, ends[i] = min(low, distances[i]), max(high, distances[i]), 0
@@ -61,8 +76,8 @@ def _sort_by_buckets(rows: Any, distances: Any, spare: Any) -> None:
         for i in range(count - 1, -1, -1):
             bucket = np.uint64((old_distances[i] - low) * scale)
             ends[bucket] -= 1
-            place = np.uint64(ends[bucket])
-            rows[place], distances[place] = old_rows[i], old_distances[i]
+            position = np.uint64(ends[bucket])
+            rows[position], distances[position] = old_rows[i], old_distances[i]
     gap = count // 4
     while gap > 1:
         gap = max(gap // 3, 1)
@@ -80,40 +95,40 @@ def _rank(
     distances: Any,
     counts: Any,
     noise: float,
-    places: Any,
+    positions: Any,
     best_rows: Any,
     best_distances: Any,
-    spare: Any,
+    scratch: Any,
 ) -> int:
     """Sort each list, cut it after the k-th row's ties, and copy out its first k rows."""
     k, longest = best_rows.shape[1], 0
     for q in range(len(counts)):
-        ahead = places[min(q + 4, len(counts) - 1)] * k
+        ahead = positions[min(q + 4, len(counts) - 1)] * k
         for at in range(ahead, ahead + min(k, 32) + 7, 8):
             prefetch(best_rows, at)
             prefetch(best_distances, at)
         count = counts[q]
         if count <= rows.shape[1]:
-            listed, apart = rows[q, :count], distances[q, :count]
+            listed, listed_distances = rows[q, :count], distances[q, :count]
             unsorted = True
             while unsorted:
                 for i in range(np.uint64(count)):
-                    spare[0, i], spare[1, i] = listed[i], apart[i]
-                if count <= SHORT:
-                    _sort_by_counting(listed, apart, spare)
+                    scratch[0, i], scratch[1, i] = listed[i], listed_distances[i]
+                if count <= MAX_COUNTING_SORT:
+                    _sort_by_counting(listed, listed_distances, scratch)
                 else:
-                    _sort_by_buckets(listed, apart, spare)
+                    _sort_by_buckets(listed, listed_distances, scratch)
                 unsorted, level = False, 0.0
                 for i in range(np.uint64(count)):
-                    if apart[i] > level * (1 + TIE) + noise:
-                        level = apart[i]
-                    elif apart[i] != level:
-                        apart[i], unsorted = level, True
+                    if listed_distances[i] > level * (1 + TIE) + noise:
+                        level = listed_distances[i]
+                    elif listed_distances[i] != level:
+                        listed_distances[i], unsorted = level, True
             kept = min(k, count)
             for i in range(np.uint64(kept)):
-                to = np.uint64(places[q]), i
-                best_rows[to], best_distances[to] = listed[i], apart[i]
-            while kept < count and apart[kept] == apart[k - 1]:
+                to = np.uint64(positions[q]), i
+                best_rows[to], best_distances[to] = listed[i], listed_distances[i]
+            while kept < count and listed_distances[kept] == listed_distances[k - 1]:
                 kept += 1
             counts[q] = kept
         longest = max(longest, counts[q])
@@ -127,45 +142,54 @@ class Ranking:
         self.k, self.ties, self.noise = k, ties, noise
         self.rows, self.distances = np.empty((queries, k), np.int64), np.empty((queries, k))
         self.counts = np.zeros(queries, np.int64)
-        self.further: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self.extra_ties: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def ask(self, index: Index, queries: Any, places: np.ndarray | None = None) -> None:
-        """Search the index for all the queries, or for those at `places`."""
-        order = index.visiting_order(queries) if places is None else places
-        room = index.room(self.k)
+    def search(self, index: Index, queries: Any, positions: np.ndarray | None = None) -> None:
+        """Search the index for all the queries, or for those at `positions`."""
+        order = index.query_order(queries) if positions is None else positions
+        capacity = index.capacity(self.k)
 
         def block(start: int, stop: int) -> None:
             if order is None:
                 whole = stop - start == queries.shape[0]
                 part = queries if whole else queries[start:stop]
-                self._settle(index, part, np.arange(start, stop), room)
+                self._search_block(index, part, np.arange(start, stop), capacity)
             else:
-                self._settle(index, _take(queries, order[start:stop]), order[start:stop], room)
+                self._search_block(
+                    index, _take(queries, order[start:stop]), order[start:stop], capacity
+                )
 
         count = queries.shape[0] if order is None else len(order)
         if count:
-            map_blocks(block, count, index.cost(self.k), min(index.block, max(PLACES // room, 1)))
+            map_blocks(
+                block,
+                count,
+                index.cost(self.k),
+                min(index.block, max(MAX_CANDIDATES // capacity, 1)),
+            )
 
-    def _settle(self, index: Index, queries: Any, places: np.ndarray, room: int) -> None:
-        rows, distances, counts = index.shortlist(queries, self.k, room)
-        spare = np.empty((3, rows.shape[1] + WIDE_LANES))
+    def _search_block(
+        self, index: Index, queries: Any, positions: np.ndarray, capacity: int
+    ) -> None:
+        rows, distances, counts = index.shortlist(queries, self.k, capacity)
+        scratch = np.empty((3, rows.shape[1] + WIDE_LANES))
         longest = _rank(
-            rows, distances, counts, self.noise, places, self.rows, self.distances, spare
+            rows, distances, counts, self.noise, positions, self.rows, self.distances, scratch
         )
-        self.counts[places] = counts
+        self.counts[positions] = counts
         if longest <= min(self.k, rows.shape[1]):
             return
         overflowed = counts > rows.shape[1]
         if self.ties:
             extra = np.arange(self.k, rows.shape[1]) < np.where(overflowed, 0, counts)[:, None]
             q, at = np.nonzero(extra)
-            self.further.append((places[q], rows[q, at + self.k], at + self.k))
+            self.extra_ties.append((positions[q], rows[q, at + self.k], at + self.k))
         again = np.flatnonzero(overflowed)
-        room = 2 * max(longest, room)
-        step = max(PLACES // room, 1)
+        capacity = 2 * max(longest, capacity)
+        step = max(MAX_CANDIDATES // capacity, 1)
         for start in range(0, len(again), step):
             part = again[start : start + step]
-            self._settle(index, _take(queries, part), places[part], room)
+            self._search_block(index, _take(queries, part), positions[part], capacity)
 
     def pad(self, short: np.ndarray, members: np.ndarray, distance: float) -> None:
         """Fill short lists with the first unlisted members, which all lie at one distance."""
@@ -181,14 +205,16 @@ class Ranking:
             starts = np.arange(0, self.rows.size + 1, self.k)
             return Neighbours(starts, self.rows.ravel(), self.distances.ravel(), rest)
         starts = np.concatenate([[0], np.cumsum(counts)])
-        # The last place stands for all further ties, whose rows are then written over it.
+        # The last column stands for all further ties, whose rows are then written over it.
         repeats = (np.arange(self.k) < counts[:, None]).astype(np.intp)
         repeats[:, -1] += np.maximum(counts - self.k, 0)
         rows, distances = (np.repeat(a, repeats.ravel()) for a in (self.rows, self.distances))
-        for q, tied, at in self.further:
+        for q, tied, at in self.extra_ties:
             rows[starts[q] + at] = tied
         return Neighbours(starts, rows, distances, rest)
 
 
-def _take(queries: Any, places: np.ndarray) -> Any:
-    return queries.take(places, axis=0) if isinstance(queries, np.ndarray) else queries[places]
+def _take(queries: Any, positions: np.ndarray) -> Any:
+    return (
+        queries.take(positions, axis=0) if isinstance(queries, np.ndarray) else queries[positions]
+    )

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from nearbayes.search.distances import Points
+from nearbayes.search.distances import DenseRows
 from nearbayes.search.index import Index
 from nearbayes.search.ranking import Ranking
 
@@ -16,27 +16,27 @@ QUERIES = 1000
 
 
 @dataclass(frozen=True)
-class Trial:
+class RecallTest:
     queries: np.ndarray
     truth: np.ndarray  # each query's nearest rows, itself left out
-    reach: np.ndarray  # the distance to the last of them
+    kth_distance: np.ndarray  # the distance to the last of them
 
     @classmethod
-    def of(cls, points: Points, exact: Index, k: int) -> "Trial":
+    def of(cls, points: DenseRows, exact: Index, k: int) -> "RecallTest":
         queries = points.rows[points.sample(QUERIES)]
         ranking = Ranking(len(queries), min(k + 1, exact.size), ties=False, noise=0.0)
-        ranking.ask(exact, queries)
+        ranking.search(exact, queries)
         return cls(queries, ranking.rows[:, min(1, exact.size - 1) :], ranking.distances[:, -1:])
 
     def hits(self, index: Index) -> np.ndarray:
         """Which of the rows that the index finds are as near as the true ones."""
         k = self.truth.shape[1]
         ranking = Ranking(len(self.queries), min(k + 1, index.size), ties=False, noise=0.0)
-        ranking.ask(index, self.queries)
-        return ranking.distances[:, -k:] <= self.reach * (1 + 1e-9)
+        ranking.search(index, self.queries)
+        return ranking.distances[:, -k:] <= self.kth_distance * (1 + 1e-9)
 
-    def least_effort(
-        self, hits: Callable[[int], np.ndarray], recall: float, most: int
+    def min_effort(
+        self, hits: Callable[[int], np.ndarray], recall: float, max_effort: int
     ) -> tuple[int, float]:
         """The least effort whose recall clears the target by two standard errors; that recall."""
 
@@ -47,11 +47,11 @@ class Trial:
 
         def enough(effort: int) -> bool:
             mean, error = measured(effort)
-            return effort >= most or (recall < 1 and mean - 2 * error >= recall)
+            return effort >= max_effort or (recall < 1 and mean - 2 * error >= recall)
 
         high = 1
         while not enough(high):
-            high = min(2 * high, most)
+            high = min(2 * high, max_effort)
         efforts = range(high // 2 + 1, high + 1, max(high // 32, 1))
         effort = [*efforts, high][bisect_left(efforts, True, key=enough)]
         return effort, measured(effort)[0]

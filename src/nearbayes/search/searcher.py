@@ -1,4 +1,4 @@
-"""The one door to search: checks the input, picks an index, and sets awkward rows aside."""
+"""The entry point of search. It checks the input and chooses an index."""
 
 from numbers import Real
 from typing import Any
@@ -9,34 +9,55 @@ from scipy import sparse
 from nearbayes.errors import InputError
 from nearbayes.features.matrices import canonical, values_of
 from nearbayes.runtime.arrays import read_only
-from nearbayes.search.cells import InvertedFile
-from nearbayes.search.choice import flat_or_cells, tree_is_faster
-from nearbayes.search.deferred import FEW_ROWS, Deferred
-from nearbayes.search.distances import COSINE, METRICS, NO_LENGTHS, Points, lengths_of
-from nearbayes.search.faiss_indexes import Graph, Hashes
-from nearbayes.search.flat import WIDEST, Flat
-from nearbayes.search.index import Index, Union
-from nearbayes.search.inverted import LONGEST, InvertedLists, sparse_lengths
+from nearbayes.search.choice import flat_or_clustered, tree_is_faster
+from nearbayes.search.clusters import IVFIndex
+from nearbayes.search.distances import COSINE, METRICS, NO_LENGTHS, DenseRows, lengths_of
+from nearbayes.search.faiss_indexes import HNSWIndex, LSHIndex
+from nearbayes.search.flat import MAX_COLUMNS
+from nearbayes.search.index import Index, UnionIndex
+from nearbayes.search.inverted import MAX_LENGTH_RATIO, InvertedLists, sparse_lengths
 from nearbayes.search.kd_tree import KDTree
-from nearbayes.search.library import BallTree, LibraryIndex
-from nearbayes.search.plain import PlainScan, Precomputed
+from nearbayes.search.pairwise import PairwiseScan, Precomputed
 from nearbayes.search.ranking import COSINE_NOISE, Neighbours, Ranking
 from nearbayes.search.recall import DEFAULT_RECALL
+from nearbayes.search.sklearn_index import BallTree, SklearnIndex
 from nearbayes.storage.stored import Uncached, require
 
 APPROXIMATE = "ivf", "hnsw", "lsh"
 ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE
-DEEPEST_TRIAL = 4096  # the largest k that an index is chosen and tuned for
-MOST_ROWS = 2**31 - 64
+MAX_TUNED_K = 4096  # the largest k that an index is chosen and tuned for
+MAX_ROWS = 2**31 - 64
 
 
 class Searcher(Uncached, tag="searcher"):
-    """The nearest of `rows`, or of those among them that are `members`.
+    """Finds the nearest stored rows of each query.
 
-    Rows that are incomplete, or so large or small that their squares leave the range of a
-    float, stay out of the index and are measured one by one. So are such queries. `k` is the
-    count of neighbours that the index is chosen and tuned for; any other may be asked for.
+    Rows that have missing values, or whose squares would overflow or underflow, stay out of the
+    index and are measured one by one. So are such queries.
 
+    Parameters
+    ----------
+    rows : ndarray or sparse matrix of shape (n_rows, n_columns)
+        Kept by reference if it is a C-ordered float array or a canonical CSR matrix.
+    metric : str or callable, default="euclidean"
+        "euclidean", "sqeuclidean", "manhattan", "cosine", "precomputed", or any metric of
+        scikit-learn's.
+    algorithm : str, default="auto"
+        One of `ALGORITHMS`.
+    recall : float, optional
+        Allows an approximate index, tuned to find this share of the true neighbours.
+    members : ndarray of int, optional
+        The rows to search, in ascending order. By default, all of them.
+    metric_params : dict, optional
+        Passed to a metric of scikit-learn's.
+    leaf_size : int, default=30
+        Passed to a tree of scikit-learn's.
+    k : int, default=10
+        The number of neighbours that the index is chosen and tuned for. A search may ask for
+        any other number.
+
+    Examples
+    --------
     >>> Searcher(np.array([[0.0], [4.0], [2.0]])).search(np.array([[3.0]]), 1).rows
     array([1, 2])
     """
@@ -65,8 +86,8 @@ class Searcher(Uncached, tag="searcher"):
         if recall is not None and not (isinstance(recall, Real) and 0 < recall <= 1):
             raise InputError(f"recall must be above 0 and at most 1, not {recall!r}.")
         self.rows, self.metric, self.metric_params = _floats(rows), metric, metric_params
-        if not 0 < self.rows.shape[0] <= MOST_ROWS:
-            raise InputError(f"Search takes 1 to {MOST_ROWS:,} rows, not {self.rows.shape[0]:,}.")
+        if not 0 < self.rows.shape[0] <= MAX_ROWS:
+            raise InputError(f"Search takes 1 to {MAX_ROWS:,} rows, not {self.rows.shape[0]:,}.")
         whole = members is None or len(members) == self.rows.shape[0]
         self.members = None if whole else np.asarray(members, np.int32)
         self.algorithm, self.target, self.leaf_size, self.k = algorithm, recall, leaf_size, int(k)
@@ -76,27 +97,38 @@ class Searcher(Uncached, tag="searcher"):
         self._build()
 
     def search(self, queries: Any, k: int, *, ties: bool = True) -> Neighbours:
-        """The k nearest rows of each query, and with `ties` all that tie with the k-th."""
+        """Find the k nearest rows of each query.
+
+        Parameters
+        ----------
+        queries : ndarray or sparse matrix of shape (n_queries, n_columns)
+        k : int
+        ties : bool, default=True
+            Whether to list every row that ties with the k-th.
+
+        Returns
+        -------
+        Neighbours
+        """
         if not isinstance(k, int | np.integer) or k < 1:
             raise InputError(f"The number of neighbours must be 1 or more, not {k!r}.")
         queries, cosine = self._like_rows(queries), self.metric == "cosine"
         k, count = min(int(k), len(self._members)), queries.shape[0]
         ranking = Ranking(count, k, ties, COSINE_NOISE if cosine else 0.0)
-        rest = np.empty(count)
-        rest.fill(np.inf)
+        rest = np.full(count, np.inf)
         if self._base not in METRICS:
-            ranking.ask(self._index, queries)
+            ranking.search(self._index, queries)
             return ranking.neighbours(rest)
-        lengths = _survey(queries, "Query")
-        ordinary = self._ordinary(lengths) & (lengths > 0) if cosine else self._ordinary(lengths)
-        if np.count_nonzero(ordinary) == count:
-            ranking.ask(self._index, queries)
+        lengths = _checked_lengths(queries, "Query")
+        indexable = self._indexable(lengths) & (lengths > 0) if cosine else self._indexable(lengths)
+        if np.count_nonzero(indexable) == count:
+            ranking.search(self._index, queries)
         else:
-            ranking.ask(self._index, queries, np.flatnonzero(ordinary))
+            ranking.search(self._index, queries, np.flatnonzero(indexable))
             blank = (lengths == 0) & cosine
-            ranking.ask(self._plain, queries, np.flatnonzero(~ordinary & ~blank))
-            ordinary |= blank
-        if cosine and (short := ordinary & (ranking.counts < k)).any():
+            ranking.search(self._pairwise, queries, np.flatnonzero(~indexable & ~blank))
+            indexable |= blank
+        if cosine and (short := indexable & (ranking.counts < k)).any():
             if ties:
                 rest[short] = 1.0
             else:
@@ -115,9 +147,9 @@ class Searcher(Uncached, tag="searcher"):
             return queries
         return sparse.csr_array(queries) if self._is_sparse else queries.toarray()
 
-    def _ordinary(self, lengths: np.ndarray) -> np.ndarray:
+    def _indexable(self, lengths: np.ndarray) -> np.ndarray:
         if self._is_sparse and self.metric != "cosine":
-            return lengths < self._usual * LONGEST
+            return lengths < self._median_length * MAX_LENGTH_RATIO
         if self.metric == "cosine" and not self._is_sparse:
             return lengths > 0
         return lengths >= 0
@@ -138,68 +170,63 @@ class Searcher(Uncached, tag="searcher"):
             self.algorithm = "brute"
         elif self._base not in METRICS:
             settings = {"metric_params": self.metric_params, "leaf_size": self.leaf_size}
-            self._index = library = LibraryIndex(
+            self._index = library = SklearnIndex(
                 self.rows, self._members, self.metric, algorithm=self.algorithm, **settings
             )
-            self.algorithm = library.peer._fit_method
+            self.algorithm = library.algorithm
         else:
             self._index = self._own_index()
         if self.recall is None and (self.target is not None or self.algorithm in APPROXIMATE):
             self.recall = 1.0 if self._index.recall is None else self._index.recall
 
     def _own_index(self) -> Index:
-        metric, lengths = METRICS.index(self._base), _survey(self.rows, "Row")
-        self._plain = PlainScan(self.rows, self._members, metric)
+        metric, lengths = METRICS.index(self._base), _checked_lengths(self.rows, "Row")
+        self._pairwise = PairwiseScan(self.rows, self._members, metric)
         if self._is_sparse:
             filled = np.sort(lengths[lengths > 0])
-            self._usual = float(filled[len(filled) // 2]) if len(filled) else 1.0
-        ordinary = self._ordinary(lengths if self.members is None else lengths[self.members])
-        whole = np.count_nonzero(ordinary) == len(ordinary)
-        members = self._members if whole else self._members[ordinary]
-        if not len(members) or (not self._is_sparse and self.rows.shape[1] > WIDEST):
+            self._median_length = float(filled[len(filled) // 2]) if len(filled) else 1.0
+        indexable = self._indexable(lengths if self.members is None else lengths[self.members])
+        whole = np.count_nonzero(indexable) == len(indexable)
+        members = self._members if whole else self._members[indexable]
+        if not len(members) or (not self._is_sparse and self.rows.shape[1] > MAX_COLUMNS):
             self.algorithm = "brute"
-            return self._plain
+            return self._pairwise
         index: Index
         if self._is_sparse:
             self.algorithm = "brute"
-            index = InvertedLists(self.rows, members, metric, lengths, self._usual, whole)
+            index = InvertedLists(self.rows, members, metric, lengths, self._median_length, whole)
         else:
             lengths = lengths if metric == COSINE else NO_LENGTHS
-            index = self._dense_index(Points(read_only(self.rows), members, metric, lengths))
+            index = self._dense_index(DenseRows(read_only(self.rows), members, metric, lengths))
         if whole:
             return index
-        return Union(index, PlainScan(self.rows, self._members[~ordinary], metric))
+        return UnionIndex(index, PairwiseScan(self.rows, self._members[~indexable], metric))
 
-    def _dense_index(self, points: Points) -> Index:
-        k, target = min(self.k, len(points.members), DEEPEST_TRIAL), self.target or DEFAULT_RECALL
+    def _dense_index(self, points: DenseRows) -> Index:
+        k, target = min(self.k, len(points.members), MAX_TUNED_K), self.target or DEFAULT_RECALL
         if self.algorithm == "auto":
             scan = "brute" if self.target in (None, 1) else "ivf"
             self.algorithm = "kd_tree" if tree_is_faster(points, k) else scan
-        if len(points.members) <= FEW_ROWS and self.algorithm in ("brute", "kd_tree"):
-            return Deferred(points, KDTree if self.algorithm == "kd_tree" else Flat)
         match self.algorithm:
             case "kd_tree":
                 return KDTree(points)
             case "ball_tree":
                 return BallTree(points, self._base, self.leaf_size)
             case "hnsw":
-                return Graph(points, target, k)
+                return HNSWIndex(points, target, k)
             case "lsh":
-                return Hashes(points, target, k)
+                return LSHIndex(points, target, k)
             case "ivf" if self.centres is not None:
-                return InvertedFile(points, self.centres, self.probes, self.max_ratio, k)
+                return IVFIndex(points, self.centres, self.probes, self.max_ratio, k)
             case "ivf":
-                index = InvertedFile.tuned(points, target, k)
-                self.centres, self.probes, self.max_ratio = (
-                    index.centres,
-                    index.probes,
-                    index.max_ratio,
-                )
+                index = IVFIndex.tuned(points, target, k)
+                self.centres, self.probes = index.centres, index.probes
+                self.max_ratio = index.max_ratio
                 return index
-        return flat_or_cells(points, k)
+        return flat_or_clustered(points, k)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Indexes are laid out for one CPU's registers, so a pickle holds only their makings."""
+        """Indexes are laid out for one CPU's registers, so unpickling builds them again."""
         vars(self).update(state)
         self._loaded()
 
@@ -214,9 +241,9 @@ class Searcher(Uncached, tag="searcher"):
             require((members[1:] > members[:-1]).all(), "searched rows")
         if self.centres is not None:
             centres = self.centres = np.array(self.centres, np.float64, order="C")
-            require(centres.shape[1:] == (width,) and 1 <= self.probes <= len(centres), "cells")
-            require(self.max_ratio >= 1, "cells")
-            require(len(centres) < 2**15 and (np.abs(centres) < 1e150).all(), "cell centres")
+            require(centres.shape[1:] == (width,) and 1 <= self.probes <= len(centres), "clusters")
+            require(self.max_ratio >= 1, "clusters")
+            require(len(centres) < 2**15 and (np.abs(centres) < 1e150).all(), "cluster centres")
         self._build()
 
 
@@ -232,8 +259,8 @@ def _floats(matrix: Any) -> Any:
     return matrix if matrix.dtype.kind == "f" else matrix.astype(float)
 
 
-def _survey(matrix: Any, name: str) -> np.ndarray:
-    """Each row's length, or NaN where it is awkward. Infinite values are refused."""
+def _checked_lengths(matrix: Any, name: str) -> np.ndarray:
+    """Each row's length, or NaN where it cannot be indexed. Infinite values are refused."""
     dense = isinstance(matrix, np.ndarray)
     lengths = lengths_of(matrix) if dense else sparse_lengths(matrix)
     if np.count_nonzero(lengths != lengths):

@@ -25,11 +25,11 @@ from nearbayes.search.limits import limit_of, tighten
 class Shortlist(NamedTuple):
     rows: np.ndarray  # int32 (queries, room)
     distances: np.ndarray  # float64 (queries, room); lower bounds until they are measured
-    counts: np.ndarray  # int64 (queries,); above `room` where the list overflowed
+    counts: np.ndarray  # int64 (queries,); above `capacity` where the list overflowed
 
     @classmethod
-    def empty(cls, queries: int, room: int) -> "Shortlist":
-        shape = queries, room
+    def empty(cls, queries: int, capacity: int) -> "Shortlist":
+        shape = queries, capacity
         return cls(np.empty(shape, np.int32), np.empty(shape), np.zeros(queries, np.int64))
 
     @classmethod
@@ -84,29 +84,29 @@ def prune(found: Any, q: int, limit: float) -> None:
     rows, lower, counts = found
     if counts[q] <= rows.shape[1]:
         at, kept = np.uint64(q), np.uint64(0)
-        for place in range(np.uint64(counts[q])):
-            bound = lower[at, place]
-            rows[at, kept], lower[at, kept] = rows[at, place], bound
+        for position in range(np.uint64(counts[q])):
+            bound = lower[at, position]
+            rows[at, kept], lower[at, kept] = rows[at, position], bound
             kept += np.uint64(bound <= limit)
         counts[q] = kept
 
 
 @inline
-def make_room(found: Any, q: int, limit: float, coming: int) -> bool:
+def ensure_capacity(found: Any, q: int, limit: float, coming: int) -> bool:
     """Whether `coming` more rows fit. A list that pruning leaves nearly full overflows."""
     rows, _, counts = found
-    room = rows.shape[1]
-    if counts[q] + coming <= room:
+    capacity = rows.shape[1]
+    if counts[q] + coming <= capacity:
         return True
     prune(found, q, limit)
-    if counts[q] + coming <= room - room // 8:
+    if counts[q] + coming <= capacity - capacity // 8:
         return True
-    counts[q] = max(counts[q], room + 1)
+    counts[q] = max(counts[q], capacity + 1)
     return False
 
 
 @inline
-def offer(found: Any, upper: Any, q: int, run: Any, registers: int) -> None:
+def add_candidates(found: Any, upper: Any, q: int, run: Any, registers: int) -> None:
     """List the rows that may be within the limit. `run` has registers of their lower and upper
     bounds, and the first row of each register."""
     (rows, lower, counts), (lows, highs, firsts), step = found, run, 64 // LANES
@@ -114,20 +114,20 @@ def offer(found: Any, upper: Any, q: int, run: Any, registers: int) -> None:
         limit, mask, added = limit_of(upper, q), 0, np.uint64(0)
         for t in range(min(step, registers - lead)):
             mask |= at_most(load(lows, (lead + t) * LANES), splat(limit)) << t * LANES
-        fits = make_room(found, q, limit, bit_count(mask))
+        fits = ensure_capacity(found, q, limit, bit_count(mask))
         while mask:
             at = np.uint64(lead * LANES + lowest_bit(mask))
             mask &= mask - 1
-            place = np.uint64(q), np.uint64(counts[q] if fits else 0) + added * np.uint64(fits)
-            rows[place] = firsts[at // np.uint64(LANES)] + at % np.uint64(LANES)
-            lower[place], highs[added] = lows[at], highs[at]
+            position = np.uint64(q), np.uint64(counts[q] if fits else 0) + added * np.uint64(fits)
+            rows[position] = firsts[at // np.uint64(LANES)] + at % np.uint64(LANES)
+            lower[position], highs[added] = lows[at], highs[at]
             added += np.uint64(1)
         counts[q] += np.int64(added)
         tighten(upper, q, highs[:added])
 
 
-def run_of(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Room for `offer`'s bounds of so many rows."""
+def bounds_buffer(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The arrays in which `add_candidates` takes the bounds of this many rows."""
     return (
         np.empty(rows, np.float32),
         np.empty(rows, np.float32),

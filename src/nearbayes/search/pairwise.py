@@ -1,4 +1,4 @@
-"""Measure every row: for missing values and extreme ones."""
+"""Measure every pair of row and query. This serves missing and extreme values."""
 
 from typing import Any
 
@@ -7,23 +7,23 @@ import numpy as np
 from nearbayes.runtime.arrays import read_only, sparse_parts
 from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.lanes import WIDE_LANES, load, magnitude, root, splat, store
-from nearbayes.search.distances import COSINE, LARGEST, MANHATTAN, SMALLEST
+from nearbayes.search.distances import COSINE, MANHATTAN, MAX_NORM, MIN_NORM
 from nearbayes.search.index import Index
 from nearbayes.search.ranking import COSINE_NOISE, TIE
 from nearbayes.search.shortlist import Shortlist
 
-CELLS = 1 << 20  # in any one table that a block of queries builds
+MAX_TABLE_SIZE = 1 << 20  # in any one table that a block of queries builds
 
 
 @inline
 def _peaks(point: Any, query: Any) -> tuple[float, float, float]:
     """The largest sizes in each row and in their difference, over the columns they share."""
-    in_point = in_query = apart = 5e-324
+    in_point = in_query = in_difference = 5e-324
     for j in range(len(query)):
         if point[j] == point[j] and query[j] == query[j]:
             in_point, in_query = max(in_point, abs(point[j])), max(in_query, abs(query[j]))
-            apart = max(apart, abs(point[j] - query[j]))
-    return in_point, in_query, min(apart, 1e308)
+            in_difference = max(in_difference, abs(point[j] - query[j]))
+    return in_point, in_query, min(in_difference, 1e308)
 
 
 @vector_kernel
@@ -35,8 +35,8 @@ def _pairwise(
     A panel is a register of queries: for each column their values or 0, then 1 or 0.
     """
     width = points.shape[1]
-    for place in range(len(members)):
-        point = points[members[place]]
+    for position in range(len(members)):
+        point = points[members[position]]
         for panel in range(len(panels)):
             shared = sizes = squares = splat(0.0)
             for j in range(width):
@@ -53,51 +53,55 @@ def _pairwise(
             first = panel * WIDE_LANES
             for q in range(np.uint64(min(WIDE_LANES, len(queries) - first))):
                 distance, query = sums[0, q], np.uint64(first) + q
-                ordinary = metric != COSINE and SMALLEST < sums[1, q] < LARGEST
-                if metric != MANHATTAN and not ordinary and sums[2, q] < np.inf:
+                in_range = metric != COSINE and MIN_NORM < sums[1, q] < MAX_NORM
+                if metric != MANHATTAN and not in_range and sums[2, q] < np.inf:
                     distance = _rescaled(point, queries[query], metric == COSINE, sums[2, q])
-                distances[query, place] = distance
+                distances[query, position] = distance
 
 
 @vector_kernel
 def _pairwise_sparse(
-    stored: Any, members: Any, asked: Any, width: int, metric: int, pair: Any, distances: Any
+    stored: Any, members: Any, query_parts: Any, width: int, metric: int, pair: Any, distances: Any
 ) -> None:
     """The same for CSR rows. `pair` takes two rows' values in the columns that either stores."""
-    (starts, terms, values), (own_starts, own_terms, own_values) = stored, asked
+    (starts, terms, values), (query_starts, query_terms, query_values) = stored, query_parts
     for q in range(len(distances)):
-        for place in range(len(members)):
-            at, stop = np.int64(starts[members[place]]), np.int64(starts[members[place] + 1])
-            own, own_stop = np.int64(own_starts[q]), np.int64(own_starts[q + 1])
+        for position in range(len(members)):
+            at, stop = np.int64(starts[members[position]]), np.int64(starts[members[position] + 1])
+            query_at, query_stop = np.int64(query_starts[q]), np.int64(query_starts[q + 1])
             count, shared, sizes = 0, width, 0.0
-            while at < stop or own < own_stop:
-                theirs = at < stop and (own == own_stop or terms[at] <= own_terms[own])
-                ours = own < own_stop and (at == stop or own_terms[own] <= terms[at])
-                pair[0, count] = values[at] if theirs else 0.0
-                pair[1, count] = own_values[own] if ours else 0.0
+            while at < stop or query_at < query_stop:
+                in_row = at < stop and (
+                    query_at == query_stop or terms[at] <= query_terms[query_at]
+                )
+                in_query = query_at < query_stop and (
+                    at == stop or query_terms[query_at] <= terms[at]
+                )
+                pair[0, count] = values[at] if in_row else 0.0
+                pair[1, count] = query_values[query_at] if in_query else 0.0
                 gap = abs(pair[0, count] - pair[1, count])
                 shared, sizes = shared - (gap != gap), sizes + (gap if gap == gap else 0.0)
-                at, own, count = at + theirs, own + ours, count + 1
+                at, query_at, count = at + in_row, query_at + in_query, count + 1
             distance = sizes * (width / shared)
             if shared and metric != MANHATTAN:
                 point, query = pair[0, :count], pair[1, :count]
                 distance = _rescaled(point, query, metric == COSINE, width / shared)
-            distances[q, place] = distance
+            distances[q, position] = distance
 
 
 @inline
 def _rescaled(point: Any, query: Any, cosine: bool, share: float) -> float:
     """Divides by the largest value first, so that no square overflows or vanishes."""
-    in_point, in_query, apart = _peaks(point, query)
+    in_point, in_query, in_difference = _peaks(point, query)
     squares = product = point2 = query2 = 0.0
     for j in range(len(query)):
         if point[j] == point[j] and query[j] == query[j]:
             a, b = point[j] / in_point, query[j] / in_query
             product, point2, query2 = product + a * b, point2 + a * a, query2 + b * b
-            squares += ((point[j] - query[j]) / apart) ** 2
+            squares += ((point[j] - query[j]) / in_difference) ** 2
     if cosine:
         return max(1 - product / np.sqrt(point2 * query2), 0.0) if product else 1.0
-    return apart * np.sqrt(squares * share)
+    return in_difference * np.sqrt(squares * share)
 
 
 def _panels(queries: np.ndarray) -> np.ndarray:
@@ -115,16 +119,16 @@ def nearest_in_table(distances: np.ndarray, rows: np.ndarray, k: int) -> Shortli
     return Shortlist.where(distances <= limit, rows, distances)
 
 
-class PlainScan(Index):
+class PairwiseScan(Index):
     def __init__(self, rows: Any, members: np.ndarray, metric: int) -> None:
         self.rows, self.members, self.metric, self.size = rows, members, metric, len(members)
         self.cells = rows.size / rows.shape[0]  # stored in a row
-        self.block = max(min(int(CELLS // max(self.size, self.cells)), 64), WIDE_LANES)
+        self.block = max(min(int(MAX_TABLE_SIZE // max(self.size, self.cells)), 64), WIDE_LANES)
 
     def cost(self, k: int) -> float:
         return self.size * (5 + self.cells * (0.2 if isinstance(self.rows, np.ndarray) else 10))
 
-    def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
+    def shortlist(self, queries: Any, k: int, capacity: int) -> Shortlist:
         parts = []
         for start in range(0, queries.shape[0], self.block):
             table = self._distances(queries[start : start + self.block])
@@ -140,8 +144,8 @@ class PlainScan(Index):
         distances = np.empty((count, self.size))
         if isinstance(self.rows, np.ndarray):
             queries, sums = queries.astype(np.float64), np.empty((3, WIDE_LANES))
-            asked = queries, _panels(queries)
-            _pairwise(read_only(self.rows), members, *asked, metric, sums, distances)
+            query_parts = queries, _panels(queries)
+            _pairwise(read_only(self.rows), members, *query_parts, metric, sums, distances)
         else:
             pair = np.empty((2, min(width, self.rows.nnz + queries.nnz)))
             stored, parts = sparse_parts(self.rows), sparse_parts(queries)
@@ -154,12 +158,12 @@ class Precomputed(Index):
 
     def __init__(self, members: np.ndarray, per_query: int) -> None:
         self.members, self.size, self.per_query = members, len(members), max(per_query, 1)
-        self.block = max(CELLS // self.per_query, 1)
+        self.block = max(MAX_TABLE_SIZE // self.per_query, 1)
 
     def cost(self, k: int) -> float:
         return 5 * self.per_query
 
-    def shortlist(self, queries: Any, k: int, room: int) -> Shortlist:
+    def shortlist(self, queries: Any, k: int, capacity: int) -> Shortlist:
         if self.size < queries.shape[1]:
             queries = queries[:, self.members]
         if isinstance(queries, np.ndarray):

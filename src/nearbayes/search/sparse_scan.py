@@ -1,4 +1,4 @@
-"""The inner loops of the sparse search: add up overlaps, then sieve the bounds that they give.
+"""The inner loops of the sparse search: add up overlaps, then filter on the bounds they give.
 
 Every metric here is size(x) + size(q) - the sum of overlap(x_t, q_t) over shared terms t:
 
@@ -16,18 +16,20 @@ import numpy as np
 from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.lanes import LANES, at_most, greatest, least, load, splat, store
 from nearbayes.search.distances import COSINE, MANHATTAN
-from nearbayes.search.limits import FAR, kth_least, last_limit, limit_of, lower_to
-from nearbayes.search.shortlist import offer, prune
+from nearbayes.search.limits import INFINITY, final_limit, kth_smallest, limit_of, lower_limit_to
+from nearbayes.search.shortlist import add_candidates, prune
 
 _STREAMS = 8  # dense columns read side by side
 STRIDE = 4 * LANES  # rows bounded at once
-TILE = 4096  # rows whose sums fit the first cache
-FAINTEST = 1e-18  # weights are no smaller, so that no product of two is lost in float32
+TILE = 4096  # rows whose sums fit the L1 cache
+MIN_WEIGHT = 1e-18  # weights are no smaller, so that no product of two is lost in float32
 
 
 @inline
 def _weight(value: float) -> Any:
-    return np.float32(value if abs(value) > FAINTEST or value == 0 else np.sign(value) * FAINTEST)
+    return np.float32(
+        value if abs(value) > MIN_WEIGHT or value == 0 else np.sign(value) * MIN_WEIGHT
+    )
 
 
 @inline
@@ -43,7 +45,7 @@ def invert(
     stored: Any,
     factors: Any,
     metric: int,
-    homes: Any,
+    dense_slots: Any,
     ends: Any,
     lists: Any,
     block: Any,
@@ -55,8 +57,8 @@ def invert(
         sizes[row] = _size(values[starts[row] : starts[row + 1]], factors[row], metric)
         for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             term, weight = np.uint64(terms[at]), _weight(values[at] * factors[row])
-            if homes[term] >= 0:
-                block[homes[term], row] = weight
+            if dense_slots[term] >= 0:
+                block[dense_slots[term], row] = weight
             else:
                 listed[ends[term]], weights[ends[term]] = row, weight
                 ends[term] += 1
@@ -68,20 +70,20 @@ def _clamps(weight: Any, manhattan: bool) -> tuple[Any, Any, Any]:
     zero = np.float32(0)
     if manhattan:
         return min(weight, zero), max(weight, zero), np.float32(np.sign(weight))
-    return -FAR, FAR, weight
+    return -INFINITY, INFINITY, weight
 
 
 @inline
 def _add_list(
-    lists: Any, place: Any, weight: Any, manhattan: bool, first: int, stop: int, sums: Any
+    lists: Any, position: Any, weight: Any, manhattan: bool, first: int, stop: int, sums: Any
 ) -> Any:
     """Add a term's overlaps with one tile. Each list ends in a row past all rows."""
     (listed, weights), (low, high, factor) = lists, _clamps(weight, manhattan)
-    while listed[place] < stop:
-        value = min(max(weights[place], low), high) if manhattan else weights[place]
-        sums[np.uint64(listed[place] - first)] += value * factor
-        place += np.uint64(1)
-    return place
+    while listed[position] < stop:
+        value = min(max(weights[position], low), high) if manhattan else weights[position]
+        sums[np.uint64(listed[position] - first)] += value * factor
+        position += np.uint64(1)
+    return position
 
 
 @inline
@@ -89,9 +91,9 @@ def _overlaps(sums: Any, at: int, block: Any, first: int, common: Any, manhattan
     """Four registers of sums, plus the overlaps of some dense terms."""
     a, b = load(sums, at), load(sums, at + LANES)
     c, d = load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
-    homes, weights = common
-    for term in range(np.uint64(len(homes))):
-        start = homes[term] * block.shape[1] + first + at
+    dense_slots, weights = common
+    for term in range(np.uint64(len(dense_slots))):
+        start = dense_slots[term] * block.shape[1] + first + at
         e, f = load(block, start), load(block, start + LANES)
         g, h = load(block, start + 2 * LANES), load(block, start + 3 * LANES)
         low, high, factor = _clamps(weights[term], manhattan)
@@ -105,47 +107,62 @@ def _overlaps(sums: Any, at: int, block: Any, first: int, common: Any, manhattan
 
 
 @inline
-def _low(sizes: Any, at: int, overlaps: Any, size: float, drift: float) -> Any:
-    own, down = splat(np.float32(size * (1 - drift) - 1e-30)), splat(np.float32(1 - drift))
-    return load(sizes, at) * down + own - overlaps * splat(np.float32(2))
+def _low(sizes: Any, at: int, overlaps: Any, size: float, relative_error: float) -> Any:
+    query_part, down = (
+        splat(np.float32(size * (1 - relative_error) - 1e-30)),
+        splat(np.float32(1 - relative_error)),
+    )
+    return load(sizes, at) * down + query_part - overlaps * splat(np.float32(2))
 
 
 @inline
-def _first_limit(sizes: Any, sums: Any, size: float, drift: float, k: int, spare: Any) -> float:
-    """Without listing a row: of some groups of rows, k have a member within this limit."""
-    for start in range(0, len(spare), LANES):
-        lowest = splat(FAR)
-        for at in range(start, len(sums), len(spare)):
-            lowest = least(_low(sizes, at, load(sums, at), size, drift), lowest)
-        store(spare, start, greatest(lowest, splat(np.float32(0))))
+def _first_limit(
+    sizes: Any, sums: Any, size: float, relative_error: float, k: int, scratch: Any
+) -> float:
+    """A first limit, found without listing rows: the k-th smallest of the minima of groups."""
+    for start in range(0, len(scratch), LANES):
+        lowest = splat(INFINITY)
+        for at in range(start, len(sums), len(scratch)):
+            lowest = least(_low(sizes, at, load(sums, at), size, relative_error), lowest)
+        store(scratch, start, greatest(lowest, splat(np.float32(0))))
     # A row's size is at most twice the query's plus twice its distance.
-    return (kth_least(spare, k, k // 8) + 7 * drift * size + 2e-30) / max(1 - 5 * drift, 0)
+    return (kth_smallest(scratch, k, k // 8) + 7 * relative_error * size + 2e-30) / max(
+        1 - 5 * relative_error, 0
+    )
 
 
 @inline
 def _bound(
-    sizes: Any, first: int, overlaps: Any, size: float, drift: float, shared_only: bool, run: Any
+    sizes: Any,
+    first: int,
+    overlaps: Any,
+    size: float,
+    relative_error: float,
+    shared_only: bool,
+    run: Any,
 ) -> None:
     """Both bounds of four registers of rows. With `shared_only`, one of no overlap gets NaN."""
     lows, highs, firsts = run
     for t in range(4):
         firsts[t] = at = first + t * LANES
-        low = _low(sizes, at, overlaps[t], size, drift)
-        doubt = (load(sizes, at) + splat(np.float32(size))) * splat(np.float32(2 * drift))
-        store(highs, t * LANES, low + doubt + splat(np.float32(2e-30)))
+        low = _low(sizes, at, overlaps[t], size, relative_error)
+        uncertainty = (load(sizes, at) + splat(np.float32(size))) * splat(
+            np.float32(2 * relative_error)
+        )
+        store(highs, t * LANES, low + uncertainty + splat(np.float32(2e-30)))
         if shared_only:
-            low = low + least(splat(np.float32(0)), overlaps[t] * splat(FAR))  # 0 x FAR is NaN
+            low = low + least(splat(np.float32(0)), overlaps[t] * splat(INFINITY))  # 0 x FAR is NaN
         store(lows, t * LANES, low)
 
 
 @vector_kernel
 def scan(
-    homes: Any,
-    begins: Any,
+    dense_slots: Any,
+    list_starts: Any,
     lists: Any,
     block: Any,
     sizes: Any,
-    asked: Any,
+    query_parts: Any,
     factors: Any,
     metric: int,
     shared_only: bool,
@@ -153,7 +170,7 @@ def scan(
     common: Any,
     sums: Any,
     run: Any,
-    spare: Any,
+    scratch: Any,
     k: int,
     upper: Any,
     found: Any,
@@ -162,7 +179,7 @@ def scan(
 
     `cursors` are how far each list has been read, and `common` takes a query's dense terms.
     """
-    (starts, terms, values), manhattan = asked, metric == MANHATTAN
+    (starts, terms, values), manhattan = query_parts, metric == MANHATTAN
     zero = splat(np.float32(0))
     for first in range(0, len(sizes), TILE):
         count = min(TILE, len(sizes) - first)
@@ -171,16 +188,16 @@ def scan(
             for at in range(np.uint64(starts[q]), np.uint64(starts[q + 1])):
                 term, weight = terms[at], _weight(values[at] * factors[q])
                 positive &= weight >= 0
-                if homes[term] >= 0:
-                    common[0][dense], common[1][dense] = homes[term], weight
+                if dense_slots[term] >= 0:
+                    common[0][dense], common[1][dense] = dense_slots[term], weight
                     dense += 1
                 else:
-                    place = np.uint64(cursors[at] if first else begins[term])
+                    position = np.uint64(cursors[at] if first else list_starts[term])
                     stop = first + count
-                    cursors[at] = _add_list(lists, place, weight, manhattan, first, stop, sums)
-            # The last few dense terms are added on the way into the sieve.
-            opening = not first
-            while dense > (0 if opening else _STREAMS):
+                    cursors[at] = _add_list(lists, position, weight, manhattan, first, stop, sums)
+            # The last few dense terms are added in the same pass as the filter.
+            first_tile = not first
+            while dense > (0 if first_tile else _STREAMS):
                 stop, dense = dense, max(dense - _STREAMS, 0)
                 some = common[0][dense:stop], common[1][dense:stop]
                 for start in range(0, count, STRIDE):
@@ -189,19 +206,32 @@ def scan(
                         store(sums, start + t * LANES, overlaps[t])
 
             size = _size(values[starts[q] : starts[q + 1]], factors[q], metric)
-            drift = 1.2e-7 * (starts[q + 1] - starts[q] + 8)
-            if opening:
-                lower_to(upper, q, _first_limit(sizes, sums, size, drift, k, spare))
+            relative_error = 1.2e-7 * (starts[q + 1] - starts[q] + 8)
+            if first_tile:
+                lower_limit_to(
+                    upper, q, _first_limit(sizes, sums, size, relative_error, k, scratch)
+                )
             some, limit = (common[0][:dense], common[1][:dense]), splat(limit_of(upper, q))
             for start in range(0, count, STRIDE):
-                overlaps, lowest = _overlaps(sums, start, block, first, some, manhattan), splat(FAR)
+                overlaps, lowest = (
+                    _overlaps(sums, start, block, first, some, manhattan),
+                    splat(INFINITY),
+                )
                 for t in range(4):
-                    low = _low(sizes, first + start + t * LANES, overlaps[t], size, drift)
+                    low = _low(sizes, first + start + t * LANES, overlaps[t], size, relative_error)
                     store(sums, start + t * LANES, zero)
                     lowest = least(low, lowest)
                 if at_most(lowest, limit):
-                    _bound(sizes, first + start, overlaps, size, drift, shared_only & positive, run)
-                    offer(found, upper, q, run, 4)
+                    _bound(
+                        sizes,
+                        first + start,
+                        overlaps,
+                        size,
+                        relative_error,
+                        shared_only & positive,
+                        run,
+                    )
+                    add_candidates(found, upper, q, run, 4)
                     limit = splat(limit_of(upper, q))
     for q in range(len(factors)):
-        prune(found, q, last_limit(upper, q))
+        prune(found, q, final_limit(upper, q))

@@ -1,4 +1,7 @@
-"""The inner loops of the flat search: byte arithmetic on panels, then a sieve of bounds."""
+"""The inner loops of the flat search: byte arithmetic on panels, then a filter on the bounds.
+
+A panel holds the codes of two registers of rows, interleaved. A run is several panels.
+"""
 
 from typing import Any
 
@@ -18,13 +21,22 @@ from nearbayes.runtime.lanes import (
     splat,
     store,
 )
-from nearbayes.search.codes import DRIFT, ERROR, LENGTH, NORM, ROUNDING, SCALE, encode, offset_from
-from nearbayes.search.limits import FAR, kth_least, last_limit, limit_of, lower_to
-from nearbayes.search.shortlist import offer, prune
+from nearbayes.search.codes import (
+    ERROR,
+    LENGTH,
+    NORM,
+    RELATIVE_ERROR,
+    ROUNDING,
+    SCALE,
+    encode,
+    offset_from,
+)
+from nearbayes.search.limits import INFINITY, final_limit, kth_smallest, limit_of, lower_limit_to
+from nearbayes.search.shortlist import add_candidates, prune
 
 GROUP = 6  # queries per step: 6 x 2 accumulators fit AVX2's 16 registers
-RUN = 32 * LANES  # the most rows between two passes of the sieve
-RUN_BYTES = 24_000  # a run of panels stays in the first cache while all queries visit it
+RUN = 32 * LANES  # the most rows between two passes of the filter
+RUN_BYTES = 24_000  # a run of panels stays in the L1 cache while all queries visit it
 DOWN = np.float32(1 - ROUNDING)
 ZERO, TWO = np.float32(0), np.float32(2)
 
@@ -79,96 +91,100 @@ def _multiply_one(
 
 
 @inline
-def _euclidean_gap(products: Any, facts: Any, at: int, asked: Any) -> tuple[Any, Any]:
+def _euclidean_gap(products: Any, stats: Any, at: int, query_stats: Any) -> tuple[Any, Any]:
     """A lower bound on the square of |q' - x'|, and how far the true distance may be from that."""
-    stride = facts.shape[1]
-    norms = load(facts, NORM * stride + at) * splat(DOWN) + splat(asked[NORM] * DOWN)
-    scales = load(facts, SCALE * stride + at) * splat(TWO * asked[SCALE])
-    return norms - products * scales, load(facts, ERROR * stride + at) + splat(asked[ERROR])
+    stride = stats.shape[1]
+    norms = load(stats, NORM * stride + at) * splat(DOWN) + splat(query_stats[NORM] * DOWN)
+    scales = load(stats, SCALE * stride + at) * splat(TWO * query_stats[SCALE])
+    return norms - products * scales, load(stats, ERROR * stride + at) + splat(query_stats[ERROR])
 
 
 @inline
-def _euclidean_bounds(products: Any, facts: Any, at: int, asked: Any) -> tuple[Any, Any]:
-    stride, (square, margin) = facts.shape[1], _euclidean_gap(products, facts, at, asked)
-    slack = (load(facts, NORM * stride + at) + splat(asked[NORM])) * splat(np.float32(3 * ROUNDING))
+def _euclidean_bounds(products: Any, stats: Any, at: int, query_stats: Any) -> tuple[Any, Any]:
+    stride, (square, margin) = stats.shape[1], _euclidean_gap(products, stats, at, query_stats)
+    slack = (load(stats, NORM * stride + at) + splat(query_stats[NORM])) * splat(
+        np.float32(3 * ROUNDING)
+    )
     low, high = root(greatest(square, splat(ZERO))) - margin, root(square + slack) + margin
     # A second bound, tighter where one row is far longer than the other:
     # |q.x - q'.x'| <= |q| |x - x'| + |q - q'| (|x| + |x - x'|).
-    errors, lengths = load(facts, ERROR * stride + at), load(facts, LENGTH * stride + at)
-    error, length = splat(asked[ERROR]), splat(asked[LENGTH])
+    errors, lengths = load(stats, ERROR * stride + at), load(stats, LENGTH * stride + at)
+    error, length = splat(query_stats[ERROR]), splat(query_stats[LENGTH])
     both = lengths * lengths + length * length
-    doubt = splat(TWO) * (length * errors + error * (lengths + errors) + both * splat(asked[DRIFT]))
-    square = both - products * load(facts, SCALE * stride + at) * splat(TWO * asked[SCALE])
-    return greatest(root(square - doubt), low), least(root(square + doubt), high)
+    uncertainty = splat(TWO) * (
+        length * errors + error * (lengths + errors) + both * splat(query_stats[RELATIVE_ERROR])
+    )
+    square = both - products * load(stats, SCALE * stride + at) * splat(TWO * query_stats[SCALE])
+    return greatest(root(square - uncertainty), low), least(root(square + uncertainty), high)
 
 
 @inline
-def _manhattan_bounds(inside: Any, facts: Any, at: int, asked: Any) -> tuple[Any, Any]:
+def _manhattan_bounds(inside: Any, stats: Any, at: int, query_stats: Any) -> tuple[Any, Any]:
     """The distance is its part within the bytes' range plus its part beyond that range."""
-    outside, beyond = load(facts, NORM * facts.shape[1] + at), splat(asked[NORM])
-    margin = load(facts, ERROR * facts.shape[1] + at) + splat(asked[ERROR])
+    outside, beyond = load(stats, NORM * stats.shape[1] + at), splat(query_stats[NORM])
+    margin = load(stats, ERROR * stats.shape[1] + at) + splat(query_stats[ERROR])
     return inside + magnitude(outside - beyond) - margin, inside + outside + beyond + margin
 
 
 @inline
-def _sieve(
-    sums: Any, start: int, count: int, facts: Any, asked: Any, limit: Any, manhattan: bool
+def _filter_registers(
+    sums: Any, start: int, count: int, stats: Any, query_stats: Any, limit: Any, manhattan: bool
 ) -> int:
     """A bit for each of `count` registers in which a row may be within the limit."""
     hits = 0
     for register in range(count - 1, -1, -1):
-        rough, at = load(sums, register * LANES), start + register * LANES
+        approximate, at = load(sums, register * LANES), start + register * LANES
         if manhattan:
-            mask = at_most(_manhattan_bounds(rough, facts, at, asked)[0], splat(limit))
+            mask = at_most(_manhattan_bounds(approximate, stats, at, query_stats)[0], splat(limit))
         else:
-            square, margin = _euclidean_gap(rough, facts, at, asked)
+            square, margin = _euclidean_gap(approximate, stats, at, query_stats)
             mask = at_most(square, (margin + splat(limit)) * (margin + splat(limit)))
         hits = 2 * hits + (mask != 0)
     return hits
 
 
 @inline
-def _sift(
-    sums: Any, start: int, stop: int, stored: Any, asked: Any, found: Any, upper: Any, q: int
+def _collect_run(
+    sums: Any, start: int, stop: int, stored: Any, query_stats: Any, found: Any, upper: Any, q: int
 ) -> None:
     """List the rows of a run whose lower bound is within the query's limit."""
-    (facts, manhattan, k, run), count = stored, (stop - start) // LANES
+    (stats, manhattan, k, run), count = stored, (stop - start) // LANES
     (lows, highs, firsts), registers = run, 0
-    hits = _sieve(sums, start, count, facts, asked, limit_of(upper, q), manhattan)
+    hits = _filter_registers(sums, start, count, stats, query_stats, limit_of(upper, q), manhattan)
     while hits:
         offset = lowest_bit(hits) * LANES
         hits &= hits - 1
-        rough, at = load(sums, offset), start + offset
+        approximate, at = load(sums, offset), start + offset
         if manhattan:
-            low, high = _manhattan_bounds(rough, facts, at, asked)
+            low, high = _manhattan_bounds(approximate, stats, at, query_stats)
         else:
-            low, high = _euclidean_bounds(rough, facts, at, asked)
+            low, high = _euclidean_bounds(approximate, stats, at, query_stats)
         store(lows, registers * LANES, low)
-        store(highs, registers * LANES, least(magnitude(high), splat(FAR)))
+        store(highs, registers * LANES, least(magnitude(high), splat(INFINITY)))
         firsts[np.uint64(registers)] = at
         registers += 1
-    if limit_of(upper, q) == FAR:
-        lower_to(upper, q, kth_least(highs[: registers * LANES], k, k // 4 + 1))
-    offer(found, upper, q, run, registers)
+    if limit_of(upper, q) == INFINITY:
+        lower_limit_to(upper, q, kth_smallest(highs[: registers * LANES], k, k // 4 + 1))
+    add_candidates(found, upper, q, run, registers)
 
 
 @vector_kernel
 def scan(
     panels: Any,
-    facts: Any,
+    stats: Any,
     slots: Any,
     centres: Any,
     radii: Any,
     unit: float,
     queries: Any,
     visits: Any,
-    visitors: Any,
+    visit_queries: Any,
     offsets: Any,
     row_words: Any,
     row_codes: Any,
     words: Any,
     bias: Any,
-    asked: Any,
+    query_stats: Any,
     active: Any,
     sums: Any,
     bounds: Any,
@@ -180,22 +196,23 @@ def scan(
 ) -> None:
     """Shortlist rows for each query.
 
-    A visit is (cell, first panel, end panel, end in `visitors`): some queries scan some panels.
+    A visit is (cluster, first panel, end panel, end in `visit_queries`). It says which queries
+    scan which panels.
     """
     found, manhattan = (rows, lower, counts), panels.itemsize == 8
     steps, height = panels.shape[1:]
     run = max(min(RUN // height, RUN_BYTES // (steps * height * panels.itemsize)), 1)
-    levels, stored = np.int64(QUERY_LEVELS), (facts, panels.itemsize == 8, k, bounds)
+    levels, stored = np.int64(QUERY_LEVELS), (stats, panels.itemsize == 8, k, bounds)
     for visit in range(len(visits)):
-        cell, size = visits[visit, 0], 0
-        for place in range(visits[visit - 1, 3] if visit else 0, visits[visit, 3]):
-            q = visitors[place]
-            offset_from(centres[cell], queries[q], 1.0, unit, offsets)
-            total = encode(offsets, manhattan, levels, np.int64(0), row_codes, asked[size])
-            length, drift = asked[size, LENGTH], asked[size, DRIFT]
-            if length < FAR and length * (1 - drift) - radii[cell] * (1 + drift) > limit_of(
-                upper, q
-            ):
+        cluster, size = visits[visit, 0], 0
+        for position in range(visits[visit - 1, 3] if visit else 0, visits[visit, 3]):
+            q = visit_queries[position]
+            offset_from(centres[cluster], queries[q], 1.0, unit, offsets)
+            total = encode(offsets, manhattan, levels, np.int64(0), row_codes, query_stats[size])
+            length, relative_error = query_stats[size, LENGTH], query_stats[size, RELATIVE_ERROR]
+            if length < INFINITY and length * (1 - relative_error) - radii[cluster] * (
+                1 + relative_error
+            ) > limit_of(upper, q):
                 continue
             for j in range(np.uint64(steps)):
                 words[np.uint64(size // GROUP), j, np.uint64(size % GROUP)] = row_words[j]
@@ -212,8 +229,17 @@ def scan(
                         _multiply_one(panels, panel, words, bias, lead, sums, to)
                 start, stop = first * height, last * height
                 for at in range(lead, min(lead + GROUP, size)):
-                    _sift(sums[at - lead], start, stop, stored, asked[at], found, upper, active[at])
+                    _collect_run(
+                        sums[at - lead],
+                        start,
+                        stop,
+                        stored,
+                        query_stats[at],
+                        found,
+                        upper,
+                        active[at],
+                    )
     for q in range(len(counts)):
-        prune(found, q, last_limit(upper, q))
-        for place in range(counts[q] if counts[q] <= rows.shape[1] else 0):
-            rows[q, place] = slots[np.uint32(rows[q, place])]
+        prune(found, q, final_limit(upper, q))
+        for position in range(counts[q] if counts[q] <= rows.shape[1] else 0):
+            rows[q, position] = slots[np.uint32(rows[q, position])]
