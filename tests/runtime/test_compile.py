@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import nearbayes
+from nearbayes.runtime.compile import kernel
 
 PIECE = "from nearbayes.runtime.compile import inline\n@inline\ndef piece(): return {}\n"
 WHOLE = """
@@ -61,3 +62,31 @@ def test_a_kernel_is_compiled_again_when_an_imported_constant_changes(package):
 def test_kernels_run_with_nowhere_to_cache_them(package):
     assert answer_and_compilations(package, READ_ONLY) == ["1", "1"]
     assert not list(package.rglob("*.nbi"))
+
+
+def with_one_bit_flipped(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+DAMAGE = [lambda _: b"", lambda content: content[:-40], lambda _: b"garbage", with_one_bit_flipped]
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_file_is_compiled_again_and_replaced(tmp_path, monkeypatch, pattern):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+
+    def compilations():
+        compiled = kernel(double)
+        assert compiled(21) == 42
+        return len(compiled.stats.cache_misses)
+
+    assert [compilations(), compilations()] == [1, 0]
+    for damage in DAMAGE:
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(damage(path.read_bytes()))
+        assert [compilations(), compilations()] == [1, 0]
+
+
+def double(number):
+    return 2 * number

@@ -10,7 +10,9 @@ from nearbayes.runtime import blas
 from nearbayes.runtime.threads import map_blocks, map_threads, thread_count, using_threads
 
 
-@pytest.mark.parametrize(("count", "cost", "most"), [(1, 1e9, None), (1001, 1e4, None), (99, 1, 7)])
+@pytest.mark.parametrize(
+    ("count", "cost", "max_size"), [(1, 1e9, None), (1001, 1e4, None), (99, 1, 7)]
+)
 def test_blocks_cover_the_range_in_order(count, cost, max_size):
     with using_threads(3):
         blocks = map_blocks(range, count, cost, max_size)

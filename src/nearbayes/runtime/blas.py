@@ -1,23 +1,26 @@
 """Keep BLAS off the cores that our own threads need."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, get_ident
 from typing import Any
 
+from nearbayes.runtime.forks import at_fork
 
-class _Holders:
-    """The limit is the whole process's, so the first to come sets it and the last lifts it."""
-
-    def __init__(self) -> None:
-        self.lock, self.count, self.limit = Lock(), 0, ExitStack()
+# The limit applies to the whole process, so the first thread sets it and the last lifts it.
+_lock, _limit = Lock(), ExitStack()
+_threads: list[int] = []
 
 
-_holders = _Holders()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_holders, "lock", Lock()))
+def _forget_other_threads() -> None:
+    _threads[:] = [thread for thread in _threads if thread == get_ident()]
+    _lock.release()
+    if not _threads:
+        _limit.close()
+
+
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_other_threads)
 
 
 @cache
@@ -30,14 +33,15 @@ def _libraries() -> Any:
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Our products are small, and after each one BLAS's threads would spin for about 0.1 s."""
-    with _holders.lock:
-        if not _holders.count:
-            _holders.limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        _holders.count += 1
+    libraries = _libraries()
+    with _lock:
+        if not _threads:
+            _limit.enter_context(libraries.limit(limits=1, user_api="blas"))
+        _threads.append(get_ident())
     try:
         yield
     finally:
-        with _holders.lock:
-            _holders.count -= 1
-            if not _holders.count:
-                _holders.limit.close()
+        with _lock:
+            _threads.remove(get_ident())
+            if not _threads:
+                _limit.close()

@@ -2,9 +2,10 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from secrets import randbits
 from typing import Any
@@ -12,11 +13,20 @@ from typing import Any
 import numpy as np
 from numba import config, njit
 from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from nearbayes.progress import announce
+from nearbayes.runtime.forks import at_fork
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# A fork waits for any thread that is compiling. Otherwise the child could never take this lock.
+at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 @cache
@@ -63,6 +73,34 @@ class _Storage(caching.CompileResultCacheImpl):
         return *parts, tuple(environment for environment in environments if environment.consts)
 
 
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Each file ends in a checksum. A damaged file counts as absent, and so is written again."""
+
+    @contextmanager
+    def _open_for_write(self, path: str) -> Iterator[BytesIO]:
+        yield (buffer := BytesIO())
+        with super()._open_for_write(path) as file:
+            file.write(buffer.getvalue() + hashlib.sha256(buffer.getvalue()).digest())
+
+    def _load_index(self) -> dict[Any, str]:
+        return super()._load_index() if _is_intact(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if _is_intact(self._data_path(name)) else None
+
+    def _data_name(self, number: int) -> str:
+        # Numba counts from 1, so two processes could write different code under one name.
+        return super()._data_name(randbits(48))
+
+
+def _is_intact(path: str) -> bool:
+    try:
+        content = Path(path).read_bytes()
+    except OSError:
+        return False
+    return content[-32:] == hashlib.sha256(content[:-32]).digest()
+
+
 class _KernelCache(caching.FunctionCache):
     """Numba's own key misses changes in the other files that a kernel inlines."""
 
@@ -70,9 +108,8 @@ class _KernelCache(caching.FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        # Numba numbers its files, so two processes could write different code under one name.
-        pattern = self._cache_file._data_name_pattern
-        self._cache_file._data_name = lambda _: pattern.format(number=randbits(48))
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         sources = _digest(self._py_func.__module__), _digest(__name__)

@@ -7,14 +7,15 @@ from contextvars import copy_context
 from functools import cache, partial
 from threading import Lock
 
+from nearbayes.runtime.forks import at_fork
+
 
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(4 * (os.cpu_count() or 1), "nearbayes")  # some only wait for others
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
+at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
 
 
 class WorkerBudget:
