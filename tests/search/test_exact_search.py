@@ -84,6 +84,22 @@ def test_index_equals_a_scan(algorithm, metric, shape, size, width, asked, k, se
 
 
 @pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree", "ball_tree", "sparse"])
+@pytest.mark.parametrize("orders", [8, 30, 130, 250])
+@pytest.mark.parametrize("varying", [(1,), (12,)], ids=["by row", "by cell"])
+def test_sizes_over_many_orders_of_magnitude(metric, algorithm, orders, varying):
+    random = np.random.default_rng(orders)
+    points = random.random((660, 12)) * (random.random((660, 12)) < 0.4)
+    points *= 10.0 ** random.uniform(-orders, orders, (660, *varying))
+    rows, queries = points[60:], points[:60]
+    if algorithm == "sparse":
+        searcher = Searcher(sparse.csr_array(rows), metric)
+    else:
+        searcher = Searcher(rows, metric, algorithm=algorithm)
+    check(searcher, rows, queries, 5, metric)
+
+
+@pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shape", sorted(SHAPES))
 @pytest.mark.parametrize(("width", "size"), [(3, 45_000), (67, 9000)])
 def test_many_float32_rows_equal_a_scan(metric, shape, width, size):

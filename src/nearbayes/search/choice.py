@@ -51,9 +51,8 @@ def flat_or_clustered(points: DenseRows, k: int) -> FlatIndex:
     passed = flat.mean_candidates(queries, k + 1)
     if passed > 4 * k + 100 + flat.size / 200:
         del flat
-        flat = ClusteredIndex(
-            points, k_means(points, min(len(points.members) // ROWS_PER_CLUSTER, MAX_CLUSTERS))
-        )
+        count = min(len(points.members) // ROWS_PER_CLUSTER, MAX_CLUSTERS)
+        flat = ClusteredIndex(points, k_means(points, count))
         passed = flat.mean_candidates(queries, k + 1)
     flat.spare_capacity = max(flat.spare_capacity, int(3 * passed))
     return flat

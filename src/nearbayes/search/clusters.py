@@ -6,6 +6,8 @@ with tight clusters far apart or one column that dwarfs the rest.
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -72,28 +74,23 @@ class ClusteredIndex(FlatIndex):
     def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
         prepared = self.points.prepare(queries)
         first = _nearest(self.centre_index, prepared, 1)[0][:, 0]
-        others, visit_queries = np.nonzero(np.arange(len(self.centres))[:, None] != first)
-        return self._visit(prepared, first, others, visit_queries, k, capacity)
+        others, visitors = np.nonzero(np.arange(len(self.centres))[:, None] != first)
+        return self._visit(prepared, (first, others, visitors), k, capacity)
 
-    def _visit(
-        self,
-        prepared: np.ndarray,
-        first: np.ndarray,
-        others: np.ndarray,
-        visit_queries: np.ndarray,
-        k: int,
-        capacity: int,
-    ) -> Shortlist:
-        """Each query scans its `first` cluster, which sets a tight limit, and then the others."""
-        count = len(self.centres)
+    def _visit(self, prepared: np.ndarray, plan: Any, k: int, capacity: int) -> Shortlist:
+        """Each query scans its `first` cluster, which sets a tight limit, and then the others.
+
+        `plan` is (first, others, visitors), in which query `visitors[i]` also scans `others[i]`.
+        """
+        (first, others, visitors), count = plan, len(self.centres)
         stops = np.concatenate([first, others + count]).astype(np.uint16)
-        visit_queries = np.concatenate([np.arange(len(first)), visit_queries])
+        visitors = np.concatenate([np.arange(len(first)), visitors])
         sizes = np.bincount(stops)
         visited = np.flatnonzero(sizes)
         clusters, ends = visited % count, np.cumsum(sizes)[visited]
         visits = np.column_stack([clusters, self.bounds[clusters], self.bounds[clusters + 1], ends])
         found = self._scan(
-            prepared, visits, visit_queries[np.argsort(stops, kind="stable")], k, capacity
+            prepared, visits, visitors[np.argsort(stops, kind="stable")], k, capacity
         )
         return self.points.measure(prepared, found)
 
@@ -107,10 +104,8 @@ class IVFIndex(ClusteredIndex):
     ) -> None:
         super().__init__(points, centres)
         self.probes, self.max_ratio, self.k = probes, max_ratio, k
-        self.block, self.spare_capacity = (
-            32 * FlatIndex.block,
-            96,
-        )  # many queries share each read of a cluster
+        self.block = 32 * FlatIndex.block  # many queries share each read of a cluster
+        self.spare_capacity = 96
 
     @classmethod
     def tuned(cls, points: DenseRows, recall: float, k: int) -> "IVFIndex":
@@ -161,10 +156,7 @@ class IVFIndex(ClusteredIndex):
             return super().shortlist(queries, k, capacity)
         prepared, clusters, ratios = self._near_clusters(queries, probes)
         near = ratios[:, 1:] <= (self.max_ratio if more == 1 else np.inf)
-        found = self._visit(
-            prepared, clusters[:, 0], clusters[:, 1:][near], near.nonzero()[0], k, capacity
-        )
-        return found.completed(
-            min(k, self.size),
-            lambda short: ClusteredIndex.shortlist(self, queries[short], k, capacity),
-        )
+        plan = clusters[:, 0], clusters[:, 1:][near], near.nonzero()[0]
+        found = self._visit(prepared, plan, k, capacity)
+        exact = partial(ClusteredIndex.shortlist, self, k=k, capacity=capacity)
+        return found.completed(min(k, self.size), lambda short: exact(queries[short]))

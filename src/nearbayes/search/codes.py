@@ -66,32 +66,21 @@ def encode(offsets: Any, manhattan: bool, levels: int, shift: int, codes: Any, s
 
 @inline
 def offset_from(centre: Any, row: Any, factor: float, unit: float, offsets: Any) -> None:
+    """Clips well past HUGE, so that a clipped offset is still too far out once it is rounded."""
     for j in range(np.uint64(len(offsets))):
-        offsets[j] = min(max((row[j] * factor - centre[j]) * unit, -HUGE), HUGE)
+        offsets[j] = min(max((row[j] * factor - centre[j]) * unit, -2 * HUGE), 2 * HUGE)
 
 
 @vector_kernel
 def pack(
-    rows: Any,
-    lengths: Any,
-    metric: int,
-    centres: Any,
-    unit: float,
-    slots: Any,
-    clusters: Any,
-    start: int,
-    stop: int,
-    offsets: Any,
-    words: Any,
-    codes: Any,
-    row_stats: Any,
-    panels: Any,
-    stats: Any,
+    source: Any, layout: Any, start: int, stop: int, scratch: Any, panels: Any, stats: Any
 ) -> None:
     """Encode the rows of some panels. In a panel, the j-th words of all rows lie side by side.
 
     `words` and `codes` are one scratch row, seen as words and as bytes.
     """
+    (rows, lengths, metric), (centres, unit, slots, clusters) = source, layout
+    offsets, words, codes, row_stats = scratch
     steps, height = panels.shape[1:]
     levels, shift = np.int64(127), np.int64(STORED_SHIFT)
     for panel in range(start, stop):

@@ -22,10 +22,8 @@ def _hashes(rows: Any) -> np.ndarray:
     count, width = rows.shape
     hashes = np.zeros(count, np.uint64)
     if isinstance(rows, np.ndarray):
-        size = _BLOCK_VALUES // max(width, 1) + 1
-        map_blocks(
-            lambda a, b: mix_bits(_normalised(rows[a:b]), hashes[a:b]), count, 2 + width, size
-        )
+        size, cost = _BLOCK_VALUES // max(width, 1) + 1, 2 + width
+        map_blocks(lambda a, b: mix_bits(_normalised(rows[a:b]), hashes[a:b]), count, cost, size)
         return hashes
     if not rows.data.all():
         rows = rows.copy()

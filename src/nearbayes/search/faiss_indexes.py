@@ -1,12 +1,14 @@
 """FAISS's HNSW graph and hash codes. They propose rows; we measure them."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nearbayes.errors import import_extra
 from nearbayes.progress import announce
+from nearbayes.runtime.forks import call_openmp
 from nearbayes.runtime.threads import thread_count
 from nearbayes.search.distances import MANHATTAN, DenseRows
 from nearbayes.search.flat import FlatIndex
@@ -24,11 +26,11 @@ class FaissIndex(Index):
         self.faiss = import_extra("faiss", "faiss")
         announce("Building the index")
         self.points, self.size, self.exact = points, len(points.members), FlatIndex(points)
-        self.faiss.omp_set_num_threads(thread_count())
-        self.backend = self._empty()
+        self.backend = call_openmp(self._on_threads, thread_count(), self._empty)
         for start in range(0, self.size, ADDED_AT_ONCE):
             rows = points.rows[points.members[start : start + ADDED_AT_ONCE]]
-            self.backend.add(self._centred(points.prepare(rows)))
+            centred = self._centred(points.prepare(rows))
+            call_openmp(self._on_threads, thread_count(), self.backend.add, centred)
         test = RecallTest.of(points, self.exact, k)
 
         def hits(effort: int) -> np.ndarray:
@@ -45,6 +47,14 @@ class FaissIndex(Index):
     @abstractmethod
     def _propose(self, centred: np.ndarray, k: int) -> np.ndarray: ...
 
+    def _on_threads(self, count: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        before = self.faiss.omp_get_max_threads()
+        self.faiss.omp_set_num_threads(count)
+        try:
+            return function(*arguments)
+        finally:
+            self.faiss.omp_set_num_threads(before)
+
     def _centred(self, prepared: np.ndarray) -> np.ndarray:
         offsets = (prepared - self.exact.centres) * self.exact.unit
         return np.clip(offsets, -1e15, 1e15).astype(np.float32)
@@ -55,11 +65,11 @@ class FaissIndex(Index):
     def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
         if self.effort >= self.max_effort:
             return self.exact.shortlist(queries, k, capacity)
-        self.faiss.omp_set_num_threads(1)  # blocks of queries already run side by side
         prepared = self.points.prepare(queries)
-        positions = self._propose(self._centred(prepared), k)
+        # Blocks of queries already run side by side, and one thread is safe after a fork.
+        proposed = self._on_threads(1, self._propose, self._centred(prepared), k)
         found = Shortlist.where(
-            positions >= 0, self.points.members[positions], np.zeros(positions.shape)
+            proposed >= 0, self.points.members[proposed], np.zeros(proposed.shape)
         )
         self.points.measure(prepared, found)
         return found.completed(k, lambda short: self.exact.shortlist(queries[short], k, capacity))

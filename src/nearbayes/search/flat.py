@@ -41,19 +41,11 @@ class FlatIndex(Index):
         self.panels = aligned((self.bounds[-1], steps, height), word)
         self.stats = aligned((4, len(self.slots)), np.float32)
         panel_clusters = np.repeat(np.arange(len(centres)), np.diff(self.bounds))
-        source = (
-            points.rows,
-            points.lengths,
-            points.metric,
-            centres,
-            self.unit,
-            self.slots,
-            panel_clusters,
-        )
+        source = points.rows, points.lengths, points.metric
+        layout = centres, self.unit, self.slots, panel_clusters
 
         def fill(start: int, stop: int) -> None:
-            row_stats = np.zeros(5, np.float32)
-            pack(*source, start, stop, *self._scratch(), row_stats, self.panels, self.stats)
+            pack(source, layout, start, stop, self._scratch(), self.panels, self.stats)
 
         map_blocks(fill, len(self.panels), height * (20 + points.width / 2))
         starts = np.minimum(self.bounds[:-1] * height, len(self.slots) - 1)
@@ -63,12 +55,12 @@ class FlatIndex(Index):
         return self.size * (0.05 + self.points.width / 300) + k * (60 + self.points.width)
 
     def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
-        prepared, all_queries = self.points.prepare(queries), np.arange(len(queries))
+        prepared, visitors = self.points.prepare(queries), np.arange(len(queries))
 
         def part(start: int, stop: int) -> Shortlist:
             visits = np.array([[0, start, stop, len(queries)]])
             return self.points.measure(
-                prepared, self._scan(prepared, visits, all_queries, k, capacity)
+                prepared, self._scan(prepared, visits, visitors, k, capacity)
             )
 
         if len(queries) > GROUP or self.panels.nbytes < MIN_PARALLEL_BYTES:
@@ -80,31 +72,28 @@ class FlatIndex(Index):
         capacity = min(self.capacity(k) + self.size // 16, 1 << 16)
         return float(self.shortlist(queries, k, capacity).counts.mean())
 
-    def _scratch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _scratch(self) -> tuple[np.ndarray, ...]:
+        """Space to encode one row: its offsets, its codes as words and as bytes, its statistics."""
         words = np.zeros(self.panels.shape[1], self.panels.dtype)
-        return np.empty(self.points.width, np.float32), words, words.view(np.uint8)
+        offsets = np.empty(self.points.width, np.float32)
+        return offsets, words, words.view(np.uint8), np.zeros(5, np.float32)
 
     def _scan(
-        self,
-        prepared: np.ndarray,
-        visits: np.ndarray,
-        visit_queries: np.ndarray,
-        k: int,
-        capacity: int,
+        self, prepared: np.ndarray, visits: np.ndarray, visitors: np.ndarray, k: int, capacity: int
     ) -> Shortlist:
         count, word = len(prepared), self.panels.dtype
         groups, found = -(-count // GROUP), Shortlist.empty(count, capacity)
-        scan(
-            *(self.panels, self.stats, self.slots, self.centres, self.radii, self.unit),
-            *(prepared, visits, visit_queries, *self._scratch()),
+        buffers = (
             np.zeros((groups, self.panels.shape[1], GROUP), word),
             np.zeros(groups * GROUP, word),
             np.empty((count, 5), np.float32),
             np.empty(count, np.int64),
             aligned((GROUP, RUN), np.float32),
-            *(bounds_buffer(RUN), k, upper_bounds(count, k)),
-            *found,
+            bounds_buffer(RUN),
+            upper_bounds(count, k),
         )
+        index = self.panels, self.stats, self.slots, self.centres, self.radii, self.unit
+        scan(index, prepared, (visits, visitors), self._scratch(), buffers, k, tuple(found))
         return found
 
 

@@ -102,18 +102,16 @@ def _euclidean_gap(products: Any, stats: Any, at: int, query_stats: Any) -> tupl
 @inline
 def _euclidean_bounds(products: Any, stats: Any, at: int, query_stats: Any) -> tuple[Any, Any]:
     stride, (square, margin) = stats.shape[1], _euclidean_gap(products, stats, at, query_stats)
-    slack = (load(stats, NORM * stride + at) + splat(query_stats[NORM])) * splat(
-        np.float32(3 * ROUNDING)
-    )
+    norms = load(stats, NORM * stride + at) + splat(query_stats[NORM])
+    slack = norms * splat(np.float32(3 * ROUNDING))
     low, high = root(greatest(square, splat(ZERO))) - margin, root(square + slack) + margin
     # A second bound, tighter where one row is far longer than the other:
     # |q.x - q'.x'| <= |q| |x - x'| + |q - q'| (|x| + |x - x'|).
     errors, lengths = load(stats, ERROR * stride + at), load(stats, LENGTH * stride + at)
     error, length = splat(query_stats[ERROR]), splat(query_stats[LENGTH])
     both = lengths * lengths + length * length
-    uncertainty = splat(TWO) * (
-        length * errors + error * (lengths + errors) + both * splat(query_stats[RELATIVE_ERROR])
-    )
+    rounding = both * splat(query_stats[RELATIVE_ERROR])
+    uncertainty = splat(TWO) * (length * errors + error * (lengths + errors) + rounding)
     square = both - products * load(stats, SCALE * stride + at) * splat(TWO * query_stats[SCALE])
     return greatest(root(square - uncertainty), low), least(root(square + uncertainty), high)
 
@@ -144,7 +142,7 @@ def _filter_registers(
 
 
 @inline
-def _collect_run(
+def _collect(
     sums: Any, start: int, stop: int, stored: Any, query_stats: Any, found: Any, upper: Any, q: int
 ) -> None:
     """List the rows of a run whose lower bound is within the query's limit."""
@@ -170,49 +168,29 @@ def _collect_run(
 
 @vector_kernel
 def scan(
-    panels: Any,
-    stats: Any,
-    slots: Any,
-    centres: Any,
-    radii: Any,
-    unit: float,
-    queries: Any,
-    visits: Any,
-    visit_queries: Any,
-    offsets: Any,
-    row_words: Any,
-    row_codes: Any,
-    words: Any,
-    bias: Any,
-    query_stats: Any,
-    active: Any,
-    sums: Any,
-    bounds: Any,
-    k: int,
-    upper: Any,
-    rows: Any,
-    lower: Any,
-    counts: Any,
+    index: Any, queries: Any, schedule: Any, scratch: Any, buffers: Any, k: int, found: Any
 ) -> None:
     """Shortlist rows for each query.
 
-    A visit is (cluster, first panel, end panel, end in `visit_queries`). It says which queries
+    A visit is (cluster, first panel, end panel, end in `visitors`). It says which queries
     scan which panels.
     """
-    found, manhattan = (rows, lower, counts), panels.itemsize == 8
+    panels, stats, slots, centres, radii, unit = index
+    (visits, visitors), (offsets, row_words, row_codes, _) = schedule, scratch
+    words, bias, query_stats, active, sums, bounds, upper = buffers
+    (rows, _, counts), manhattan = found, panels.itemsize == 8
     steps, height = panels.shape[1:]
     run = max(min(RUN // height, RUN_BYTES // (steps * height * panels.itemsize)), 1)
     levels, stored = np.int64(QUERY_LEVELS), (stats, panels.itemsize == 8, k, bounds)
     for visit in range(len(visits)):
         cluster, size = visits[visit, 0], 0
         for position in range(visits[visit - 1, 3] if visit else 0, visits[visit, 3]):
-            q = visit_queries[position]
+            q = visitors[position]
             offset_from(centres[cluster], queries[q], 1.0, unit, offsets)
             total = encode(offsets, manhattan, levels, np.int64(0), row_codes, query_stats[size])
             length, relative_error = query_stats[size, LENGTH], query_stats[size, RELATIVE_ERROR]
-            if length < INFINITY and length * (1 - relative_error) - radii[cluster] * (
-                1 + relative_error
-            ) > limit_of(upper, q):
+            gap = length * (1 - relative_error) - radii[cluster] * (1 + relative_error)
+            if length < INFINITY and gap > limit_of(upper, q):
                 continue
             for j in range(np.uint64(steps)):
                 words[np.uint64(size // GROUP), j, np.uint64(size % GROUP)] = row_words[j]
@@ -229,16 +207,8 @@ def scan(
                         _multiply_one(panels, panel, words, bias, lead, sums, to)
                 start, stop = first * height, last * height
                 for at in range(lead, min(lead + GROUP, size)):
-                    _collect_run(
-                        sums[at - lead],
-                        start,
-                        stop,
-                        stored,
-                        query_stats[at],
-                        found,
-                        upper,
-                        active[at],
-                    )
+                    q = active[at]
+                    _collect(sums[at - lead], start, stop, stored, query_stats[at], found, upper, q)
     for q in range(len(counts)):
         prune(found, q, final_limit(upper, q))
         for position in range(counts[q] if counts[q] <= rows.shape[1] else 0):

@@ -9,18 +9,17 @@ from nearbayes.features.runs import starts_of
 from nearbayes.runtime.arrays import aligned, sparse_parts
 from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.lanes import LANES
-from nearbayes.search.distances import COSINE, MANHATTAN, length_of
+from nearbayes.search.distances import COSINE, EUCLIDEAN, MANHATTAN, length_of
 from nearbayes.search.index import Index
 from nearbayes.search.limits import upper_bounds
+from nearbayes.search.ranking import TIE
 from nearbayes.search.shortlist import Shortlist, bounds_buffer
 from nearbayes.search.sparse_scan import STRIDE, TILE, invert, scan
 
 COMMON = 7  # a term in over one row in this many is faster as a dense vector
 # So is a term in one row in 24, if no more than 32 such vectors then share the L2 cache.
 CACHED_COMMON, CACHED_TERMS = 24, 32
-MAX_LENGTH_RATIO = (
-    1e15  # rows are within this factor of the median length, so that no sum overflows
-)
+MAX_LENGTH_RATIO = 1e15  # to the median length, so that no sum overflows float32
 
 
 @vector_kernel
@@ -38,28 +37,28 @@ def sparse_lengths(matrix: Any) -> np.ndarray:
 
 @vector_kernel
 def _measure(
-    stored: Any,
-    factors: Any,
-    query_parts: Any,
-    query_factors: Any,
-    metric: int,
-    dense_query: Any,
-    found: Any,
+    stored: Any, queries: Any, metric: int, shared_only: bool, dense_query: Any, found: Any
 ) -> None:
-    """Sum over the row's terms, then add the query's other terms: its total less the shared."""
-    (starts, terms, values), (query_starts, query_terms, query_values) = stored, query_parts
-    rows, distances, counts = found
+    """Sum over the row's terms, then add the query's other terms: its total less the shared.
+
+    Only cosine uses the factors. Elsewhere they could make the squares of short rows underflow.
+    """
+    (starts, terms, values), factors = stored
+    (query_starts, query_terms, query_values), query_factors = queries
+    (rows, distances, counts), cosine = found, metric == COSINE
     for q in range(len(counts)):
         query_range, total = range(np.uint64(query_starts[q]), np.uint64(query_starts[q + 1])), 0.0
+        factor, omits, kept = query_factors[q] if cosine else 1.0, shared_only, 0
         for at in query_range:
-            dense_query[query_terms[at]] = value = query_values[at] * query_factors[q]
+            dense_query[query_terms[at]] = value = query_values[at] * factor
+            omits &= value >= 0
             total += _power(value, metric)
         for position in range(counts[q] if counts[q] <= rows.shape[1] else 0):
             row = rows[q, position]
-            distance = shared = 0.0
+            factor, distance, shared = factors[row] if cosine else 1.0, 0.0, 0.0
             for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 value = dense_query[np.uint64(terms[at])]
-                distance += _power(values[at] * factors[row] - value, metric)
+                distance += _power(values[at] * factor - value, metric)
                 shared += _power(value, metric)
             others = total - shared
             if distance + others < total / 64:  # the subtraction lost digits, so walk both rows
@@ -70,11 +69,14 @@ def _measure(
                     if cursor == starts[row + 1] or terms[cursor] != query_terms[at]:
                         others += _power(dense_query[query_terms[at]], metric)
             distance += others
-            if metric == COSINE:
-                distance = distance / 2 if factors[row] else 1.0
-            distances[q, position] = (
-                distance if metric in (COSINE, MANHATTAN) else np.sqrt(distance)
-            )
+            if cosine:
+                distance = distance / 2 if factor else 1.0
+            rows[q, kept] = row
+            distances[q, kept] = np.sqrt(distance) if metric == EUCLIDEAN else distance
+            # A row that ties with the unlisted ones, at distance 1, must be unlisted too.
+            kept += not (omits and distance > 1 - TIE)
+        if counts[q] <= rows.shape[1]:
+            counts[q] = kept
         for at in query_range:
             dense_query[query_terms[at]] = 0
 
@@ -89,9 +91,8 @@ def _common(counts: np.ndarray, rows: int) -> np.ndarray:
     threshold = (rows + STRIDE) / COMMON
     frequent = counts[counts * CACHED_COMMON > rows + 4 * STRIDE]
     if len(frequent):
-        threshold = min(
-            threshold, np.sort(frequent)[-CACHED_TERMS:][0] - (len(frequent) <= CACHED_TERMS)
-        )
+        least = np.sort(frequent)[-CACHED_TERMS:][0]
+        threshold = min(threshold, least - (len(frequent) <= CACHED_TERMS))
     return counts > threshold
 
 
@@ -119,9 +120,7 @@ class InvertedLists(Index):
         self.unit = 2.0 ** -np.round(np.log2(median_length))  # a power of two changes no digit
         self.factors = self._factors(lengths[members])
         # Under cosine with no negative values, rows that share no term all lie at distance 1.
-        self.shared_only = bool(
-            may_omit_unshared and metric == COSINE and indexed.data.min(initial=0) >= 0
-        )
+        self.shared_only = may_omit_unshared and metric == COSINE and not (indexed.data < 0).any()
         counts = frequencies(indexed)
         (used,) = (counts > 0).nonzero()
         sizes = counts[used]
@@ -137,8 +136,8 @@ class InvertedLists(Index):
         self.lists = np.full(positions, 2**31 - 1, np.int32), np.empty(positions, np.float32)
         self.sizes = aligned((padded,), np.float32)
         self.sizes.fill(np.nan)
-        targets = self.list_starts.copy(), self.lists, self.dense, self.sizes
-        invert(self.stored, self.factors, metric, self.dense_slots, *targets)
+        index = self.dense_slots, self.list_starts.copy(), self.lists, self.dense, self.sizes
+        invert(self.stored, self.factors, metric, index)
         self.postings = float(np.minimum(sizes, self.size / COMMON) @ sizes / self.size)
         self.dense_queries: list[np.ndarray] = []  # zeroed rows, kept since they may be very wide
 
@@ -151,42 +150,28 @@ class InvertedLists(Index):
         return self.size / 20 + self.postings + 200 * k
 
     def shortlist(self, queries: Any, k: int, capacity: int) -> Shortlist:
-        query_parts, count = sparse_parts(queries), queries.shape[0]
-        factors, found = self._factors(sparse_lengths(queries)), Shortlist.empty(count, capacity)
+        found, count = Shortlist.empty(queries.shape[0], capacity), queries.shape[0]
+        parts = sparse_parts(queries), self._factors(sparse_lengths(queries))
         sums = aligned((min(TILE, len(self.sizes)),), np.float32)
         sums.fill(0)
         groups = -(-4 * k // LANES) * LANES
-        scan(
-            *(
-                self.dense_slots,
-                self.list_starts,
-                self.lists,
-                self.dense,
-                self.sizes,
-                query_parts,
-                factors,
-            ),
-            *(self.metric, self.shared_only),
-            np.empty(len(query_parts[1]), np.int64),
+        buffers = (
+            np.empty(queries.nnz, np.int64),
             (np.empty(len(self.dense), np.int64), np.empty(len(self.dense), np.float32)),
             sums,
             bounds_buffer(STRIDE),
             np.empty(min(groups, len(sums)), np.float32),
-            k,
             upper_bounds(count, k),
-            tuple(found),
         )
+        index = self.dense_slots, self.list_starts, self.lists, self.dense, self.sizes
+        scan(index, parts, self.metric, self.shared_only, buffers, k, tuple(found))
         try:
             dense_query = self.dense_queries.pop()
         except IndexError:
             dense_query = np.zeros(len(self.dense_slots))
-        _measure(
-            self.stored, self.factors, query_parts, factors, self.metric, dense_query, tuple(found)
-        )
+        stored = self.stored, self.factors
+        _measure(stored, parts, self.metric, self.shared_only, dense_query, tuple(found))
         self.dense_queries.append(dense_query)
-        if self.metric != COSINE:
-            with np.errstate(all="ignore"):  # unfilled positions hold anything
-                np.divide(found.distances, self.unit, out=found.distances)
         if self.renumbered:
             self.members.take(found.rows, mode="clip", out=found.rows)
         return found

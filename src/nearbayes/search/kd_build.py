@@ -143,10 +143,8 @@ def build(points: DenseRows) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nda
     def split(start: int, stop: int, levels: int) -> tuple[np.ndarray, np.ndarray]:
         max_nodes = min(stop - start, 2**levels)
         nodes, pivots = np.empty((max_nodes, 4), np.int32), np.empty(max_nodes)
-        boxes, misplaced = (
-            np.empty((levels + 2, 4), np.int64),
-            np.empty((2, 2 * BATCH + 1), np.uint32),
-        )
+        boxes = np.empty((levels + 2, 4), np.int64)
+        misplaced = np.empty((2, 2 * BATCH + 1), np.uint32)
         boxes[0] = start, stop, 0, 0
         n_nodes = _split(columns, row_numbers, nodes, pivots, boxes, levels, misplaced)
         return nodes[:n_nodes].copy(), pivots[:n_nodes].copy()

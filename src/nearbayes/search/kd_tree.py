@@ -39,29 +39,16 @@ def _measure(columns: Any, at: int, query: Any, manhattan: bool, limit: float, s
 
 @vector_kernel
 def _search(
-    columns: Any,
-    row_numbers: Any,
-    nodes: Any,
-    pivots: Any,
-    metric: int,
-    unit: float,
-    queries: Any,
-    gaps: Any,
-    stack: Any,
-    bounds: Any,
-    sums: Any,
-    new_bounds: Any,
-    upper: Any,
-    rows: Any,
-    distances: Any,
-    counts: Any,
+    tree: Any, metric: int, unit: float, queries: Any, scratch: Any, upper: Any, found: Any
 ) -> int:
     """Depth first, nearer side first. Returns how many rows it measured.
 
     `gaps` holds each column's share of the distance to the current box. An entry of `stack` is a
     box (node, start, stop) with the one gap that differs there; an empty box only restores it.
     """
-    found, manhattan, measured = (rows, distances, counts), metric == MANHATTAN, 0
+    (columns, row_numbers, nodes, pivots), (rows, distances, counts) = tree, found
+    gaps, stack, bounds, sums, new_bounds = scratch
+    manhattan, measured = metric == MANHATTAN, 0
     size = unit * (1 + 1e-6)  # the limit is kept in float32, in units of `unit`
     min_limit = 1e-36 * size + (1e-14 if metric == COSINE else 0.0)
     for q in range(len(queries)):
@@ -149,22 +136,9 @@ class KDTree(Index):
     def search_and_count(self, queries: np.ndarray, k: int, capacity: int) -> tuple[Shortlist, int]:
         """The shortlists, and how many rows were measured for them."""
         found, depth = Shortlist.empty(len(queries), capacity), 2 * MAX_DEPTH + 2
-        measured = _search(
-            *(
-                self.columns,
-                self.row_numbers,
-                self.nodes,
-                self.pivots,
-                self.points.metric,
-                self.unit,
-            ),
-            self.points.prepare(queries),
-            np.zeros(self.points.width),
-            np.empty((depth, 4), np.int64),
-            np.empty((depth, 2)),
-            np.empty(STRIDE),
-            np.empty(STRIDE, np.float32),
-            upper_bounds(len(queries), k),
-            *found,
-        )
-        return found, measured
+        stack, bounds = np.empty((depth, 4), np.int64), np.empty((depth, 2))
+        gaps, sums = np.zeros(self.points.width), np.empty(STRIDE)
+        scratch = gaps, stack, bounds, sums, np.empty(STRIDE, np.float32)
+        prepared, upper = self.points.prepare(queries), upper_bounds(len(queries), k)
+        tree, metric = (self.columns, self.row_numbers, self.nodes, self.pivots), self.points.metric
+        return found, _search(tree, metric, self.unit, prepared, scratch, upper, tuple(found))

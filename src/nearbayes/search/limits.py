@@ -64,9 +64,8 @@ def lower_limit_to(upper: Any, q: int, limit: float) -> None:
 @inline
 def _compact(upper: Any, q: int, exactly: bool) -> None:
     buffer, sizes = upper[q], upper[q, -3:-1].view(np.int32)
-    limit = min(
-        buffer[-1], kth_smallest(buffer[: sizes[1]], sizes[0], 0 if exactly else sizes[0] // 16)
-    )
+    slack = 0 if exactly else sizes[0] // 16
+    limit = min(buffer[-1], kth_smallest(buffer[: sizes[1]], sizes[0], slack))
     kept = np.uint64(0)
     for i in range(np.uint64(sizes[1])):
         buffer[kept] = bound = buffer[i]

@@ -68,20 +68,16 @@ def _pairwise_sparse(
     for q in range(len(distances)):
         for position in range(len(members)):
             at, stop = np.int64(starts[members[position]]), np.int64(starts[members[position] + 1])
-            query_at, query_stop = np.int64(query_starts[q]), np.int64(query_starts[q + 1])
+            q_at, q_stop = np.int64(query_starts[q]), np.int64(query_starts[q + 1])
             count, shared, sizes = 0, width, 0.0
-            while at < stop or query_at < query_stop:
-                in_row = at < stop and (
-                    query_at == query_stop or terms[at] <= query_terms[query_at]
-                )
-                in_query = query_at < query_stop and (
-                    at == stop or query_terms[query_at] <= terms[at]
-                )
+            while at < stop or q_at < q_stop:
+                in_row = at < stop and (q_at == q_stop or terms[at] <= query_terms[q_at])
+                in_query = q_at < q_stop and (at == stop or query_terms[q_at] <= terms[at])
                 pair[0, count] = values[at] if in_row else 0.0
-                pair[1, count] = query_values[query_at] if in_query else 0.0
+                pair[1, count] = query_values[q_at] if in_query else 0.0
                 gap = abs(pair[0, count] - pair[1, count])
                 shared, sizes = shared - (gap != gap), sizes + (gap if gap == gap else 0.0)
-                at, query_at, count = at + in_row, query_at + in_query, count + 1
+                at, q_at, count = at + in_row, q_at + in_query, count + 1
             distance = sizes * (width / shared)
             if shared and metric != MANHATTAN:
                 point, query = pair[0, :count], pair[1, :count]
@@ -168,5 +164,5 @@ class Precomputed(Index):
             queries = queries[:, self.members]
         if isinstance(queries, np.ndarray):
             return nearest_in_table(queries.astype(np.float64), self.members, k)
-        counts = np.diff(queries.indptr)
-        return Shortlist.packed(counts, self.members[queries.indices], queries.data)
+        starts, columns, values = sparse_parts(queries)
+        return Shortlist.packed(np.diff(starts).astype(np.int64), self.members[columns], values)

@@ -13,9 +13,7 @@ from nearbayes.search.index import Index
 TIE = 1e-12  # distances this close, relatively, are equal
 COSINE_NOISE = 4e-15  # a cosine distance is the difference of numbers near 1
 MAX_CANDIDATES = 1 << 20  # on all the shortlists of one block: 12 MB
-MAX_COUNTING_SORT = (
-    12 * WIDE_LANES
-)  # up to here, counting the smaller entries sorts faster than moving them
+MAX_COUNTING_SORT = 12 * WIDE_LANES  # up to here, counting smaller entries is the faster sort
 
 
 @dataclass(frozen=True)
@@ -90,17 +88,9 @@ def _sort_by_buckets(rows: Any, distances: Any, scratch: Any) -> None:
 
 
 @vector_kernel
-def _rank(
-    rows: Any,
-    distances: Any,
-    counts: Any,
-    noise: float,
-    positions: Any,
-    best_rows: Any,
-    best_distances: Any,
-    scratch: Any,
-) -> int:
+def _rank(found: Any, noise: float, positions: Any, best: Any, scratch: Any) -> int:
     """Sort each list, cut it after the k-th row's ties, and copy out its first k rows."""
+    (rows, distances, counts), (best_rows, best_distances) = found, best
     k, longest = best_rows.shape[1], 0
     for q in range(len(counts)):
         ahead = positions[min(q + 4, len(counts) - 1)] * k
@@ -151,31 +141,24 @@ class Ranking:
 
         def block(start: int, stop: int) -> None:
             if order is None:
-                whole = stop - start == queries.shape[0]
-                part = queries if whole else queries[start:stop]
+                part = queries if stop - start == queries.shape[0] else queries[start:stop]
                 self._search_block(index, part, np.arange(start, stop), capacity)
             else:
-                self._search_block(
-                    index, _take(queries, order[start:stop]), order[start:stop], capacity
-                )
+                some = order[start:stop]
+                self._search_block(index, _take(queries, some), some, capacity)
 
         count = queries.shape[0] if order is None else len(order)
         if count:
-            map_blocks(
-                block,
-                count,
-                index.cost(self.k),
-                min(index.block, max(MAX_CANDIDATES // capacity, 1)),
-            )
+            max_size = min(index.block, max(MAX_CANDIDATES // capacity, 1))
+            map_blocks(block, count, index.cost(self.k), max_size)
 
     def _search_block(
         self, index: Index, queries: Any, positions: np.ndarray, capacity: int
     ) -> None:
         rows, distances, counts = index.shortlist(queries, self.k, capacity)
         scratch = np.empty((3, rows.shape[1] + WIDE_LANES))
-        longest = _rank(
-            rows, distances, counts, self.noise, positions, self.rows, self.distances, scratch
-        )
+        best = self.rows, self.distances
+        longest = _rank((rows, distances, counts), self.noise, positions, best, scratch)
         self.counts[positions] = counts
         if longest <= min(self.k, rows.shape[1]):
             return
@@ -214,7 +197,5 @@ class Ranking:
         return Neighbours(starts, rows, distances, rest)
 
 
-def _take(queries: Any, positions: np.ndarray) -> Any:
-    return (
-        queries.take(positions, axis=0) if isinstance(queries, np.ndarray) else queries[positions]
-    )
+def _take(queries: Any, rows: np.ndarray) -> Any:
+    return queries.take(rows, axis=0) if isinstance(queries, np.ndarray) else queries[rows]

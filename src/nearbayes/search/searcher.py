@@ -169,10 +169,8 @@ class Searcher(Uncached, tag="searcher"):
             self._index = Precomputed(self._members, self.rows.size // self.rows.shape[0])
             self.algorithm = "brute"
         elif self._base not in METRICS:
-            settings = {"metric_params": self.metric_params, "leaf_size": self.leaf_size}
-            self._index = library = SklearnIndex(
-                self.rows, self._members, self.metric, algorithm=self.algorithm, **settings
-            )
+            settings = self.metric, self.algorithm, self.leaf_size, self.metric_params
+            self._index = library = SklearnIndex(self.rows, self._members, *settings)
             self.algorithm = library.algorithm
         else:
             self._index = self._own_index()

@@ -23,8 +23,8 @@ from nearbayes.search.limits import limit_of, tighten
 
 
 class Shortlist(NamedTuple):
-    rows: np.ndarray  # int32 (queries, room)
-    distances: np.ndarray  # float64 (queries, room); lower bounds until they are measured
+    rows: np.ndarray  # int32 (queries, capacity)
+    distances: np.ndarray  # float64 (queries, capacity); lower bounds until they are measured
     counts: np.ndarray  # int64 (queries,); above `capacity` where the list overflowed
 
     @classmethod
@@ -128,8 +128,5 @@ def add_candidates(found: Any, upper: Any, q: int, run: Any, registers: int) -> 
 
 def bounds_buffer(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The arrays in which `add_candidates` takes the bounds of this many rows."""
-    return (
-        np.empty(rows, np.float32),
-        np.empty(rows, np.float32),
-        np.empty(rows // LANES, np.uint32),
-    )
+    lows, highs = np.empty(rows, np.float32), np.empty(rows, np.float32)
+    return lows, highs, np.empty(rows // LANES, np.uint32)

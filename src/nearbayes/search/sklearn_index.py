@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError
+from nearbayes.runtime.forks import call_openmp
 from nearbayes.search.distances import DenseRows
 from nearbayes.search.index import Index
 from nearbayes.search.ranking import TIE
@@ -35,7 +36,7 @@ class SklearnIndex(Index):
         metric: Any,
         algorithm: str,
         leaf_size: int,
-        metric_params: dict[str, Any] | None = None,
+        metric_params: Any,
     ) -> None:
         from sklearn.neighbors import NearestNeighbors
 
@@ -66,7 +67,7 @@ class SklearnIndex(Index):
         # One row farther than the k-th proves that no tie is missing. A scan lists more for free.
         first = k + 1 + (32 + self.size // 256) * (self.algorithm == "brute")
         count = min(capacity if capacity > self.capacity(k) else first, self.size)
-        distances, positions = self.backend.kneighbors(queries, count)
+        distances, positions = call_openmp(self.backend.kneighbors, queries, count)
         distances = distances.astype(np.float64)
         found = Shortlist.where(~np.isnan(distances), self.members[positions], distances)
         if count < self.size:
@@ -80,9 +81,7 @@ class BallTree(SklearnIndex):
     def __init__(self, points: DenseRows, metric: str, leaf_size: int) -> None:
         rows = points.prepare(points.rows[points.members])
         metric = "euclidean" if metric == "cosine" else metric
-        super().__init__(
-            rows, np.arange(len(rows)), metric, algorithm="ball_tree", leaf_size=leaf_size
-        )
+        super().__init__(rows, np.arange(len(rows)), metric, "ball_tree", leaf_size, None)
         self.points, self.members = points, points.members
 
     def shortlist(self, queries: Any, k: int, capacity: int) -> Shortlist:

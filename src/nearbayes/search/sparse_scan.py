@@ -27,9 +27,7 @@ MIN_WEIGHT = 1e-18  # weights are no smaller, so that no product of two is lost 
 
 @inline
 def _weight(value: float) -> Any:
-    return np.float32(
-        value if abs(value) > MIN_WEIGHT or value == 0 else np.sign(value) * MIN_WEIGHT
-    )
+    return np.float32(np.sign(value) * max(abs(value), MIN_WEIGHT))
 
 
 @inline
@@ -41,16 +39,8 @@ def _size(values: Any, factor: float, metric: int) -> float:
 
 
 @vector_kernel
-def invert(
-    stored: Any,
-    factors: Any,
-    metric: int,
-    dense_slots: Any,
-    ends: Any,
-    lists: Any,
-    block: Any,
-    sizes: Any,
-) -> None:
+def invert(stored: Any, factors: Any, metric: int, index: Any) -> None:
+    dense_slots, ends, lists, block, sizes = index
     starts, terms, values = stored
     listed, weights = lists
     for row in range(len(factors)):
@@ -107,49 +97,39 @@ def _overlaps(sums: Any, at: int, block: Any, first: int, common: Any, manhattan
 
 
 @inline
-def _low(sizes: Any, at: int, overlaps: Any, size: float, relative_error: float) -> Any:
-    query_part, down = (
-        splat(np.float32(size * (1 - relative_error) - 1e-30)),
-        splat(np.float32(1 - relative_error)),
-    )
-    return load(sizes, at) * down + query_part - overlaps * splat(np.float32(2))
+def _low(sizes: Any, at: int, overlaps: Any, size: float, errors: Any) -> Any:
+    """Lower bounds of a register of rows. `errors` bounds the relative and the absolute error."""
+    relative, absolute = errors
+    query_part = splat(np.float32(size * (1 - relative) - absolute))
+    row_part = load(sizes, at) * splat(np.float32(1 - relative))
+    return row_part + query_part - overlaps * splat(np.float32(2))
 
 
 @inline
-def _first_limit(
-    sizes: Any, sums: Any, size: float, relative_error: float, k: int, scratch: Any
-) -> float:
+def _first_limit(sizes: Any, sums: Any, size: float, errors: Any, k: int, scratch: Any) -> float:
     """A first limit, found without listing rows: the k-th smallest of the minima of groups."""
     for start in range(0, len(scratch), LANES):
         lowest = splat(INFINITY)
         for at in range(start, len(sums), len(scratch)):
-            lowest = least(_low(sizes, at, load(sums, at), size, relative_error), lowest)
+            lowest = least(_low(sizes, at, load(sums, at), size, errors), lowest)
         store(scratch, start, greatest(lowest, splat(np.float32(0))))
     # A row's size is at most twice the query's plus twice its distance.
-    return (kth_smallest(scratch, k, k // 8) + 7 * relative_error * size + 2e-30) / max(
-        1 - 5 * relative_error, 0
-    )
+    relative, absolute = errors
+    kth = kth_smallest(scratch, k, k // 8)
+    return (kth + 7 * relative * size + 3 * absolute) / max(1 - 5 * relative, 0)
 
 
 @inline
 def _bound(
-    sizes: Any,
-    first: int,
-    overlaps: Any,
-    size: float,
-    relative_error: float,
-    shared_only: bool,
-    run: Any,
+    sizes: Any, first: int, overlaps: Any, size: float, errors: Any, shared_only: bool, run: Any
 ) -> None:
     """Both bounds of four registers of rows. With `shared_only`, one of no overlap gets NaN."""
     lows, highs, firsts = run
     for t in range(4):
         firsts[t] = at = first + t * LANES
-        low = _low(sizes, at, overlaps[t], size, relative_error)
-        uncertainty = (load(sizes, at) + splat(np.float32(size))) * splat(
-            np.float32(2 * relative_error)
-        )
-        store(highs, t * LANES, low + uncertainty + splat(np.float32(2e-30)))
+        low = _low(sizes, at, overlaps[t], size, errors)
+        uncertainty = (load(sizes, at) + splat(np.float32(size))) * splat(np.float32(2 * errors[0]))
+        store(highs, t * LANES, low + uncertainty + splat(np.float32(2 * errors[1])))
         if shared_only:
             low = low + least(splat(np.float32(0)), overlaps[t] * splat(INFINITY))  # 0 x FAR is NaN
         store(lows, t * LANES, low)
@@ -157,28 +137,14 @@ def _bound(
 
 @vector_kernel
 def scan(
-    dense_slots: Any,
-    list_starts: Any,
-    lists: Any,
-    block: Any,
-    sizes: Any,
-    query_parts: Any,
-    factors: Any,
-    metric: int,
-    shared_only: bool,
-    cursors: Any,
-    common: Any,
-    sums: Any,
-    run: Any,
-    scratch: Any,
-    k: int,
-    upper: Any,
-    found: Any,
+    index: Any, queries: Any, metric: int, shared_only: bool, buffers: Any, k: int, found: Any
 ) -> None:
     """Shortlist rows for each query, a tile at a time. `sums` is all zeros between queries.
 
     `cursors` are how far each list has been read, and `common` takes a query's dense terms.
     """
+    (dense_slots, list_starts, lists, block, sizes), (query_parts, factors) = index, queries
+    cursors, common, sums, run, scratch, upper = buffers
     (starts, terms, values), manhattan = query_parts, metric == MANHATTAN
     zero = splat(np.float32(0))
     for first in range(0, len(sizes), TILE):
@@ -206,31 +172,23 @@ def scan(
                         store(sums, start + t * LANES, overlaps[t])
 
             size = _size(values[starts[q] : starts[q + 1]], factors[q], metric)
-            relative_error = 1.2e-7 * (starts[q + 1] - starts[q] + 8)
+            relative = 1.2e-7 * (starts[q + 1] - starts[q] + 8)
+            # Raising weights to MIN_WEIGHT moves each Manhattan overlap by up to 2e-18. A product
+            # moves by 2e-18 (|x| + |q|), which exceeds the relative error by under 1e-28 in all.
+            errors = relative, relative * (1e-10 if manhattan else 1e-21)
             if first_tile:
-                lower_limit_to(
-                    upper, q, _first_limit(sizes, sums, size, relative_error, k, scratch)
-                )
+                lower_limit_to(upper, q, _first_limit(sizes, sums, size, errors, k, scratch))
             some, limit = (common[0][:dense], common[1][:dense]), splat(limit_of(upper, q))
             for start in range(0, count, STRIDE):
-                overlaps, lowest = (
-                    _overlaps(sums, start, block, first, some, manhattan),
-                    splat(INFINITY),
-                )
+                overlaps = _overlaps(sums, start, block, first, some, manhattan)
+                lowest = splat(INFINITY)
                 for t in range(4):
-                    low = _low(sizes, first + start + t * LANES, overlaps[t], size, relative_error)
+                    low = _low(sizes, first + start + t * LANES, overlaps[t], size, errors)
                     store(sums, start + t * LANES, zero)
                     lowest = least(low, lowest)
                 if at_most(lowest, limit):
-                    _bound(
-                        sizes,
-                        first + start,
-                        overlaps,
-                        size,
-                        relative_error,
-                        shared_only & positive,
-                        run,
-                    )
+                    omits = shared_only & positive
+                    _bound(sizes, first + start, overlaps, size, errors, omits, run)
                     add_candidates(found, upper, q, run, 4)
                     limit = splat(limit_of(upper, q))
     for q in range(len(factors)):
