@@ -1,5 +1,7 @@
 """Where scikit-learn is right, the estimators do as it does."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -15,7 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearbayes import InputError, KNeighborsClassifier, NearestNeighbors
+import nearbayes
+from nearbayes import (
+    InputError,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+    NearestNeighbors,
+)
 
 rng = np.random.default_rng(0)
 ROWS, QUERIES = rng.normal(size=(120, 4)), rng.normal(size=(25, 4))
@@ -28,6 +37,8 @@ LABELS = (ROWS[:, 0] + rng.normal(size=120) > 0) + (ROWS[:, 1] > 1).astype(int)
         KNeighborsClassifier(weights="kernel", scale="standard"),
         KNeighborsClassifier(metric="precomputed"),
         NearestNeighbors(),
+        KNeighborsRegressor(),
+        KNeighborsTransformer(),
     ],
     expected_failed_checks=lambda estimator: (
         {"check_estimators_nan_inf": "its queries are not distances to the training rows"}
@@ -39,9 +50,20 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", ["KNeighborsClassifier", "NearestNeighbors"])
+@pytest.mark.parametrize(
+    "name",
+    ["KNeighborsClassifier", "KNeighborsRegressor", "KNeighborsTransformer", "NearestNeighbors"],
+)
 def test_every_parameter_is_there_with_its_default(name):
-    assert getattr(peer, name)().get_params().items() <= globals()[name]().get_params().items()
+    ours = getattr(nearbayes.neighbors, name)
+    assert ours is getattr(nearbayes, name)
+    assert isinstance(ours(), getattr(peer, name))
+    assert getattr(peer, name)().get_params().items() <= ours().get_params().items()
+
+
+def test_the_package_imports_without_scikit_learn():
+    code = "import sys, nearbayes.neighbors; sys.exit('sklearn' in sys.modules)"
+    subprocess.check_call([sys.executable, "-c", code])
 
 
 @pytest.mark.parametrize(

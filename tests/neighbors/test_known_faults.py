@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from nearbayes import InputError, KNeighborsClassifier, NearestNeighbors
+from nearbayes import InputError, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
 nan = np.nan
 EXACT = ["auto", "brute", "kd_tree", "ball_tree"]
@@ -143,3 +143,20 @@ def test_the_movie_and_the_phone(metric):
     queries = words.transform(["I love this game.", "I loved this game."])
     assert counts.shape == (2, 4)
     assert model.predict_proba(queries).tolist() == [[0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("batch", [1, 30])
+def test_a_query_that_gets_no_vote_has_the_prior(batch):
+    rows, queries = [[0], [1], [2], [3]], [[100], [0.4]] * batch
+    model = KNeighborsClassifier(2, weights=lambda d: d < 5).fit(rows, list("abbb"))
+    assert_allclose(model.predict_proba(queries), [[1 / 4, 3 / 4], [1 / 2, 1 / 2]] * batch)
+    assert model.predict(queries).tolist() == ["b", "a"] * batch
+    regressor = KNeighborsRegressor(2, weights=lambda d: d < 5).fit(rows, [0, 2, 4, 6])
+    assert_allclose(regressor.predict(queries), [3, 1] * batch)
+
+
+def test_k_is_tuned_although_some_rows_get_no_vote():
+    model = KNeighborsClassifier("auto", weights=lambda d: d < 5)
+    model.fit(np.c_[[0, 1, 2, 20, 21, 22, 100]], list("aaabbbb"))
+    assert model.curves_.error[0, 0] == 0
+    assert model.predict(None).tolist() == list("aaabbbb")

@@ -84,3 +84,10 @@ def test_calibration_softens_the_certainty_of_one_neighbour():
     model = Calibrated(KNeighborsClassifier(1)).fit(ROWS[:1500], LABELS[:1500])
     confidence = model.predict_proba(ROWS[1500:]).max(axis=1).mean()
     assert confidence == pytest.approx(model.score(ROWS[1500:], LABELS[1500:]), abs=0.04)
+
+
+def test_a_file_pasted_many_times_is_not_the_population():
+    model = tuned(np.tile(ROWS[:300], (10, 1)), np.tile(LABELS[:300], 10))
+    assert model.curves_.error[0, 0] == pytest.approx(
+        tuned(ROWS[:300], LABELS[:300]).curves_.error[0, 0]
+    )

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import sklearn.neighbors
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearbayes.errors import InputError
-from nearbayes.features.inputs import check_weights, require_fitted, row_numbers
+from nearbayes.features.inputs import check_weights, row_numbers
 from nearbayes.features.labels import encode_labels, group_codes, grow_classes
 from nearbayes.neighbors.curves import TuningGrid
 from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
@@ -21,18 +22,65 @@ from nearbayes.neighbors.voting import VotingRule, log_shares
 from nearbayes.runtime.threads import using_threads
 
 
+@sklearn.neighbors.KNeighborsClassifier.register
 class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classifier"):
-    """scikit-learn's `KNeighborsClassifier`, with ties that do not depend on the order of rows.
+    """Classify by a vote of the k nearest training rows.
 
-    Beyond its parameters:
+    It replaces scikit-learn's class of the same name. No result depends on the order of the rows.
 
-    n_neighbors="auto"  chooses k by leaving rows out; see `n_neighbors_` and `curves_`
-    weights="kernel"    votes weigh exp(-(d - d_nearest) / kernel_width)
-    class_weight        "balanced" or a dict; multiplies the votes of each class
-    recall              allows an approximate index that finds this share of the true neighbours
-    scale               "standard", "minmax" or "rank"
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default=5
+        k. "auto" chooses it by leave-one-out validation.
+    weights : {"uniform", "distance", "kernel"} or callable, default="uniform"
+        The vote of a row at distance d: 1, 1 / d, exp(-(d - d_nearest) / kernel_width), or what
+        the function returns for a queries x k matrix of distances.
+    kernel_width : float or "auto", default="auto"
+        The width under `weights="kernel"`.
+    class_weight : dict or "balanced", optional
+        Multiplies the votes of each class.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf", "hnsw", "lsh"}, default="auto"
+        The index. The last three are approximate, and the last two need the `faiss` extra.
+    leaf_size : int, default=30
+        The leaf size of scikit-learn's trees, which serve the less common metrics.
+    metric : str or callable, default="minkowski"
+        Any metric of scikit-learn's. Euclidean, Manhattan and cosine allow missing values.
+    p : float, default=2
+        The power of the Minkowski metric: 1 is Manhattan and 2 is Euclidean.
+    metric_params : dict, optional
+        Further arguments of the metric.
+    n_jobs : int, optional
+        The number of threads. None uses every core that the process may use.
+    recall : float, optional
+        Allows an approximate index, tuned to find this share of the true neighbours.
+    scale : {"standard", "minmax", "rank"}, optional
+        How to scale each column before distances are measured.
 
-    Three rows tie for one seat, so each gets a third of it:
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+    outputs_2d_ : bool
+        Whether y had several columns.
+    n_neighbors_ : int
+        The k in use.
+    kernel_width_ : float or None
+        The width in use under `weights="kernel"`.
+    curves_ : TuningGrid or None
+        The left-out error and log loss of every setting that tuning tried.
+    algorithm_ : str
+        The index in use.
+    recall_ : float
+        The share of true neighbours found on sampled rows. It is 1 for an exact index.
+    effective_metric_ : str or callable
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set only if X had column names.
+
+    Examples
+    --------
+    Three rows tie as the one nearest neighbour, so each casts a third of the vote:
 
     >>> model = KNeighborsClassifier(1).fit([[0], [0], [0]], ["a", "b", "b"])
     >>> model.predict_proba([[0]]) * 3
@@ -69,78 +117,151 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classif
         self.scale = scale
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Index X. A C-ordered float array or CSR matrix is kept as it is: do not change it.
+        """Index the training rows.
 
-        A whole weight w counts as w copies of the row. A row of weight below 1 takes one of the
-        k seats and casts that fraction of a vote.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            A C-ordered float array or a CSR matrix is not copied, so do not change it afterwards.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            A whole weight w counts as w copies of the row. A row of weight below 1 counts as one
+            of the k neighbours and casts that fraction of a vote.
+
+        Returns
+        -------
+        self
         """
-        rows = self._training_rows(X, reset=True)
-        self._add(TrainingRows.labelled(rows, y, check_weights(sample_weight, rows.shape[0])))
+        with self._editing() as model:
+            rows = model._training_rows(X, reset=True)
+            model._add(TrainingRows.labelled(rows, y, check_weights(sample_weight, rows.shape[0])))
         return self
 
     @available_if(holds_rows)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add a copy of these rows. The index is rebuilt, and tuned, at the next query.
+        """Add a copy of these rows. The index is rebuilt and tuned at the next query.
 
-        New classes may come at any time; `classes` only announces some ahead.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        classes : array-like, optional
+            Classes to list before any row has them. New classes may also come unannounced.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
         """
-        fitted = self.__sklearn_is_fitted__()
-        rows = self._training_rows(X, reset=not fitted)
-        weights = check_weights(sample_weight, rows.shape[0], allow_all_zero=fitted)
-        batch = TrainingRows.labelled(rows.copy(), y, weights)
-        known = [self._classes] if fitted else []
-        if classes is not None:
-            listed = [classes] if len(batch.classes) == 1 else classes
-            known.append([np.unique(np.asarray(output)) for output in listed])
-        for others in known:
-            if len(others) != len(batch.classes):
-                raise InputError(f"y has {len(batch.classes)} columns; it needs {len(others)}.")
-            pairs = zip(others, batch.classes, strict=True)
-            batch = batch.under([grow_classes(*pair)[0] for pair in pairs])
-        self._add(batch)
+        with self._editing() as model:
+            fitted = model.__sklearn_is_fitted__()
+            rows = model._training_rows(X, reset=not fitted)
+            weights = check_weights(sample_weight, rows.shape[0], allow_all_zero=fitted)
+            batch = TrainingRows.labelled(rows.copy(), y, weights)
+            known = [model._classes] if fitted else []
+            if classes is not None:
+                listed = [classes] if len(batch.classes) == 1 else classes
+                known.append([np.unique(np.asarray(output)) for output in listed])
+            for others in known:
+                if len(others) != len(batch.classes):
+                    raise InputError(f"y has {len(batch.classes)} columns; it needs {len(others)}.")
+                pairs = zip(others, batch.classes, strict=True)
+                batch = batch.under([grow_classes(*pair)[0] for pair in pairs])
+            model._add(batch)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The winning class. With X=None, that of each training row when it is left out."""
-        winners = self._vote(X, lambda shares: shares.argmax(axis=1))
-        outputs = [classes[best] for classes, best in zip(self._classes, winners, strict=True)]
+        """Predict the class with the most votes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is a query, and is not its own neighbour.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        model = self._snapshot()
+        index = model._index
+        winners = model._vote(index, X, lambda shares: shares.argmax(axis=1))
+        outputs = [names[best] for names, best in zip(index.training.classes, winners, strict=True)]
         return outputs[0] if len(outputs) == 1 else np.stack(outputs, axis=1)
 
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the votes; a list of such arrays for several outputs."""
-        outputs = self._vote(X, lambda shares: shares)
+        """Return each class's share of the votes. A query with no votes gets the class prior.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is a query, and is not its own neighbour.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of them for several outputs
+        """
+        model = self._snapshot()
+        outputs = model._vote(model._index, X, lambda shares: shares)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def log_scores(self, X: Any) -> np.ndarray:
-        """The log of the shares, with a tenth of a vote spread evenly to keep them finite."""
-        self._require_one_output("log_scores")
-        return self._logs(self.predict_proba(X))
+        """Return log probabilities, kept finite by a tenth of a vote that is spread evenly.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is a query, and is not its own neighbour.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+        """
+        model = self._single_output("log_scores")
+        index = model._index
+        (shares,) = model._vote(index, X, lambda shares: shares)
+        return _log_scores(shares, model._voting(index).k)
 
     def left_out_log_scores(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, rows: Any = None
     ) -> np.ndarray:
-        """`log_scores` of training `rows`, each without itself, or without its whole group.
+        """Return the `log_scores` of training rows, each without itself or its whole group.
 
-        The model holds its rows, so X, y and sample_weight must be those that it was fitted on.
+        Parameters
+        ----------
+        X, y, sample_weight : array-like
+            Those that the model was fitted on.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are left out together.
+        rows : array-like of int or bool, optional
+            The rows to score. By default, all of them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
         """
-        self._require_one_output("left_out_log_scores")
-        index, count = self._index, self.n_samples_fit_
+        model = self._single_output("left_out_log_scores")
+        index = model._index
+        voting, count = model._voting(index), len(index.training)
         encode_labels(y, count)
         without = "row" if groups is None else group_codes(groups, count)
         with using_threads(self.n_jobs):
-            (shares,) = index.left_out(self._voting(index), row_numbers(rows, count), without)
-        return self._logs(shares)
+            (shares,) = index.left_out(voting, row_numbers(rows, count), without)
+        return _log_scores(shares, voting.k)
 
     @property
     def classes_(self) -> Any:
-        return self._classes if self.outputs_2d_ else self._classes[0]
+        """The sorted classes, or a list of them for several outputs."""
+        classes = self._classes
+        return classes if len(classes) > 1 else classes[0]
 
     @property
     def outputs_2d_(self) -> bool:
+        """Whether y had several columns."""
         return len(self._classes) > 1
 
     @property
     def n_neighbors_(self) -> int:
+        """The k in use."""
         return self._voting(self._index).k
 
     @property
@@ -155,9 +276,8 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classif
 
     @property
     def _classes(self) -> list[np.ndarray]:
-        require_fitted(self, "_held")
-        index, waiting = self._held
-        return (waiting[-1] if waiting else index.training).classes
+        index, pending = self._snapshot()._state
+        return (pending[-1] if pending else index.training).classes
 
     def _build(self, training: TrainingRows) -> LabelledRows:
         indexed = super()._build(training)
@@ -184,26 +304,28 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classif
             decay = index.tuned.decay if decay is None else decay
         return VotingRule(check_k(k), decay)
 
-    def _k(self, index: LabelledRows) -> Any:
+    def _k(self) -> Any:
         return self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
 
-    def _vote(self, X: Any, reduce: Reducer) -> list[np.ndarray]:
-        index = self._index
+    def _vote(self, index: LabelledRows, X: Any, reduce: Reducer) -> list[np.ndarray]:
         voting = self._voting(index)
         with using_threads(self.n_jobs):
             if X is None:
                 return [reduce(shares) for shares in index.left_out(voting)]
             return index.vote(self._queries(X, index), voting, reduce)
 
-    def _logs(self, shares: np.ndarray) -> np.ndarray:
-        floor = 0.1 / self.n_neighbors_
-        return log_shares((shares + floor / shares.shape[1]) / (1 + floor))
-
-    def _require_one_output(self, method: str) -> None:
-        if self.outputs_2d_:
+    def _single_output(self, method: str) -> Self:
+        model = self._snapshot()
+        if model.outputs_2d_:
             raise InputError(f"{method} needs one output. Fit a model for each column of y.")
+        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _log_scores(shares: np.ndarray, k: int) -> np.ndarray:
+    floor = 0.1 / k
+    return log_shares((shares + floor / shares.shape[1]) / (1 + floor))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,23 +52,16 @@ def score_rules(
     importance = importance / (importance.sum() or 1)
 
     def score(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        part, labels, shares = (
-            neighbours.block(start, stop),
-            truth[start:stop],
-            importance[start:stop],
-        )
+        part = neighbours.block(start, stop)
+        labels, shares = truth[start:stop], importance[start:stop]
         prior = np.maximum(neighbours.prior[labels, None], 1e-15)
         loss = np.empty((len(decays), len(sizes), len(floors)))
         error = np.empty(loss.shape[:2])
         right, total, wrong = outcome = np.empty((3, len(part), len(sizes)))
-        tables, touched = (
-            np.zeros((3, len(neighbours.prior))),
-            np.empty(len(neighbours.prior), np.int64),
-        )
         for d, decay in enumerate(decays):
             votes = part.weights * distance_weights(part, decay, int(sizes[-1]))
             entries = part.starts, part.labels, part.distances, part.counts, votes
-            _sweep_k(*entries, neighbours.prior, labels, sizes, tables, touched, outcome)
+            _sweep_k(entries, neighbours.prior, labels, sizes, outcome)
             error[d] = np.einsum("q,qk", shares, wrong)
             for f, floor in enumerate(np.maximum(floors, 1e-15)):
                 odds = (total + floor) / (right + floor * prior)
@@ -75,9 +69,8 @@ def score_rules(
         return loss, error
 
     cost = len(decays) * (20 * sizes[-1] + 5 * len(sizes) * len(floors))
-    losses, errors = zip(
-        *map_blocks(score, len(neighbours), cost, _BLOCK // len(sizes) + 1), strict=True
-    )
+    parts = map_blocks(score, len(neighbours), cost, _BLOCK // len(sizes) + 1)
+    losses, errors = zip(*parts, strict=True)
     return TuningGrid(list(decays), sizes, floors, np.sum(losses, axis=0), np.sum(errors, axis=0))
 
 
@@ -94,22 +87,14 @@ def kernel_widths(
 
 @kernel
 def _sweep_k(
-    starts: np.ndarray,
-    labels: np.ndarray,
-    distances: np.ndarray,
-    counts: np.ndarray,
-    votes: np.ndarray,
-    prior: np.ndarray,
-    truth: np.ndarray,
-    ks: np.ndarray,
-    tables: np.ndarray,
-    touched: np.ndarray,
-    outcome: np.ndarray,
+    entries: Any, prior: np.ndarray, truth: np.ndarray, ks: np.ndarray, outcome: Any
 ) -> None:
     """For each query and k: the true class's votes, all votes, and whether another class wins.
 
     Votes only grow with k, so only a class in the newest tie can overtake the leader.
     """
+    starts, labels, distances, counts, votes = entries
+    tables, touched = np.zeros((3, len(prior))), np.empty(len(prior), np.int64)
     class_votes, nearness, pending = tables[0], tables[1], tables[2]
     right, totals, wrong = outcome[0], outcome[1], outcome[2]
     commonest = prior.argmax()
@@ -155,11 +140,8 @@ def _sweep_k(
                     if label == best[3] or beats(candidate, best):
                         best = candidate
                     if not cuts:
-                        class_votes[label], nearness[label], pending[label] = (
-                            candidate[0],
-                            near,
-                            0.0,
-                        )
+                        class_votes[label], nearness[label] = candidate[0], near
+                        pending[label] = 0.0
                 if not cuts:
                     break
                 right[query, position] = class_votes[true] + share * pending[true]

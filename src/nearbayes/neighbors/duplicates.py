@@ -1,12 +1,12 @@
 """Rows that are written more than once. An index holds only the first copy of each."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.search import Neighbours, find_duplicates
 from nearbayes.storage.stored import Stored, require
@@ -62,13 +62,11 @@ class Duplicates(Stored, tag="duplicates"):
         lists = found.rows, found.distances, *self._lists
 
         def fill(a: int, b: int) -> None:
-            _list_copies(found.starts[a : b + 1], *lists, distances[a:b], rows[a:b])
+            _list_copies(found.starts[a : b + 1], lists, distances[a:b], rows[a:b])
 
         map_blocks(fill, shape[0], 20 * k)
         if len(short := np.flatnonzero(rows[:, -1] < 0)):
-            fillers = (
-                np.arange(k) if self.originals is None else np.flatnonzero(self.originals >= 0)[:k]
-            )
+            fillers = np.flatnonzero(self.originals_of(np.arange(self.count)) >= 0)[:k]
             for query in short:
                 empty = rows[query] < 0
                 rows[query, empty] = fillers[~np.isin(fillers, rows[query])][: empty.sum()]
@@ -94,15 +92,8 @@ class Duplicates(Stored, tag="duplicates"):
 
 
 @kernel
-def _list_copies(
-    starts: np.ndarray,
-    originals: np.ndarray,
-    original_distances: np.ndarray,
-    lists: np.ndarray,
-    opens: np.ndarray,
-    distances: np.ndarray,
-    rows: np.ndarray,
-) -> None:
+def _list_copies(starts: np.ndarray, source: Any, distances: np.ndarray, rows: np.ndarray) -> None:
+    originals, original_distances, lists, opens = source
     k = rows.shape[1]
     for query in range(len(rows)):
         listed = 0

@@ -1,7 +1,11 @@
-"""What `NearestNeighbors` and `KNeighborsClassifier` share: the rows, the index, the queries."""
+"""What the KNN estimators share: the training rows, the index and the neighbour queries."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -22,13 +26,25 @@ from nearbayes.neighbors.parameters import (
     search_options,
 )
 from nearbayes.neighbors.training import TrainingRows
+from nearbayes.runtime.forks import at_fork
 from nearbayes.runtime.threads import using_threads
 from nearbayes.search import Searcher
 from nearbayes.search.distances import METRICS
 from nearbayes.storage.stored import Stored, require
 
+_write_locks: WeakKeyDictionary[Any, RLock] = WeakKeyDictionary()
+at_fork(after_in_child=_write_locks.clear)
+
 
 class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
+    """A query sees the model before a concurrent change or after it, never a mixture.
+
+    A change is made on a draft, whose attributes then replace the estimator's in one assignment
+    (`_editing`). A query reads only the attributes that were there when it began (`_snapshot`).
+
+    Each estimator registers as a virtual subclass of scikit-learn's, for tools that check the type.
+    """
+
     _saved = ("_index", "effective_metric_", "effective_metric_params_")
 
     n_neighbors: Any
@@ -40,27 +56,26 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
     n_jobs: int | None
     n_features_in_: int
 
-    # The index, and the batches that `partial_fit` has added since. They are swapped as one, so
-    # that threads which query at the same time each see a whole model.
-    _held: tuple[Any, list[TrainingRows]]
+    # The index, and the batches that `partial_fit` has added since it was built.
+    _state: tuple[Any, list[TrainingRows]]
 
     @property
     def _index(self) -> Any:
-        require_fitted(self, "_held")
-        index, waiting = self._held
-        if waiting:
-            self._index = index = self._build(TrainingRows.join([index.training, *waiting]))
+        model = self._snapshot()
+        index, pending = model._state
+        if pending:
+            model._index = index = model._build(TrainingRows.join([index.training, *pending]))
         return index
 
     @_index.setter
     def _index(self, index: Any) -> None:
-        self._held = index, []
+        self._state = index, []
 
     @property
     def n_samples_fit_(self) -> int:
-        require_fitted(self, "_held")
-        index, waiting = self._held
-        return len(index.training) + sum(map(len, waiting))
+        """The number of training rows."""
+        index, pending = self._snapshot()._state
+        return len(index.training) + sum(map(len, pending))
 
     @property
     def algorithm_(self) -> str:
@@ -76,14 +91,29 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The distances and numbers of each query's nearest rows; tied rows come by row number.
+        """Find the nearest training rows of each query.
 
-        Without X, each training row is a query, and is not its own neighbour. Rows at no defined
-        distance come last, at distance NaN.
+        Tied rows come in order of row number. Rows at no defined distance come last, at NaN.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is a query, and is not its own neighbour.
+        n_neighbors : int, optional
+            By default, the estimator's own.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only if `return_distance` is true.
+        rows : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' row numbers.
         """
-        index = self._index
-        k = check_k(self._k(index) if n_neighbors is None else n_neighbors)
-        queries = index.searcher.rows if X is None else self._queries(X, index)
+        model = self._snapshot()
+        index = model._index
+        k = check_k(model._k() if n_neighbors is None else n_neighbors)
+        queries = index.searcher.rows if X is None else model._queries(X, index)
         depth = k + (X is None)
         if depth > index.duplicates.present:
             raise InputError(
@@ -96,41 +126,91 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         distances, rows = index.duplicates.nearest(found, depth)
         if X is None:
             others = rows != np.arange(len(rows))[:, None]
-            others[others.all(axis=1), -1] = False  # its copies crowded the row itself out
+            others[others.all(axis=1), -1] = False  # the row came after k + 1 of its copies
             distances, rows = distances[others].reshape(-1, k), rows[others].reshape(-1, k)
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """`kneighbors` as a queries x rows CSR matrix of ones, or of distances."""
+        """Return the result of `kneighbors` as a sparse graph.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is a query, and is not its own neighbour.
+        n_neighbors : int, optional
+            By default, the estimator's own.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or the distance.
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+        """
         if mode not in ("connectivity", "distance"):
             raise InputError(
                 f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
                 "instead"
             )
-        distances, rows = self.kneighbors(X, n_neighbors)
+        model = self._snapshot()
+        distances, rows = model.kneighbors(X, n_neighbors)
         defined = ~np.isnan(distances)
         starts = np.append(0, np.cumsum(defined.sum(axis=1)))
         values = distances[defined] if mode == "distance" else np.ones(starts[-1])
         as_array = get_config().get("sparse_interface") == "sparray"
         graph = sparse.csr_array if as_array else sparse.csr_matrix
-        return graph((values, rows[defined], starts), shape=(len(rows), self.n_samples_fit_))
+        return graph((values, rows[defined], starts), shape=(len(rows), model.n_samples_fit_))
 
     def remove(self, rows: Any) -> Self:
-        """Forget rows, given by number or as a mask. Later rows move up, as in `np.delete`."""
-        training = self._index.training
+        """Forget some training rows. Later rows move up, as in `np.delete`.
+
+        Parameters
+        ----------
+        rows : array-like of int or bool
+            Row numbers, or a mask.
+
+        Returns
+        -------
+        self
+        """
         self._refuse_precomputed("remove")
-        kept = np.ones(len(training), dtype=bool)
-        kept[row_numbers([] if rows is None else rows, len(kept))] = False
-        if not (kept if training.weights is None else training.weights[kept]).any():
-            raise InputError("That would remove every row. Keep one, or fit a new model.")
-        self._index = self._build(training.take(np.flatnonzero(kept)))
+        with self._editing() as model:
+            training = model._index.training
+            kept = np.ones(len(training), dtype=bool)
+            kept[row_numbers([] if rows is None else rows, len(kept))] = False
+            if not (kept if training.weights is None else training.weights[kept]).any():
+                raise InputError("That would remove every row. Keep one, or fit a new model.")
+            model._index = model._build(training.take(np.flatnonzero(kept)))
         return self
+
+    def save(self, path: Any) -> None:
+        """Write a model file, which `nearbayes.load` opens.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
+        Stored.save(self._snapshot() if self.__sklearn_is_fitted__() else self, path)
+
+    def _snapshot(self) -> Self:
+        require_fitted(self, "_state")
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = self.__dict__
+        return snapshot
+
+    @contextmanager
+    def _editing(self) -> Iterator[Self]:
+        """Writers take turns. After an error, the estimator is as it was."""
+        with _write_locks.setdefault(self, RLock()):
+            draft = object.__new__(type(self))
+            draft.__dict__ = self.__dict__.copy()
+            yield draft
+            self.__dict__ = draft.__dict__
 
     def _training_rows(self, X: Any, *, reset: bool) -> Any:
         if reset:
-            self.__dict__.pop("_held", None)
+            self.__dict__.pop("_state", None)
             check_parameters(self)
             self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
         if type(X).__name__ in ("BallTree", "KDTree"):
@@ -159,7 +239,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
 
     def _add(self, batch: TrainingRows) -> None:
         if self.__sklearn_is_fitted__():
-            self._held[1].append(batch)
+            self._state[1].append(batch)
         else:
             self._index = self._build(batch)
 
@@ -174,7 +254,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
             searcher = Searcher(rows, members=duplicates.first, **search_options(self))
         if self.algorithm.endswith("_tree") and searcher.algorithm != self.algorithm:
             if sparse.issparse(rows):
-                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
+                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=5)
             elif searcher.metric not in METRICS:
                 raise InputError(
                     f'algorithm="{self.algorithm}" would miss neighbours, since {self.metric!r} '
@@ -182,7 +262,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
                 )
         return IndexedRows(training, scaling, duplicates, searcher)
 
-    def _k(self, index: Any) -> Any:
+    def _k(self) -> Any:
         return self.n_neighbors
 
     def _refuse_precomputed(self, feature: str) -> None:
@@ -193,8 +273,15 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         if self.__sklearn_is_fitted__():
             require(self._index.training.rows.shape[1] == self.n_features_in_, "number of columns")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A shallow copy must not share the list that `partial_fit` appends to."""
+        state = dict(super().__getstate__())
+        if "_state" in state:
+            state["_state"] = state["_state"][0], list(state["_state"][1])
+        return state
+
     def __sklearn_is_fitted__(self) -> bool:
-        return "_held" in self.__dict__
+        return "_state" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -208,7 +295,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
 
 
 def holds_rows(estimator: NeighborsEstimator) -> bool:
-    """Whether rows can be added. A matrix of distances has no room for them."""
+    """Whether rows can be added. A matrix of distances has no columns for them."""
     return estimator.metric != "precomputed"
 
 

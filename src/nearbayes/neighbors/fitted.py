@@ -81,13 +81,11 @@ class LabelledRows(IndexedRows, tag="labelled_rows"):
         self, voting: VotingRule, rows: Any = None, without: Any = "row"
     ) -> list[np.ndarray]:
         """For each output, the probabilities of training rows, as in `LabelledIndex.left_out`."""
-        parts = (
-            LabelledIndex(self.searcher, output.label_counts).left_out(voting.k, rows, without)
-            for output in self.outputs
-        )
-        return [
-            o.vote(neighbours, voting) for o, neighbours in zip(self.outputs, parts, strict=True)
-        ]
+        shares = []
+        for output in self.outputs:
+            index = LabelledIndex(self.searcher, output.label_counts)
+            shares.append(output.vote(index.left_out(voting.k, rows, without), voting))
+        return shares
 
     def _loaded(self) -> None:
         super()._loaded()

@@ -1,7 +1,6 @@
 """The labels of the training rows, counted once for each distinct row."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from nearbayes.features.runs import ranges
 from nearbayes.neighbors.duplicates import Duplicates
 from nearbayes.neighbors.neighbour_labels import NeighbourLabels
+from nearbayes.runtime.forks import cached_property
 from nearbayes.search import Neighbours
 from nearbayes.search.duplicates import repeats_are_the_population
 from nearbayes.storage.stored import Stored, require
@@ -43,9 +43,8 @@ class LabelCounts(Stored, tag="label_counts"):
         weights = np.bincount(self.labels, self.weights, self.classes).astype(np.float64)
         if self.weights is None:
             return WeightedCounts(weights, weights)
-        return WeightedCounts(
-            np.bincount(self.labels, row_counts(self.weights), self.classes), weights
-        )
+        counts = np.bincount(self.labels, row_counts(self.weights), self.classes)
+        return WeightedCounts(counts, weights)
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -110,9 +109,7 @@ class LabelCounts(Stored, tag="label_counts"):
 
         `excluded` has what each query must not see, as queries x classes.
         """
-        (queries,) = (
-            np.isfinite(rest) | (neighbours.starts[1:] == neighbours.starts[:-1])
-        ).nonzero()
+        (queries,) = (np.isfinite(rest) | (neighbours.sizes == 0)).nonzero()
         if not len(queries):
             return neighbours
         listed = neighbours.take(queries)
@@ -121,9 +118,7 @@ class LabelCounts(Stored, tag="label_counts"):
         def unlisted(field: str) -> np.ndarray:
             seen = np.bincount(cells, getattr(listed, field), shape[0] * shape[1]).reshape(shape)
             unseen = getattr(self.totals, field) - seen
-            return (
-                unseen if excluded is None else unseen - getattr(excluded, field)[queries].toarray()
-            )
+            return unseen - getattr(excluded, field)[queries].toarray() if excluded else unseen
 
         counts, weights = unlisted("counts"), unlisted("weights")
         positions, labels = np.nonzero(counts > 0.5)  # a row counts 1 or more; less is rounding

@@ -27,11 +27,8 @@ def search_blocks(
     grow only as far as the lists so far allow.
     """
     count = queries.shape[0] if chosen is None else len(chosen)
-    max_size = (
-        count
-        if chosen is None or sparse.issparse(queries)
-        else _MAX_COPIED_VALUES // queries.shape[1]
-    )
+    copies = chosen is not None and not sparse.issparse(queries)
+    max_size = _MAX_COPIED_VALUES // queries.shape[1] if copies else count
     start, size = 0, max(_MAX_NEIGHBOURS // searcher.rows.shape[0], FEW_QUERIES)
     while start < count or start == 0:
         block = slice(start, min(start + min(size, max_size + 1), count))
@@ -41,9 +38,8 @@ def search_blocks(
             found = searcher.search(queries if size >= count and not start else queries[block], k)
         yield block, found
         start = max(block.stop, 1)
-        size = min(
-            64 * size, _MAX_NEIGHBOURS * (block.stop - block.start) // (len(found.rows) + 1) + 1
-        )
+        affordable = _MAX_NEIGHBOURS * (block.stop - block.start) // (len(found.rows) + 1)
+        size = min(64 * size, affordable + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +71,8 @@ class LabelledIndex(Stored, tag="labelled_index"):
         if queries.shape[0] <= FEW_QUERIES:  # kept whole, so that explanations can name the rows
             return self.label_counts.labelled(self.searcher.search(queries, k))
         blocks = search_blocks(self.searcher, queries, k)
-        return NeighbourLabels.join(
-            [self.label_counts.labelled(found).condensed(k) for _, found in blocks]
-        )
+        parts = [self.label_counts.labelled(found).condensed(k) for _, found in blocks]
+        return NeighbourLabels.join(parts)
 
     def left_out(
         self, k: int, rows: np.ndarray | None = None, without: str | np.ndarray = "row"
@@ -96,13 +91,13 @@ class LabelledIndex(Stored, tag="labelled_index"):
     ) -> NeighbourLabels:
         parts, short = [], []
         for block, found in search_blocks(self.searcher, self.searcher.rows, depth, rows):
-            neighbours = plan.remove(self.label_counts.listed(found), rows[block])
+            neighbours = plan.neighbours(found, rows[block])
             short.append(np.zeros(len(neighbours), dtype=bool))
             if plan.spans_rows:
-                filled = np.bincount(neighbours.queries, neighbours.counts, len(neighbours))
+                listed = neighbours.counts * (neighbours.rows >= 0)
+                filled = np.bincount(neighbours.queries, listed, len(neighbours))
                 short[-1] = (filled < k) & (np.diff(found.starts) >= depth)
-            excluded = plan.by_class(rows[block])
-            parts.append(self.label_counts.with_rest(neighbours, found.rest, excluded).condensed(k))
+            parts.append(neighbours.condensed(k))
         again = np.flatnonzero(np.concatenate(short))
         if not len(again):
             return NeighbourLabels.join(parts)
@@ -142,7 +137,11 @@ class LeftOutGroups:
         owners, labels, width = groups[members], label_counts.labels[members], label_counts.classes
         leaving = label_counts
         if name == "one_copy" and label_counts.weights is not None:
-            leaving = replace(label_counts, weights=np.minimum(label_counts.weights, 1))
+            # The copies' mean weight, so that it does not matter which of them was asked for.
+            table, pairs = label_counts.by_original, (originals[members], labels)
+            weights = np.zeros(len(originals))
+            weights[members] = table.weights[pairs] / table.counts[pairs]
+            leaving = replace(label_counts, weights=weights)
         cells = owners, originals[members] * width + labels
         return cls(
             label_counts,
@@ -152,12 +151,14 @@ class LeftOutGroups:
             leaving.sum(members, (owners, labels), (len(wanted), width)),
         )
 
-    def by_class(self, rows: np.ndarray) -> WeightedCounts:
+    def neighbours(self, found: Neighbours, rows: np.ndarray) -> NeighbourLabels:
+        """What a search found for these training rows, each without its own group."""
         groups = self.groups[rows]
-        return WeightedCounts(self.classes.counts[groups], self.classes.weights[groups])
+        excluded = WeightedCounts(self.classes.counts[groups], self.classes.weights[groups])
+        listed = self._subtract(self.label_counts.listed(found), rows)
+        return self.label_counts.with_rest(listed, found.rest, excluded)
 
-    def remove(self, neighbours: NeighbourLabels, rows: np.ndarray) -> NeighbourLabels:
-        """Subtract each query's own group from its neighbours."""
+    def _subtract(self, neighbours: NeighbourLabels, rows: np.ndarray) -> NeighbourLabels:
         originals = neighbours.spread(self.label_counts.duplicates.originals_of(rows))
         entries = np.flatnonzero(self.spans_rows | (neighbours.rows == originals))
         if not len(entries):

@@ -4,12 +4,14 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import sklearn.neighbors
+from sklearn import config_context, get_config
 from sklearn.utils.metaestimators import available_if
 
-from nearbayes.errors import InputError
 from nearbayes.features.inputs import as_input_error
 from nearbayes.neighbors.estimator import NeighborsEstimator, holds_rows
 from nearbayes.neighbors.training import TrainingRows
+from nearbayes.runtime.forks import call_openmp
 from nearbayes.runtime.threads import thread_count, using_threads
 from nearbayes.search import Searcher
 from nearbayes.search.distances import METRICS
@@ -18,12 +20,51 @@ from nearbayes.search.distances import METRICS
 _radius_indexes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
+@sklearn.neighbors.NearestNeighbors.register
 class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
-    """scikit-learn's `NearestNeighbors`, with more indexes, missing values and editable rows.
+    """Find the nearest training rows, by count or within a radius.
 
-    Beyond its parameters: `recall` allows an approximate index that finds that share of the true
-    neighbours, and `scale` is "standard", "minmax" or "rank".
+    It replaces scikit-learn's class of the same name, and adds approximate indexes, missing
+    values, and rows that can be added and removed.
 
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The default for `kneighbors`.
+    radius : float, default=1.0
+        The default for `radius_neighbors`.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf", "hnsw", "lsh"}, default="auto"
+        The index. The last three are approximate, and the last two need the `faiss` extra.
+    leaf_size : int, default=30
+        The leaf size of scikit-learn's trees, which serve the less common metrics.
+    metric : str or callable, default="minkowski"
+        Any metric of scikit-learn's. Euclidean, Manhattan and cosine allow missing values.
+    p : float, default=2
+        The power of the Minkowski metric: 1 is Manhattan and 2 is Euclidean.
+    metric_params : dict, optional
+        Further arguments of the metric.
+    n_jobs : int, optional
+        The number of threads. None uses every core that the process may use.
+    recall : float, optional
+        Allows an approximate index, tuned to find this share of the true neighbours.
+    scale : {"standard", "minmax", "rank"}, optional
+        How to scale each column before distances are measured.
+
+    Attributes
+    ----------
+    algorithm_ : str
+        The index in use.
+    recall_ : float
+        The share of true neighbours found on sampled rows. It is 1 for an exact index.
+    effective_metric_ : str or callable
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set only if X had column names.
+
+    Examples
+    --------
     >>> NearestNeighbors(n_neighbors=2).fit([[0], [3], [10]]).kneighbors([[2]])
     (array([[1., 2.]]), array([[1, 0]]))
     """
@@ -54,17 +95,38 @@ class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
         self.scale = scale
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index X. A C-ordered float array or CSR matrix is kept as it is: do not change it."""
-        if self.n_neighbors == "auto":
-            raise InputError("n_neighbors='auto' needs labels: use KNeighborsClassifier.")
-        self._add(TrainingRows(self._training_rows(X, reset=True)))
+        """Index the training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            A C-ordered float array or a CSR matrix is not copied, so do not change it afterwards.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        with self._editing() as model:
+            model._add(TrainingRows(model._training_rows(X, reset=True)))
         return self
 
     @available_if(holds_rows)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add a copy of these rows. The index is rebuilt at the next query."""
-        rows = self._training_rows(X, reset=not self.__sklearn_is_fitted__())
-        self._add(TrainingRows(rows.copy()))
+        """Add a copy of these rows. The index is rebuilt at the next query.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        with self._editing() as model:
+            rows = model._training_rows(X, reset=not model.__sklearn_is_fitted__())
+            model._add(TrainingRows(rows.copy()))
         return self
 
     def radius_neighbors(
@@ -74,8 +136,28 @@ class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """The rows within `radius` of each query, found by scikit-learn."""
-        return self._within("radius_neighbors", X, radius, return_distance, sort_results)
+        """Find the training rows within a radius of each query, with scikit-learn's search.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is a query, and is not its own neighbour.
+        radius : float, optional
+            By default, the estimator's own.
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            Whether to put the nearest rows first.
+
+        Returns
+        -------
+        distances : ndarray of n_queries arrays
+            Only if `return_distance` is true.
+        rows : ndarray of n_queries arrays
+            The neighbours' row numbers.
+        """
+        return self._snapshot()._within(
+            "radius_neighbors", X, radius, return_distance, sort_results
+        )
 
     def radius_neighbors_graph(
         self,
@@ -84,17 +166,31 @@ class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """`radius_neighbors` as a queries x rows CSR matrix."""
-        return self._within("radius_neighbors_graph", X, radius, mode, sort_results)
+        """Return the result of `radius_neighbors` as a sparse graph.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), or None
+            With None, each training row is a query, and is not its own neighbour.
+        radius : float, optional
+            By default, the estimator's own.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or the distance.
+        sort_results : bool, default=False
+            Whether to put the nearest rows first.
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        return self._snapshot()._within("radius_neighbors_graph", X, radius, mode, sort_results)
 
     def _within(self, method: str, X: Any, radius: Any, *options: Any) -> Any:
-        from sklearn import neighbors
-
         index = self._index
         queries = None if X is None else self._queries(X, index)
         with as_input_error(), using_threads(self.n_jobs):
             if index not in _radius_indexes:
-                _radius_indexes[index] = neighbors.NearestNeighbors(
+                _radius_indexes[index] = sklearn.neighbors.NearestNeighbors(
                     n_neighbors=None,
                     algorithm=_radius_algorithm(index.searcher),
                     leaf_size=self.leaf_size,
@@ -103,12 +199,13 @@ class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
                     metric_params=self.effective_metric_params_,
                     n_jobs=thread_count(),
                 ).fit(index.searcher.rows)
-            query = getattr(_radius_indexes[index], method)
-            return query(queries, self.radius if radius is None else radius, *options)
+            # scikit-learn's configuration is per thread, so the new thread needs a copy.
+            query = config_context(**get_config())(getattr(_radius_indexes[index], method))
+            return call_openmp(query, queries, self.radius if radius is None else radius, *options)
 
 
 def _radius_algorithm(searcher: Searcher) -> str:
-    """One under which scikit-learn's distances are right."""
+    """An algorithm under which scikit-learn's distances are right."""
     rows = searcher.rows
     if searcher.metric not in METRICS:
         return searcher.algorithm

@@ -92,9 +92,8 @@ class NeighbourLabels:
             return self
         ties = np.cumsum(self.starts_tie()) - 1
         _, entries, merged = np.unique(ties * classes + self.labels, True, True)
-        neighbours = self._pick(
-            np.searchsorted(self.queries[entries], np.arange(len(self) + 1)), entries
-        )
+        starts = np.searchsorted(self.queries[entries], np.arange(len(self) + 1))
+        neighbours = self._pick(starts, entries)
         return replace(
             neighbours,
             rows=np.where(np.bincount(merged) > 1, -1, neighbours.rows),
@@ -114,7 +113,7 @@ class NeighbourLabels:
         """The queries of several parts, one after another."""
         if len(parts) == 1:
             return parts[0]
-        starts = np.cumsum(np.concatenate([[0], *(neighbours.sizes for neighbours in parts)]))
+        starts = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]))
         fields = {
             f: np.concatenate([getattr(neighbours, f) for neighbours in parts])
             for f in _ENTRY_FIELDS
@@ -130,9 +129,7 @@ class NeighbourLabels:
         Distances tie as they do within one search: by their ratio, or within `noise`.
         """
         joined = cls.join(parts)
-        order = np.lexsort(
-            (joined.distances, np.concatenate([neighbours.queries for neighbours in parts]))
-        )
+        order = np.lexsort((joined.distances, np.concatenate([part.queries for part in parts])))
         merged = joined._pick(np.sum([neighbours.starts for neighbours in parts], axis=0), order)
         distances, firsts = merged.distances, merged.spread(merged.starts[:-1])
         opens = firsts == np.arange(len(firsts))

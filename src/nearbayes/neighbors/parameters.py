@@ -47,6 +47,7 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda w: isinstance(w, dict) or _named(w, "balanced", None),
         "'balanced', a dict from class to weight, or None",
     ),
+    "mode": (lambda mode: _named(mode, "distance", "connectivity"), "'distance' or 'connectivity'"),
     "algorithm": (lambda name: isinstance(name, str), "the name of an index"),
     "leaf_size": (_count, "an integer >= 1"),
     "p": (lambda p: p is None or _positive(p), "a number > 0"),
@@ -62,6 +63,10 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def check_parameters(estimator: Any) -> None:
+    if not hasattr(estimator, "kernel_width"):  # only the classifier tunes itself
+        for name, value in ("n_neighbors", "auto"), ("weights", "kernel"):
+            if _named(getattr(estimator, name, None), value):
+                raise InputError(f"{name}={value!r} needs classes: use KNeighborsClassifier.")
     for name, value in vars(estimator).items():
         if name in _ALLOWED and not _ALLOWED[name][0](value):
             raise InputError(

@@ -1,7 +1,7 @@
 """The rows that an estimator was given, which `partial_fit` and `remove` edit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,16 @@ from nearbayes.storage.stored import Stored, require
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows(Stored, tag="training_rows"):
-    """`classes` and `labels` (int32 indices into them) have one item for each output, if any."""
+    """`classes` and `labels` (int32 indices into them) have one item for each output, if any.
+
+    `targets` are a regressor's y, as float64.
+    """
 
     rows: Any
     weights: np.ndarray | None = None
     classes: list[np.ndarray] = field(default_factory=list)
     labels: list[np.ndarray] = field(default_factory=list)
+    targets: np.ndarray | None = None
 
     @classmethod
     def labelled(cls, rows: Any, y: Any, weights: np.ndarray | None) -> "TrainingRows":
@@ -42,7 +46,7 @@ class TrainingRows(Stored, tag="training_rows"):
         labels = [
             new.astype(np.int32)[old] for new, old in zip(positions, self.labels, strict=True)
         ]
-        return TrainingRows(self.rows, self.weights, classes, labels)
+        return replace(self, classes=classes, labels=labels)
 
     def take(self, kept: np.ndarray) -> "TrainingRows":
         """Some rows, and the classes that they still have."""
@@ -55,6 +59,7 @@ class TrainingRows(Stored, tag="training_rows"):
                 for classes, (positions, _) in zip(self.classes, used, strict=True)
             ],
             [labels.astype(np.int32) for _, labels in used],
+            None if self.targets is None else self.targets[kept],
         )
 
     @classmethod
@@ -67,7 +72,9 @@ class TrainingRows(Stored, tag="training_rows"):
             each = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
             weights = np.concatenate(each)
         labels = [np.concatenate(output) for output in zip(*(p.labels for p in parts), strict=True)]
-        return cls(stack([part.rows for part in parts]), weights, classes, labels)
+        given = [part.targets for part in parts if part.targets is not None]
+        targets = np.concatenate(given) if given else None
+        return cls(stack([part.rows for part in parts]), weights, classes, labels, targets)
 
     def _loaded(self) -> None:
         require(self.rows.ndim == 2 and len(self.classes) == len(self.labels), "training rows")

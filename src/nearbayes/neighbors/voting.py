@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,37 +48,26 @@ class VotingRule(Stored, tag="voting_rule"):
     def votes(self, neighbours: NeighbourLabels) -> np.ndarray:
         """The vote of each entry."""
         votes = np.zeros(len(neighbours.rows))
-        _share_k(
-            neighbours.starts,
-            neighbours.distances,
-            neighbours.counts,
-            neighbours.weights,
-            float(self.k),
-            votes,
-        )
+        entries = neighbours.distances, neighbours.counts, neighbours.weights
+        _share_k(neighbours.starts, entries, float(self.k), votes)
         if self.decay != "uniform":
             votes *= distance_weights(neighbours, self.decay, self.k)
         return votes
 
     def probabilities(self, neighbours: NeighbourLabels) -> np.ndarray:
         """Queries x classes. The winner of a tied vote gains one ulp, so argmax finds it."""
-        shares, sums = (
-            np.zeros((len(neighbours), len(neighbours.prior))),
-            np.zeros(len(neighbours.prior)),
-        )
+        shares = np.zeros((len(neighbours), len(neighbours.prior)))
         entries = neighbours.starts, neighbours.labels, neighbours.distances, self.votes(neighbours)
-        _sum_votes(*entries, neighbours.prior, float(self.floor), sums, shares)
+        _sum_votes(entries, neighbours.prior, float(self.floor), shares)
         return shares
 
     def voters(self, neighbours: NeighbourLabels, query: int = 0) -> Voters:
         """The rows that voted on one query."""
-        neighbours = neighbours.block(query, query + 1)
-        votes = self.votes(neighbours)
+        own = neighbours.block(query, query + 1)
+        votes = self.votes(own)
         voted = np.flatnonzero(votes)
         shares = votes[voted] / votes.sum()
-        return Voters(
-            neighbours.rows[voted], neighbours.distances[voted], neighbours.labels[voted], shares
-        )
+        return Voters(own.rows[voted], own.distances[voted], own.labels[voted], shares)
 
     def _loaded(self) -> None:
         require(isinstance(self.k, int) and self.k >= 1 and self.floor >= 0, "voting rule")
@@ -126,11 +116,6 @@ def _custom_weights(
     infinite = np.isinf(weights)
     weights = np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
     weights[undefined[:, 0]] = 1
-    if not weights.any(axis=1).all():
-        raise InputError(
-            "All neighbors of some sample is getting zero weights. "
-            "Make the `weights` function return a positive weight for the nearest."
-        )
     ties = np.cumsum(neighbours.starts_tie()) - 1
     held = ties[entries].ravel()
     sums, counts = np.bincount(held, weights.ravel(), len(ties)), np.bincount(held, None, len(ties))
@@ -162,15 +147,9 @@ def beats(ours: tuple[float, float, float, int], theirs: tuple[float, float, flo
 
 
 @kernel
-def _share_k(
-    starts: np.ndarray,
-    distances: np.ndarray,
-    counts: np.ndarray,
-    weights: np.ndarray,
-    k: float,
-    votes: np.ndarray,
-) -> None:
+def _share_k(starts: np.ndarray, entries: Any, k: float, votes: np.ndarray) -> None:
     """Give the k nearest their weights as votes. A tie at the k-th distance is scaled to fit."""
+    distances, counts, weights = entries
     for query in range(len(starts) - 1):
         entry, stop, free = starts[query], starts[query + 1], k
         while entry < stop and free > TIE * k:
@@ -182,16 +161,8 @@ def _share_k(
 
 
 @kernel
-def _sum_votes(
-    starts: np.ndarray,
-    labels: np.ndarray,
-    distances: np.ndarray,
-    votes: np.ndarray,
-    prior: np.ndarray,
-    floor: float,
-    nearness: np.ndarray,
-    shares: np.ndarray,
-) -> None:
+def _sum_votes(entries: Any, prior: np.ndarray, floor: float, shares: np.ndarray) -> None:
+    (starts, labels, distances, votes), nearness = entries, np.zeros(len(prior))
     for query in range(len(starts) - 1):
         total = 0.0
         for entry in range(starts[query], starts[query + 1]):
