@@ -76,3 +76,14 @@ def test_texts(client):
     lazy = dd.from_pandas(pd.DataFrame({"text": texts, "label": LABELS[::10]}), npartitions=4)
     shares = predict_proba(fit(pipeline, lazy["text"], lazy["label"]), lazy["text"]).compute()
     assert_allclose(shares, clone(pipeline).fit(texts, LABELS[::10]).predict_proba(texts))
+
+
+def test_rows_keep_their_labels_through_a_shuffle_between_workers(client):
+    client.wait_for_workers(2)
+    table = pd.DataFrame({"a": ROWS[:, 0], "label": LABELS, "shop": ROWS[:, 1] % 7})
+    frame = dd.from_pandas(table, npartitions=4).shuffle("shop")
+    model = fit(GaussianNB(), frame[["a"]], frame.label)
+    local = GaussianNB().fit(table[["a"]], LABELS)
+    assert_allclose(model.theta_, local.theta_)
+    shares = predict_proba(model, frame[["a"]]).compute()
+    assert_allclose(shares, local.predict_proba(frame.compute()[["a"]]))

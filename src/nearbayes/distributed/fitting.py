@@ -30,10 +30,22 @@ _SAMPLE = 100_000  # rows that choose alpha and the bins
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
-    """A fitted copy of `estimator`, from a Dask array, frame or series of texts.
+    """Fit a copy of an estimator on the partitions of a Dask collection.
 
-    Naive Bayes comes back as an ordinary model, and `KNeighborsClassifier` as a
-    `ClusterNeighbors`. Either may follow a `TextVectorizer` in a pipeline.
+    Parameters
+    ----------
+    estimator : Naive Bayes classifier, KNeighborsClassifier or Pipeline
+        In a pipeline, the classifier follows one `TextVectorizer`.
+    X : Dask array, frame or series of texts
+    y : Dask collection or array-like of shape (n_rows,)
+        The labels, partitioned in any way.
+    sample_weight : Dask collection or array-like of shape (n_rows,), optional
+
+    Returns
+    -------
+    estimator
+        Naive Bayes comes back as an ordinary model, and `KNeighborsClassifier` as a
+        `ClusterNeighbors`. A pipeline comes back as a pipeline.
     """
     steps = estimator.steps if isinstance(estimator, Pipeline) else [("", estimator)]
     *vectorizers, classifier = (step for _, step in steps)

@@ -68,7 +68,23 @@ class _Shard:
 class ClusterNeighbors:
     """A fitted `KNeighborsClassifier` whose indexes stay on the workers while this object lives.
 
-    Dask keeps the task graph of each index, so the index of a lost worker is built again elsewhere.
+    Dask keeps the task graph of each index, so the index of a lost worker is built again
+    elsewhere. Get one from `nearbayes.distributed.fit`.
+
+    Parameters
+    ----------
+    estimator : KNeighborsClassifier
+    data : LabelledPartitions
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> from nearbayes.distributed import fit
+    >>> fit(KNeighborsClassifier(1), np.array([[0], [10]]), ["low", "high"]).predict([[2]]).tolist()
+    ['low']
     """
 
     def __init__(self, estimator: KNeighborsClassifier, data: LabelledPartitions) -> None:
@@ -93,14 +109,42 @@ class ClusterNeighbors:
         self._class_weights = class_weights(estimator.class_weight, data.classes, self._prior)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Of rows in memory, computed now."""
+        """Compute the class probabilities of rows that are in memory.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+        """
         return self.lazy_probabilities(constant(X)).compute()
 
     def predict(self, X: Any) -> np.ndarray:
+        """Compute the labels of rows that are in memory.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+        """
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def lazy_probabilities(self, X: Any) -> Any:
-        """Of one lazy partition."""
+        """Plan the class probabilities of one lazy partition.
+
+        Parameters
+        ----------
+        X : dask.delayed.Delayed
+
+        Returns
+        -------
+        dask.delayed.Delayed
+        """
         queries, k = task(_Reader.read, self._reader, X), self._voting.k
         parts = []
         for shard, workers in zip(self._shards, self._workers, strict=True):

@@ -8,9 +8,11 @@ from typing import Any
 from uuid import uuid4
 
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 
+from nearbayes.distributed.shuffles import in_repeatable_order, is_shuffled, is_shuffled_on_disk
 from nearbayes.errors import InputError
 from nearbayes.features import matrices
 from nearbayes.features.labels import encode_labels, grow_classes
@@ -40,10 +42,11 @@ def partitions(collection: Any) -> list[Any]:
     """Whole rows, in order. Anything that is not a Dask collection is one partition."""
     if not dask.is_dask_collection(collection):
         return [constant(collection)]
-    if getattr(collection, "numblocks", ())[1:] > (1,):
-        collection = collection.rechunk({1: -1})
-    parts = collection.to_delayed()
-    return list(parts.ravel() if isinstance(parts, np.ndarray) else parts)
+    if isinstance(collection, da.Array):
+        whole_rows = collection.rechunk({1: -1}) if collection.numblocks[1:] > (1,) else collection
+        return in_repeatable_order(list(whole_rows.to_delayed().ravel()))
+    # The optimiser plans each choice of columns apart, and could shuffle X and y differently.
+    return in_repeatable_order(collection.to_delayed(optimize_graph=not is_shuffled(collection)))
 
 
 def count(part: Any) -> int:
@@ -54,17 +57,22 @@ def known_lengths(collection: Any) -> tuple[Any, ...]:
     """The rows of each partition, or NaN where only computing it would tell."""
     if not dask.is_dask_collection(collection):
         return (count(collection),)
-    return (
-        collection.chunks[0]
-        if hasattr(collection, "chunks")
-        else (np.nan,) * len(partitions(collection))
-    )
+    if isinstance(collection, da.Array):
+        return collection.chunks[0]
+    return (np.nan,) * len(partitions(collection))
 
 
-def cut_like(lengths: Sequence[int], values: Any, name: str) -> list[Any]:
-    """One value for each row, in partitions of these lengths however they were cut before."""
+def cut_like(X: Any, lengths: Sequence[int], values: Any, name: str) -> list[Any]:
+    """One value for each row of X, in partitions of these lengths however they were cut before."""
     if values is None:
         return [None] * len(lengths)
+    unpaired = InputError(
+        f"Cannot tell which row of X each value of {name} belongs to, because Dask has shuffled "
+        f"the rows. Take X and {name} as columns of one Dask frame, or call persist() on the "
+        "shuffled frame and take them from the result."
+    )
+    if is_shuffled_on_disk(X) != is_shuffled_on_disk(values):
+        raise unpaired
     if dask.is_dask_collection(values):
         parts = partitions(values)
     else:
@@ -75,6 +83,8 @@ def cut_like(lengths: Sequence[int], values: Any, name: str) -> list[Any]:
         raise InputError(f"X has {want[-1]} rows and {name} has {have[-1]}. Give one for each row.")
     if np.array_equal(have, want):
         return parts
+    if any(isinstance(part, da.Array) and is_shuffled(part) for part in (X, values)):
+        raise unpaired  # an array's shuffle was planned when the array was made
     cut = []
     for start, stop in pairwise(want):
         first = min(np.searchsorted(have, start, "right"), len(parts)) - 1
@@ -128,10 +138,8 @@ class LabelledPartitions:
             lengths = compute_lengths(rows)
         if not any(lengths):
             raise InputError("X has no rows.")
-        labels, weights = (
-            cut_like(lengths, y, "y"),
-            cut_like(lengths, sample_weight, "sample_weight"),
-        )
+        labels = cut_like(X, lengths, y, "y")
+        weights = cut_like(X, lengths, sample_weight, "sample_weight")
         rows, labels, weights, lengths = (
             list(compress(parts, lengths)) for parts in (rows, labels, weights, lengths)
         )

@@ -33,9 +33,8 @@ def assign_workers(parts: list[Any]) -> list[list[str]]:
     capacity = {worker: len(parts) * count / total for worker, count in threads.items()}
     chosen = []
     for holding in workers_holding(parts):
-        worker = max(
-            [w for w in holding if capacity.get(w, 0) > 0.5] or capacity, key=capacity.__getitem__
-        )
+        near = [worker for worker in holding if capacity.get(worker, 0) > 0.5]
+        worker = max(near or capacity, key=capacity.__getitem__)
         capacity[worker] -= 1
         chosen.append([worker])
     return chosen

@@ -1,5 +1,6 @@
 """Lazy predictions, one block for each partition of the queries."""
 
+import warnings
 from typing import Any
 
 import dask.array as da
@@ -9,11 +10,24 @@ from sklearn.pipeline import Pipeline
 
 from nearbayes.distributed.neighbors import ClusterNeighbors
 from nearbayes.distributed.partitions import constant, count, known_lengths, partitions, task
+from nearbayes.distributed.shuffles import is_shuffled_on_disk
 from nearbayes.errors import InputError
 
 
 def predict(model: Any, X: Any) -> Any:
-    """A lazy Dask array of labels. `model` comes from `fit`, or is any fitted classifier."""
+    """Predict the label of each row.
+
+    Parameters
+    ----------
+    model : classifier
+        The result of `fit`, or any fitted classifier with one output.
+    X : Dask array, frame or series of texts
+
+    Returns
+    -------
+    dask.array.Array of shape (n_rows,)
+        Lazy, with one block for each partition of X.
+    """
     classes, parts = _classes(model), partitions(X)
     if (blocks := _cluster_votes(model, parts)) is not None:
         blocks = [task(_winners, block, classes) for block in blocks]
@@ -23,7 +37,19 @@ def predict(model: Any, X: Any) -> Any:
 
 
 def predict_proba(model: Any, X: Any) -> Any:
-    """A lazy Dask array of probabilities, with a column for each of `model.classes_`."""
+    """Predict the probability of each of `model.classes_` for each row.
+
+    Parameters
+    ----------
+    model : classifier
+        The result of `fit`, or any fitted classifier with one output.
+    X : Dask array, frame or series of texts
+
+    Returns
+    -------
+    dask.array.Array of shape (n_rows, n_classes)
+        Lazy, with one block for each partition of X.
+    """
     shape, parts = (len(_classes(model)),), partitions(X)
     blocks = _cluster_votes(model, parts) or _local(
         model, "predict_proba", parts, np.empty((0, *shape))
@@ -64,6 +90,12 @@ def _winners(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _array(blocks: list[Any], X: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    if is_shuffled_on_disk(X):
+        warnings.warn(
+            "X comes from a shuffle, whose rows Dask may order differently each time you compute "
+            "it. To match predictions to rows by position, call persist() on the frame first.",
+            stacklevel=3,
+        )
     sized = zip(blocks, known_lengths(X), strict=True)
     array = da.concatenate([da.from_delayed(block, (rows, *shape), dtype) for block, rows in sized])
     return _PlacedArray(array.dask, array.name, array.chunks, array.dtype)
