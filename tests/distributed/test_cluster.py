@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from nearbayes import GaussianNB, KNeighborsClassifier, MultinomialNB, TextVectorizer
 from nearbayes.distributed import fit, predict_proba
 from nearbayes.distributed.partitions import partitions
-from nearbayes.distributed.placement import spread
+from nearbayes.distributed.placement import assign_workers
 
 rng = np.random.default_rng(0)
 LABELS = np.sort(rng.integers(3, size=20_000))
@@ -49,7 +49,7 @@ def test_indexes_are_planned_evenly_and_near_their_rows(client):
     worker, other = client.nthreads()
     rows = client.persist(rows, workers=[worker])
     wait(rows)
-    assert spread(partitions(rows)) == [[worker], [worker], [other], [other]]
+    assert assign_workers(partitions(rows)) == [[worker], [worker], [other], [other]]
 
 
 def test_naive_bayes_survives_a_death_while_fitting(client, tmp_path):
@@ -76,3 +76,14 @@ def test_texts(client):
     lazy = dd.from_pandas(pd.DataFrame({"text": texts, "label": LABELS[::10]}), npartitions=4)
     shares = predict_proba(fit(pipeline, lazy["text"], lazy["label"]), lazy["text"]).compute()
     assert_allclose(shares, clone(pipeline).fit(texts, LABELS[::10]).predict_proba(texts))
+
+
+def test_rows_keep_their_labels_through_a_shuffle_between_workers(client):
+    client.wait_for_workers(2)
+    table = pd.DataFrame({"a": ROWS[:, 0], "label": LABELS, "shop": ROWS[:, 1] % 7})
+    frame = dd.from_pandas(table, npartitions=4).shuffle("shop")
+    model = fit(GaussianNB(), frame[["a"]], frame.label)
+    local = GaussianNB().fit(table[["a"]], LABELS)
+    assert_allclose(model.theta_, local.theta_)
+    shares = predict_proba(model, frame[["a"]]).compute()
+    assert_allclose(shares, local.predict_proba(frame.compute()[["a"]]))

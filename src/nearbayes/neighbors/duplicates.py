@@ -1,12 +1,12 @@
 """Rows that are written more than once. An index holds only the first copy of each."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.search import Neighbours, find_duplicates
 from nearbayes.storage.stored import Stored, require
@@ -62,28 +62,26 @@ class Duplicates(Stored, tag="duplicates"):
         lists = found.rows, found.distances, *self._lists
 
         def fill(a: int, b: int) -> None:
-            _list_copies(found.starts[a : b + 1], *lists, distances[a:b], rows[a:b])
+            _list_copies(found.starts[a : b + 1], lists, distances[a:b], rows[a:b])
 
         map_blocks(fill, shape[0], 20 * k)
         if len(short := np.flatnonzero(rows[:, -1] < 0)):
-            spare = (
-                np.arange(k) if self.originals is None else np.flatnonzero(self.originals >= 0)[:k]
-            )
+            fillers = np.flatnonzero(self.originals_of(np.arange(self.count)) >= 0)[:k]
             for query in short:
                 empty = rows[query] < 0
-                rows[query, empty] = spare[~np.isin(spare, rows[query])][: empty.sum()]
+                rows[query, empty] = fillers[~np.isin(fillers, rows[query])][: empty.sum()]
         return distances, rows
 
     @cached_property
     def _lists(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each set of copies in order, closed by -1, and where each first copy's set opens."""
+        """Each set of copies in order, ended by -1, and where each first copy's set starts."""
         originals = np.arange(self.count) if self.originals is None else self.originals
         members = np.argsort(originals, kind="stable")[self.count - self.present :]
         closes = np.flatnonzero(np.diff(originals[members], append=-1)) + 1
         lists = np.insert(members.astype(np.int32), closes, -1)
         opens = np.zeros(self.count, np.uint32)
-        places = np.append(0, closes[:-1]) + np.arange(len(closes))
-        opens[lists[places]] = places
+        positions = np.append(0, closes[:-1]) + np.arange(len(closes))
+        opens[lists[positions]] = positions
         return lists, opens
 
     def _loaded(self) -> None:
@@ -94,37 +92,30 @@ class Duplicates(Stored, tag="duplicates"):
 
 
 @kernel
-def _list_copies(
-    starts: np.ndarray,
-    originals: np.ndarray,
-    head_distances: np.ndarray,
-    lists: np.ndarray,
-    opens: np.ndarray,
-    distances: np.ndarray,
-    rows: np.ndarray,
-) -> None:
+def _list_copies(starts: np.ndarray, source: Any, distances: np.ndarray, rows: np.ndarray) -> None:
+    originals, original_distances, lists, opens = source
     k = rows.shape[1]
     for query in range(len(rows)):
         listed = 0
         for entry in range(starts[query], starts[query + 1]):
-            distance = head_distances[entry]
+            distance = original_distances[entry]
             if listed == k and distance > distances[query, k - 1]:
                 break
             at = np.int64(opens[originals[entry]])
             while lists[at] >= 0:
                 row = lists[at]
-                place = listed  # the copies of tied rows interleave, in order of row number
+                position = listed  # the copies of tied rows interleave, in order of row number
                 while (
-                    place > 0
-                    and distances[query, place - 1] == distance
-                    and rows[query, place - 1] > row
+                    position > 0
+                    and distances[query, position - 1] == distance
+                    and rows[query, position - 1] > row
                 ):
-                    if place < k:
-                        rows[query, place] = rows[query, place - 1]
-                        distances[query, place] = distance
-                    place -= 1
-                if place == k:
+                    if position < k:
+                        rows[query, position] = rows[query, position - 1]
+                        distances[query, position] = distance
+                    position -= 1
+                if position == k:
                     break
-                rows[query, place], distances[query, place] = row, distance
+                rows[query, position], distances[query, position] = row, distance
                 listed = min(listed + 1, k)
                 at += 1
