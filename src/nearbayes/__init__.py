@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from nearbayes.insight import diagnose, write_report
     from nearbayes.neighbors.classifier import KNeighborsClassifier
     from nearbayes.neighbors.nearest import NearestNeighbors
+    from nearbayes.neighbors.regressor import KNeighborsRegressor
+    from nearbayes.neighbors.transformer import KNeighborsTransformer
     from nearbayes.storage.loading import load
 
 __all__ = [
@@ -27,6 +29,8 @@ __all__ = [
     "GaussianNB",
     "InputError",
     "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
     "MixedNB",
     "MultinomialNB",
     "NearestNeighbors",
@@ -49,6 +53,8 @@ _HOMES = {
     "GaussianNB": "bayes.column_estimators",
     "InputError": "errors",
     "KNeighborsClassifier": "neighbors.classifier",
+    "KNeighborsRegressor": "neighbors.regressor",
+    "KNeighborsTransformer": "neighbors.transformer",
     "MixedNB": "bayes.column_estimators",
     "MultinomialNB": "bayes.term_estimators",
     "NearestNeighbors": "neighbors.nearest",

@@ -59,6 +59,8 @@ def kinds():
         "knn": (knn(weights="distance", scale="standard"), NUMBERS),
         "knn-sparse": (knn(metric="cosine"), sparse.csr_array(COUNTS.astype(float))),
         "nearest": (nb.NearestNeighbors(n_neighbors=3), VECTORS),
+        "knn-regressor": (nb.KNeighborsRegressor(weights="distance"), NUMBERS),
+        "knn-transformer": (nb.KNeighborsTransformer(n_neighbors=3), VECTORS),
         "vectorizer": (nb.TextVectorizer(), TEXTS),
         "count-vectorizer": (nb.CountVectorizer(), TEXTS),
         "tfidf-vectorizer": (nb.TfidfVectorizer(), TEXTS),
@@ -83,14 +85,17 @@ def kinds():
 
 
 def fitted(model, X):
-    return model.fit(X[:-8], np.resize(LABELS, np.shape(X)[0] - 8))
+    y = ROW / 2 if isinstance(model, nb.KNeighborsRegressor) else LABELS
+    return model.fit(X[:-8], np.resize(y, np.shape(X)[0] - 8))
 
 
 def answers(model, X):
     """What the model says of the rows that it has not seen."""
     if hasattr(model, "predict_proba"):
         return model.predict_proba(X[-8:])
-    if hasattr(model, "kneighbors"):
+    if isinstance(model, nb.KNeighborsRegressor):
+        return model.predict(X[-8:])
+    if isinstance(model, nb.NearestNeighbors):
         return np.hstack(model.kneighbors(X[-8:]))
     return model.transform(X[-8:]).toarray()
 

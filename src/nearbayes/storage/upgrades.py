@@ -106,6 +106,7 @@ _ADDED_IN_2: dict[str, Fields] = {
     "TextColumn": {"orthography": "basic"},
     "TextVectorizer": {"_orthography": "basic"},
     "Words": {"orthography": "basic"},
+    "TrainingRows": {"targets": None},
 }
 # Version 1 stored these as the words that were shown to people.
 _BAG_KINDS_IN_1 = {"words": "word", "word pairs": "bigram", "letter groups": "char"}
