@@ -34,6 +34,7 @@ MODULES = {
     "gaussian_likelihood": "bayes.likelihoods.gaussian",
     "gaussian_nb": "bayes.column_estimators",
     "gaussian_view": "auto.views.gaussian.view",
+    "groups_view": "auto.views.groups.view",
     "hash_sketch": "auto.updating.sketch",
     "indexed_rows": "neighbors.fitted",
     "isotonic_map": "calibration.isotonic",

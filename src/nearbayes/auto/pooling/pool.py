@@ -101,11 +101,7 @@ class Pool(Stored, tag="pool"):
         return replace(schema, optional=tuple(name for name in schema.kinds if name not in needed))
 
     def known_share(self, cache: FeatureCache) -> np.ndarray:
-        """A column: for each row, the share of the columns' importance that lies in known cells."""
-        if cache.unknown is None:
-            return np.ones((len(cache.batch), 1))
-        importance = self.importance(cache.unknown.shape[1])
-        return 1 - (cache.unknown * importance).sum(axis=1, keepdims=True) / importance.sum()
+        return cache.known_share(self.importance(0 if cache.unknown is None else cache.unknown.shape[1]))
 
     def importance(self, width: int) -> np.ndarray:
         """The weighted mean of the views' shares. A view of weight 0 counts if no other can tell."""

@@ -31,6 +31,12 @@ class FeatureCache:
             self._values[compute] = compute(self)
         return self._values[compute]
 
+    def known_share(self, importance: np.ndarray) -> np.ndarray:
+        """A column: for each row, the share of the columns' importance that lies in known cells."""
+        if self.unknown is None:
+            return np.ones((len(self.batch), 1))
+        return 1 - (self.unknown * importance).sum(axis=1, keepdims=True) / importance.sum()
+
     def put(self, compute: Callable[[Self], Value], value: Value) -> None:
         """Record a result that came as a by-product of other work."""
         self._values[compute] = value

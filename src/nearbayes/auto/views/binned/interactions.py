@@ -66,12 +66,12 @@ def shapley_values(evidence: np.ndarray, counts: np.ndarray, cell: int) -> np.nd
     own = np.flatnonzero(ternary == cell)[0]
     possible = ((cells ^ own) & cells[:, None] == 0) * masses  # given each known subset
     expected = possible @ evidence[ternary] / possible.sum(axis=1, keepdims=True)
-    shares[known] = _shapley_factors(len(shift)) @ expected
+    shares[known] = shapley_factors(len(shift)) @ expected
     return shares
 
 
 @cache
-def _shapley_factors(count: int) -> np.ndarray:
+def shapley_factors(count: int) -> np.ndarray:
     """For each condition, the factor of the evidence expected from each known subset."""
     factors = np.zeros((count, 1 << count))
     factors[:, 0] = 1 / count

@@ -103,12 +103,12 @@ class _ComponentWeights:
         return cls(kept or {components[0]: 0.0}, bias)
 
 
-def binned_candidates(task: Task, levels: Levels, table: np.ndarray) -> list[Candidate]:
+def binned_candidates(task: Task, levels: Levels, table: np.ndarray, interacts: bool) -> list[Candidate]:
     """Single columns, and the same with interactions, which on few rows may be fitted to noise."""
     counter, splits = _FoldCounts(task, levels, table), task.folds.splits()
     accuracy = dict(zip(levels.names, map(counter.accuracy, range(table.shape[1])), strict=True))
     single, interacting = zip(
-        *map_threads(lambda split: _fit_split(counter, split), splits), strict=True
+        *map_threads(lambda split: _fit_split(counter, split, interacts), splits), strict=True
     )
     offers = {"weighted columns": single}
     if any(ours is not theirs for ours, theirs in zip(single, interacting, strict=True)):
@@ -166,7 +166,7 @@ def _candidate(
     )
 
 
-def _fit_split(counter: _FoldCounts, split: Split) -> tuple[_ComponentWeights, _ComponentWeights]:
+def _fit_split(counter: _FoldCounts, split: Split, interacts: bool) -> tuple[_ComponentWeights, _ComponentWeights]:
     """Without interactions and with them, from the split's training rows alone."""
     task = counter.task
     ranked = [counter.best_smoothing(c, split.held_out) for c in range(counter.table.shape[1])]
@@ -186,6 +186,8 @@ def _fit_split(counter: _FoldCounts, split: Split) -> tuple[_ComponentWeights, _
     )
     fit = fit_weights(parts, *known, log_prior, default, shrinkage=_SHRINKAGE)
     single = _ComponentWeights.of(components, fit.weights, fit.bias)
+    if not interacts:
+        return single, single
     scores = np.tensordot(fit.weights.astype(np.float32), parts, 1) + fit.bias + log_prior
     interactions = find_interactions(counter.levels, table, columns, *known, scores)
     if not interactions:

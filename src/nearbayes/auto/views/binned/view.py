@@ -111,11 +111,7 @@ class BinnedView(FeatureView, tag="binned_view"):
     bias: np.ndarray
 
     def features(self, cache: FeatureCache) -> np.ndarray:
-        """An unknown cell gets the level after its column's last."""
-        levels = super().features(cache)
-        if cache.unknown is None:
-            return levels
-        return np.where(cache.unknown, self.source.sizes.astype(levels.dtype), levels)
+        return self.source.with_unknown(cache)
 
     def score(self, features: Any) -> np.ndarray:
         evidence = np.zeros((len(features), len(self.bias)))
@@ -206,11 +202,7 @@ class BinnedView(FeatureView, tag="binned_view"):
 
     def _bias(self, cache: FeatureCache) -> np.ndarray:
         """It corrects the tables, so it shrinks with the share of them that is unknown."""
-        if cache.unknown is None:
-            return self.bias
-        return np.outer(
-            (~cache.unknown * self.importance).sum(axis=1) / self.importance.sum(), self.bias
-        )
+        return self.bias if cache.unknown is None else cache.known_share(self.importance) * self.bias
 
     @cached_property
     def _evidence(self) -> list[np.ndarray]:

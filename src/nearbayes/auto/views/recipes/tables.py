@@ -11,6 +11,7 @@ from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.binned.tuning import binned_candidates
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
+from nearbayes.auto.views.groups.tuning import MAX_CLASSES, MIN_ROWS, P, groups_candidate
 from nearbayes.auto.views.likelihood.tuning import (
     LikelihoodSearch,
     column_candidates,
@@ -57,7 +58,9 @@ def _for_columns(task: Task) -> list[Candidate]:
         if options.variant:
             yield from column_candidates(task, levels, cache)
             return
-        binned = binned_candidates(task, levels, table)
+        groups = groups_candidate(task) if _wants_groups(task) else None
+        binned = binned_candidates(task, levels, table, interacts=groups is None or bool(P.get("both")))
+        binned += [groups] if groups else []
         yield from binned
         if len(task.validation_rows) < LARGE or _loss(task, binned[-1]) >= _NEGLIGIBLE_LOSS:
             space = TableSpace.fit(task, levels, table, "clipped")
@@ -120,6 +123,12 @@ def _for_vectors(task: Task, name: str) -> Iterator[Candidate]:
         axes = learn_axes(task, points_of, identity_metrics(task, space.width))
         title = f"discriminant axes of {name}"
         yield learned_metric_neighbours(task, space, points_of, axes, "euclidean", title)
+
+
+def _wants_groups(task: Task) -> bool:
+    """Their evidence does not add up over batches, so a Naive Bayes model has interactions instead."""
+    suited = len(task.validation_rows) >= MIN_ROWS and task.n_classes <= MAX_CLASSES
+    return task.options.model == "auto" and task.options.alpha is None and suited
 
 
 def _is_competitive(task: Task, knn: Candidate, others: list[Candidate]) -> bool:

@@ -17,8 +17,6 @@ from nearbayes.runtime.compile import vector_kernel
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.storage.stored import require
 
-_MAX_BINS = 128  # a column with up to this many values has a level for each
-_QUANTILE_BINS = 64  # and any other has about this many, with equal numbers of rows
 _MAX_COUNTS = 2_000_000  # levels x classes of one category column
 _SAMPLE_CELLS = 2_000_000  # enough to place bins and centres
 
@@ -45,19 +43,23 @@ class Levels(FeatureSource, tag="levels"):
     category_levels: list[np.ndarray]  # for each category column, the level of each code
 
     @classmethod
-    def fit(cls, task: Task) -> Self:
+    def fit(
+        cls, task: Task, max_bins: int = 128, quantile_bins: int = 64, max_level: int | None = None
+    ) -> Self:
+        """A number with up to `max_bins` values has a level for each, and any other has about
+        `quantile_bins`, with equal numbers of rows. Categories rarer than `max_level` get level 0."""
         numbers, schema = task.batch.numbers, task.schema
         rows = sample_rows(task, len(schema.numbers) + len(schema.categories))
-        edges = np.full((numbers.shape[1], _MAX_BINS), np.inf)
-        ranks, weights = np.full((numbers.shape[1], _MAX_BINS + 1), 0.5), task.weights[rows]
+        edges = np.full((numbers.shape[1], max_bins), np.inf)
+        ranks, weights = np.full((numbers.shape[1], max_bins + 1), 0.5), task.weights[rows]
         for column, values in enumerate(np.ascontiguousarray(numbers[rows].T)):
             known = ~np.isnan(values)
-            bins = _MAX_BINS if len(np.unique(values[known])) <= _MAX_BINS else _QUANTILE_BINS
+            bins = max_bins if len(np.unique(values[known])) <= max_bins else quantile_bins
             cuts = bin_edges(values, [bins], weights)[0]
             mass = np.bincount(cuts.searchsorted(values[known]), weights[known])
             edges[column, : len(cuts)] = cuts
             ranks[column, 1 : len(mass) + 1] = (mass.cumsum() - mass / 2) / mass.sum()
-        category_levels, max_level = [], max(_MAX_COUNTS // task.n_classes, _MAX_BINS)
+        category_levels, max_level = [], max_level or max(_MAX_COUNTS // task.n_classes, max_bins)
         for category, codes in zip(schema.categories, task.batch.categories.T, strict=True):
             totals = np.bincount(codes + 1, task.weights, len(category.values) + 1)[1:]
             levels = np.argsort(np.argsort(-totals, kind="stable")) + 1
@@ -92,6 +94,13 @@ class Levels(FeatureSource, tag="levels"):
 
         map_blocks(fill, len(levels), 8 * self.width)
         return levels
+
+    def with_unknown(self, cache: FeatureCache) -> np.ndarray:
+        """The levels, in which an unknown cell has the level after its column's last."""
+        levels = cache.get(self.transform)
+        if cache.unknown is None:
+            return levels
+        return np.where(cache.unknown, self.sizes.astype(levels.dtype), levels)
 
     def contributions(
         self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray

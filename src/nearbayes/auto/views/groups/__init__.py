@@ -1,0 +1,1 @@
+"""Semi-naive Bayes: tables over groups of up to four columns, whose evidence adds."""

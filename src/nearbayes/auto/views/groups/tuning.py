@@ -1,0 +1,91 @@
+"""Find the tables, and score each validation row with tables that owe nothing to its label.
+
+Each split searches its own training rows for a sequence of tables, and ends the sequence where its
+held-out rows stop gaining. Once the axes are fixed, filling the tables again is cheap. So they are
+refilled with more rows to score the held-out ones, and with all the rows for the model, which is
+the mean of the splits' sequences.
+"""
+
+import numpy as np
+
+from nearbayes.auto.validation.folds import N_FOLDS, Split
+from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.groups.backfitting import Backfitter
+from nearbayes.auto.views.groups.search import Axis, TableSearch, P
+from nearbayes.auto.views.groups.view import GroupsView, Table
+from nearbayes.auto.views.protocol import Candidate
+from nearbayes.auto.views.sources.levels import Levels
+from nearbayes.runtime.threads import map_threads
+
+MIN_ROWS, MAX_CLASSES = 200, 16  # a search serves one class at a time
+P.update(rate=0.3, max=300, ex=2, pat=25, more=1.2, splits=3, over=0.2, mingain=-2)
+_BINS, _MAX_CATEGORIES = 256, 4096
+_MAX_SEARCH_ROWS, _MAX_STOPPING_ROWS = 200_000, 20_000
+_CHECK_EVERY = 5  # tables
+
+
+def groups_candidate(task: Task) -> Candidate | None:
+    levels = Levels.fit(task, _BINS, _BINS, _MAX_CATEGORIES)
+    table = np.ascontiguousarray(levels.transform(FeatureCache(task.batch)).T, np.uint16)
+    count = 2 if len(task.labels) > 60_000 else int(P["splits"])
+    splits, folds = task.folds.splits(count), task.folds
+    sequences = map_threads(lambda at: _search(task, levels, table, splits[at], at), range(count))
+    if not any(sequences):
+        return None
+    # The shuffled order makes the sums round alike however the rows were ordered.
+    order, evidence = folds.shuffled, np.empty((len(task.labels), task.n_classes), np.float32)
+    rows = table.take(order, axis=1), task.labels[order].astype(np.int32)
+
+    def score_held_out(part: int) -> None:
+        held_out = (np.arange(N_FOLDS) % (2 * count) == part)[folds.of_row[order]]
+        fitter = Backfitter(*rows, task.weights[order] * ~held_out, task.prior, P["rate"])
+        for axes in sequences[part % count]:
+            fitter.add(axes)
+        evidence[order[held_out]] = np.log(fitter.probabilities[:, held_out].T / task.prior)
+
+    def fill(sequence: list[list[Axis]]) -> list[Table]:
+        fitter = Backfitter(*rows, task.weights[order], task.prior, P["rate"])
+        return [(axes, fitter.add(axes) / count, fitter.cell_counts(axes)) for axes in sequence]
+
+    def build() -> GroupsView:
+        tables = [table for filled in map_threads(fill, sequences) for table in filled]
+        return GroupsView.of(levels, tables, task.n_classes)
+
+    map_threads(score_held_out, range(2 * count))
+    groups = [frozenset(axis.column for axis in axes) for one in sequences for axes in one]
+    return Candidate(
+        "bayes",
+        "groups of columns",
+        {"groups": len(set(groups)), "tables": len(groups)},
+        cost=0.002 * len(groups) * (2 + task.n_classes / 2),
+        evidence=evidence[task.validation_rows],
+        build=build,
+        n_tuned=count,
+    )
+
+
+def _search(task: Task, levels: Levels, table: np.ndarray, split: Split, seed: int) -> list[list[Axis]]:
+    training, weights = task.subsample(split.training_rows, _MAX_SEARCH_ROWS)
+    shuffled = task.folds.shuffled
+    stopping, stopping_weights = task.subsample(shuffled[split.held_out[task.folds.of_row[shuffled]]], _MAX_STOPPING_ROWS)
+    rows = np.append(training, stopping)
+    labels, weights = task.labels[rows].astype(np.int32), np.append(weights, np.zeros(len(stopping)))
+    fitter = Backfitter(table.take(rows, axis=1), labels, weights, task.prior, P["rate"])
+    search = TableSearch(table.take(training, axis=1), levels.sizes, levels.n_numbers, task.n_classes, seed)
+    moments, held_out = np.empty((len(training), 2), np.float32), np.arange(len(training), len(rows))
+    chances = np.sqrt(task.prior) / np.sqrt(task.prior).sum()
+
+    sequence: list[list[Axis]] = []
+    best_loss, best_length, best_turn = -np.log(task.prior)[labels[held_out]] @ stopping_weights, 0, 0
+    for turn, label in enumerate(search.random.choice(task.n_classes, int(P["max"]), p=chances).tolist(), 1):
+        if axes := search.grow(moments, fitter.moments(label, moments), explores=turn % P["ex"] == 0):
+            fitter.add(axes)
+            sequence.append(axes)
+        if turn % _CHECK_EVERY == 0:
+            loss = -np.log(fitter.probabilities[labels[held_out], held_out]) @ stopping_weights
+            if loss < best_loss - 1e-4 * stopping_weights.sum():
+                best_loss, best_length, best_turn = loss, len(sequence), turn
+            elif turn - best_turn >= P["pat"]:
+                break
+    return sequence[: int(P["more"] * best_length)]

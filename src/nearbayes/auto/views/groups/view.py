@@ -1,0 +1,142 @@
+"""The fitted view: a row's evidence is the sum of its cells' in all the tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearbayes.auto.views.binned.interactions import shapley_factors
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.groups.search import MAX_COLUMNS, Axis
+from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.sources.levels import Levels
+from nearbayes.auto.views.sources.protocol import FeatureView
+from nearbayes.features.columns import Schema
+from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.threads import map_blocks
+from nearbayes.storage.stored import require
+
+_BLOCK_ROWS = 512  # their levels stay in the cache while the tables take turns
+
+Table = tuple[Sequence[Axis], np.ndarray, np.ndarray]  # axes, evidence (classes, cells), cell counts
+
+
+@dataclass(frozen=True, eq=False)
+class GroupsView(FeatureView, tag="groups_view"):
+    """The tables are laid end to end. Each has four axes; a spare one has only offsets of 0.
+
+    A row's cell is the sum of one offset for each axis, looked up by the column's level. Each axis
+    has one more bin, for unknown cells, which holds the mean of the others.
+    """
+
+    family = "bayes"
+
+    source: Levels
+    axes: np.ndarray  # uint32, (tables, 4, 2): a column, and where its offsets start
+    offsets: np.ndarray  # uint32
+    cells: np.ndarray  # float32, (cells, classes - 1): evidence against the first class, less its mean
+    bias: np.ndarray  # the sum of those means
+    column_importance: np.ndarray
+
+    @classmethod
+    def of(cls, levels: Levels, tables: Sequence[Table], n_classes: int) -> Self:
+        axes = np.zeros((len(tables), MAX_COLUMNS, 2), np.uint32)
+        offsets, cells = [np.zeros(levels.sizes[0] + 1)], [np.zeros((0, n_classes - 1))]
+        bias, importance = np.zeros(n_classes), np.zeros(levels.width)
+        n_offsets, n_cells = len(offsets[0]), 0
+        for listed, (table_axes, evidence, counts) in zip(axes, tables, strict=True):
+            shape = [axis.size for axis in table_axes]
+            means, masses = _with_means((evidence[1:] - evidence[0]).T, counts, shape)
+            bias[1:] += (overall := means[(-1,) * len(shape)].copy())
+            means -= overall
+            for number, axis in enumerate(table_axes):
+                stride = int(np.prod(np.add(shape[number + 1 :], 1)))
+                offsets.append(np.append(axis.bins, shape[number]) * stride + n_cells * (number == 0))
+                listed[number], n_offsets = (axis.column, n_offsets), n_offsets + len(offsets[-1])
+                # How much the evidence varies along this axis, with the others held still.
+                spread = np.sum(masses * (means - means.take([-1], number)) ** 2)
+                importance[axis.column] += np.sqrt(spread / masses.sum())
+            cells.append(means.reshape(-1, n_classes - 1))
+            n_cells += len(cells[-1])
+        flat = np.concatenate(offsets).astype(np.uint32), np.concatenate(cells, dtype=np.float32)
+        return cls(levels, axes, *flat, bias, importance**2 + 1e-12 * (importance > 0))
+
+    def features(self, cache: FeatureCache) -> np.ndarray:
+        return self.source.with_unknown(cache)
+
+    def score(self, features: Any) -> np.ndarray:
+        evidence = np.zeros((len(features), len(self.bias)))
+
+        def fill(start: int, stop: int) -> None:
+            _add_up(features[start:stop], self.axes, self.offsets, self.cells, evidence[start:stop])
+
+        map_blocks(fill, len(features), len(self.axes) * (2 + len(self.bias) / 2))
+        return evidence
+
+    def evidence(self, cache: FeatureCache) -> np.ndarray:
+        evidence = super().evidence(cache)
+        evidence += cache.known_share(self.column_importance) * self.bias
+        return evidence
+
+    def contributions(self, cache: FeatureCache) -> list[Contribution]:
+        """Each table's evidence is split among its columns by their Shapley values.
+
+        The bias is shared among the known columns by their importance.
+        """
+        columns, starts = self.axes.astype(np.int64).transpose(2, 0, 1)
+        row, sizes = self.features(cache)[0], self.source.sizes
+        known, unknown = (self.offsets[starts + one[columns]] for one in (row, sizes))
+        subsets = np.arange(1 << MAX_COLUMNS)[:, None, None] >> np.arange(MAX_COLUMNS) & 1
+        values = self.cells[np.where(subsets, known, unknown).sum(axis=2)].astype(float)
+        parts = np.outer(self.column_importance * (row < sizes) / self.column_importance.sum(), self.bias)
+        np.add.at(parts[:, 1:], columns.T, np.tensordot(shapley_factors(MAX_COLUMNS), values, 1))
+        used = np.flatnonzero(self.column_importance)
+        return self.source.contributions(cache, used, parts[used])
+
+    @cached_property
+    def columns(self) -> set[str]:
+        return {self.source.names[column] for column in np.flatnonzero(self.column_importance)}
+
+    @property
+    def importance(self) -> np.ndarray:
+        return self.column_importance
+
+    def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
+        super().check(schema, n_classes, n_rows)
+        require(self.bias.shape == (n_classes,) and self.cells.shape[1:] == (n_classes - 1,), "classes")
+
+    def _loaded(self) -> None:
+        axes, offsets, width = self.axes, self.offsets, self.source.width
+        require(axes.dtype == offsets.dtype == np.uint32 and self.cells.dtype == np.float32, "tables")
+        require(axes.shape[1:] == (MAX_COLUMNS, 2) and offsets.ndim == 1, "the tables' axes")
+        require(self.column_importance.shape == (width,) and (axes[..., 0] < width).all(), "columns")
+        starts = axes[..., 1].astype(np.int64).ravel()
+        ends = starts + self.source.sizes[axes[..., 0]].ravel() + 1
+        require((ends <= len(offsets)).all(), "the tables' axes")
+        highest = np.maximum.reduceat(np.append(offsets, 0), np.ravel([starts, ends], "F"))[::2]
+        require((highest.reshape(-1, MAX_COLUMNS).sum(axis=1) < len(self.cells)).all(), "cells")
+
+
+def _with_means(values: np.ndarray, counts: np.ndarray, shape: list[int]) -> tuple[Any, Any]:
+    """Values and counts with one more bin on each axis, which has the mean and the sum along it."""
+    masses = (counts + 1e-6).reshape(*shape, 1)
+    sums = values.reshape(*shape, -1) * masses
+    for axis in range(len(shape)):
+        sums, masses = (np.concatenate([a, a.sum(axis, keepdims=True)], axis) for a in (sums, masses))
+    return sums / masses, masses
+
+
+@vector_kernel
+def _add_up(
+    levels: np.ndarray, axes: np.ndarray, offsets: np.ndarray, cells: np.ndarray, out: np.ndarray
+) -> None:
+    for start in range(0, len(levels), _BLOCK_ROWS):
+        for table in axes:
+            for row in range(np.uint64(start), np.uint64(min(start + _BLOCK_ROWS, len(levels)))):
+                cell = np.uint64(0)
+                for axis in range(MAX_COLUMNS):
+                    cell += offsets[table[axis, 1] + np.uint32(levels[row, table[axis, 0]])]
+                for label in range(np.uint64(cells.shape[1])):
+                    out[row, label + np.uint64(1)] += cells[cell, label]
