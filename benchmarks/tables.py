@@ -97,13 +97,17 @@ class LightGBM:
 
         self.types = {name: X[name].astype("category").dtype for name in text_columns(X)}
         X, cut = self.typed(X), len(y) * 9 // 10
-        self.model = lightgbm.LGBMClassifier(num_leaves=127, learning_rate=0.07, n_estimators=2000, verbose=-1)
+        self.model = lightgbm.LGBMClassifier(
+            num_leaves=127, learning_rate=0.07, n_estimators=2000, verbose=-1
+        )
         stop = lightgbm.early_stopping(30, verbose=False)
         self.model.fit(X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])], callbacks=[stop])
         self.classes_ = self.model.classes_
 
     def typed(self, X):
-        known = {name: X[name].where(X[name].isin(kind.categories)) for name, kind in self.types.items()}
+        known = {
+            name: X[name].where(X[name].isin(kind.categories)) for name, kind in self.types.items()
+        }
         return X.assign(**known).astype(self.types)
 
     def predict_proba(self, X):
@@ -151,7 +155,9 @@ def is_large(data):
 
 
 def report(peer, pairs):
-    ours, theirs = (np.array([list(asdict(one).values()) for one in side]) for side in zip(*pairs, strict=True))
+    ours, theirs = (
+        np.array([list(asdict(one).values()) for one in side]) for side in zip(*pairs, strict=True)
+    )
     gains, ratios = ours[:, 0] - theirs[:, 0], ours[:, 1] / theirs[:, 1]
     fit, predict = np.exp(np.log(theirs[:, 2:] / ours[:, 2:]).mean(axis=0))
     print(
@@ -169,7 +175,16 @@ def main():
     parser.add_argument("--peers", action="store_true", help="run the peers that are not cached")
     parser.add_argument("--cache", type=Path, help="a JSON file of the peers' results")
     options = parser.parse_args()
-    headings = ["Set", "Training rows", "Accuracy", "Estimate", "Log loss", "Fit (s)", "Predict (s)", "Peer"]
+    headings = [
+        "Set",
+        "Training rows",
+        "Accuracy",
+        "Estimate",
+        "Log loss",
+        "Fit (s)",
+        "Predict (s)",
+        "Peer",
+    ]
     headings += ["Its accuracy", "Its log loss", "Its fit (s)", "Its predict (s)"]
     print(f"| {' | '.join(headings)} |\n|{' --- |' * len(headings)}")
     pairs = {"LightGBM": [], "CatBoost": []}
@@ -178,7 +193,12 @@ def main():
         if not any(pairs.values()):
             measure(model, *data)  # loads the kernels, as importing loads the peers' code
         ours, peer = measure(model, *data), "LightGBM" if is_large(data) else "CatBoost"
-        cells = [name, f"{len(data[1]):,}", f"{ours.accuracy:.1f}", f"{100 * model.summary_.accuracy:.1f}"]
+        cells = [
+            name,
+            f"{len(data[1]):,}",
+            f"{ours.accuracy:.1f}",
+            f"{100 * model.summary_.accuracy:.1f}",
+        ]
         cells += [f"{ours.log_loss:.3f}", f"{ours.fit_seconds:.2f}", f"{ours.predict_seconds:.3f}"]
         if theirs := peer_result(name, data, options.peers, options.cache):
             pairs[peer].append((ours, theirs))

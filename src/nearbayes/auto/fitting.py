@@ -1,6 +1,8 @@
 """From the user's rows and options to a model."""
 
+import operator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,8 +69,11 @@ def fit_examples(
     with using_threads(1 if small else None):
         candidates = recipe.candidates(task)
         announce("Pooling the views")
-        selection = select_views(task, classes, candidates, averages=recipe.averages_views)
-        summary = summarise(task, classes, selection, recipe.baselines(task))
+        select = partial(select_views, task, classes, candidates, averages=recipe.averages_views)
+        # Pooling leaves a thread idle, so the baselines cost little time beside it.
+        steps: list[Any] = [select, partial(recipe.baselines, task)]
+        selection, baselines = task.map(operator.call, steps)
+    summary = summarise(task, classes, selection, baselines)
     pool, hashes = selection.pool, with_labels(task.example_hashes, classes, examples.labels)
     training: Examples | HashSketch = task.examples
     if "knn" not in selection.best:

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from nearbayes.auto.pooling.pool import Pool
 
 # From NEARLY_COMPLETE up the curves are fixed, so that a few blanks never need them fitted.
-NEARLY_COMPLETE = 0.9
-KNOTS = np.array([0, 0.25, 0.5, 0.75, NEARLY_COMPLETE, 1])
-DEFAULT_CURVE = np.array([0, 0.6, 0.85, 0.95, 0.97, 1])
+NEARLY_COMPLETE = 0.8
+KNOTS = np.array([0, 0.2, 0.4, 0.6, NEARLY_COMPLETE, 1])
+DEFAULT_CURVE = np.array([0, 0.5, 0.75, 0.88, 0.95, 1])
 _FITTED = slice(1, 4)
 _MAX_FACTOR = 2.0
 _PATTERNS = 96  # of blank cells
@@ -50,7 +50,7 @@ def fit_fading(
     cache.left_out = rows
 
     known = pool.known_share(cache)[:, 0]
-    (partial,) = ((known > 0) & (known < KNOTS[_FITTED.stop - 1] + 0.05)).nonzero()
+    (partial,) = ((known > 0) & (known < KNOTS[_FITTED.stop - 1] + 0.1)).nonzero()
     hats = np.array([np.interp(known[partial], KNOTS[:4], one) for one in np.eye(4)[_FITTED]])
     parts = []
     for view, weight in ((pool.views[at], pool.weights[at]) for at in used):

@@ -101,7 +101,9 @@ class Pool(Stored, tag="pool"):
         return replace(schema, optional=tuple(name for name in schema.kinds if name not in needed))
 
     def known_share(self, cache: FeatureCache) -> np.ndarray:
-        return cache.known_share(self.importance(0 if cache.unknown is None else cache.unknown.shape[1]))
+        return cache.known_share(
+            self.importance(0 if cache.unknown is None else cache.unknown.shape[1])
+        )
 
     def importance(self, width: int) -> np.ndarray:
         """The weighted mean of the views' shares. A view of weight 0 counts if no other can tell."""

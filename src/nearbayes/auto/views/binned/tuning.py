@@ -103,7 +103,9 @@ class _ComponentWeights:
         return cls(kept or {components[0]: 0.0}, bias)
 
 
-def binned_candidates(task: Task, levels: Levels, table: np.ndarray, interacts: bool) -> list[Candidate]:
+def binned_candidates(
+    task: Task, levels: Levels, table: np.ndarray, interacts: bool
+) -> list[Candidate]:
     """Single columns, and the same with interactions, which on few rows may be fitted to noise."""
     counter, splits = _FoldCounts(task, levels, table), task.folds.splits()
     accuracy = dict(zip(levels.names, map(counter.accuracy, range(table.shape[1])), strict=True))
@@ -166,7 +168,9 @@ def _candidate(
     )
 
 
-def _fit_split(counter: _FoldCounts, split: Split, interacts: bool) -> tuple[_ComponentWeights, _ComponentWeights]:
+def _fit_split(
+    counter: _FoldCounts, split: Split, interacts: bool
+) -> tuple[_ComponentWeights, _ComponentWeights]:
     """Without interactions and with them, from the split's training rows alone."""
     task = counter.task
     ranked = [counter.best_smoothing(c, split.held_out) for c in range(counter.table.shape[1])]

@@ -202,7 +202,9 @@ class BinnedView(FeatureView, tag="binned_view"):
 
     def _bias(self, cache: FeatureCache) -> np.ndarray:
         """It corrects the tables, so it shrinks with the share of them that is unknown."""
-        return self.bias if cache.unknown is None else cache.known_share(self.importance) * self.bias
+        return (
+            self.bias if cache.unknown is None else cache.known_share(self.importance) * self.bias
+        )
 
     @cached_property
     def _evidence(self) -> list[np.ndarray]:

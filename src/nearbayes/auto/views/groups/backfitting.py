@@ -16,12 +16,20 @@ class Backfitter:
     """The probabilities of some rows under the tables so far. Rows of weight 0 are only scored."""
 
     def __init__(
-        self, levels: np.ndarray, labels: np.ndarray, weights: np.ndarray, prior: np.ndarray, rate: float
+        self,
+        levels: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        prior: np.ndarray,
+        rate: float,
     ) -> None:
         self.levels, self.labels, self.weights = levels, labels, weights.astype(np.float32)
         self.probabilities = np.repeat(prior.astype(np.float32)[:, None], len(labels), axis=1)
         self._rate = rate * (1 - 1 / len(prior))  # every class steps, which would overshoot
-        self._cells, self._totals = np.empty(len(labels), np.uint32), np.empty(len(labels), np.float32)
+        self._cells, self._totals = (
+            np.empty(len(labels), np.uint32),
+            np.empty(len(labels), np.float32),
+        )
 
     def moments(self, label: int, out: np.ndarray) -> float:
         """Write the first rows' errors and variances for one class. Returns their noise ratio."""
@@ -40,11 +48,27 @@ class Backfitter:
 
     def add(self, axes: Sequence[Axis]) -> np.ndarray:
         """Fit a table and add it. Returns its evidence, (classes, cells)."""
-        sizes, dampings = np.array([a.size for a in axes]), np.array([a.damping for a in axes], np.float32)
+        sizes, dampings = (
+            np.array([a.size for a in axes]),
+            np.array([a.damping for a in axes], np.float32),
+        )
         cells, n_classes = self._locate(axes), len(self.probabilities)
-        steps, sums = np.empty((n_classes, prod(sizes)), np.float32), np.empty((prod(sizes), 2), np.float32)
+        steps, sums = (
+            np.empty((n_classes, prod(sizes)), np.float32),
+            np.empty((prod(sizes), 2), np.float32),
+        )
         first = int(n_classes == 2)  # of two classes, one mirrors the other
-        _newton_steps(self.probabilities, first, self.labels, self.weights, cells, sizes, dampings, sums, steps)
+        _newton_steps(
+            self.probabilities,
+            first,
+            self.labels,
+            self.weights,
+            cells,
+            sizes,
+            dampings,
+            sums,
+            steps,
+        )
         steps[0] = -steps[1] if first else steps[0]
         steps *= np.float32(self._rate)
         _multiply(np.exp(steps), cells, self._totals, self.probabilities)

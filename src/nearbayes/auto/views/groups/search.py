@@ -13,7 +13,12 @@ import numpy as np
 from nearbayes.runtime.compile import inline, vector_kernel
 
 MAX_COLUMNS = 4
-P = dict(d0=4.0, d1=30.0, cut=2.0, over=0.35, cand=12, fine=4, mingain=0.0)
+_CANDIDATES = 12  # columns that are tried for each axis
+_LIGHT_DAMPING, _HEAVY_DAMPING = np.float32(3), np.float32(25)
+_OVERSHOOT = np.float32(0.1)  # the loss's curvature, for a step that is taken only in part
+_CUT_PENALTY = 0.5  # times the log of the number of cuts, since the best of many is partly luck
+_MIN_GAIN = -2.0  # an axis that loses less may still lead to one that gains
+_ROWS_A_CELL = 4  # at least, on average, when a number is split
 _MAX_CELLS = 1 << 16
 
 
@@ -39,9 +44,9 @@ class TableSearch:
         self.levels, self.sizes, self.n_numbers = levels, sizes, n_numbers
         self.random = np.random.default_rng(seed)
         self.max_cells = int(min(max(levels.shape[1], 256), 2 * _MAX_CELLS // n_classes))
-        self.merits = np.full(len(sizes), np.inf)  # each column's recent gain
+        self.merits = np.full(len(sizes), np.inf)  # each column's recent gain; untried ones first
         self._cells = np.empty(levels.shape[1], np.uint32)
-        self._scratch = np.empty((2, 2 * (self.max_cells + sizes.max()) + 2 * self.max_cells), np.float32)
+        self._scratch = np.empty((2, 4 * self.max_cells + 2 * sizes.max() + 8), np.float32)
 
     def grow(self, moments: np.ndarray, noise: float, explores: bool) -> list[Axis]:
         """`moments` is (rows, 2). `noise` is the ratio of squared errors to variances.
@@ -53,21 +58,39 @@ class TableSearch:
         steps, gains = np.zeros(1, np.float32), [0.0]
         self._cells[:] = 0
         while len(axes) < MAX_COLUMNS:
-            columns = self._candidates(1 if explores and not axes else int(P["cand"]))
+            columns = self._candidates(1 if explores and not axes else _CANDIDATES)
             found = np.zeros((len(columns), 5), np.float32)
-            budget = max(len(moments) // int(P["fine"]), 512)
-            limits = self.n_numbers, min(budget, self.max_cells) // len(steps), self.max_cells // len(steps)
-            rule = np.array([noise, P["d0"], P["d1"], P["cut"], P["over"], self.random.random()], np.float32)
-            _best_splits(self.levels, self.sizes, columns, *limits, self._cells, moments, steps, rule, self._scratch, found)
-            self.merits[columns] = np.where(np.isinf(self.merits[columns]), 0, 0.7 * self.merits[columns]) + np.maximum(found[:, 0], 0)
+            budget = max(len(moments) // _ROWS_A_CELL, 512)
+            limits = (
+                self.n_numbers,
+                min(budget, self.max_cells) // len(steps),
+                self.max_cells // len(steps),
+            )
+            _best_splits(
+                self.levels,
+                self.sizes,
+                columns,
+                *limits,
+                self._cells,
+                moments,
+                steps,
+                noise,
+                self.random.random(),
+                self._scratch,
+                found,
+            )
+            earlier = np.nan_to_num(self.merits[columns], posinf=0)
+            self.merits[columns] = 0.7 * earlier + np.maximum(found[:, 0], 0)
             gain, damping, width, shift, cut = found[best := found[:, 0].argmax()].tolist()
-            if gain == -np.inf or (gain <= P["mingain"] and len(axes) > explores):
+            if gain == -np.inf or (gain <= _MIN_GAIN and len(axes) > explores):
                 break
             axes.append(self._axis(int(columns[best]), int(width), int(shift), int(cut), damping))
             gains.append(gains[-1] + gain)
             finer = np.empty(len(steps) * axes[-1].size, np.float32)
             column = self.levels[axes[-1].column]
-            _split(column, axes[-1].bins, damping, moments, steps, self._cells, self._scratch[0], finer)
+            _split(
+                column, axes[-1].bins, damping, moments, steps, self._cells, self._scratch[0], finer
+            )
             steps = finer
         return axes[: int(np.argmax(gains))]
 
@@ -88,18 +111,20 @@ class TableSearch:
 
 
 @inline
-def _gains(sums: np.ndarray, upper: int, lower: int, count: int, rule: np.ndarray) -> tuple:
+def _gains(sums: np.ndarray, upper: int, lower: int, count: int, noise: float) -> tuple:
     """Of the bin between two rows of running totals, under light and under heavy damping."""
     light = heavy = np.float32(0)
     errors, variances = sums[: len(sums) // 2], sums[len(sums) // 2 :]
-    noise, low, high, overshoot = rule[0], rule[1], rule[2], rule[4]
     above, below = np.uint64(upper * count), np.uint64(lower * count)
     for cell in range(np.uint64(count)):
         error = errors[above + cell] - errors[below + cell]
         variance = max(variances[above + cell] - variances[below + cell], np.float32(0))
         square = error * error
-        excess, curvature = square - noise * variance, overshoot * square * variance
-        first, second = np.float32(1) / (variance + low), np.float32(1) / (variance + high)
+        excess, curvature = square - np.float32(noise) * variance, _OVERSHOOT * square * variance
+        first, second = (
+            np.float32(1) / (variance + _LIGHT_DAMPING),
+            np.float32(1) / (variance + _HEAVY_DAMPING),
+        )
         light += (excess - curvature * first) * first
         heavy += (excess - curvature * second) * second
     return light, heavy
@@ -107,10 +132,10 @@ def _gains(sums: np.ndarray, upper: int, lower: int, count: int, rule: np.ndarra
 
 @inline
 def _keep_best(
-    best: np.ndarray, light: float, heavy: float, rule: np.ndarray, width: int, shift: int, cut: int
+    best: np.ndarray, light: float, heavy: float, width: int, shift: int, cut: int
 ) -> None:
     if max(light, heavy) > best[0]:
-        best[0], best[1] = max(light, heavy), rule[1] if light > heavy else rule[2]
+        best[0], best[1] = max(light, heavy), _LIGHT_DAMPING if light > heavy else _HEAVY_DAMPING
         best[2], best[3], best[4] = width, shift, cut
 
 
@@ -125,13 +150,14 @@ def _best_splits(
     cells: np.ndarray,
     moments: np.ndarray,
     steps: np.ndarray,
-    rule: np.ndarray,
+    noise: float,
+    phase: float,
     scratch: np.ndarray,
     found: np.ndarray,
 ) -> None:
     """For each column, its best way to split the cells: gain, damping, width, shift and cut.
 
-    A number is tried in bins of 1, 2, 4... levels from a random shift, which smooths neighbouring
+    A number is tried in bins of 1, 2, 4... levels from a random `phase`, which smooths neighbouring
     cells over many tables, and at its best single cut. A category is tried with all its values,
     and with one value against the rest.
     """
@@ -142,7 +168,7 @@ def _best_splits(
         size, ordered, power, best[0] = sizes[column], column < n_numbers, 0, -np.inf
         while ordered and ((size - 2) >> power) + 3 > max_number_bins and size >> power > 3:
             power += 1
-        shift = int(rule[5] * (1 << power))
+        shift = int(phase * (1 << power))
         n_bins = ((size - 2 + shift) >> power) + 2
         if n_bins > max_category_bins and count > 1:
             continue
@@ -162,25 +188,28 @@ def _best_splits(
                 sums[index + np.uint64(count)] = sums[index] + error
                 sums[np.uint64(half + count) + index] = sums[np.uint64(half) + index] + variance
 
-        blank = _gains(sums, 1, 0, count, rule)
+        blank = _gains(sums, 1, 0, count, noise)
         width = 1
         while width == 1 or (ordered and 2 * width < n_bins):
             light, heavy = blank
-            extra = int(rule[5] * 64) % width
+            extra = int(phase * 64) % width
             lower, upper = 1, 1 + width - extra
             while lower < n_bins:
-                more = _gains(sums, min(upper, n_bins), lower, count, rule)
+                more = _gains(sums, min(upper, n_bins), lower, count, noise)
                 light, heavy, lower, upper = light + more[0], heavy + more[1], upper, upper + width
-            _keep_best(best, light, heavy, rule, width << power, shift + (extra << power), -1)
+            _keep_best(best, light, heavy, width << power, shift + (extra << power), -1)
             width *= 2
-        penalty = rule[3] * rule[0] * np.log(np.float32(n_bins)) / 4
+        penalty = _CUT_PENALTY * noise * np.log(n_bins)
         for cut in range(1, n_bins - 1 if ordered else n_bins * (n_bins > 3)):
             if ordered:
-                left, right = _gains(sums, cut + 1, 1, count, rule), _gains(sums, n_bins, cut + 1, count, rule)
+                left, right = (
+                    _gains(sums, cut + 1, 1, count, noise),
+                    _gains(sums, n_bins, cut + 1, count, noise),
+                )
                 light, heavy = blank[0] + left[0] + right[0], blank[1] + left[1] + right[1]
             else:
-                light, heavy = _gains(sums, cut + 1, cut, count, rule)
-            _keep_best(best, light - penalty, heavy - penalty, rule, 0, 0, (cut << power) - shift)
+                light, heavy = _gains(sums, cut + 1, cut, count, noise)
+            _keep_best(best, light - penalty, heavy - penalty, 0, 0, (cut << power) - shift)
 
 
 @vector_kernel

@@ -12,14 +12,16 @@ from nearbayes.auto.validation.folds import N_FOLDS, Split
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.groups.backfitting import Backfitter
-from nearbayes.auto.views.groups.search import Axis, TableSearch, P
+from nearbayes.auto.views.groups.search import Axis, TableSearch
 from nearbayes.auto.views.groups.view import GroupsView, Table
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.runtime.threads import map_threads
 
 MIN_ROWS, MAX_CLASSES = 200, 16  # a search serves one class at a time
-P.update(rate=0.3, max=300, ex=2, pat=25, more=1.2, splits=3, over=0.2, mingain=-2)
+_RATE = 0.3  # the share of each Newton step that is taken
+_MAX_TURNS, _PATIENCE = 300, 20
+_EXTRA_LENGTH = 1.5  # the mean of several sequences on more rows can use longer ones
 _BINS, _MAX_CATEGORIES = 256, 4096
 _MAX_SEARCH_ROWS, _MAX_STOPPING_ROWS = 200_000, 20_000
 _CHECK_EVERY = 5  # tables
@@ -28,7 +30,7 @@ _CHECK_EVERY = 5  # tables
 def groups_candidate(task: Task) -> Candidate | None:
     levels = Levels.fit(task, _BINS, _BINS, _MAX_CATEGORIES)
     table = np.ascontiguousarray(levels.transform(FeatureCache(task.batch)).T, np.uint16)
-    count = 2 if len(task.labels) > 60_000 else int(P["splits"])
+    count = 2 if len(task.labels) > 60_000 else 3
     splits, folds = task.folds.splits(count), task.folds
     sequences = map_threads(lambda at: _search(task, levels, table, splits[at], at), range(count))
     if not any(sequences):
@@ -39,13 +41,13 @@ def groups_candidate(task: Task) -> Candidate | None:
 
     def score_held_out(part: int) -> None:
         held_out = (np.arange(N_FOLDS) % (2 * count) == part)[folds.of_row[order]]
-        fitter = Backfitter(*rows, task.weights[order] * ~held_out, task.prior, P["rate"])
+        fitter = Backfitter(*rows, task.weights[order] * ~held_out, task.prior, _RATE)
         for axes in sequences[part % count]:
             fitter.add(axes)
         evidence[order[held_out]] = np.log(fitter.probabilities[:, held_out].T / task.prior)
 
     def fill(sequence: list[list[Axis]]) -> list[Table]:
-        fitter = Backfitter(*rows, task.weights[order], task.prior, P["rate"])
+        fitter = Backfitter(*rows, task.weights[order], task.prior, _RATE)
         return [(axes, fitter.add(axes) / count, fitter.cell_counts(axes)) for axes in sequence]
 
     def build() -> GroupsView:
@@ -65,27 +67,44 @@ def groups_candidate(task: Task) -> Candidate | None:
     )
 
 
-def _search(task: Task, levels: Levels, table: np.ndarray, split: Split, seed: int) -> list[list[Axis]]:
+def _search(
+    task: Task, levels: Levels, table: np.ndarray, split: Split, seed: int
+) -> list[list[Axis]]:
     training, weights = task.subsample(split.training_rows, _MAX_SEARCH_ROWS)
     shuffled = task.folds.shuffled
-    stopping, stopping_weights = task.subsample(shuffled[split.held_out[task.folds.of_row[shuffled]]], _MAX_STOPPING_ROWS)
+    stopping = shuffled[split.held_out[task.folds.of_row[shuffled]]]
+    stopping, stopping_weights = task.subsample(stopping, _MAX_STOPPING_ROWS)
     rows = np.append(training, stopping)
-    labels, weights = task.labels[rows].astype(np.int32), np.append(weights, np.zeros(len(stopping)))
-    fitter = Backfitter(table.take(rows, axis=1), labels, weights, task.prior, P["rate"])
-    search = TableSearch(table.take(training, axis=1), levels.sizes, levels.n_numbers, task.n_classes, seed)
-    moments, held_out = np.empty((len(training), 2), np.float32), np.arange(len(training), len(rows))
+    labels, weights = (
+        task.labels[rows].astype(np.int32),
+        np.append(weights, np.zeros(len(stopping))),
+    )
+    fitter = Backfitter(table.take(rows, axis=1), labels, weights, task.prior, _RATE)
+    search = TableSearch(
+        table.take(training, axis=1), levels.sizes, levels.n_numbers, task.n_classes, seed
+    )
+    moments, held_out = (
+        np.empty((len(training), 2), np.float32),
+        np.arange(len(training), len(rows)),
+    )
     chances = np.sqrt(task.prior) / np.sqrt(task.prior).sum()
 
     sequence: list[list[Axis]] = []
-    best_loss, best_length, best_turn = -np.log(task.prior)[labels[held_out]] @ stopping_weights, 0, 0
-    for turn, label in enumerate(search.random.choice(task.n_classes, int(P["max"]), p=chances).tolist(), 1):
-        if axes := search.grow(moments, fitter.moments(label, moments), explores=turn % P["ex"] == 0):
+    best_loss, best_length, best_turn = (
+        -np.log(task.prior)[labels[held_out]] @ stopping_weights,
+        0,
+        0,
+    )
+    for turn, label in enumerate(
+        search.random.choice(task.n_classes, _MAX_TURNS, p=chances).tolist(), 1
+    ):
+        if axes := search.grow(moments, fitter.moments(label, moments), explores=turn % 2 == 0):
             fitter.add(axes)
             sequence.append(axes)
         if turn % _CHECK_EVERY == 0:
             loss = -np.log(fitter.probabilities[labels[held_out], held_out]) @ stopping_weights
             if loss < best_loss - 1e-4 * stopping_weights.sum():
                 best_loss, best_length, best_turn = loss, len(sequence), turn
-            elif turn - best_turn >= P["pat"]:
+            elif turn - best_turn >= _PATIENCE:
                 break
-    return sequence[: int(P["more"] * best_length)]
+    return sequence[: int(_EXTRA_LENGTH * best_length)]

@@ -20,7 +20,9 @@ from nearbayes.storage.stored import require
 
 _BLOCK_ROWS = 512  # their levels stay in the cache while the tables take turns
 
-Table = tuple[Sequence[Axis], np.ndarray, np.ndarray]  # axes, evidence (classes, cells), cell counts
+Table = tuple[
+    Sequence[Axis], np.ndarray, np.ndarray
+]  # axes, evidence (classes, cells), cell counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,9 @@ class GroupsView(FeatureView, tag="groups_view"):
     source: Levels
     axes: np.ndarray  # uint32, (tables, 4, 2): a column, and where its offsets start
     offsets: np.ndarray  # uint32
-    cells: np.ndarray  # float32, (cells, classes - 1): evidence against the first class, less its mean
+    cells: (
+        np.ndarray
+    )  # float32, (cells, classes - 1): evidence against the first class, less its mean
     bias: np.ndarray  # the sum of those means
     column_importance: np.ndarray
 
@@ -53,7 +57,9 @@ class GroupsView(FeatureView, tag="groups_view"):
             means -= overall
             for number, axis in enumerate(table_axes):
                 stride = int(np.prod(np.add(shape[number + 1 :], 1)))
-                offsets.append(np.append(axis.bins, shape[number]) * stride + n_cells * (number == 0))
+                offsets.append(
+                    np.append(axis.bins, shape[number]) * stride + n_cells * (number == 0)
+                )
                 listed[number], n_offsets = (axis.column, n_offsets), n_offsets + len(offsets[-1])
                 # How much the evidence varies along this axis, with the others held still.
                 spread = np.sum(masses * (means - means.take([-1], number)) ** 2)
@@ -90,7 +96,9 @@ class GroupsView(FeatureView, tag="groups_view"):
         known, unknown = (self.offsets[starts + one[columns]] for one in (row, sizes))
         subsets = np.arange(1 << MAX_COLUMNS)[:, None, None] >> np.arange(MAX_COLUMNS) & 1
         values = self.cells[np.where(subsets, known, unknown).sum(axis=2)].astype(float)
-        parts = np.outer(self.column_importance * (row < sizes) / self.column_importance.sum(), self.bias)
+        parts = np.outer(
+            self.column_importance * (row < sizes) / self.column_importance.sum(), self.bias
+        )
         np.add.at(parts[:, 1:], columns.T, np.tensordot(shapley_factors(MAX_COLUMNS), values, 1))
         used = np.flatnonzero(self.column_importance)
         return self.source.contributions(cache, used, parts[used])
@@ -105,13 +113,19 @@ class GroupsView(FeatureView, tag="groups_view"):
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)
-        require(self.bias.shape == (n_classes,) and self.cells.shape[1:] == (n_classes - 1,), "classes")
+        require(
+            self.bias.shape == (n_classes,) and self.cells.shape[1:] == (n_classes - 1,), "classes"
+        )
 
     def _loaded(self) -> None:
         axes, offsets, width = self.axes, self.offsets, self.source.width
-        require(axes.dtype == offsets.dtype == np.uint32 and self.cells.dtype == np.float32, "tables")
+        require(
+            axes.dtype == offsets.dtype == np.uint32 and self.cells.dtype == np.float32, "tables"
+        )
         require(axes.shape[1:] == (MAX_COLUMNS, 2) and offsets.ndim == 1, "the tables' axes")
-        require(self.column_importance.shape == (width,) and (axes[..., 0] < width).all(), "columns")
+        require(
+            self.column_importance.shape == (width,) and (axes[..., 0] < width).all(), "columns"
+        )
         starts = axes[..., 1].astype(np.int64).ravel()
         ends = starts + self.source.sizes[axes[..., 0]].ravel() + 1
         require((ends <= len(offsets)).all(), "the tables' axes")
@@ -124,7 +138,9 @@ def _with_means(values: np.ndarray, counts: np.ndarray, shape: list[int]) -> tup
     masses = (counts + 1e-6).reshape(*shape, 1)
     sums = values.reshape(*shape, -1) * masses
     for axis in range(len(shape)):
-        sums, masses = (np.concatenate([a, a.sum(axis, keepdims=True)], axis) for a in (sums, masses))
+        sums, masses = (
+            np.concatenate([a, a.sum(axis, keepdims=True)], axis) for a in (sums, masses)
+        )
     return sums / masses, masses
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from nearbayes.auto.validation.folds import Split
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.neighbours.metrics import LinearMetric
-from nearbayes.auto.views.neighbours.nca import nca_weights, pruned
+from nearbayes.auto.views.neighbours.nca import MAX_DRAWN_ROWS, nca_weights, pruned
 from nearbayes.auto.views.sources.protocol import PointsOf
 from nearbayes.features.projection import discriminant_axes, principal_axes
 from nearbayes.runtime.threads import map_threads
@@ -33,7 +33,7 @@ def learn_column_weights(task: Task, points_of: PointsOf) -> LearnedMetrics:
     variances = points_of(task.folds.shuffled[:_MAX_ROWS]).var(axis=0, dtype=float)
 
     def learn(split: Split) -> np.ndarray:
-        rows, weights = split.training_rows[:_MAX_ROWS], np.ones(len(variances))
+        rows, weights = split.training_rows[:MAX_DRAWN_ROWS], np.ones(len(variances))
         if len(rows) >= _MIN_ROWS:
             known = task.labels[rows], task.unit_hashes[rows], task.weights[rows]
             weights = nca_weights(points_of(rows), *known)

@@ -10,6 +10,7 @@ from nearbayes.runtime.lanes import LANES, greatest, lane, load, splat
 _STEPS = 32
 _ANCHORS = 128
 _REFERENCES = 1024
+MAX_DRAWN_ROWS = _STEPS * _REFERENCES  # more rows than this could not all be in a mini-batch
 _FIRST_STEP = 0.4  # in log weight
 _SHRINKAGE = 1.0  # toward equal weights, as strong as this many rows
 _NEGLIGIBLE = 0.005  # the share of the variance that the dropped columns may hold together

@@ -11,7 +11,7 @@ from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.binned.tuning import binned_candidates
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
-from nearbayes.auto.views.groups.tuning import MAX_CLASSES, MIN_ROWS, P, groups_candidate
+from nearbayes.auto.views.groups.tuning import MAX_CLASSES, MIN_ROWS, groups_candidate
 from nearbayes.auto.views.likelihood.tuning import (
     LikelihoodSearch,
     column_candidates,
@@ -34,7 +34,7 @@ from nearbayes.auto.views.sources.vectors import VectorColumn, VectorSpace
 from nearbayes.progress import announce
 
 _MAX_DENSE_WIDTH = 512  # a sparse matrix of so few columns gets the dense views too
-_COMPETITIVE_RATIO = 1.05  # of a view's log loss to the best, for more of its kind to be tried
+_COMPETITIVE_RATIO = 1.03  # of a view's log loss to the best, for more of its kind to be tried
 _NEGLIGIBLE_LOSS = 0.01  # leaves little for more views to gain
 _SPARSE_SEARCHES = [
     LikelihoodSearch(variant, 0.1, (0.003, 0.01, 0.03, 0.1, 0.3, 1.0))
@@ -59,7 +59,7 @@ def _for_columns(task: Task) -> list[Candidate]:
             yield from column_candidates(task, levels, cache)
             return
         groups = groups_candidate(task) if _wants_groups(task) else None
-        binned = binned_candidates(task, levels, table, interacts=groups is None or bool(P.get("both")))
+        binned = binned_candidates(task, levels, table, interacts=groups is None)
         binned += [groups] if groups else []
         yield from binned
         if len(task.validation_rows) < LARGE or _loss(task, binned[-1]) >= _NEGLIGIBLE_LOSS:
