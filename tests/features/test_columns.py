@@ -138,8 +138,8 @@ def test_bad_rows_are_named(X, message):
 def test_new_categories_renumber_the_old_rows():
     old, new = {"c": ["b", "d", None, "b"], "x": [1, 2, 3, 4]}, {"c": ["a", "D", "c"], "x": [5] * 3}
     schema = Schema.infer(old)
-    grown, places = schema.extended(new)
-    batch = Batch.join([schema.read(old).recoded(places), grown.read(new)])
+    grown, new_codes = schema.extended(new)
+    batch = Batch.join([schema.read(old).recoded(new_codes), grown.read(new)])
     assert [grown.values(batch, row)["c"] for row in range(7)] == old["c"] + new["c"]
     assert batch.take([6, 1]).row_numbers.tolist() == [7, 2]
 

@@ -1,4 +1,4 @@
-"""Labels and group names as places in a sorted list."""
+"""Labels and group names as indices into a list of the distinct ones."""
 
 import warnings
 from typing import Any
@@ -7,13 +7,16 @@ import numpy as np
 
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import as_input_error
-from nearbayes.features.string_codes import number_strings
+from nearbayes.features.string_codes import factorize_strings
+from nearbayes.io.spelling import as_written, key_of
 
 
 def encode_labels(
-    y: Any, count: int | None = None, *, warn: bool = True
+    y: Any, count: int | None = None, *, warn: bool = True, whole: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's place among them as int64. `count` is the rows of X.
+    """The sorted classes, and each row's index among them as int64, by scikit-learn's rules.
+
+    `count` is the number of rows in X. With `whole`, labels with a fraction are refused.
 
     >>> encode_labels(["spam", "ham", "spam"])
     (array(['ham', 'spam'], dtype='<U4'), array([1, 0, 1]))
@@ -21,10 +24,10 @@ def encode_labels(
     if y is None:
         raise InputError("This classifier requires y to be passed, but the target y is None.")
     if type(y) is list and y and type(y[0]) is str:
-        classes, codes = _encode_objects(y)
+        classes, codes = _encode_objects(y, whole)
         classes = classes.astype(str)
     else:
-        classes, codes = _encode_array(_one_dimensional(y))
+        classes, codes = _encode_array(_one_dimensional(y), whole)
     if count is not None and len(codes) != count:
         raise InputError(
             f"Found input variables with inconsistent numbers of samples: [{count}, {len(codes)}]. "
@@ -49,19 +52,17 @@ def _one_dimensional(y: Any) -> np.ndarray:
         return column_or_1d(y, warn=True)
 
 
-def _encode_array(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _encode_array(labels: np.ndarray, whole: bool) -> tuple[np.ndarray, np.ndarray]:
     kind = labels.dtype.kind
-    if kind == "U" and len(labels) > 2000 and (numbered := number_strings(labels)):
-        classes, ranks = np.unique(labels[numbered[0]], return_inverse=True)
-        return classes, ranks.take(numbered[1])
+    if kind == "U" and len(labels) > 2000 and (factorized := factorize_strings(labels)):
+        classes, ranks = np.unique(labels[factorized[0]], return_inverse=True)
+        return classes, ranks.take(factorized[1])
     if kind in "OUT":
-        classes, codes = _encode_objects(labels.tolist())
+        classes, codes = _encode_objects(labels.tolist(), whole)
         return classes.astype(labels.dtype), codes
     if kind == "c":
         raise InputError("Complex data not supported as labels.")
-    if kind == "f":
-        _check_whole(labels)
-    if kind in "biuf" and len(labels):
+    if len(labels) and (kind in "biu" or (kind == "f" and _check_floats(labels, whole))):
         low, high = int(labels.min()), int(labels.max())
         if high - low < 4 * len(labels) + 1024 and max(high, -low) < 2**62:
             codes = np.subtract(labels, low, dtype=np.int64, casting="unsafe")
@@ -72,15 +73,17 @@ def _encode_array(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(labels, return_inverse=True)
 
 
-def _check_whole(labels: np.ndarray) -> None:
+def _check_floats(labels: np.ndarray, whole: bool) -> bool:
+    """Whether they are all whole numbers."""
     if not (finite := np.isfinite(labels)).all():
         what = "NaN" if np.isnan(labels[finite.argmin()]) else "infinity"
         raise InputError(f"Input y contains {what} at row {finite.argmin()}. Drop or label it.")
-    if (labels != np.rint(labels)).any():
+    if (fractions := (labels != np.rint(labels)).any()) and whole:
         raise InputError("Unknown label type: continuous. Labels are strings or whole numbers.")
+    return not fractions
 
 
-def _encode_objects(labels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+def _encode_objects(labels: list[Any], whole: bool) -> tuple[np.ndarray, np.ndarray]:
     try:
         distinct = set(labels)
     except TypeError as error:
@@ -94,14 +97,14 @@ def _encode_objects(labels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
                 f"Unknown label type: y has {labels[row]!r} at row {row}. Labels are all strings "
                 "or all whole numbers, and none is missing."
             )
-        _check_whole(np.array(list(distinct), dtype=float))
-    places = {label: place for place, label in enumerate(sorted(distinct))}
-    codes = np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
-    return np.array(list(places), dtype=object), codes
+        _check_floats(np.array(list(distinct), dtype=float), whole)
+    indices = {label: index for index, label in enumerate(sorted(distinct))}
+    codes = np.fromiter(map(indices.__getitem__, labels), np.int64, len(labels))
+    return np.array(list(indices), dtype=object), codes
 
 
 def grow_classes(known: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sorted union of two sorted sets of classes, and the places of each set in it."""
+    """The sorted union of two sorted sets of classes, and the indices of each set in it."""
     if len(known) and len(new) and isinstance(known[0], str) != isinstance(new[0], str):
         raise InputError(
             f"Labels such as {new[0]} cannot join classes such as {known[0]}: one set is strings "
@@ -114,25 +117,46 @@ def grow_classes(known: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def label_codes(classes: np.ndarray, y: Any, count: int | None = None) -> np.ndarray:
-    """Each label's place in `classes`, which must hold them all."""
-    seen, codes = encode_labels(y, count, warn=False)
-    union, _, places = grow_classes(classes, seen)
+    """Each label's index in `classes`, which must hold them all."""
+    seen, codes = encode_labels(y, count, warn=False, whole=False)
+    union, _, indices = grow_classes(classes, seen)
     if len(union) > len(classes):
         raise InputError(
             f"The labels {np.setdiff1d(seen, classes)} are not among the fitted classes. "
             "Pass the rows and labels that the model was fitted on."
         )
-    return places[codes]
+    return indices[codes]
+
+
+def group_names(groups: Any, count: int) -> tuple[list[str], np.ndarray]:
+    """The distinct groups under names that ignore type, spaces and case, and each row's index.
+
+    A row whose group is blank is a group of its own.
+
+    >>> group_names([7, "7", 7.0, "Ann ", "ann"], 5)
+    (['7', 'ann'], array([0, 0, 0, 1, 1]))
+    """
+    cells = _one_per_row(groups, count).tolist()
+    keys = {cell: key_of(as_written(cell)) for cell in set(cells)}
+    indices: dict[str, int] = {}
+    names = (keys[cell] or f" {row}" for row, cell in enumerate(cells))  # no key has a margin
+    codes = np.array([indices.setdefault(name, len(indices)) for name in names], np.int64)
+    return list(indices), codes
 
 
 def group_codes(groups: Any, count: int) -> Any:
-    """Any group names as int64 codes from 0, or None if there are no groups."""
+    """Each row's group as an int64 code from 0, or None if there are no groups."""
     if groups is None:
         return None
+    names = _one_per_row(groups, count)
+    if names.dtype.kind in "biu" or (names.dtype.kind == "f" and not np.isnan(names).any()):
+        return np.unique(names, return_inverse=True)[1]
+    return group_names(groups, count)[1]
+
+
+def _one_per_row(groups: Any, count: int) -> np.ndarray:
     names = np.asarray(groups)
     if names.shape != (count,):
         raise InputError(f"groups has shape {names.shape}. Give one group per row.")
-    if names.dtype.kind in "OUT":
-        places: dict[Any, int] = {}
-        return np.array([places.setdefault(name, len(places)) for name in names.tolist()])
-    return np.unique(names, return_inverse=True)[1]
+    # NumPy would write a NaN among strings as "nan".
+    return np.array(groups, object) if names.dtype.kind == "U" else names

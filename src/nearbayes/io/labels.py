@@ -10,7 +10,7 @@ import polars as pl
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.limits import MOST_CLASSES
-from nearbayes.io.spelling import as_written, commonest_spellings, find_name, key_of, listed
+from nearbayes.io.spelling import NO_TAGS, ClassMatcher, as_written, find_name, label_notes, listed
 from nearbayes.io.streams import open_bytes
 from nearbayes.io.table import Table
 from nearbayes.io.tables import read_table
@@ -78,14 +78,11 @@ def with_label_file(tables: Iterable[Table], path: str, encoding: str | None) ->
 
 
 class Labels:
-    """Reads labels batch by batch. A class keeps the spelling that it first gets."""
+    """Reads a file's labels batch by batch, as the given classes where they match."""
 
     def __init__(self, classes: Iterable[Any] = ()) -> None:
-        classes = np.array(classes).tolist()
-        self._known = {key_of(as_written(label)): label for label in classes}
-        self._exact = {as_written(label): label for label in classes}
-        self._numeric = bool(classes) and type(classes[0]) in (int, float)
-        self._merged = ""
+        self._matcher = ClassMatcher(classes)
+        self._seen: set[Any] = set()
         self.skipped = 0
 
     def split(self, table: Table) -> tuple[Table, np.ndarray]:
@@ -93,38 +90,26 @@ class Labels:
         assert table.label is not None
         cells = table.frame[table.label].alias("label")
         if cells.dtype.is_nested():
-            raise InputError(f"{table.source}: {table.label!r} holds lists. Give one label a row.")
-        cells = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(str).fill_null("")
-        if table.frame[table.label].dtype.is_float():
-            cells = cells.str.strip_suffix(".0")
-        counts = dict(cells.value_counts().iter_rows())
-        shown, merged = commonest_spellings(counts)
-        self._merged = self._merged or merged
-        for key, spelling in shown.items():
-            if key and key not in self._known:
-                whole = self._numeric and key.removeprefix("-").isdecimal()
-                self._known[key] = int(key) if whole else spelling
-        if len(self._known) > MOST_CLASSES:
+            raise InputError(f"{table.source}: {table.label!r} holds lists. {NO_TAGS}")
+        if cells.dtype.is_float() or cells.dtype.is_temporal() or cells.dtype == pl.Binary:
+            cells = pl.Series("label", map(as_written, cells.to_list()), pl.String)
+        cells = cells.cast(pl.String).fill_null("")
+        classes = self._matcher.match(dict(cells.value_counts().iter_rows()))
+        self._seen.update(classes.values())
+        if len(self._seen) > MOST_CLASSES:
             raise InputError(
                 f"{table.source}: {table.label!r} has over {MOST_CLASSES:,} different values, the "
-                "limit for classes. Is it the right column? Choose it with --label."
+                "limit for classes. Is it a quantity, or the wrong column? Choose with --label."
             )
-        spellings = [spelling for spelling in counts if key_of(spelling)]
-        codes = cells.cast(pl.Enum(spellings), strict=False).to_physical()
+        codes = cells.cast(pl.Enum(list(classes)), strict=False).to_physical()
         if codes.null_count():
             self.skipped += codes.null_count()
             table = table.take(codes.is_not_null().to_numpy())
-        labels = [
-            self._exact.get(spelling, self._known[key_of(spelling)]) for spelling in spellings
-        ]
-        if len(set(map(type, labels))) > 1:  # a word among classes that are numbers
-            labels = list(map(str, labels))
         # Fixed-width strings are quick to sort, but every row pays for the longest.
-        plain = all(len(str(label)) <= 16 for label in labels)
-        return table, np.array(labels, None if plain else object)[codes.drop_nulls().to_numpy()]
+        short = all(len(str(label)) <= 16 for label in classes.values())
+        labels = np.array(list(classes.values()), None if short else object)
+        return table, labels[codes.drop_nulls().to_numpy()]
 
     @property
     def notes(self) -> list[str]:
-        rows = "1 row that has" if self.skipped == 1 else f"{self.skipped:,} rows that have"
-        merged = f"Some labels differ only in spaces or case: {self._merged}."
-        return [f"Skipped {rows} no label."] * bool(self.skipped) + [merged] * bool(self._merged)
+        return label_notes(self.skipped, self._matcher.merged)

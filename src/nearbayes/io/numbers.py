@@ -1,84 +1,104 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5 and 1 234, with currency or per cent."""
+"""Numerals with either decimal mark and any grouping: 1,234.5 and 1.234,5 and 1 234.
 
-from typing import cast
+The cells of a column differ mostly in their digits. A cell's *layout* is its text with the digits
+masked, so that $12.50 and $99.95 share $11.11. Regular expressions run once for each layout, and
+give a parser that only slices and converts. Quantities and dates are read the same way.
+"""
 
-import polars as pl
+from __future__ import annotations
 
-from nearbayes.io.spelling import NO_NUMBER
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-_POWER = r"([eE][+-]?\d+)?$"
-_WITH_POINT = rf"^[+-]?([1-9]\d{{0,2}}([, ']\d{{3}})+|\d\d?(,\d\d)+,\d{{3}}|\d*)(\.\d*)?{_POWER}"
-_WITH_COMMA = rf"^[+-]?([1-9]\d{{0,2}}([. ']\d{{3}})+|\d*)(,\d+)?{_POWER}"
-_NO_LETTERS = r"^[^A-DF-Za-df-z]*[0-9０-９][^A-DF-Za-df-z]*$"  # but for the e of an exponent
+if TYPE_CHECKING:
+    import polars as pl
+
+Parser = Callable[[str], float]  # raises ValueError for a cell that it cannot read
+
+MAX_LAYOUT_LENGTH = 100  # longer cells are no numbers or dates
+_POWER = r"(?:[eE][+-]?\d+)?"
+NUMERAL = rf"(?:\d+(?:[., ']\d+)*\.?|[.,]\d+){_POWER}"
+_FORMS = {
+    ".": re.compile(rf"((?!0)\d{{1,3}}([, ']\d{{3}})+|\d\d?(,\d\d)+,\d{{3}}|\d*)(\.\d*)?{_POWER}"),
+    ",": re.compile(rf"((?!0)\d{{1,3}}([. ']\d{{3}})+|\d*)(,\d+)?{_POWER}"),
+}
+_BARE_NUMERAL = re.compile(rf"\W*?({NUMERAL})\W*")
+# One character for one, so that positions in a layout are positions in its cells.
+ASCII_SIGNS = str.maketrans(
+    "\xa0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\ufeff\t\r\n’−–－＋．，％：／٫٬٪",
+    "            '---+.,%:/.,%",
+)
+_MASK = bytes.maketrans(b"023456789\xfe", b"1111111110")
 
 
-def is_blank(cells: pl.Series) -> pl.Series:
-    """Which cells say that there is no number or date."""
-    return cells.str.strip_chars().str.to_lowercase().is_in(NO_NUMBER).fill_null(True)
+def layouts_of(texts: Sequence[str]) -> list[str]:
+    """Each text with its digits as 1. A 0 before a mark stays, since 0,125 has no thousands.
 
-
-def parse_numbers(cells: pl.Series, decimal: str | None) -> tuple[pl.Series, int | None]:
-    """The cells' values (null where there is none), and the first cell that reads two ways.
-
-    Only a cell such as 1,234 needs a decimal mark. The rest of its column settles it if it can,
-    and otherwise `decimal`, the file's mark.
+    >>> layouts_of(["$12.50", "0,125", "3 Jan"])
+    ['$11.11', '0,111', '1 Jan']
     """
-    plain = cells.cast(pl.Float64, strict=False)
-    if decimal == "." and plain.null_count() == cells.null_count():
-        return plain, None
-    plain = cells.str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None)
-    if decimal == "." and not cells.filter(plain.is_null()).str.contains(_NO_LETTERS).any():
-        return plain, None
-    point, comma = _both_readings(cells)
-    with_point, with_comma = _count_proofs(point, comma)
-    if bool(with_point) != bool(with_comma):
-        decimal = "." if with_point else ","
-    first, second = (comma, point) if decimal == "," else (point, comma)
-    unsettled = (point != comma).arg_true().min() if decimal is None else None
-    return first.fill_null(second).fill_null(plain), cast(int | None, unsettled)
+    joined = "\0".join(texts).encode(errors="replace")
+    masked = joined.replace(b"0.", b"\xfe.").replace(b"0,", b"\xfe,").translate(_MASK)
+    layouts = masked.decode().split("\0") if texts else []
+    if len(layouts) > len(texts):
+        return layouts_of([text.replace("\0", " ") for text in texts])
+    return layouts
+
+
+def possible_marks(numeral: str) -> str:
+    """The decimal marks under which this is a number: ".", ",", both or none."""
+    return "".join(mark for mark, form in _FORMS.items() if form.fullmatch(numeral))
+
+
+def numeral_parser(layout: str, start: int, stop: int, mark: str | None, factor: float) -> Parser:
+    """A parser of the numeral at these positions, times `factor`.
+
+    `mark` matters only if the numeral reads two ways, as 1,234 does.
+    """
+    written = layout[start:stop]
+    numeral = written.translate(ASCII_SIGNS)
+    marks = possible_marks(numeral)
+    if len(marks) == 1:
+        mark = marks
+    elif mark is None and ("." in numeral or "," in numeral):
+        raise ValueError(
+            "has either a decimal mark or a thousands separator. Add --decimal . or --decimal ,"
+        )
+    meanings = dict.fromkeys(".,' ", "") | {mark or ".": "."}
+    pairs = {(old, meanings.get(new, new)) for old, new in zip(written, numeral, strict=True)}
+    changes = sorted((pair for pair in pairs if pair[0] != pair[1]), key=lambda pair: pair[1])
+    exponent, power = "", round(math.log10(abs(factor)))
+    if power and "e" not in numeral.lower() and math.isclose(abs(factor), 10.0**power):
+        exponent, factor = f"e{power}", math.copysign(1, factor)  # 1.1k is exactly 1100
+
+    def parse(text: str) -> float:
+        text = text[start:stop]
+        for old, new in changes:
+            text = text.replace(old, new)
+        return float(text + exponent) * factor
+
+    return parse
 
 
 def decimal_mark(frame: pl.DataFrame, separator: str) -> str | None:
     """The mark that a file's first rows show, or else the one its separator allows."""
     sample = frame.head(max(50_000 // max(frame.width, 1), 20))
-    cells = pl.concat(sample.get_columns())
-    cells = cells.filter((cells.str.len_bytes() < 40) & cells.str.contains("[.,]"))
-    point, comma = _both_readings(cells)
-    with_point, with_comma = _count_proofs(point, comma)
+    cells = [cell for column in sample for cell in column.to_list() if cell and len(cell) < 40]
+    with_point = with_comma = 0
+    ambiguous_comma = False  # as in 1,234, but not $1,234
+    for layout, count in Counter(layouts_of(cells)).items():
+        if ("." in layout or "," in layout) and (
+            found := _BARE_NUMERAL.fullmatch(layout.translate(ASCII_SIGNS))
+        ):
+            marks = possible_marks(found[1])
+            with_point += count * (marks == ".")
+            with_comma += count * (marks == ",")
+            ambiguous_comma |= len(marks) == 2 and "," in found[1] and layout[0] not in "$£"
     if with_comma > max(with_point, 0 if separator == ";" else sample.height // 50):
         return ","
     if with_point or separator == ",":
         return "."
-    return None if separator == ";" or (comma < point).any() else "."
-
-
-def _both_readings(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    cell = pl.col("cell")
-    tidy = (
-        cell.str.normalize("NFKC")  # no-break spaces and full-width digits
-        .str.replace_many(["’", "−", "–"], ["'", "-", "-"])
-        .str.replace(r"\s*\p{Sc}\s*", "")
-        .str.strip_chars()
-        .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-$1$2")  # as accountants write negatives
-    )
-    bare = cell.str.strip_suffix("%").str.strip_chars_end()
-    unit = pl.when(cell.str.ends_with("%")).then(100.0).otherwise(1.0)
-    point = bare.str.replace_many([",", " ", "'"], [""])
-    comma = bare.str.replace_many([".", " ", "'", ","], ["", "", "", "."])
-    readings = (
-        cells.to_frame("cell")
-        .select(tidy)
-        .select(
-            (
-                pl.when(bare.str.contains(form)).then(digits).cast(pl.Float64, strict=False) / unit
-            ).alias(mark)
-            for mark, form, digits in ((".", _WITH_POINT, point), (",", _WITH_COMMA, comma))
-        )
-    )
-    return readings["."], readings[","]
-
-
-def _count_proofs(point: pl.Series, comma: pl.Series) -> tuple[int, int]:
-    """How many cells are numbers only with a decimal point, and only with a decimal comma."""
-    either = len(point) - point.fill_null(comma).null_count()
-    return either - comma.count(), either - point.count()
+    return None if separator == ";" or ambiguous_comma else "."

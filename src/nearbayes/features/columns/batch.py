@@ -15,7 +15,7 @@ from nearbayes.storage.stored import Stored, require
 
 @dataclass(frozen=True, eq=False)
 class Batch(Stored, tag="batch"):
-    """The columns of each kind come in the order of the schema's lists."""
+    """Typed cells. The columns of each kind come in the order of the schema's lists."""
 
     texts: dict[str, list[str]]  # "" if missing
     numbers: np.ndarray  # float64, (rows, columns), NaN if missing; dates are days since 1970
@@ -51,8 +51,8 @@ class Batch(Stored, tag="batch"):
         else:
             rows = np.asarray(rows)
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
-            places = rows.tolist() if self.texts else []
-            texts = {name: [cells[row] for row in places] for name, cells in self.texts.items()}
+            indices = rows.tolist() if self.texts else []
+            texts = {name: [cells[row] for row in indices] for name, cells in self.texts.items()}
             origins = rows + 1
         return Batch(
             texts,
@@ -62,11 +62,11 @@ class Batch(Stored, tag="batch"):
             origins if self.origins is None else self.origins[rows],
         )
 
-    def recoded(self, places: Sequence[np.ndarray]) -> Batch:
+    def recoded(self, new_codes: Sequence[np.ndarray]) -> Batch:
         """The same rows under the codes of an extended schema."""
         categories = np.empty_like(self.categories)
-        for column, place in enumerate(places):
-            categories[:, column] = np.append(place, -1)[self.categories[:, column]]
+        for column, codes in enumerate(new_codes):
+            categories[:, column] = np.append(codes, (-2, -1))[self.categories[:, column]]
         return Batch(self.texts, self.numbers, categories, self.vectors, self.origins)
 
     @staticmethod

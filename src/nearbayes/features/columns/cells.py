@@ -1,213 +1,290 @@
-"""One column's cells as numbers, codes, texts or vectors. Plain values never need Polars."""
+"""One column of any container, behind one interface.
+
+A cell means what `as_written` makes of it, except that a number stays a number. The subclasses
+only reach that result faster. Polars' thread pool hangs in a forked child, so no other container
+is handed to Polars, and a Polars series is asked only for what runs on the calling thread.
+"""
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING, Any
+from decimal import Decimal
+from itertools import chain
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from nearbayes.features.columns.column import SECONDS_A_DAY, Column
-from nearbayes.features.columns.source import Cells, Source
-from nearbayes.features.matrices import canonical, values_of
-from nearbayes.io.spelling import as_written
+from nearbayes.errors import InputError
+from nearbayes.io.spelling import as_written, is_missing
 
-if TYPE_CHECKING:
-    import polars as pl
-
-FEW_CELLS = 200  # below this, a Python loop beats the set-up of a Polars query
-
-
-def as_list(cells: Cells) -> list[Any]:
-    if isinstance(cells, list | tuple):
-        return cells if isinstance(cells, list) else list(cells)
-    return list(cells) if isinstance(cells, np.ndarray) else cells.to_list()
+_NUMBER_TYPES = {int, float, bool, type(None), Decimal, np.bool_} | {
+    np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["Float"]
+}
+_USUAL_BLANKS = dict.fromkeys(["", " ", "NA", "N/A", "n/a", "?", "-", "null", "NULL", "None"])
+_MIN_NATIVE_ROWS = 200  # with fewer, a list is faster than a call into pandas or Polars
+_MIN_PROBED_ROWS = 2000
+_MAX_EXACT = 2**53  # larger whole numbers do not survive as floats
 
 
-def as_strings(cells: Cells) -> pl.Series:
-    import polars as pl
+class CellError(InputError):
+    """A cell that cannot be read. `Source.error` adds the column and the row's number."""
 
-    if isinstance(cells, pl.Series) and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return cells.cast(pl.String)
-    texts = read_texts(cells)
-    try:
-        return pl.Series(texts, dtype=pl.String)
-    except UnicodeEncodeError:  # half of a surrogate pair
-        return pl.Series([text.encode(errors="replace").decode() for text in texts])
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
 
 
-def typed_numbers(cells: Cells) -> np.ndarray | None:
-    """The cells as floats if their own type is numeric."""
-    if isinstance(cells, np.ndarray):
-        return cells.astype(np.float64, copy=False) if cells.dtype.kind in "biuf" else None
-    if isinstance(cells, list | tuple):
-        numeric = (int, float, np.number, np.bool_, type(None))
-        plain = all(issubclass(kind, numeric) for kind in set(map(type, cells)))
-        return np.array(cells, np.float64) if plain else None
-    numeric_type = cells.dtype.is_numeric() or cells.dtype.to_python() is bool
-    return cells.cast(float).to_numpy() if numeric_type else None
+class Cells:
+    """A list of Python objects."""
+
+    __slots__ = ("_distinct", "data")
+    dtype_kind = "O"  # as NumPy names it
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self._distinct: tuple[list[str], np.ndarray] | None = None
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def objects(self) -> Sequence[Any]:
+        return self.data
+
+    def take(self, rows: np.ndarray) -> Cells:
+        every = len(rows) == len(self) and bool((rows == np.arange(len(rows))).all())
+        return self if every else self._take(rows)
+
+    def _take(self, rows: np.ndarray) -> Cells:
+        return Cells([self.data[row] for row in rows.tolist()])
+
+    def types(self) -> set[type]:
+        return set(map(type, self.data))
+
+    def texts(self) -> Sequence[str]:
+        """Every cell as it is written; "" if it is missing."""
+        cells = self.objects()
+        if set(map(type, cells)) <= {str}:
+            return cells
+        texts: list[str] = []
+        try:
+            texts.extend(str(as_written(cell)) for cell in cells)
+        except InputError as error:
+            raise CellError(len(texts), str(error)) from error
+        return texts
+
+    def distinct(self) -> tuple[list[str], np.ndarray]:
+        """The spellings that occur, and each cell's index among them."""
+        if self._distinct is None:
+            self._distinct = self._factorize()
+        return self._distinct
+
+    def to_parse(self) -> tuple[Sequence[str], np.ndarray]:
+        """As `distinct`, but without the search for repeats where a sample shows hardly any."""
+        if self._distinct is None and len(self) > _MIN_PROBED_ROWS:
+            sample = self.take(np.arange(0, len(self), 20)).texts()
+            if len(set(sample)) > 0.95 * len(sample):
+                return self.texts(), np.arange(len(self))
+        return self.distinct()
+
+    def counts(self) -> Counter[str]:
+        spellings, indices = self.distinct()
+        counts: Counter[str] = Counter()
+        for spelling, count in zip(spellings, np.bincount(indices).tolist(), strict=True):
+            counts[spelling] += count
+        return counts
+
+    def _factorize(self) -> tuple[list[str], np.ndarray]:
+        texts = self.texts()
+        indices = {text: index for index, text in enumerate(dict.fromkeys(texts))}
+        return list(indices), np.fromiter(map(indices.__getitem__, texts), np.intp, len(texts))
+
+    def floats(self, from_text: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """The cells that need no parser as floats, and the rows of the others, if there are any.
+
+        With `from_text`, that may include strings such as "1.5", which `float` reads.
+        """
+        cells = self.objects()
+        others = set(map(type, cells)) - _NUMBER_TYPES
+        try:
+            if not others:
+                return np.array(cells, np.float64), None
+            if from_text and others == {str}:
+                with suppress(ValueError):
+                    return np.array(cells, np.float64), None
+                with suppress(ValueError):
+                    return np.array(list(map(_USUAL_BLANKS.get, cells, cells)), np.float64), None
+            rest = np.flatnonzero([type(cell) in others for cell in cells])
+            if len(rest) == len(cells):
+                return np.full(len(cells), np.nan), rest
+            return np.array([None if type(c) in others else c for c in cells], np.float64), rest
+        except OverflowError:
+            return np.full(len(cells), np.nan), np.arange(len(cells))
+
+    def fields(self) -> dict[str, Cells] | None:
+        """The columns inside a column of dicts, or None if it is no such column."""
+        if not any(issubclass(kind, Mapping) for kind in self.types()):
+            return None
+        if not all(isinstance(cell, Mapping) or is_missing(cell) for cell in self.data):
+            return None
+        rows = [cell if isinstance(cell, Mapping) else {} for cell in self.data]
+        keys = dict.fromkeys(chain.from_iterable(rows))
+        return {str(key): Cells([row.get(key) for row in rows]) for key in keys} or None
 
 
-def read_texts(cells: Cells) -> list[str]:
-    texts = as_list(cells)
-    return texts if set(map(type, texts)) <= {str} else [str(as_written(cell)) for cell in texts]
+class ArrayCells(Cells):
+    """A NumPy array of numbers, booleans, times or durations, or a matrix of one vector a row."""
+
+    __slots__ = ("dtype_kind",)
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.dtype_kind = "V" if data.ndim == 2 else data.dtype.kind
+
+    def __len__(self) -> int:
+        return self.data.shape[0]
+
+    def objects(self) -> Sequence[Any]:
+        return list(self.data) if self.dtype_kind in "MmV" else self.data.tolist()
+
+    def _take(self, rows: np.ndarray) -> Cells:
+        return ArrayCells(self.data[rows])
+
+    def types(self) -> set[type]:
+        return {np.ndarray if self.dtype_kind == "V" else self.data.dtype.type}
+
+    def _factorize(self) -> tuple[list[str], np.ndarray]:
+        if self.dtype_kind == "V" or len(self) == 1:
+            return super()._factorize()
+        values, indices = np.unique(self.data, return_inverse=True)
+        return list(ArrayCells(values).texts()), indices
+
+    def floats(self, from_text: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        if self.dtype_kind in "biuf":
+            return self.data.astype(np.float64, copy=False), None
+        return np.full(len(self), np.nan), np.arange(len(self))
 
 
-def spellings(cells: Cells) -> tuple[list[str], np.ndarray]:
-    """The distinct cells as they are written, and each cell's place among them."""
-    if isinstance(cells, np.ndarray) and len(cells) >= FEW_CELLS:
-        distinct, places = np.unique(cells, return_inverse=True)
-        return list(map(as_written, distinct)), places
-    if isinstance(cells, list | tuple) or len(cells) < FEW_CELLS:
-        texts = read_texts(cells)
-        found = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-        return list(found), np.fromiter(map(found.__getitem__, texts), np.intp, len(texts))
-    values, places = distinct_strings(as_strings(cells))
-    return [value or "" for value in values], places
+class PandasStrings(Cells):
+    """A pandas series of a string type, or a categorical one whose values are strings."""
+
+    __slots__ = ()
+
+    def objects(self) -> Sequence[Any]:
+        return self.data.to_numpy(object, na_value="").tolist()
+
+    def _take(self, rows: np.ndarray) -> Cells:
+        return PandasStrings(self.data.take(rows))
+
+    def types(self) -> set[type]:
+        return {str}
+
+    def _factorize(self) -> tuple[list[str], np.ndarray]:
+        indices, values = self.data.factorize(use_na_sentinel=False)
+        return values.to_numpy(object, na_value="").tolist(), indices
+
+    def floats(self, from_text: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        first = self.data.iloc[:_MIN_NATIVE_ROWS].dropna().tolist()  # Arrow is slow to fail
+        if not from_text or Cells(first).floats(from_text)[1] is not None:
+            return np.full(len(self), np.nan), np.arange(len(self))
+        strings = self.data
+        if getattr(strings.dtype, "storage", None) == "pyarrow":
+            if _USUAL_BLANKS.keys() & first:
+                strings = strings.mask(strings.isin(_USUAL_BLANKS))
+            with suppress(ValueError):
+                cast = strings.astype("float64[pyarrow]")
+                return cast.to_numpy(np.float64, na_value=np.nan), None
+        return super().floats(from_text)
 
 
-def distinct_strings(strings: pl.Series) -> tuple[list[str | None], np.ndarray]:
-    """Each value once, and each cell's place among them. Only those become Python objects."""
-    import polars as pl
+class PolarsStrings(Cells):
+    """A Polars series of strings."""
 
-    values = strings.unique().drop_nulls()
-    places = strings.cast(pl.Enum(values)).to_physical().cast(pl.Int64)
-    if not places.has_nulls():
-        return values.to_list(), places.to_numpy()
-    return [*values.to_list(), None], places.fill_null(len(values)).to_numpy()
+    __slots__ = ()
 
+    def objects(self) -> Sequence[Any]:
+        cells = self.data.to_list()
+        return [cell or "" for cell in cells] if self.data.has_nulls() else cells
 
-def count_spellings(cells: Cells) -> Counter[str]:
-    distinct, places = spellings(cells)
-    counts: Counter[str] = Counter()
-    for spelling, count in zip(distinct, np.bincount(places).tolist(), strict=True):
-        counts[spelling] += count
-    return counts
+    def _take(self, rows: np.ndarray) -> Cells:
+        return PolarsStrings(self.data[rows])
 
+    def types(self) -> set[type]:
+        return {str}
 
-def value_counts(cells: Cells) -> tuple[np.ndarray, int]:
-    """How often each text occurs, whatever spaces surround it, and how many cells are empty."""
-    if isinstance(cells, list | tuple) or len(cells) < FEW_CELLS:
-        counts = Counter(map(str.strip, read_texts(cells)))
-        empty = counts.pop("", 0)
-        return np.fromiter(counts.values(), np.int64, len(counts)), empty
-    texts, found = as_strings(cells).fill_null("").str.strip_chars().value_counts()
-    filled = found.to_numpy()[(texts != "").to_numpy()]
-    return filled, len(cells) - int(filled.sum())
-
-
-def read_codes(cells: Cells, column: Column) -> Any:
-    if len(cells) < FEW_CELLS:
-        return [column.code(cell) for cell in as_list(cells)]
-    distinct, places = spellings(cells)
-    return np.array([column.code(spelling) for spelling in distinct], np.int32).take(places)
-
-
-def read_numbers(cells: Cells, column: Column, source: Source) -> np.ndarray:
-    if column.kind != "number":
-        return read_dates(cells, column, source)[0]
-    if isinstance(cells, list):
-        with suppress(ValueError, TypeError, OverflowError):
-            return np.array(cells, np.float64).reshape(len(cells))
-    elif (numbers := typed_numbers(cells)) is not None:
-        return numbers
-    from nearbayes.io.numbers import is_blank, parse_numbers
-
-    strings = as_strings(cells)
-    values, row = parse_numbers(strings, source.decimal)
-    if row is not None:
-        problem = "has either a decimal mark or a thousands separator. Add --decimal . or"
-        raise source.error(row, column.name, f"{strings[row]!r} {problem} --decimal ,")
-    if values.null_count() == strings.null_count():
-        return values.to_numpy()
-    unread = values.is_null().arg_true()
-    for row in unread.filter(~is_blank(strings.gather(unread))):
-        if column.code(strings[row]) < 0:
-            problem = "is not a number. Mend the cell, or leave it empty."
-            raise source.error(row, column.name, f"{strings[row]!r:.60} {problem}")
-    return values.to_numpy()
-
-
-def read_dates(cells: Cells, column: Column, source: Source) -> tuple[np.ndarray, Column]:
-    """Days since 1970, and the column with the order of day and month that these cells show."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
-        return (cells - np.datetime64(0, "s")) / np.timedelta64(1, "D"), column
-    if (seconds := typed_numbers(cells)) is not None:
-        return seconds / SECONDS_A_DAY, column
-    if len(cells) < FEW_CELLS:
-        with suppress(ValueError, TypeError):
-            return np.array([_iso_days(cell) for cell in as_list(cells)]), column
-    from nearbayes.io.dates import parse_dates
-    from nearbayes.io.numbers import is_blank
-
-    temporal = not isinstance(cells, list | tuple | np.ndarray) and cells.dtype.is_temporal()
-    strings = cells.cast(str) if temporal else as_strings(cells)
-    readings = parse_dates(strings)
-    day_first, month_first = readings["dmy"], readings["mdy"]
-    if day_first.count() != month_first.count():
-        order = "dmy" if day_first.count() > month_first.count() else "mdy"
-        column = replace(column, kind=f"date-{order}")
-    if column.kind == "date" and (differ := (day_first != month_first).arg_true()).len():
-        raise source.error(
-            differ[0],
-            column.name,
-            f"{strings[differ[0]]!r} could have the day or the month first. Write dates as "
-            "2024-12-31, or train with the column's kind set to date-dmy or date-mdy.",
-        )
-    days = month_first if column.kind == "date-mdy" else day_first
-    if (unread := (days.is_null() & ~is_blank(strings)).arg_true()).len():
-        problem = "is not a date like the others. Write it as 2024-12-31, or leave it empty."
-        raise source.error(unread[0], column.name, f"{strings[unread[0]]!r:.60} {problem}")
-    return days.to_numpy(), column
-
-
-def _iso_days(cell: Any) -> float:
-    moment = datetime.fromisoformat(cell.isoformat() if isinstance(cell, date) else cell)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_A_DAY
-
-
-def read_vectors(cells: Cells, column: Column, source: Source) -> Any:
-    """Float arrays and canonical CSR matrices pass through uncopied. No vector reads as zeros."""
-    matrix: Any = cells if getattr(cells, "ndim", 0) == 2 else _stack_vectors(cells, column, source)
-    if column.width and matrix.shape[1] != column.width:
-        problem = f"{matrix.shape[1]} features, but the model is expecting {column.width}."
-        raise source.error(0, column.name, f"X has {problem} Embed it as the training rows were.")
-    dtype = np.float32 if matrix.dtype.itemsize <= 2 or matrix.dtype == np.float32 else np.float64
-    dense = isinstance(matrix, np.ndarray)
-    matrix = np.ascontiguousarray(matrix, dtype) if dense else matrix.astype(dtype, copy=False)
-    matrix = canonical(matrix)
-    values = values_of(matrix)
-    if values.size and not np.isfinite([values.min(), values.max()]).all():
-        place = int(np.isfinite(values).argmin())
-        row = place // matrix.shape[1] if dense else matrix.indptr.searchsorted(place, "right") - 1
-        raise source.error(row, column.name, "a vector holds NaN or infinity. Remove the row.")
-    if column.width and dense == column.sparse:
-        return csr_array(matrix) if dense else matrix.toarray()
-    return matrix
-
-
-def _stack_vectors(cells: Cells, column: Column, source: Source) -> np.ndarray:
-    if not isinstance(cells, list | tuple | np.ndarray) and not cells.null_count():
+    def _factorize(self) -> tuple[list[str], np.ndarray]:
         import polars as pl
 
-        with suppress(pl.exceptions.PolarsError):  # the loop below names the faulty row
-            if cells.dtype == pl.List:
-                cells = cells.list.to_array(len(cells[0]))
-            if cells.dtype == pl.Array and cells.dtype.inner.is_numeric():
-                return cells.to_numpy()
-    rows = as_list(cells)
-    width = column.width or next((len(row) for row in rows if np.ndim(row) == 1), 1)
-    single = all(getattr(row, "dtype", None) == np.float32 for row in rows)
-    matrix = np.zeros((len(rows), width), np.float32 if single else np.float64)
-    for place, row in enumerate(rows):
-        try:
-            if row is not None:
-                matrix[place] = np.asarray(row, np.float64).reshape(width)
-        except (ValueError, TypeError) as error:
-            problem = f"this is not a list of {width} numbers. Give all vectors the same length."
-            raise source.error(place, column.name, problem) from error
-    return matrix
+        values = self.data.unique(maintain_order=True).to_list()
+        spellings = [value for value in values if value is not None]
+        indices = self.data.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64).to_numpy()
+        if len(spellings) == len(values):
+            return spellings, indices
+        return [*spellings, ""], np.nan_to_num(indices, nan=len(spellings)).astype(np.intp)
+
+    def floats(self, from_text: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        if not from_text:
+            return np.full(len(self), np.nan), np.arange(len(self))
+        cast = self.data.cast(float, strict=False)
+        if cast.null_count() == self.data.null_count():
+            return cast.to_numpy(), None
+        numbers = cast.to_numpy(writable=True)
+        return numbers, np.flatnonzero(np.isnan(numbers))
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance` without an import: no value is of a library that nobody has imported."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def as_cells(column: Any) -> Cells:
+    if isinstance(column, list | tuple):
+        return Cells(column)
+    if isinstance(column, np.ndarray):
+        if np.ma.isMaskedArray(column) or column.dtype.kind not in "biufMm":
+            return Cells(column.tolist())
+        return ArrayCells(column)
+    if is_instance(column, "pandas", "Series"):
+        return _from_pandas(column)
+    if is_instance(column, "polars", "Series"):
+        return _from_polars(column)
+    return Cells(column.to_pylist() if hasattr(column, "to_pylist") else list(column))
+
+
+def _from_pandas(series: Any) -> Cells:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return as_cells(series.to_numpy())
+    if dtype.kind in "Mm":
+        return ArrayCells(series.to_numpy(f"{dtype.kind}8[us]"))
+    if dtype.kind in "iuf":
+        numbers = series.to_numpy(np.float64, na_value=np.nan)
+        if dtype.kind == "f" or not (np.abs(numbers) >= _MAX_EXACT).any():
+            return ArrayCells(numbers)
+    values_dtype = dtype.categories.dtype if dtype.name == "category" else dtype
+    if values_dtype.type is str and len(series) >= _MIN_NATIVE_ROWS:
+        return PandasStrings(series)
+    return Cells(series.tolist())
+
+
+def _from_polars(series: Any) -> Cells:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype in (pl.String, pl.Categorical, pl.Enum) and len(series) >= _MIN_NATIVE_ROWS:
+        return PolarsStrings(series.cast(pl.String).alias("cell"))  # some names are patterns
+    if dtype.is_float() or dtype in (pl.Date, pl.Datetime, pl.Duration):
+        return ArrayCells(series.to_numpy())
+    if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128):
+        numbers = series.to_numpy()
+        if not series.has_nulls() or not (np.abs(numbers) >= _MAX_EXACT).any():
+            return ArrayCells(numbers)
+    if dtype == pl.Boolean and not series.has_nulls():
+        return ArrayCells(series.to_numpy())
+    if dtype in (pl.List, pl.Array) and dtype.inner.is_numeric() and len(series):
+        with suppress(pl.exceptions.PolarsError):  # lists of unequal lengths are read one by one
+            if not series.has_nulls() and (width := len(series[0])):
+                return ArrayCells(series.cast(pl.Array(dtype.inner, width)).to_numpy())
+    return Cells(series.to_list())

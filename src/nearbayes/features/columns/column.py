@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from nearbayes.io.spelling import MISSING, as_written, key_of
+from nearbayes.features.columns.units import CLOCKS, COUNT
+from nearbayes.io.dates import SECONDS_A_DAY
+from nearbayes.io.spelling import MISSING, KnownValues, as_written, key_of
 from nearbayes.storage.stored import Stored, require
 
 KINDS = ("number", "category", "text", "vector", "date", "date-dmy", "date-mdy")
 UNUSED = ("ignored", "label")
 MISSING_CODE, UNSEEN_CODE = -1, -2
-SECONDS_A_DAY = 86_400
 REASONS = {
     "unwanted": "not asked for",
     "empty": "empty",
@@ -25,14 +26,45 @@ REASONS = {
 
 @dataclass(frozen=True)
 class Column(Stored, tag="column"):
+    """All that training decided about one column, so that a cell's value depends on no other cell.
+
+    Attributes
+    ----------
+    name : str
+        The name in the training data.
+    kind : str
+        "number", "category", "text", "vector", "date", "date-dmy", "date-mdy", or else "ignored"
+        or "label".
+    reason : str
+        Why the column is ignored: "unwanted", "empty", "constant", "identifier", "row_number" or
+        "timestamp".
+    values : list of str
+        A category's values in the order of their codes. For numbers, the stray words of the
+        training data, which count as missing. For a constant column, its value.
+    width : int
+        A vector's length.
+    sparse : bool
+        Whether vectors are held as a sparse matrix.
+    unit : str
+        The unit that numbers are converted to. For dates, "s" if every number counts seconds.
+    decimal : str
+        The decimal mark of a cell that reads two ways, such as 1,234.
+    file_decimal : str
+        The mark of the training file as a whole. In a file with another, that one counts instead.
+    trimmed : bool
+        Whether texts lose the spaces around them, and words such as N/A are read as empty.
+    """
+
     name: str
-    kind: str  # one of KINDS or UNUSED
-    reason: str = ""  # why the column is ignored: a key of REASONS
-    # A category's values in the order of their codes. For numbers, the stray words that stood
-    # in the training data and count as missing.
+    kind: str
+    reason: str = ""
     values: list[str] = field(default_factory=list)
-    width: int = 0  # of a vector
+    width: int = 0
     sparse: bool = False
+    unit: str = ""
+    decimal: str | None = "."
+    file_decimal: str | None = "."
+    trimmed: bool = True
 
     @property
     def detail(self) -> str:
@@ -41,23 +73,27 @@ class Column(Stored, tag="column"):
             return f"{len(self.values):,} values"
         if self.kind == "vector":
             return f"{self.width:,} numbers"
+        if self.kind == "number" and self.unit in CLOCKS:
+            return f"seconds, from {self.unit} or h:mm:ss"
+        if self.kind == "number":
+            return {"": "", COUNT: "", "%": "1% is 0.01"}.get(self.unit, f"in {self.unit}")
         return "days since 1970" if self.kind.startswith("date") else REASONS.get(self.reason, "")
 
-    @cached_property
+    @property
     def codes(self) -> dict[str, int]:
-        """By key, and by the usual spelling, which spares most cells the work of `key_of`."""
-        codes = {key_of(value): code for code, value in enumerate(self.values)}
-        return codes | {value: code for code, value in enumerate(self.values)}
+        """Each value's code."""
+        return self._known.exact
+
+    @cached_property
+    def _known(self) -> KnownValues:
+        return KnownValues(self.values)
 
     def code(self, cell: object) -> int:
-        """MISSING_CODE for a blank cell, and UNSEEN_CODE for a value that training never saw."""
-        written = as_written(cell)
-        if (code := self.codes.get(written)) is not None:
+        """The code of a cell: -1 if it is blank, and -2 for a value that training never saw."""
+        spelling = as_written(cell)
+        if (code := self._known.find(spelling)) is not None:
             return code
-        key = key_of(written)
-        return self.codes.get(
-            key, self.codes.get("", MISSING_CODE) if key in MISSING else UNSEEN_CODE
-        )
+        return self.codes.get("", MISSING_CODE) if key_of(spelling) in MISSING else UNSEEN_CODE
 
     def shown(self, number: float) -> float | str | None:
         """A number of this column as people write it: 37, not 37.0, and dates as dates."""
@@ -69,4 +105,5 @@ class Column(Stored, tag="column"):
 
     def _loaded(self) -> None:
         require(self.kind in KINDS + UNUSED and isinstance(self.name, str), "a column's kind")
-        require(set(map(type, self.values)) <= {str}, "a column's values")
+        require(set(map(type, [*self.values, self.unit])) == {str}, "a column's values")
+        require({self.decimal, self.file_decimal} <= {".", ",", None}, "a column's decimal mark")

@@ -1,41 +1,131 @@
 """Every column's kind, from the user's wishes and the guesses."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from nearbayes.errors import InputError
+from nearbayes.features.columns.cells import ArrayCells, CellError, Cells
 from nearbayes.features.columns.column import KINDS, Column
-from nearbayes.features.columns.guess import guess_column, kept_kind, looks_like_embedding
-from nearbayes.features.columns.source import Cells, Source
+from nearbayes.features.columns.fitting import fit_column
+from nearbayes.features.columns.guessing import Guess, guess_kind, looks_like_embedding
+from nearbayes.features.columns.source import Source, as_source
 from nearbayes.io.limits import MOST_COLUMNS
 from nearbayes.io.spelling import find_name, listed, no_such_column
 
 
-def infer_columns(
-    source: Source, kinds: Any, use: Any, ignore: Any, notes: list[str]
-) -> list[Column]:
-    _check_shape(source)
-    for kind in [kinds] if isinstance(kinds, str) else (kinds or {}).values():
-        if kind not in KINDS:
-            raise InputError(f"{kind!r} is no kind of column. Choose from {listed(KINDS)}.")
-    if source.matrix is not None and use is None and ignore is None:
-        guessed = not (kinds or source.named) and looks_like_embedding(source.matrix)
-        if guessed or kinds == "vector":
-            source.named = False
-            return [guess_column("vector", source.matrix, source, "vector", True, notes)]
-    if len(source.names) > MOST_COLUMNS:
-        raise InputError(
-            f"{source.title} has {len(source.names):,} columns; the limit is "
-            f"{MOST_COLUMNS:,}. Give the numbers as one matrix or list column."
-        )
-    if twice := [name for name, count in Counter(source.names).items() if count > 1]:
-        raise InputError(f"{source.title} has two columns named {twice[0]!r}. Rename one.")
-    return _guess_columns(source, kinds, use, ignore, notes)
+class Inference:
+    """The columns of the training rows. The arguments are those of `Schema.infer`.
+
+    `alternatives` has the other plausible kind of each column in doubt. A caller that has the
+    labels can `choose` it.
+    """
+
+    def __init__(self, X: Any, kinds: Any = None, use: Any = None, ignore: Any = None) -> None:
+        self.source = source = as_source(X).flattened()
+        self.named = source.named
+        self.columns: dict[str, Column] = {}
+        self.alternatives: dict[str, str] = {}
+        self._notes: dict[str, str] = {}
+        _check_shape(source)
+        for kind in [kinds] if isinstance(kinds, str) else (kinds or {}).values():
+            if kind not in KINDS:
+                raise InputError(f"{kind!r} is no kind of column. Choose from {listed(KINDS)}.")
+        whole = source.matrix is not None and use is None and ignore is None
+        guessed = whole and not (kinds or source.named) and looks_like_embedding(source.matrix)
+        if guessed or (whole and kinds == "vector"):
+            self.named, self._indices = False, {}
+            self._settle("vector", Guess("vector"))
+        else:
+            _check_names(source)
+            self._indices = {name: index for index, name in enumerate(source.names)}
+            self._guess_columns(kinds, use, ignore)
+
+    def cells(self, name: str) -> Cells:
+        if not self._indices:
+            return ArrayCells(self.source.matrix)
+        return self.source.cells(self._indices[name])
+
+    def choose(self, name: str) -> None:
+        """Read the column as its alternative kind."""
+        kind = self.alternatives.pop(name)
+        self._settle(name, Guess("text", "identifier") if kind == "ignored" else Guess(kind))
+
+    @property
+    def notes(self) -> list[str]:
+        return [*filter(None, self._notes.values()), *left_out_notes(self.columns.values())]
+
+    def _guess_columns(self, kinds: Any, use: Any, ignore: Any) -> None:
+        source = self.source
+        if isinstance(kinds, str):
+            fixed = dict.fromkeys(source.names, kinds)
+        else:
+            fixed = dict(zip(_resolve(kinds, source), (kinds or {}).values(), strict=True))
+        asked, unwanted = set(_resolve(use, source)), set(_resolve(ignore, source))
+        label = None if source.table is None else source.table.label
+        unwanted.update(() if source.table is None else source.table.aside)
+        for name in source.names:
+            unused = ("label",) if name == label else ("ignored", "unwanted")
+            self.columns[name] = Column(name, *unused)
+        features = [name for name in source.names if name != label and name not in unwanted]
+        wanted = [name for name in features if not asked or name in asked]
+        if not wanted:
+            raise InputError(f"{source.title} has no column left to learn from, beside the label.")
+        for alone in (len(wanted) == 1, True):  # a poor column beats none
+            for name in wanted:
+                guess = Guess(fixed[name]) if name in fixed else self._guess(name, alone)
+                if (name in asked and not alone) or (alone and guess.reason != "empty"):
+                    guess = _kept(guess)
+                self._settle(name, guess)
+            if any(self.columns[name].kind != "ignored" for name in wanted):
+                return
+        raise InputError(f"{source.title} has nothing to learn from: {listed(wanted)} is empty.")
+
+    def _guess(self, name: str, alone: bool) -> Guess:
+        try:
+            return guess_kind(name, self.cells(name), self.source, alone)
+        except CellError as error:
+            raise self.source.error(name, error) from error
+
+    def _settle(self, name: str, guess: Guess) -> None:
+        try:
+            self.columns[name], self._notes[name] = column_for(
+                name, guess, self.cells(name), self.source
+            )
+        except CellError as error:
+            raise self.source.error(name, error) from error
+        self.alternatives.pop(name, None)
+        if guess.alternative:
+            self.alternatives[name] = guess.alternative
+
+
+def column_for(name: str, guess: Guess, cells: Cells, source: Source) -> tuple[Column, str]:
+    """The column that a guess leads to, and a note for the user or ""."""
+    if guess.column is not None and guess.column.reason == guess.reason:
+        return guess.column, guess.note
+    if guess.reason:
+        return Column(name, "ignored", guess.reason), ""
+    column, note = fit_column(name, guess.kind, cells, source)
+    return column, guess.note or note
+
+
+def left_out_notes(columns: Iterable[Column]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for column in columns:
+        if column.reason not in ("", "unwanted"):
+            by_reason.setdefault(column.detail, []).append(column.name)
+    return [f"Left out {listed(names)}: {reason}." for reason, names in by_reason.items()]
+
+
+def _kept(guess: Guess) -> Guess:
+    """The guess for a column that must not be left out."""
+    return Guess(guess.kind) if guess.reason or guess.alternative == "ignored" else guess
 
 
 def _check_shape(source: Source) -> None:
+    source.check_two_dimensional()
     shape = f"(shape=({source.rows}, {len(source.names)})) while a minimum of 1 is required."
     if not source.rows:
         raise InputError(f"{source.title} has 0 sample(s) {shape}")
@@ -43,57 +133,26 @@ def _check_shape(source: Source) -> None:
         raise InputError(f"{source.title} has 0 feature(s) {shape}")
 
 
+def _check_names(source: Source) -> None:
+    if len(source.names) > MOST_COLUMNS:
+        raise InputError(
+            f"{source.title} has {len(source.names):,} columns; the limit is "
+            f"{MOST_COLUMNS:,}. Give the numbers as one matrix or list column."
+        )
+    if twice := [name for name, count in Counter(source.names).items() if count > 1]:
+        raise InputError(f"{source.title} has two columns named {twice[0]!r}. Rename one.")
+
+
 def _resolve(wanted: Any, source: Source) -> list[str]:
+    """The columns that the user's names or positions mean."""
     names = []
     for name in [wanted] if isinstance(wanted, str) else () if wanted is None else wanted:
-        if source.table is not None and source.matrix is None and isinstance(name, str):
-            names.append(source.table.column(name))
-        elif isinstance(name, int | np.integer) and 0 <= name < len(source.names):
+        if isinstance(name, int | np.integer) and 0 <= name < len(source.names):
             names.append(source.names[int(name)])
-        elif match := find_name(str(name), source.names):
+        elif (match := find_name(str(name), source.names)) is not None:
             names.append(match)
+        elif source.table is not None and source.matrix is None:
+            names.append(source.table.column(str(name)))
         else:
             raise InputError(f"X has {no_such_column(str(name), list(source.names))}")
     return names
-
-
-def _guess_columns(
-    source: Source, kinds: Any, use: Any, ignore: Any, notes: list[str]
-) -> list[Column]:
-    if isinstance(kinds, str):
-        fixed = dict.fromkeys(source.names, kinds)
-    else:
-        fixed = dict(zip(_resolve(kinds, source), (kinds or {}).values(), strict=True))
-    asked, unwanted = set(_resolve(use, source)), set(_resolve(ignore, source))
-    label = None if source.table is None else source.table.label
-    unwanted.update(() if source.table is None else source.table.aside)
-    columns = {
-        name: Column(name, "label") if name == label else Column(name, "ignored", "unwanted")
-        for name in source.names
-    }
-    wanted = {
-        name: place
-        for place, name in enumerate(source.names)
-        if name != label and name not in unwanted and (not asked or name in asked)
-    }
-    if not wanted:
-        raise InputError(f"{source.title} has no column left to learn from, beside the label.")
-
-    def guess(name: str, alone: bool) -> Column:
-        found: Cells = source.cells(wanted[name])
-        kind = fixed.get(name)
-        if kind is None and name in asked and not alone:
-            kind = kept_kind(name, found, source)
-        return guess_column(name, found, source, kind, alone, notes)
-
-    columns |= {name: guess(name, len(wanted) == 1) for name in wanted}
-    if all(columns[name].kind == "ignored" for name in wanted):
-        columns |= {name: guess(name, True) for name in wanted}  # a poor column beats none
-    if all(columns[name].kind == "ignored" for name in wanted):
-        raise InputError(f"{source.title} has nothing to learn from: {listed(wanted)} is empty.")
-    left_out: dict[str, list[str]] = {}
-    for name in wanted:
-        if columns[name].kind == "ignored":
-            left_out.setdefault(columns[name].detail, []).append(name)
-    notes += [f"Left out {listed(names)}: {reason}." for reason, names in left_out.items()]
-    return list(columns.values())

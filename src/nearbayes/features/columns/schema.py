@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nearbayes.features.columns import cells
+from nearbayes.features.columns import matching, parsing
 from nearbayes.features.columns.batch import Batch
-from nearbayes.features.columns.column import UNUSED, Column
-from nearbayes.features.columns.guess import with_values
-from nearbayes.features.columns.inference import infer_columns
-from nearbayes.features.columns.matching import by_name, by_position
-from nearbayes.features.columns.source import Cells, Source, as_source
+from nearbayes.features.columns.cells import ArrayCells, CellError, Cells
+from nearbayes.features.columns.column import MISSING_CODE, UNUSED, Column
+from nearbayes.features.columns.fitting import with_values
+from nearbayes.features.columns.guessing import guess_kind
+from nearbayes.features.columns.inference import Inference, column_for, left_out_notes
+from nearbayes.features.columns.source import Source, as_source
+from nearbayes.io.spelling import as_written
 from nearbayes.storage.stored import Stored, require
 
 Name = str | int  # a column's name, or its position from 0
@@ -23,10 +26,32 @@ Name = str | int  # a column's name, or its position from 0
 
 @dataclass(frozen=True)
 class Schema(Stored, tag="schema"):
-    columns: tuple[Column, ...]  # all of the training data's, in its order
+    """How a model reads each column.
+
+    Attributes
+    ----------
+    columns : tuple of Column
+        All the columns of the training data, in its order.
+    named : bool
+        Whether they had names. If not, new rows are matched by position.
+    notes : list of str
+        What the user should know about the reading, such as the columns that were left out.
+    optional : tuple of str
+        Columns that the model does not use. If absent or unreadable, they are read as blank.
+
+    Examples
+    --------
+    >>> schema = Schema.infer({"price": ["$1.2k", "$80"], "town": ["Oslo", "Bern"]})
+    >>> schema.kinds
+    {'price': 'number', 'town': 'category'}
+    >>> schema.read([{"town": "oslo", "price": "USD 5"}]).numbers
+    array([[5.]])
+    """
+
+    columns: tuple[Column, ...]
     named: bool = True
     notes: list[str] = field(default_factory=list)
-    optional: tuple[str, ...] = ()  # columns that no view reads; if absent, they are read as blank
+    optional: tuple[str, ...] = ()
 
     @classmethod
     def infer(
@@ -36,15 +61,30 @@ class Schema(Stored, tag="schema"):
         use: Sequence[Name] | None = None,
         ignore: Sequence[Name] | None = None,
     ) -> Schema:
-        """Guess each column's kind, unless `kinds` gives it: by column, or one for all.
+        """Guess each column's kind from its name and cells.
 
-        `use` names the only columns to read. Those, and the ones in `kinds`, are never left out.
-        A matrix is one "vector" if it is sparse or looks like embeddings; `kinds="number"` and
-        `kinds="vector"` overrule that.
+        Parameters
+        ----------
+        X : rows
+            A list of texts or of dicts, a frame, an array or a sparse matrix.
+        kinds : dict or str, optional
+            The kind of some columns, or one kind for all. These columns are never left out. A
+            matrix is one "vector" if it is sparse or looks like embeddings, unless this overrules.
+        use : list, optional
+            The names or positions of the only columns to read. They are never left out.
+        ignore : list, optional
+            The names or positions of columns to skip.
+
+        Returns
+        -------
+        Schema
+            The reading of every column.
         """
-        source = as_source(X)
-        notes: list[str] = []
-        return cls(tuple(infer_columns(source, kinds, use, ignore, notes)), source.named, notes)
+        return cls.of(Inference(X, kinds, use, ignore))
+
+    @classmethod
+    def of(cls, inference: Inference) -> Schema:
+        return cls(tuple(inference.columns.values()), inference.named, inference.notes)
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -85,59 +125,105 @@ class Schema(Stored, tag="schema"):
         return tuple(column for column in self.columns if column.kind.startswith(kinds))
 
     def read(self, X: Any) -> Batch:
-        """Columns are matched by name, or by position where either side has no names."""
+        """Read rows into typed cells.
+
+        Parameters
+        ----------
+        X : rows
+            Columns are matched by name, or by position where either side has no names.
+
+        Returns
+        -------
+        Batch
+            The texts, numbers, category codes and vectors.
+        """
         if isinstance(X, Batch):
             return X
-        source = as_source(X)
-        places = self._places(source)
-        found = partial(_cells, source, places)
+        source, indices = self._locate(X)
         categories = np.empty((source.rows, len(self.categories)), np.int32)
-        for place, column in enumerate(self.categories):
-            categories[:, place] = cells.read_codes(found(column), column)
+        for index, column in enumerate(self.categories):
+            categories[:, index] = self._read_column(column, source, indices)
         return Batch(
-            {column.name: cells.read_texts(found(column)) for column in self.texts},
-            self._read_numbers(source, places),
+            {column.name: self._read_column(column, source, indices) for column in self.texts},
+            self._read_numbers(source, indices),
             categories,
-            {c.name: cells.read_vectors(found(c), c, source) for c in self.vectors},
-            None if source.table is None else source.table.rows,
+            {column.name: self._read_column(column, source, indices) for column in self.vectors},
+            source.row_numbers,
         )
 
-    def _read_numbers(self, source: Source, places: dict[str, int]) -> np.ndarray:
+    def _read_column(self, column: Column, source: Source, indices: dict[str, int] | None) -> Any:
+        cells, kind = _cells_of(column, source, indices), column.kind
+        try:
+            if kind == "category":
+                return MISSING_CODE if cells is None else parsing.read_codes(cells, column)
+            cells = Cells([None] * source.rows) if cells is None else cells
+            if kind == "text":
+                return parsing.read_texts(cells, column)
+            if kind == "vector":
+                return parsing.read_vectors(cells, column)
+            return parsing.read_numbers(cells, column, source, column.name not in self.optional)
+        except CellError as error:
+            if column.name in self.optional:
+                return self._read_column(column, source, {})
+            raise source.error(column.name, error) from error
+
+    def _read_numbers(self, source: Source, indices: dict[str, int] | None) -> np.ndarray:
         if not self.numbers:
             return np.empty((source.rows, 0))
-        if isinstance(source.matrix, np.ndarray) and self._no_dates and source.rows:
-            order = [places[column.name] for column in self.numbers]
+        order: Any = [indices.get(column.name) for column in self.numbers] if indices else [None]
+        if isinstance(source.matrix, np.ndarray) and not self._has_dates and None not in order:
             whole = order == list(range(len(source.names)))
-            numbers = source.matrix if whole else source.matrix[:, order]
+            numbers = source.matrix if whole else source.matrix.take(order, axis=1)
         else:
-            found = ((_cells(source, places, column), column) for column in self.numbers)
-            numbers = np.array([cells.read_numbers(*pair, source) for pair in found]).T
+            numbers = np.array([self._read_column(c, source, indices) for c in self.numbers]).T
         numbers = np.ascontiguousarray(numbers, np.float64)
-        if np.isinf(numbers).any():
-            row, place = np.argwhere(np.isinf(numbers))[0]
+        if not (infinite := np.isinf(numbers)).any():
+            return numbers
+        needed = [column.name not in self.optional for column in self.numbers]
+        for row, index in np.argwhere(infinite & needed)[:1]:
             problem = "infinity is no usable number. Leave the cell empty, or NaN."
-            raise source.error(row, self.numbers[place].name, problem)
-        return numbers
+            raise source.error(self.numbers[index].name, CellError(row, problem))
+        return np.where(infinite, np.nan, numbers)
 
     @cached_property
-    def _no_dates(self) -> bool:
-        return not self._of_kind("date")
+    def _has_dates(self) -> bool:
+        return bool(self._of_kind("date"))
 
-    def _places(self, source: Source) -> dict[str, int]:
-        """Where each column in use is. There are none to find in no rows, or in one matrix."""
-        if not source.rows or (source.matrix is not None and self.used == self.vectors[:1]):
-            return {}
+    def _locate(self, X: Any) -> tuple[Source, dict[str, int] | None]:
+        """The source, and each column's index in it. None if it is all one column of vectors."""
+        source = as_source(X, self.kinds)
+        if not source.rows:
+            return source, {}
+        if source.matrix is not None and self.used == self.vectors[:1]:
+            return source, None
+        required = self.required
+        one_text = len(required) == 1 and required[0].kind in ("text", "category")
+        if not one_text:
+            source.check_two_dimensional()
         if source.named:
-            places = by_name(source, self.kinds, insist=self.named)
-            if places is not None:
-                return places
-        return by_position(source, *self._layouts)
-
-    @cached_property
-    def _layouts(self) -> tuple[list[str], ...]:
-        """What nameless columns can be: those in use, all but the label, or all."""
+            indices = matching.by_name(source, self.kinds)
+            if len(indices) == len(self.kinds):
+                return source, indices
+            outer_names, source = set(source.names), source.flattened()
+            indices = matching.by_name(source, self.kinds)
+            # A field is blank, not absent, if the dict that would hold it is there.
+            missing = [
+                column.name
+                for column in required
+                if column.name not in indices and column.name.partition(".")[0] not in outer_names
+            ]
+            if self.named and missing:
+                raise matching.missing_columns(source, missing)
+            if self.named or (indices and not missing):
+                return source, indices
+            if one_text and (text := matching.by_name(source, ["text"])):
+                return source, {required[0].name: text["text"]}
         everything = [column.name for column in self.columns]
-        return list(self.kinds), [name for name in everything if name != self.label], everything
+        unlabelled = [column.name for column in self.columns if column.kind != "label"]
+        arrangements = [list(self.kinds), unlabelled, everything]
+        if one_text and source.matrix is None:
+            arrangements.append([required[0].name])
+        return source, matching.by_position(source, arrangements, unlabelled)
 
     def label_at(self, names: Sequence[str]) -> str | None:
         """In a file with no header and the training file's columns, the label's column."""
@@ -148,18 +234,88 @@ class Schema(Stored, tag="schema"):
         )
 
     def extended(self, X: Any) -> tuple[Schema, list[np.ndarray]]:
-        """The schema that also knows the categories of X, and each old code's new code."""
-        source = as_source(X)
-        found = partial(_cells, source, self._places(source))
-        grown = {
-            column.name: with_values(column, cells.count_spellings(found(column)))[0]
-            for column in self.categories
-        }
-        places = [
+        """Add the categories of new rows.
+
+        Parameters
+        ----------
+        X : rows
+            As in `read`.
+
+        Returns
+        -------
+        schema : Schema
+            The schema that knows the new values too.
+        new_codes : list of ndarray
+            For each category column, the new code of each old code.
+        """
+        source, indices = self._locate(X)
+        grown = {column.name: column for column in self.categories}
+        for column in self.categories:
+            if (cells := _cells_of(column, source, indices)) is not None:
+                with suppress(CellError):  # `read` reports it
+                    grown[column.name] = with_values(column, cells.counts())[0]
+        new_codes = [
             np.array([grown[old.name].codes[value] for value in old.values], np.int64)
             for old in self.categories
         ]
-        return replace(self, columns=tuple(grown.get(c.name, c) for c in self.columns)), places
+        return replace(self, columns=tuple(grown.get(c.name, c) for c in self.columns)), new_codes
+
+    def revived(self, X: Any, batch: Batch) -> tuple[Schema, Batch]:
+        """Take into use the columns that were empty or constant, and no longer are with X.
+
+        Parameters
+        ----------
+        X : rows
+            New rows, as in `read`.
+        batch : Batch
+            The training rows, as this schema read them.
+
+        Returns
+        -------
+        schema : Schema
+            The schema that reads those columns too.
+        batch : Batch
+            The training rows with their blanks or constants in those columns.
+        """
+        dormant = {c.name: c for c in self.columns if c.reason in ("empty", "constant")}
+        if not dormant:
+            return self, batch
+        source, indices = self._locate(X)
+        if source.named and self.named:
+            source = source.flattened()
+            indices = matching.by_name(source, [column.name for column in self.columns])
+        revived, contents = {}, self._contents(batch)
+        for name in dormant:
+            if (new := _cells_of(dormant[name], source, indices or {})) is None:
+                continue
+            old = [_constant(dormant[name])] * len(batch)
+            cells = Cells([*old, *new.objects()])
+            try:
+                guess = guess_kind(name, cells, source, alone=False)
+                revived[name] = column = column_for(name, guess, cells, source)[0]
+            except CellError as error:
+                error.row = max(error.row - len(batch), 0)
+                raise source.error(name, error) from error
+            if column.kind not in UNUSED:
+                contents[name] = self._read_column(column, as_source({name: old}), {name: 0})
+        notes = [note for note in self.notes if not note.startswith("Left out")]
+        columns = tuple(revived.get(column.name, column) for column in self.columns)
+        schema = replace(self, columns=columns, notes=notes + left_out_notes(columns))
+        return schema, schema._batch_of(contents, batch)
+
+    def _contents(self, batch: Batch) -> dict[str, Any]:
+        names = [column.name for column in self.numbers + self.categories]
+        arrays = dict(zip(names, [*batch.numbers.T, *batch.categories.T], strict=True))
+        return batch.texts | batch.vectors | arrays
+
+    def _batch_of(self, contents: dict[str, Any], like: Batch) -> Batch:
+        numbers = np.empty((len(like), len(self.numbers)))
+        categories = np.empty((len(like), len(self.categories)), np.int32)
+        for matrix, columns in (numbers, self.numbers), (categories, self.categories):
+            for index, column in enumerate(columns):
+                matrix[:, index] = contents[column.name]
+        texts, vectors = ({c.name: contents[c.name] for c in k} for k in (self.texts, self.vectors))
+        return Batch(texts, numbers, categories, vectors, like.origins)
 
     def values(self, batch: Batch, row: int) -> dict[str, Any]:
         """One row as people write it, None where it is missing. Vectors are not shown."""
@@ -188,7 +344,17 @@ class Schema(Stored, tag="schema"):
         require(0 < len(self.used) == len(self.kinds), "the columns' names")
 
 
-def _cells(source: Source, places: dict[str, int], column: Column) -> Cells:
-    if places:
-        return source.cells(places[column.name])
-    return source.matrix if source.rows else []
+def _cells_of(column: Column, source: Source, indices: dict[str, int] | None) -> Cells | None:
+    if indices is None:
+        return ArrayCells(source.matrix)
+    return source.cells(indices[column.name]) if column.name in indices else None
+
+
+def _constant(column: Column) -> str | float | None:
+    """What every training row had. A number is typed, so that no decimal mark applies to it."""
+    for value in column.values:
+        with suppress(ValueError):
+            if as_written(float(value)) == value:
+                return float(value)
+        return value
+    return None

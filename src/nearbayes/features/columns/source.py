@@ -1,30 +1,48 @@
-"""Lists, dicts, frames, matrices and tables behind one face: cells by column."""
+"""Lists, dicts, frames, matrices and tables behind one interface: named columns of cells."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from itertools import chain
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from nearbayes.errors import InputError
+from nearbayes.features.columns.cells import (
+    ArrayCells,
+    CellError,
+    Cells,
+    as_cells,
+    is_instance,
+)
+from nearbayes.io.spelling import is_missing
 from nearbayes.io.table import Table
 
-Cells = Any  # a list, a NumPy array of numbers or times, or a Polars series
+_MAX_BOXED_ROWS = 10  # up to here, making objects of all cells is faster than selecting columns
+_MAX_DEPTH = 20  # of dicts inside dicts
 
 
 @dataclass(slots=True)
 class Source:
-    rows: int
+    rows: int  # how many
     names: Sequence[str]
-    cells: Callable[[int], Cells]  # by position
+    get_cells: Callable[[int], Cells]
     named: bool = True
     matrix: Any = None  # all of it, if it is a 2-D array of numbers or a sparse matrix
     table: Table | None = None
+    flat_numbers: bool = False  # a 1-D list of numbers, which may be one row or one column
+    kept_rows: np.ndarray | None = None  # indices into the user's rows, if some were dropped
+    _cells: dict[int, Cells] = field(default_factory=dict, init=False)
+
+    def cells(self, index: int) -> Cells:
+        """A column's cells. They remember their distinct values, so they are made only once."""
+        if index not in self._cells:
+            self._cells[index] = self.get_cells(index)
+        return self._cells[index]
 
     @property
     def title(self) -> str:
@@ -32,58 +50,93 @@ class Source:
 
     @property
     def decimal(self) -> str | None:
+        """The decimal mark of the file as a whole; None if it does not show one."""
         return "." if self.table is None else self.table.decimal
 
-    def error(self, row: int, column: str, problem: str) -> InputError:
-        place = f"X[{row}]" if self.table is None else f"{self.title}, row {self.table.rows[row]}"
-        if self.table is not None and self.table.rows[row] == 1 and not self.table.named:
-            problem += " If this row is a header, add --header."
-        return InputError(f"{place}, column {column!r}: {problem}")
+    @property
+    def row_numbers(self) -> np.ndarray | None:
+        """As `Batch.origins`."""
+        if self.table is None:
+            return None if self.kept_rows is None else self.kept_rows + 1
+        return self.table.rows if self.kept_rows is None else self.table.rows[self.kept_rows]
+
+    def error(self, column: str, error: CellError) -> InputError:
+        number = error.row + 1 if self.row_numbers is None else self.row_numbers[error.row]
+        if self.table is None:
+            return InputError(f"X[{number - 1}], column {column!r}: {error}")
+        hint = "" if self.table.named or number > 1 else " If this row is a header, add --header."
+        return InputError(f"{self.title}, row {number}, column {column!r}: {error}{hint}")
+
+    def check_two_dimensional(self) -> None:
+        if self.flat_numbers:
+            raise _not_two_dimensional((self.rows,))
+
+    def take(self, rows: np.ndarray) -> Source:
+        return replace(
+            self,
+            rows=len(rows),
+            get_cells=lambda index: self.cells(index).take(rows),
+            matrix=None if self.matrix is None else self.matrix[rows],
+            kept_rows=rows,
+        )
+
+    def flattened(self) -> Source:
+        """With a column such as user.age for each field of a column of dicts."""
+        if self.matrix is not None or not self.named:
+            return self
+        columns = list(_leaves((name, self.cells(i)) for i, name in enumerate(self.names)))
+        return replace(self, names=[name for name, _ in columns], get_cells=lambda i: columns[i][1])
 
 
-class _Positions(Sequence[str]):
+def _leaves(columns: Iterable[tuple[str, Cells]], depth: int = 0) -> Iterator[tuple[str, Cells]]:
+    for name, cells in columns:
+        if depth < _MAX_DEPTH and (inner := cells.fields()):
+            yield from _leaves(((f"{name}.{key}", f) for key, f in inner.items()), depth + 1)
+        else:
+            yield name, cells
+
+
+class _DefaultNames(Sequence[str]):
     """x0, x1... without building a million names for a wide sparse matrix."""
 
     def __init__(self, count: int) -> None:
-        self._places = range(count)
+        self._indices = range(count)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._indices)
 
-    def __getitem__(self, place: Any) -> Any:
-        return f"x{self._places[place]}"
+    def __getitem__(self, index: Any) -> Any:
+        return f"x{self._indices[index]}"
 
 
-def as_source(X: Any) -> Source:
+def as_source(X: Any, expected: Collection[str] = ()) -> Source:
+    """`expected` are a model's columns. They tell one row from a table where X could be either."""
     if isinstance(X, list | tuple):
-        return _from_rows(X)
+        return _from_rows([X] if hasattr(X, "_fields") else X)
+    if isinstance(X, Source):
+        return X
     if isinstance(X, np.ndarray):
-        return _from_array(np.asarray(X.filled(np.nan) if np.ma.isMaskedArray(X) else X))
+        return _from_array(X)
     if isinstance(X, Table):
-        if (matrix := X.matrix()) is not None:
-            return replace(_from_array(matrix), table=X)
-        return Source(len(X), X.frame.columns, partial(_polars_cells, X.frame), X.named, table=X)
+        matrix = X.matrix()
+        source = _from_polars(X.frame) if matrix is None else _from_array(matrix)
+        return replace(source, named=source.named and X.named, table=X)
     if isinstance(X, str | bytes):
         raise InputError("X is one bare string. Put it in a list, as in predict([text]).")
+    if is_instance(X, "pandas", "DataFrame"):
+        return _from_pandas(X)
+    if is_instance(X, "polars", "DataFrame"):
+        return _from_polars(X)
+    if is_instance(X, "pandas", "Series") and any(name in X.index for name in expected):
+        return _from_rows([X])
+    if is_instance(X, "polars", "Series") or is_instance(X, "pandas", "Series"):
+        return _from_rows(X.to_list())
     if hasattr(X, "tocsr"):
         if X.ndim != 2:
             raise InputError("X is a sparse array that is not 2-D. Reshape your data to rows.")
         X = X.tocsr()
-        return _from_matrix(X, lambda place: X[:, [place]].toarray()[:, 0])
-    if isinstance(X, Mapping):
-        return _from_mapping(X)
-    if _is(X, "polars", "Series") or _is(X, "pandas", "Series"):
-        return _from_rows(X.to_list())
-    if _is(X, "pandas", "DataFrame"):
-        return _from_pandas(X)
-    if _is(X, "polars", "DataFrame"):
-        return Source(X.height, X.columns, partial(_polars_cells, X))
-    return _from_other(X)
-
-
-def _is(value: Any, module: str, name: str) -> bool:
-    """A value cannot be of a library that nobody has imported."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+        return _from_matrix(X, lambda index: ArrayCells(X[:, [index]].toarray()[:, 0]))
+    return _from_mapping(X, expected) if isinstance(X, Mapping) else _from_other(X)
 
 
 def _from_other(X: Any) -> Source:
@@ -93,7 +146,10 @@ def _from_other(X: Any) -> Source:
     if isinstance(frame, narwhals.LazyFrame):
         frame = frame.collect()
     if isinstance(frame, narwhals.DataFrame):
-        return as_source(frame.to_polars())
+        native = frame.to_native()
+        return as_source(
+            native if is_instance(native, "pandas", "DataFrame") else frame.to_polars()
+        )
     if hasattr(X, "__array__"):
         return _from_array(np.asarray(X))
     if isinstance(X, Iterable):
@@ -104,80 +160,116 @@ def _from_other(X: Any) -> Source:
 
 
 def _from_rows(rows: Sequence[Any]) -> Source:
-    first = next((row for row in rows if row is not None and not isinstance(row, float)), None)
-    if isinstance(first, str | bytes) or (first is None and all(row is None for row in rows)):
-        return Source(len(rows), ["text"], lambda _: rows, named=False)
-    if isinstance(first, Mapping):
-        if not all(isinstance(row, Mapping) for row in rows):
-            raise InputError("X mixes dicts with other things. Give one dict for each row.")
-        keys = list(first if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
-        names = list(map(str, keys))
-        return Source(len(rows), names, lambda place: [row.get(keys[place]) for row in rows])
-    try:
-        array = np.array(rows)
-    except ValueError as error:
-        raise InputError("The rows of X differ in length. Give every row every column.") from error
-    return _from_array(np.array(rows, object) if array.dtype.kind in "SU" else array)
+    """All the rows decide what they are, and not the first."""
+    types = set(map(type, rows))
+    if types == {dict}:
+        return _from_records(rows)
+    if not types <= {str, list, tuple, np.ndarray}:
+        examples = {type(row): row for row in rows}.values()
+        if any(_as_record(row) is not None for row in examples):
+            records: list[Any] = [{} if is_missing(row) else _as_record(row) for row in rows]
+            if None in records:
+                raise InputError("X mixes dicts with other things. Give one dict for each row.")
+            return _from_records(records)
+    if any(hasattr(kind, "__len__") and not issubclass(kind, str | bytes) for kind in types):
+        return _from_sequences(rows)
+    numbers = all(issubclass(kind, Number | np.bool_) for kind in types)
+    flat = numbers and not all(map(is_missing, rows))
+    return Source(len(rows), ["text"], lambda _: Cells(rows), named=False, flat_numbers=flat)
 
 
-def _from_mapping(X: Mapping[Any, Any]) -> Source:
-    """A dict of equally long columns, or else one row."""
+def _as_record(row: Any) -> Any:
+    """A row whose cells have names as a mapping, and any other as None."""
+    if isinstance(row, Mapping):
+        return row
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    if is_instance(row, "pandas", "Series") and any(isinstance(name, str) for name in row.index):
+        return row.to_dict()
+    return {f.name: getattr(row, f.name) for f in fields(row)} if is_dataclass(row) else None
+
+
+def _from_records(rows: Sequence[Any]) -> Source:
+    keys = list(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
+    names = list(map(str, keys))
+    return Source(len(rows), names, lambda index: Cells([row.get(keys[index]) for row in rows]))
+
+
+def _from_sequences(rows: Sequence[Any]) -> Source:
+    if any(isinstance(row, str | bytes) or not hasattr(row, "__len__") for row in rows) or (
+        len(set(map(len, rows))) > 1
+    ):
+        raise InputError("The rows of X differ in length. Give every row every column.")
+    if all(isinstance(cell, Number | np.bool_) for cell in rows[0]):
+        with suppress(ValueError):
+            if (array := np.array(rows)).dtype.kind in "biufc":
+                return _from_array(array)
+    columns = list(zip(*rows, strict=True))
+    return Source(len(rows), _DefaultNames(len(columns)), lambda i: Cells(columns[i]), named=False)
+
+
+def _from_mapping(X: Mapping[Any, Any], expected: Collection[str]) -> Source:
+    """A dict of columns, or else one row. A column may map each row's index to its cell."""
     columns = list(X.values())
-    if not all(hasattr(cells, "__len__") and not isinstance(cells, str) for cells in columns):
-        return _from_rows([X])
+    if not all(hasattr(c, "__len__") and not isinstance(c, str | bytes) for c in columns):
+        return _from_records([X])
+    if any(isinstance(column, Mapping) for column in columns):
+        nested = expected and not any(str(name) in expected for name in X)
+        if not all(isinstance(column, Mapping) for column in columns):
+            return _from_records([X])
+        index = list(dict.fromkeys(chain.from_iterable(columns)))
+        if nested and any(isinstance(key, str) for key in index):
+            return _from_records([X])
+        columns = [[column.get(key) for key in index] for column in columns]
     if len(set(map(len, columns))) != 1:
         raise InputError("The columns of X differ in length. Give every column every row.")
-    return Source(len(columns[0]), list(map(str, X)), lambda place: list(columns[place]))
+    return Source(len(columns[0]), list(map(str, X)), lambda index: as_cells(columns[index]))
 
 
 def _from_array(array: np.ndarray) -> Source:
+    if array.dtype.names:
+        names: Sequence[str] = array.dtype.names
+        return Source(len(array), names, lambda index: as_cells(array[names[index]]))
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported. Give real numbers.")
-    if array.ndim == 1 and array.dtype.kind in "OSUT":
-        return _from_rows(array.tolist())
+    if array.ndim == 1:
+        return _from_rows(as_cells(array).objects())
     if array.ndim != 2:
-        raise InputError(
-            f"X has shape {array.shape}, not rows by columns. Reshape your data: "
-            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
-        )
-    if array.dtype.kind in "biuf":
-        return _from_matrix(array, lambda place: array[:, place])
-    names = _Positions(array.shape[1])
-    return Source(len(array), names, lambda place: array[:, place].tolist(), named=False)
+        raise _not_two_dimensional(array.shape)
+    if array.dtype.kind not in "biuf":
+        names = _DefaultNames(array.shape[1])
+        return Source(len(array), names, lambda index: as_cells(array[:, index]), named=False)
+    masked = isinstance(array, np.ma.MaskedArray)
+    matrix = np.ma.filled(array.astype(float), np.nan) if masked else np.asarray(array)
+    return _from_matrix(matrix, lambda index: ArrayCells(matrix[:, index]))
 
 
-def _from_matrix(matrix: Any, cells: Callable[[int], Cells]) -> Source:
-    return Source(matrix.shape[0], _Positions(matrix.shape[1]), cells, False, matrix)
+def _not_two_dimensional(shape: tuple[int, ...]) -> InputError:
+    return InputError(
+        f"X has shape {shape}, not rows by columns. Reshape your data: "
+        "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+    )
+
+
+def _from_matrix(matrix: Any, get_cells: Callable[[int], Cells]) -> Source:
+    return Source(matrix.shape[0], _DefaultNames(matrix.shape[1]), get_cells, False, matrix)
+
+
+def _from_polars(frame: Any) -> Source:
+    return Source(frame.height, frame.columns, lambda index: as_cells(frame.to_series(index)))
 
 
 def _from_pandas(frame: Any) -> Source:
     columns = frame.columns.tolist()
     named = any(isinstance(name, str) for name in columns)
-    names = list(map(str, columns)) if named else _Positions(len(columns))
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes.tolist()):
-        return replace(_from_array(frame.to_numpy()), names=names, named=named)
-    if len(frame) <= 10:  # picking out a column costs more than boxing so few cells
+    names = list(map(str, columns)) if named else _DefaultNames(len(columns))
+    source = Source(len(frame), names, lambda index: as_cells(frame.iloc[:, index]), named)
+    dtypes = set(frame.dtypes.tolist())
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
+        source.matrix = matrix = frame.to_numpy()
+        if len(dtypes) == 1:  # mixed types become floats, which would round a long code
+            source.get_cells = lambda index: ArrayCells(matrix[:, index])
+    elif len(frame) <= _MAX_BOXED_ROWS:
         boxed = frame.to_numpy(object, na_value=None)
-        return Source(len(frame), names, lambda place: boxed[:, place].tolist(), named)
-    return Source(len(frame), names, lambda place: _pandas_cells(frame.iloc[:, place]), named)
-
-
-def _polars_cells(frame: Any, place: int) -> Cells:
-    return frame.to_series(place).alias("cell")  # Polars takes some names for patterns
-
-
-def _pandas_cells(series: Any) -> Cells:
-    kind = series.dtype.kind
-    if kind in "biuf" and isinstance(series.dtype, np.dtype):
-        return series.to_numpy()
-    if kind in "iuf":
-        return series.to_numpy(np.float64, na_value=np.nan)
-    if kind == "M":
-        return series.to_numpy("datetime64[us]")
-    if kind == "m":
-        return series.dt.total_seconds().to_numpy()
-    if getattr(series.dtype, "storage", None) == "pyarrow" and len(series) > 1000:
-        import polars as pl
-
-        return pl.from_pandas(series.rename("cell"))  # shares the bytes; a list would box each cell
-    return series.tolist()
+        source.get_cells = lambda index: Cells(boxed[:, index].tolist())
+    return source
