@@ -51,6 +51,13 @@ SERIALS = {
     "time": np.linspace(43_000, 44_000, ROWS),
     "tweeted": [time.strftime("%a %b %d %H:%M:%S +0000 %Y") for time in TIMES],
     "envoyé": [time.strftime("le %d mars %Y à %H:%M:%S") for time in TIMES],
+    "falling": -np.cumsum(np.random.default_rng(2).integers(1, 90, ROWS)),
+    "count": range(ROWS),
+    "t": [time.timestamp() + 0.5 for time in TIMES],
+    "clock": [str(timedelta(seconds=30_000 + 7 * row)) for row in range(ROWS)],
+    "jour": [
+        f"{time.day} {['mars', 'avril', 'mai', 'juin'][time.month - 3]} 2020" for time in TIMES
+    ],
     "case": [f"Case {row}" for row in range(ROWS)],
     "title": [f"Customer support case number {row}" for row in range(ROWS)],
 }

@@ -30,6 +30,12 @@ def test_spellings_of_a_label_are_one_class(holder):
     assert as_read(holder(distinct)) == distinct
 
 
+def test_a_class_is_one_of_the_given_labels():
+    assert as_read([" yes", " no", " yes"]) == [" yes", " no", " yes"]
+    days = np.array(["2024-01-01", "2024-01-02"], "M8[ns]")
+    assert (read_labels(days, days).classes == days).all()
+
+
 @pytest.mark.parametrize(
     "y",
     [

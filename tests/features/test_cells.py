@@ -129,6 +129,7 @@ def test_units_that_cannot_be_compared_get_a_message(units):
         ["2019_01", "2019_02", "2020_01"],
         ["1.2.3", "1.10.0", "2.0.1"],
         ["16:9", "4:3"],
+        ["2", "3", "4", "5more"],
         ["2019-20", "2020-21"],
     ],
 )
@@ -253,7 +254,7 @@ def test_padding_is_no_part_of_a_text():
 
 def test_bytes_that_are_not_utf8_are_refused():
     schema = Schema.infer(["good film", "bad film"])
-    for read in (schema.read, Schema.infer):
+    for read in (schema.read, lambda X: Schema.infer(X).read(X)):
         with pytest.raises(InputError, match=r"X\[1\].*caf.*not UTF-8"):
             read([b"tea", b"caf\xe9"])
 

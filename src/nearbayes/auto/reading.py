@@ -14,7 +14,8 @@ from nearbayes.features.columns.inference import Inference
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.hashing import hash_names
 from nearbayes.features.labels import encode_labels, group_names
-from nearbayes.io.spelling import NO_TAGS, ClassMatcher, as_written, is_missing, label_notes
+from nearbayes.io.spelling import as_written, is_missing
+from nearbayes.io.values import NO_TAGS, ClassMatcher, label_notes
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,11 @@ def read_labels(y: Any, known: np.ndarray | None = None) -> RowLabels:
     counts = np.bincount(codes[filled], minlength=len(written)).tolist()
     matcher = ClassMatcher(() if known is None else known)
     matches = matcher.match(dict(zip(spellings, counts, strict=True)))
-    if known is None and not any(isinstance(label, str) for label in written[:1]):
-        matches = dict(zip(spellings, written, strict=True))  # numbers in an array of objects
+    if known is None:
+        # A class is always one of the user's own labels, so that predictions compare equal to y.
+        given = dict(zip(spellings, written, strict=True))
+        own = {label: given.get(label, given[spelling]) for spelling, label in matches.items()}
+        matches = {spelling: own[label] for spelling, label in matches.items()}
     classes = sorted(set(matches.values()))
     indices = {label: index for index, label in enumerate(classes)}
     labels = np.array([*(indices.get(matches.get(s), -1) for s in spellings), -1])[codes]

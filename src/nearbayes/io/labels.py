@@ -10,10 +10,11 @@ import polars as pl
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.limits import MOST_CLASSES
-from nearbayes.io.spelling import NO_TAGS, ClassMatcher, as_written, find_name, label_notes, listed
+from nearbayes.io.spelling import as_written, find_name, listed
 from nearbayes.io.streams import open_bytes
 from nearbayes.io.table import Table
 from nearbayes.io.tables import read_table
+from nearbayes.io.values import NO_TAGS, ClassMatcher, label_notes
 
 # The first name that a file has wins: beside a label, a category is a feature.
 LABEL_NAMES = ("label", "labels", "target", "class", "outcome", "intent", "sentiment", "category")

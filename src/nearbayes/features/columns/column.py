@@ -8,7 +8,8 @@ import numpy as np
 
 from nearbayes.features.columns.units import CLOCKS, COUNT
 from nearbayes.io.dates import SECONDS_A_DAY
-from nearbayes.io.spelling import MISSING, KnownValues, as_written, key_of
+from nearbayes.io.spelling import MISSING, as_written, key_of
+from nearbayes.io.values import KnownValues
 from nearbayes.storage.stored import Stored, require
 
 KINDS = ("number", "category", "text", "vector", "date", "date-dmy", "date-mdy")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from nearbayes.features.columns.parsing import parse_spellings, read_numbers, re
 from nearbayes.features.columns.quantities import quantity_of
 from nearbayes.features.columns.source import Source
 from nearbayes.io.numbers import layouts_of
-from nearbayes.io.spelling import MISSING, commonest_spellings, key_of, listed
+from nearbayes.io.spelling import MISSING, key_of, listed
+from nearbayes.io.values import commonest_spellings
 
 MAX_STRAYS = 10  # distinct words that a column of numbers may hold
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code
@@ -65,10 +66,9 @@ def fit_number(name: str, cells: Cells, source: Source) -> tuple[Column, list[st
     numbers, rows = cells.floats(from_text=source.decimal == ".")
     if rows is None:
         return column, [], numbers
-    if source.decimal == "." and len(rows) < len(cells):
-        # A plain 1.5 is evidence for the mark too, and 1.234 may turn out to be a thousand.
-        if any("," in text for text in cells.take(rows).texts()):
-            numbers, rows = cells.floats(from_text=False)
+    # Beside commas, a plain 1.5 is evidence for the mark, and 1.234 may turn out to be thousands.
+    if len(rows) < len(cells) and any("," in text for text in cells.take(rows).texts()):
+        numbers, rows = cells.floats(from_text=False)
     assert rows is not None
     spellings, indices = cells.take(rows).to_parse()
     column = _with_format(column, spellings, indices)
@@ -87,7 +87,7 @@ def with_strays(column: Column, strays: list[str]) -> tuple[Column, str]:
     return replace(column, values=values), note
 
 
-def _with_format(column: Column, spellings: list[str], indices: np.ndarray) -> Column:
+def _with_format(column: Column, spellings: Sequence[str], indices: np.ndarray) -> Column:
     """The decimal mark that the cells prove, if they prove only one, and their unit."""
     layouts, layout_indices = Cells(layouts_of(spellings)).distinct()
     counts = np.bincount(layout_indices.take(indices)).tolist()
@@ -100,6 +100,11 @@ def _with_format(column: Column, spellings: list[str], indices: np.ndarray) -> C
     if len(proved := marks - {".,"}) == 1:
         column = replace(column, decimal=proved.pop())
     column = replace(column, unit=units.column_unit(unit_counts))
+    if column.unit and not units.is_known(column.unit):
+        has_unit = [bool(q and q.terms[0].unit) for q in map(quantity_of, layouts)]
+        rows = np.flatnonzero(np.take(has_unit, layout_indices))
+        if len({spellings[row].strip() for row in rows.tolist()}) == 1:
+            return replace(column, unit="")  # "5 or more" is a level, and "or more" no unit
     if column.unit != "h:mm":
         return column
     seconds = parse_spellings(spellings, column, ".")[0].take(indices)

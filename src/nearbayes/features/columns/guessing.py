@@ -20,7 +20,8 @@ from nearbayes.features.columns.parsing import parse_spellings, split_vector
 from nearbayes.features.columns.quantities import quantity_of
 from nearbayes.features.columns.source import Source
 from nearbayes.io.numbers import layouts_of
-from nearbayes.io.spelling import MISSING, NO_NUMBER, as_written, key_of, listed, value_key
+from nearbayes.io.spelling import MISSING, NO_NUMBER, as_written, key_of, listed
+from nearbayes.io.values import value_key
 
 MIN_ROWS = 10  # fewer cannot show that a column is constant or counts the rows
 MANY_VALUES = 20  # with more, a column is no small set of levels
@@ -32,7 +33,9 @@ _SPREADSHEET_DAYS = (36_500, 51_000)  # the years 2000 to 2040
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _DIGITS = re.compile(r"\d+")
 _ZERO_PADDED = re.compile(r"\n *0\d+ *\n")
-_CLOCK_AND_YEAR = re.compile(r"(?=.*\d:\d\d).*(?:19|20)\d\d")
+_FOREIGN_DATE = re.compile(  # a clock and a year, or a day, a word and a year
+    r"(?=.*\d:\d\d).*(?:19|20)\d\d|[0-3]?\d\.? (?:de )?[^\W\d]{3,12}\.? (?:de )?(?:19|20)\d\d\b"
+)
 _BRACKETED = re.compile(r"(?:array\(|tensor\()?[\[({]")
 
 
@@ -54,7 +57,7 @@ def guess_kind(name: str, cells: Cells, source: Source, alone: bool) -> Guess:
         return Guess("vector")
     if source.matrix is None and types & {bool, np.bool_}:
         return _guess_from_spellings(name, cells, source, alone)
-    if source.matrix is None and alone and names.TEXT.search(name) and any(cells.texts()):
+    if source.matrix is None and alone and names.TEXT.search(name) and _has_text(cells):
         return Guess("text")
     if cells.dtype_kind == "m":
         return _guess_from_numbers(*fit_number(name, cells, source), cells)
@@ -93,6 +96,10 @@ def _holds_vectors(cells: Cells, types: set[type]) -> bool:
     if not lists or not all(issubclass(kind, Real | np.bool_) for kind in firsts):
         return False
     return len(set(map(len, lists))) == 1 or not all(issubclass(k, Integral) for k in firsts)
+
+
+def _has_text(cells: Cells) -> bool:
+    return any(cells.take(np.arange(1)).texts()) or any(cells.texts())
 
 
 def _is_clearly_prose(cells: Cells) -> bool:
@@ -135,32 +142,54 @@ def _guess_from_numbers(
         written = cells.take(np.arange(1)).texts()[0].strip() if column.unit else as_written(low)
         constant = Column(name, "ignored", "constant", [written] * (len(known) == len(numbers)))
         return Guess("number", "constant", column=constant)
-    if column.unit or low == high or names.means_quantity(name):
+    if low == high or (column.unit != "h:mm" and units.is_known(column.unit)):
         return number
-    if names.TIME.search(name):
-        if any(first < low and high < last for first, last in _EPOCH_RANGES):
-            return replace(number, reason="timestamp")
-        if _SPREADSHEET_DAYS[0] < low and high < _SPREADSHEET_DAYS[1]:
-            alternative = "" if names.DATE.search(name) else "number"
-            return replace(number, reason="timestamp", alternative=alternative)
-    head = known[:_SAMPLE_SIZE]  # spares most columns of fractions a full pass
-    if not np.isfinite(high - low) or any((part != np.rint(part)).any() for part in (head, known)):
-        return number
-    return _guess_from_whole_numbers(number, name, known, high - low)
+    return _as_timestamp(number, name, known, low, high) or _as_serial(
+        number, name, known, low, high
+    )
 
 
-def _guess_from_whole_numbers(number: Guess, name: str, whole: np.ndarray, span: float) -> Guess:
-    n_rows = len(whole)
+def _as_timestamp(
+    number: Guess, name: str, values: np.ndarray, low: float, high: float
+) -> Guess | None:
+    if names.means_quantity(name):
+        return None
+    timestamp = replace(number, reason="timestamp")
+    in_doubt = replace(timestamp, alternative="number")
+    if number.column is not None and number.column.unit == "h:mm":
+        return in_doubt if _is_monotonic(values) else number
+    if any(first < low and high < last for first, last in _EPOCH_RANGES):
+        return timestamp if names.TIME.search(name) else in_doubt if _is_monotonic(values) else None
+    if _SPREADSHEET_DAYS[0] < low and high < _SPREADSHEET_DAYS[1] and names.TIME.search(name):
+        return timestamp if names.DATE.search(name) else in_doubt
+    return None
+
+
+def _as_serial(number: Guess, name: str, values: np.ndarray, low: float, high: float) -> Guess:
+    """Whole numbers may be identifiers, row numbers or codes."""
+    n_rows, span, head = len(values), high - low, values[:_SAMPLE_SIZE]
+    if not np.isfinite(span) or (head != np.rint(head)).any():  # spares most a full pass
+        return number
+    if names.means_quantity(name) and not (low <= 1 and _fills_its_range(values, span)):
+        return number
+    if (values != np.rint(values)).any():
+        return number
     if names.IDENTIFIER.search(name):
-        is_unique = len(np.unique(whole)) > 0.3 * n_rows
+        is_unique = len(np.unique(values)) > 0.3 * n_rows
         return replace(number, reason="identifier") if is_unique else Guess("category")
-    if _fills_its_range(whole, span):
+    if _fills_its_range(values, span):
         return replace(number, reason="row_number")
-    if n_rows >= (50 if span < 100 * n_rows else 1000) and (np.diff(whole) > 0).all():
+    if (span < 100 * n_rows or n_rows >= 1000) and _is_monotonic(values):
         # Either a serial number with gaps, or a measurement that the file is sorted by.
         alternative = "" if names.means_serial(name) else "number"
         return replace(number, reason="row_number", alternative=alternative)
     return replace(number, alternative="category" if span >= MANY_VALUES else "")
+
+
+def _is_monotonic(values: np.ndarray) -> bool:
+    """Whether enough values only ever rise, or only ever fall."""
+    rising = values if values[0] < values[-1] else values[::-1]
+    return len(values) >= 50 and bool((rising[1:] > rising[:-1]).all())
 
 
 def _fills_its_range(whole: np.ndarray, span: float) -> bool:
@@ -287,7 +316,7 @@ def _guess_from_words(
     coded = rare and digits > 0.5 and words < 1.1 and sample.mean(len) <= 64
     unique = n_distinct > 0.9 * n_filled or repeats.min() == repeats.max()
     serial = rare and unique and n_distinct >= MANY_VALUES and not alone
-    if serial and sample.mean(_is_timestamp) > 0.9:
+    if digits > 0.9 and not alone and sample.mean(_is_timestamp) > 0.9:
         return Guess("text", "timestamp")
     if words >= 4 and (n_distinct > 0.3 * min(n_filled, 2 * _SAMPLE_SIZE) or n_distinct > 100):
         only_numbered = serial and n_templates == 1
@@ -306,4 +335,4 @@ def _guess_from_words(
 def _is_timestamp(text: str) -> bool:
     """A date and time in words that we cannot parse, such as those of another language."""
     mostly_digits = sum(map(str.isdecimal, text[:60])) >= 0.2 * len(text)
-    return mostly_digits and len(text) <= 50 and _CLOCK_AND_YEAR.match(text) is not None
+    return mostly_digits and len(text) <= 50 and _FOREIGN_DATE.match(text) is not None
