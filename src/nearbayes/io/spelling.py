@@ -45,7 +45,7 @@ def as_written(value: Any) -> str:
             return value.decode()
         except UnicodeDecodeError as error:
             raise InputError(f"{value!r:.60} is not UTF-8. Decode it to a string.") from error
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
         return " ".join(map(as_written, value))
     if is_missing(value):
         return ""

@@ -75,7 +75,7 @@ class Column(Stored, tag="column"):
         if self.kind == "vector":
             return f"{self.width:,} numbers"
         if self.kind == "number" and self.unit in CLOCKS:
-            return f"seconds, from {self.unit} or h:mm:ss"
+            return f"seconds ({self.unit})"
         if self.kind == "number":
             return {"": "", COUNT: "", "%": "1% is 0.01"}.get(self.unit, f"in {self.unit}")
         return "days since 1970" if self.kind.startswith("date") else REASONS.get(self.reason, "")

@@ -82,7 +82,7 @@ def with_strays(column: Column, strays: list[str]) -> tuple[Column, str]:
     if not 0 < len(strays) <= MAX_STRAYS:
         return column, ""
     values = sorted({stray.strip() for stray in strays})
-    like = f" in {column.unit}" if column.unit else ""
+    like = "" if column.unit in ("", units.COUNT) else f" in a unit like {column.unit!r}"
     note = f"Cells of {column.name!r} that are no numbers{like} count as missing: {listed(values)}."
     return replace(column, values=values), note
 

@@ -36,7 +36,8 @@ _ZERO_PADDED = re.compile(r"\n *0\d+ *\n")
 _FOREIGN_DATE = re.compile(  # a clock and a year, or a day, a word and a year
     r"(?=.*\d:\d\d).*(?:19|20)\d\d|[0-3]?\d\.? (?:de )?[^\W\d]{3,12}\.? (?:de )?(?:19|20)\d\d\b"
 )
-_BRACKETED = re.compile(r"(?:array\(|tensor\()?[\[({]")
+_BRACKETED = re.compile(r"(?s)(?:array|tensor)?\(.*\)|\[.*\]|\{.*\}")
+_IP_ADDRESS = re.compile(r"[12]?\d?\d(?:\.[0-2]?\d?\d){3}")
 
 
 @dataclass(frozen=True)
@@ -256,10 +257,11 @@ def _spell_vectors(sample: _Sample) -> bool:
         items = [item for item in split_vector(text) if item != "..."]
         if Cells(items).floats(from_text=True)[1] is not None:
             return False
-        is_list = _BRACKETED.match(text) or (len(items) >= 4 and text.count(".") >= 2)
+        is_list = _BRACKETED.fullmatch(text) or (len(items) >= 4 and text.count(".") >= 2)
         lengths[len(items) if is_list or len(items) >= 8 else 0] += 1
     length, count = lengths.most_common(1)[0]
-    return length > 1 and count >= 0.9 * lengths.total()
+    shortest = 2 if len(sample.texts) > MANY_VALUES else 3  # a few pairs are ranges, as in [0, 10]
+    return length >= shortest and count >= 0.9 * lengths.total()
 
 
 def _spell_dates(sample: _Sample) -> bool:
@@ -275,6 +277,8 @@ def _spell_numbers(sample: _Sample) -> bool:
     joined = "\n".join(["", *sample.texts, ""])
     if _ZERO_PADDED.search(joined) and not re.search("[.,]", joined):  # 007 and 02134 are codes
         return False
+    if sample.mean(lambda text: bool(_IP_ADDRESS.fullmatch(text))) > 0.9:
+        return False
     quantities = list(map(quantity_of, layouts_of(sample.texts)))
     if len(quantities) <= MIN_ROWS and any(
         quantity and quantity.is_bound and not quantity.terms[0].unit for quantity in quantities
@@ -287,7 +291,9 @@ def _note_on_units(column: Column, strays: list[str]) -> str:
     quantities = map(quantity_of, set(layouts_of(strays)))
     others = {quantity.terms[0].unit for quantity in quantities if quantity}
     found = sorted(others | {column.unit} - {units.COUNT})
-    words = all(len(unit) > 1 for unit in found) and len(found) <= 5
+    # A few single words may be units; letters are codes such as 12A, and phrases are addresses.
+    words = min(map(len, found), default=0) > 1 and len(found) <= 5
+    words = words and all(len(stray.split()) <= 2 for stray in strays)
     if not others or not (words or all(map(units.is_known, found))):
         return ""
     return (

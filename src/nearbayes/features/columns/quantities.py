@@ -20,7 +20,7 @@ _WORD = r"(?:[^\W\d_]|[°%/²³.])++"
 _SINGLE = re.compile(
     r" *+'?(?P<bound>[<>≤≥~≈]=?|(?i:about|approx\.?|over|under|up to|(?:less|more) than))? *+"
     rf"(?P<open>\()?(?P<sign>[+-])? *+(?P<currency>{units.CURRENCY})? *+(?P<late_sign>[+-])?"
-    rf"(?P<late_open>\()? *+(?P<numeral>{NUMERAL}) *+(?P<plus>\+)? *+"
+    rf"(?P<late_open>\()? *+(?P<numeral>{NUMERAL})(?:[.,]-)? *+(?P<plus>\+)? *+"
     rf"(?P<word>m\d|{_WORD}|['\"])? *+"
     rf"(?P<last_word>{units.CURRENCY}|{_WORD})? *+(?P<end>[-+)])? *+"
 )
@@ -85,7 +85,7 @@ def _single(found: re.Match[str]) -> Quantity | None:
     # Accountants write a negative number as (4) or 4-.
     negative = opened or "-" in found.group("sign", "late_sign", "end")
     factor = -1.0 if negative else 1.0
-    words = [word for word in found.group("word", "last_word") if word]
+    words = [word for word in found.group("word", "last_word") if word and units.unit_name(word)]
     multiplier = units.MULTIPLIERS.get(units.unit_name(words[0])) if words else None
     if multiplier and (found["currency"] or (words[1:] and _is_multiplier(*words))):
         factor, words = factor * multiplier, words[1:]
@@ -125,6 +125,10 @@ def quantity_parser(layout: str, mark: str | None, unit: str) -> Parser:
         terms = terms[0]._replace(unit="min"), terms[1]._replace(unit="s")
     if quantity.clock_fields == 3 and not unit:
         unit = "s"
+    if "%" in layout and terms[0].unit == "%" and not unit:
+        # Saved models hold hashes of these products, which 12.3e-2 may miss by one bit.
+        percent = quantity_parser(layout.replace("%", " "), mark, "")
+        return lambda text: percent(text) * 0.01
     parsers = []
     for start, stop, written_unit, factor in terms:
         if quantity.clock_fields:  # 53,125 has a fraction of a second

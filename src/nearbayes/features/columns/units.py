@@ -62,7 +62,7 @@ _SYNONYMS |= dict.fromkeys(("st", "nd", "rd", "th"), "")  # 1st and 2nd are plai
 def unit_name(written: str) -> str:
     """One name for all spellings of a unit: "Kilos" is "kg", and "rooms" is "room"."""
     name = "million" if written == "M" else re.sub(r"[ .]", "", written).lower()
-    singular = name.removesuffix("s") if len(name) > 2 and "/" not in name else name
+    singular = name if "/" in name else re.sub("(?<=.[^s])s$", "", name)
     return _SYNONYMS.get(name, _SYNONYMS.get(singular, singular))
 
 
