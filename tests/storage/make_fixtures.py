@@ -29,6 +29,9 @@ NUMBERS = np.round(np.sin(np.outer(ROW + 1, [1.0, 2.3, 3.7, 5.1])) + (ROW % 3)[:
 COUNTS = np.rint(np.abs(NUMBERS * [1, 2, 0.5, 1])).astype(np.int64)
 VECTORS = np.round(np.sin(np.outer(ROW + 1, np.arange(1, 17)) / 3), 2).astype(np.float32)
 VECTORS[ROW, ROW % 3] += 3
+GRID = np.column_stack(
+    [np.arange(308) % 7, (np.arange(308) % 7 + np.arange(308)) % 3, np.arange(308) % 11 / 3]
+)
 WORDS = [
     "small hill crumbs",
     "honey hives buzzing",
@@ -77,6 +80,7 @@ def kinds():
         "auto-threshold": (auto(positive="cat", precision=0.3), NUMBERS),
         "auto-copies": (auto(), np.sin(np.outer(np.arange(68) % 24, [7.7, 19.1])).round(2)),
         "auto-complement": (auto("bayes", calibration="none", variant="complement"), TEXTS),
+        "auto-groups": (auto(), GRID),
         "auto-counts": (auto("bayes", variant="multinomial"), COUNTS),
         "auto-knn-texts": (auto("knn"), TEXTS),
         "auto-knn-table": (auto("knn"), TABLE.drop("text")),

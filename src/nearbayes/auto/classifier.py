@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.reading import read_labelled
+from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights
 
 
@@ -106,6 +107,8 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
             The weighted share of right predictions.
         """
         read = read_labelled(self.schema_, self.classes_, X, y)
+        if not len(read.rows):
+            raise InputError("There are no labelled rows to score. Give at least one.")
         hits, weights = self.predict(read.batch) == read.classes[read.labels], None
         if (given := check_weights(sample_weight, read.n_given)) is not None:
             weights = given[read.rows]

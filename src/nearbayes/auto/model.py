@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +21,7 @@ from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads, thread_count
 from nearbayes.storage.stored import Stored, require
 

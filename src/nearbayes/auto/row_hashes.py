@@ -7,7 +7,7 @@ import numpy as np
 
 from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.features.hashing import combined, hash_names, mix_bits, mix_numbers, mix_texts
-from nearbayes.features.labels import group_codes
+from nearbayes.features.labels import group_names
 from nearbayes.io.spelling import key_of
 from nearbayes.runtime.threads import map_blocks
 
@@ -61,11 +61,10 @@ def digest(hashes: np.ndarray) -> int:
 
 
 def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
-    codes = group_codes(groups, n_rows)
-    if codes is None:
+    if groups is None:
         return None
-    first = np.unique(codes, return_index=True)[1]
-    return hash_names(np.asarray(groups)[first].tolist())[codes]
+    names, codes = group_names(groups, n_rows)
+    return hash_names(names)[codes]
 
 
 def _by_name(columns: Sequence[Column], skipped: Collection[str]) -> np.ndarray:

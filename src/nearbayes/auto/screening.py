@@ -6,7 +6,6 @@ whose training blanks clearly went with some labels: that blank is a value like 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from nearbayes.errors import warn_of_data
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import MISSING_CODE, UNSEEN_CODE
 from nearbayes.io.spelling import listed
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 _SAMPLE_ROWS = 2000

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.features.columns.cells import as_strings, distinct_strings
+from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.source import Source
 from nearbayes.io.spelling import is_missing
 
@@ -33,17 +33,13 @@ class CategoryColumns:
         return self.columns[j] if self.matrix is None else (self.matrix[:, j], slice(None))
 
 
-def _values_and_indices(cells: Any) -> tuple[np.ndarray, Any]:
-    if isinstance(cells, list | tuple):
-        return np.fromiter(cells, object, len(cells)), slice(None)
-    if isinstance(cells, np.ndarray):
-        return cells if cells.dtype.kind in "biuf" else cells.astype(object), slice(None)
-    if cells.dtype.is_numeric():
-        return cells.to_numpy(), slice(None)
-    if len(cells) < 500 or cells.dtype.to_python() is not str:  # a Polars query has a set-up cost
-        return _values_and_indices(cells.to_list())
-    values, indices = distinct_strings(as_strings(cells))
-    return np.array(values, object), indices
+def _values_and_indices(cells: Cells) -> tuple[np.ndarray, Any]:
+    if cells.dtype_kind in "biuf":
+        return cells.data, slice(None)
+    if cells.types() == {str}:
+        values, indices = cells.distinct()
+        return np.array(values, object), indices
+    return np.fromiter(cells.objects(), object, len(cells)), slice(None)
 
 
 def find_values(X: CategoryColumns, declared: np.ndarray) -> list[np.ndarray]:

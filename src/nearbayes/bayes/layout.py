@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearbayes.bayes.tables import CheckedTable
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.io.spelling import is_missing
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 # Each of MixedNB's kinds, with the kind of column that the schema reads for it.
@@ -161,9 +161,7 @@ def _infer_schema(X: CheckedTable, given: dict[int, str]) -> Schema:
 
 
 def _are_booleans(cells: Any) -> bool:
-    if isinstance(cells, np.ndarray):
-        return cells.dtype == bool
-    return all(isinstance(cell, bool | np.bool_) or is_missing(cell) for cell in cells)
+    return all(isinstance(cell, bool | np.bool_) or is_missing(cell) for cell in cells.objects())
 
 
 def _is_binary(numbers: np.ndarray) -> bool:

@@ -1,7 +1,6 @@
 """Which rows are subtracted from the statistics while a training row is scored."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.sparse import csr_array
 
 from nearbayes.bayes.smoothing import subtract
 from nearbayes.features.runs import starts_of
+from nearbayes.runtime.forks import cached_property
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearbayes.bayes.likelihood import Likelihood, require_counts
 from nearbayes.bayes.scorer import Scorer, pick_best, subtract_best
 from nearbayes.bayes.smoothing import finite_part, order
 from nearbayes.runtime.arrays import read_only
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads
 from nearbayes.storage.stored import Uncached, require
 

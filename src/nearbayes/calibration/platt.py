@@ -1,10 +1,9 @@
 """A straight line in log-odds for each class."""
 
-from functools import cached_property
-
 import numpy as np
 
 from nearbayes.calibration.maps import CurveMap
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 _TOLERANCES = {"ftol": 0, "gtol": 1e-7}

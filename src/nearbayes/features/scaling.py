@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from nearbayes.errors import InputError
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 SCALINGS = ("standard", "minmax", "rank")

@@ -1,7 +1,6 @@
 """Rows as a textbook classifier sees them: no tuning, and nothing learned from the labels."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearbayes.bayes import bin_codes, bin_edges
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.scaling import Scaling
 from nearbayes.features.text.vectorizer import TextVectorizer
+from nearbayes.runtime.forks import cached_property
 
 _INDICATORS = 600  # for all categories together
 _INDICATORS_OF_A_COLUMN = 16

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearbayes.bayes import LeaveOutPlan
 from nearbayes.insight.dependence import informative_columns
 from nearbayes.insight.plain_features import PlainFeatures
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels, VotingRule
+from nearbayes.runtime.forks import cached_property
 
 USUAL_K = 5
 MAX_QUERIES = 2000  # enough to measure an error to about a point

@@ -1,7 +1,6 @@
 """What the checks share: the rows, their left-out scores, and a sample to experiment on."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from nearbayes.features.inputs import require_fitted
 from nearbayes.features.labels import group_codes
 from nearbayes.insight.plain_features import PlainFeatures
 from nearbayes.insight.sample import ExperimentSample
+from nearbayes.runtime.forks import cached_property
 
 MIN_ROWS = 20  # with fewer, no experiment could tell a fault from chance
 _MAX_VALUES = 4_000_000  # letters and numbers in the sample

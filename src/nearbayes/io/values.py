@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from nearbayes.io.spelling import as_written, key_of
+from nearbayes.runtime.forks import cached_property
 
 # Spreadsheets write booleans in the user's language.
 _BOOLEANS = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero"], 1)

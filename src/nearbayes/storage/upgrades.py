@@ -94,6 +94,7 @@ _RENAMED_IN_2: dict[str, tuple[str, dict[str, str | None]]] = {
 _PLAIN_LIKELIHOOD = {"scale": 1.0, "cancels_prior": False}
 # Fields that version 1 lacked, with the values that its code used.
 _ADDED_IN_2: dict[str, Fields] = {
+    "Column": {"decimal": ".", "file_decimal": ".", "trimmed": False},
     "MatrixBayes": _PLAIN_LIKELIHOOD,
     "NearestMeanings": {"metric": None, "radius": float("inf")},
     "NearestTexts": {"metric": None, "radius": float("inf")},
@@ -133,6 +134,7 @@ def _from_version_1(name: str, old: Fields, build: Build) -> Any:
             fields["kind"] = _BAG_KINDS_IN_1[fields["kind"]]
         case "Column":
             fields["reason"] = _REASONS_IN_1.get(take("detail"), "")
+            fields["unit"] = "s" if fields["kind"].startswith("date") else ""
         case "Contender" if fields["settings"].get("variant") == "reweighted":
             fields |= {"name": "margin-trained on all terms", "settings": {"variant": "margin"}}
         case "Model":

@@ -7,7 +7,6 @@ that have a duplicate show that. With n identical rows, of which n_c are in clas
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.validation.task import Task
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.runs import ranges
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 _POOL_WEIGHTS = np.geomspace(0.01, 100, 17)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from nearbayes.auto.views.protocol import View
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Schema
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 

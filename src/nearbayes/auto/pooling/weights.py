@@ -7,12 +7,13 @@ that fold, so cross-validation needs no further pass.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from nearbayes.auto.pooling.newton import Block, Quadratic
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads
 
 POOL_FOLDS = 8

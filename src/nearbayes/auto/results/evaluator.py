@@ -58,7 +58,7 @@ class Evaluator:
         """Each label's index in `classes`, or -1 for one that is then counted as unseen."""
         if not count and not len(y):
             return np.zeros(0, np.int64)
-        found, codes = encode_labels(y, count)
+        found, codes = encode_labels(y, count, warn=False, whole=False)
         known = {label: index for index, label in enumerate(self.classes)}
         known |= {str(label): index for label, index in known.items()}  # as a file spells them
         indices = [known.get(label, known.get(str(label), -1)) for label in found.tolist()]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.reading import read_labels
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.labels import encode_labels
@@ -80,6 +81,13 @@ class StreamSample:
             )
 
 
+def labelled_only(batches: Batches) -> Batches:
+    for X, y in batches:
+        found = read_labels(y)
+        rows = X if len(found.rows) == found.n_given else take_rows(X, found.rows)
+        yield rows, found.classes[found.labels]
+
+
 def draw_sample(batches: Batches) -> StreamSample:
     """Reservoir sampling: keep the rows with the lowest random keys, however they are sorted."""
     random = np.random.default_rng(0x5A3F1E)  # not 0, which may have generated the data too
@@ -91,7 +99,7 @@ def draw_sample(batches: Batches) -> StreamSample:
             continue
         size = size or _sample_size(take_rows(X, np.arange(0, len(y), len(y) // 200 + 1)))
         start, keys = seen.total(), random.random(len(y))
-        labels, codes = encode_labels(y)
+        labels, codes = encode_labels(y, warn=False, whole=False)
         for code, (label, count) in enumerate(
             zip(labels.tolist(), np.bincount(codes), strict=True)
         ):

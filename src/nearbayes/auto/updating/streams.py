@@ -14,14 +14,21 @@ from nearbayes.auto.fitting import fit
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import fit_pool
+from nearbayes.auto.reading import read_labelled, read_labels
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.updating.sample import Batches, StreamSample, draw_sample, take_rows
+from nearbayes.auto.updating.sample import (
+    Batches,
+    StreamSample,
+    draw_sample,
+    labelled_only,
+    take_rows,
+)
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.updating.updates import add_counts, read_update
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
-from nearbayes.features.labels import encode_labels, label_codes
+from nearbayes.features.labels import label_codes
 from nearbayes.progress import announce
 
 _HELD_BACK_SHARE = 0.2
@@ -32,7 +39,7 @@ LabelledRows = tuple[Any, np.ndarray]
 
 def fit_stream(options: Options, read: Callable[[], Batches]) -> tuple[Model, LeftOut]:
     announce("Drawing a sample to tune on")
-    sample = draw_sample(read())
+    sample = draw_sample(labelled_only(read()))
     if len(sample.y) == sample.stream_rows:
         return fit(options, sample.X, sample.y)
     sample, held_back = _hold_back(options, sample)
@@ -55,7 +62,7 @@ def fit_stream(options: Options, read: Callable[[], Batches]) -> tuple[Model, Le
 
 def _remaining_rows(sample: StreamSample, batches: Batches) -> Batches:
     done = len(sample.y)
-    for X, y in sample.rest(batches):
+    for X, y in sample.rest(labelled_only(batches)):
         announce(f"Counting: {done:,} of {sample.stream_rows:,} rows")
         done += len(y)
         yield X, y
@@ -67,7 +74,8 @@ def _hold_back(options: Options, sample: StreamSample) -> tuple[StreamSample, La
         return sample, None
     schema = options.infer_schema(sample.X)
     hashes = hash_rows(schema, schema.read(sample.X))
-    classes, labels = encode_labels(sample.y)
+    found = read_labels(sample.y)
+    classes, labels = found.classes, found.labels
     share = min(_HELD_BACK_SHARE, validation_size(len(classes), options) / len(labels))
     held = hashes < share * 2.0**64
     held &= (np.bincount(labels[~held], minlength=len(classes)) > 1)[labels]
@@ -94,7 +102,8 @@ def _count_and_recalibrate(
 
 def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Model:
     """The model with weights, a curve, a threshold and estimates from rows that it has not seen."""
-    pool, summary, batch = model.pool, model.summary, model.schema.read(X)
+    read = read_labelled(model.schema, model.classes, X, y)
+    pool, summary, batch, y = model.pool, model.summary, read.batch, read.classes[read.labels]
     hashes = hash_rows(model.schema, batch)
     _, units, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     labels, weights = label_codes(model.classes, y), 1 / counts[units]  # a distinct row counts once

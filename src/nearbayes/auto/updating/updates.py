@@ -45,10 +45,11 @@ def retune(
     """If only the new rows have groups, each of the old ones is its own group."""
     groups, arrivals = _checked_groups(model, groups, len(y)), _Arrivals(model)
     if len(y):
-        arrivals.add(update := read_update(model, X, y))
+        schema, old_rows = model.schema.revived(X, held.every_row())
+        arrivals.add(update := read_update(replace(model, schema=schema), X, y))
     if arrivals.is_repeat() and not repeat:
         return model, None, arrivals.skipped()
-    batch = Batch.join([held.every_row().recoded(update.category_codes), update.batch])
+    batch = Batch.join([old_rows.recoded(update.category_codes), update.batch])
     labels = np.concatenate([update.old_classes[held.labels], update.labels])
     if groups is not None:
         old = np.arange(len(held), dtype=np.uint64) if held.groups is None else held.groups

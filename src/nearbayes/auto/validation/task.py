@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.units import Units
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import Item, Result, map_threads
 
 MAX_VALIDATION_ROWS = 20_000

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +20,7 @@ from nearbayes.bayes.scorer import Scorer
 from nearbayes.bayes.smoothing import MIN_ALPHA, Log, floored_log
 from nearbayes.features.runs import starts_of
 from nearbayes.runtime.arrays import dense_block, read_only, row_weights
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import add
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ from nearbayes.bayes.likelihoods.gaussian_variances import (
 from nearbayes.bayes.scorer import Scorer
 from nearbayes.features.inputs import check_finite
 from nearbayes.runtime.arrays import dense_block, dense_rows, read_only, row_weights
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 _TILE_ROWS = 96  # a multiple of the vector width; a power of two would cause cache conflicts

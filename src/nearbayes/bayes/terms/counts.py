@@ -1,7 +1,6 @@
 """The statistics that the multinomial, Bernoulli and complement likelihoods share."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from nearbayes.bayes.terms.values import NO_THRESHOLD, split_missing
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_finite, locate_first
 from nearbayes.features.matrices import values_of
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 

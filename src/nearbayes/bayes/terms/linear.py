@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from nearbayes.bayes.terms.values import NO_THRESHOLD, split_missing
 from nearbayes.features.inputs import check_finite
 from nearbayes.runtime.arrays import dense_block, read_only, sparse_block
 from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.forks import cached_property
 
 _MAX_DENSE_WEIGHTS = 2**25  # above this many weights, dense rows are scored as sparse ones
 _MIN_BLAS_ROWS = 16

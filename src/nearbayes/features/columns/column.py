@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from nearbayes.features.columns.units import CLOCKS, COUNT
 from nearbayes.io.dates import SECONDS_A_DAY
 from nearbayes.io.spelling import MISSING, as_written, key_of
 from nearbayes.io.values import KnownValues
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 KINDS = ("number", "category", "text", "vector", "date", "date-dmy", "date-mdy")

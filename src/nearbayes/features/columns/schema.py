@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from nearbayes.features.columns.guessing import guess_kind
 from nearbayes.features.columns.inference import Inference, column_for, left_out_notes
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.io.spelling import as_written
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 Name = str | int  # a column's name, or its position from 0

@@ -1,11 +1,11 @@
 """The files of a pretrained encoder, in a folder or at one revision of a Hugging Face model."""
 
 import json
-from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from nearbayes.errors import InputError, import_extra
+from nearbayes.runtime.forks import cached_property
 
 RELOCATE = "give its new folder or name with set_params(embed=...) or --embed"
 

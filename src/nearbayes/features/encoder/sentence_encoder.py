@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearbayes.features.encoder.files import RELOCATE, EncoderFiles, parse_locat
 from nearbayes.features.encoder.network import EncoderNetwork
 from nearbayes.features.encoder.settings import EncoderSettings
 from nearbayes.progress import announce
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Uncached, require
 
 _CHUNK = 20_000  # texts tokenised and sorted by length at a time

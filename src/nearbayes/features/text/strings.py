@@ -1,7 +1,6 @@
 """Many strings in one array of UTF-8 bytes, so that none costs a Python object."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from nearbayes.runtime.compile import inline, kernel
+from nearbayes.runtime.forks import cached_property
 
 END = 0xFF  # follows each string; UTF-8 never holds this byte
 PADDING = 8  # zeros after the last string, so that eight bytes can be read from anywhere

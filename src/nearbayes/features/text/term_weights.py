@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from nearbayes.features.matrices import canonical_matrix
 from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 SCHEMES = "tfidf", "counts", "presence", "bm25"

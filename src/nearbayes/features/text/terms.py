@@ -1,7 +1,6 @@
 """The terms to count in tokenised texts: words or stems, their n-grams, or character n-grams."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
@@ -14,6 +13,7 @@ from nearbayes.features.text.stemming import StemTable
 from nearbayes.features.text.strings import Spans
 from nearbayes.features.text.tokens import Tokens, compose, tokenise
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads
 from nearbayes.storage.stored import Stored, require
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from numbers import Integral
 from typing import Any, Self, get_args
 
@@ -20,6 +19,7 @@ from nearbayes.features.text.orthography import Orthography, orthography_of
 from nearbayes.features.text.terms import TermMatrix, Terms
 from nearbayes.features.text.vocabulary import Vocabulary
 from nearbayes.features.text.weighting import Weighting
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import using_threads
 from nearbayes.storage.stored import Stored, parameter_defaults, require
 

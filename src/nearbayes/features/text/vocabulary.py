@@ -1,7 +1,6 @@
 """Distinct strings, each with an index."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from threading import get_ident
 from typing import Self
 
@@ -10,6 +9,7 @@ import numpy as np
 from nearbayes.features.text.interning import Interner
 from nearbayes.features.text.ragged import Ragged
 from nearbayes.features.text.strings import PADDING, Spans, Strings
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads
 from nearbayes.storage.stored import Stored, require
 

@@ -1,7 +1,6 @@
 """The fitted view: a weighted sum of count tables, one for each column or interaction."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.features.columns import Schema
 from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.storage.stored import Stored, require
 

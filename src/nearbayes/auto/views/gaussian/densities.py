@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from nearbayes.features.projection import class_sums
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored
 
 _BLOCK_VALUES = 1 << 19

@@ -5,7 +5,6 @@ class it is quadratic, and has the heavy tails of Student's t, so that outliers 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 

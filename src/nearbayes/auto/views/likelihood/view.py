@@ -1,7 +1,6 @@
 """The fitted view. Its counts add, so it can be updated and streamed."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from nearbayes.auto.views.sources.table_columns import TableColumns
 from nearbayes.auto.views.sources.vectors import VectorColumn
 from nearbayes.bayes import Bernoulli, TermCounts
 from nearbayes.features.columns import Schema
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 _RANKED_COLUMNS = 5000  # the commonest columns of a sparse matrix, for `top_features`

@@ -1,7 +1,6 @@
 """The fitted view: one weight for each term and class, over all the bags of all text columns."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearbayes.auto.views.sources.terms import TermSource
 from nearbayes.bayes.terms.linear import LinearScorer
 from nearbayes.bayes.terms.padded_csr import PaddedCsr
 from nearbayes.features.columns import Schema
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 

@@ -1,7 +1,6 @@
 """The fitted view: the nearest training rows vote."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.features.columns import Schema
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels, Voters, VotingRule
 from nearbayes.neighbors.voting import log_shares
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 

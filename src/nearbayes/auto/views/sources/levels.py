@@ -1,7 +1,6 @@
 """Every cell of a table as a small integer, its level. All views of a table share the levels."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from nearbayes.bayes.bins import bin_edges, find_bin
 from nearbayes.features.columns import Schema
 from nearbayes.runtime.arrays import read_only
 from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.storage.stored import require
 

@@ -1,7 +1,6 @@
 """The rows of a table as points, for the views that measure distances or fit Gaussians."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearbayes.auto.views.sources.levels import Levels, sample_rows
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.scaling import Scaling
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 _ROBUST_SCALES = ("clipped", "blend")

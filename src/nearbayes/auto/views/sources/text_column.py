@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple, Self, get_args
 from unicodedata import category
 
@@ -16,6 +15,7 @@ from nearbayes.features.text import StemTable, TermMatrix, Terms, Tokens, Vocabu
 from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.orthography import Orthography, orthography_of
 from nearbayes.features.text.stop_words import stop_list
+from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 _TOP_WORDS = 60  # kept for each class
