@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -30,13 +29,13 @@ from nearbayes.auto.views.sources.embeddings import find_encoder
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.inputs import require_fitted
+from nearbayes.runtime.forks import at_fork
 from nearbayes.runtime.threads import using_threads
 from nearbayes.storage.stored import Stored, require
 
 # Threads that update one estimator take turns. A lock in the estimator could not be pickled.
 _UPDATE_LOCKS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_UPDATE_LOCKS.clear)
+at_fork(after_in_child=_UPDATE_LOCKS.clear)
 
 
 class BaseAutoClassifier(Stored):

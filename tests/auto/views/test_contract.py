@@ -16,6 +16,8 @@ import nearbayes.auto.views
 from nearbayes import InputError, load
 from nearbayes.auto.updating.updates import read_update
 from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.groups.view import GroupsView
+from nearbayes.auto.views.margin.view import MarginView
 from nearbayes.auto.views.protocol import View
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.storage.tags import CLASSES
@@ -167,7 +169,7 @@ def test_it_learns_a_new_class_and_stays_unchanged_or_says_why_not(case):
 
     for candidate, view in views.items():
         before = view.evidence(FeatureCache(task.batch)).copy()
-        if candidate.family == "knn" or candidate.settings.get("variant") == "margin":
+        if candidate.family == "knn" or isinstance(view, MarginView | GroupsView):
             with pytest.raises(InputError, match="cannot be added"):
                 updated(view, [slice(0, 120)])
             continue

@@ -58,7 +58,7 @@ def test_the_best_split_has_the_gain_of_the_bins_that_it_names(seed, size, n_cel
     moments = np.column_stack([0.3 * signal + random.normal(0, 0.5, 4000), np.full(4000, 0.25)])
     moments, steps = moments.astype(np.float32), random.normal(0, 0.1, n_cells).astype(np.float32)
     searcher, found = (
-        TableSearch(levels, np.array([size]), int(ordered), 2, 0),
+        TableSearch(levels, np.array([size]), int(ordered), 2, 0, np.arange(1)),
         np.zeros((1, 5), np.float32),
     )
     limits = int(ordered), 1000 // n_cells, searcher.max_cells // n_cells

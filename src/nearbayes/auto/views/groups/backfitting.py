@@ -86,7 +86,7 @@ def _moments(
         variance = weights[row] * chance * (np.float32(1) - chance)
         out[row, 0], out[row, 1] = error, variance
         squares, variances = squares + error * error, variances + variance
-    return squares / (variances + np.float32(1e-9))
+    return float(squares / (variances + np.float32(1e-9)))
 
 
 @vector_kernel

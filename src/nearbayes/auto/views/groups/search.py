@@ -36,12 +36,22 @@ class Axis:
 
 
 class TableSearch:
-    """`levels` is (columns, rows). Number columns come first, and level 0 is a blank."""
+    """`levels` is (columns, rows). Number columns come first, and level 0 is a blank.
+
+    Random choices follow the columns `by_name`, so that their order in the file does not matter.
+    """
 
     def __init__(
-        self, levels: np.ndarray, sizes: np.ndarray, n_numbers: int, n_classes: int, seed: int
+        self,
+        levels: np.ndarray,
+        sizes: np.ndarray,
+        n_numbers: int,
+        n_classes: int,
+        seed: int,
+        by_name: np.ndarray,
     ) -> None:
         self.levels, self.sizes, self.n_numbers = levels, sizes, n_numbers
+        self.by_name = by_name
         self.random = np.random.default_rng(seed)
         self.max_cells = int(min(max(levels.shape[1], 256), 2 * _MAX_CELLS // n_classes))
         self.merits = np.full(len(sizes), np.inf)  # each column's recent gain; untried ones first
@@ -97,10 +107,11 @@ class TableSearch:
     def _candidates(self, count: int) -> np.ndarray:
         """A weighted sample of the columns, which favours those that have gained lately."""
         if count >= len(self.sizes):
-            return np.arange(len(self.sizes))
-        merits = np.sqrt(np.minimum(self.merits, 1e12))
+            return self.by_name
+        merits = np.sqrt(np.minimum(self.merits[self.by_name], 1e12))
         chances = merits + 0.3 * np.median(merits) + 1e-3
-        return np.argpartition(self.random.exponential(size=len(chances)) / chances, count)[:count]
+        keys = self.random.exponential(size=len(chances)) / chances
+        return self.by_name[np.argpartition(keys, count)[:count]]
 
     def _axis(self, column: int, width: int, shift: int, cut: int, damping: float) -> Axis:
         levels = np.arange(self.sizes[column], dtype=np.int32)
@@ -230,6 +241,6 @@ def _split(
         cells[row] = cell = np.uint64(cells[row] * size + np.uint32(bins[levels[row]]))
         sums[np.uint64(2) * cell] += moments[row, 0]
         sums[np.uint64(2) * cell + np.uint64(1)] += moments[row, 1]
-    for cell in range(len(finer)):
-        coarse, variance = steps[cell // size], sums[2 * cell + 1]
-        finer[cell] = coarse + (sums[2 * cell] - variance * coarse) / (variance + damping)
+    for at in range(len(finer)):
+        coarse, variance = steps[at // size], sums[2 * at + 1]
+        finer[at] = coarse + (sums[2 * at] - variance * coarse) / (variance + damping)

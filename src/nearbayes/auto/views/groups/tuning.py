@@ -81,7 +81,12 @@ def _search(
     )
     fitter = Backfitter(table.take(rows, axis=1), labels, weights, task.prior, _RATE)
     search = TableSearch(
-        table.take(training, axis=1), levels.sizes, levels.n_numbers, task.n_classes, seed
+        table.take(training, axis=1),
+        levels.sizes,
+        levels.n_numbers,
+        task.n_classes,
+        seed,
+        np.argsort(levels.names),
     )
     moments, held_out = (
         np.empty((len(training), 2), np.float32),

@@ -94,7 +94,9 @@ class GroupsView(FeatureView, tag="groups_view"):
         columns, starts = self.axes.astype(np.int64).transpose(2, 0, 1)
         row, sizes = self.features(cache)[0], self.source.sizes
         known, unknown = (self.offsets[starts + one[columns]] for one in (row, sizes))
-        subsets = np.arange(1 << MAX_COLUMNS)[:, None, None] >> np.arange(MAX_COLUMNS) & 1
+        # A column that has two axes is one player, at the first of them.
+        players = (columns[:, :, None] == columns[:, None]).argmax(axis=2)
+        subsets = np.arange(1 << MAX_COLUMNS)[:, None, None] >> players & 1
         values = self.cells[np.where(subsets, known, unknown).sum(axis=2)].astype(float)
         parts = np.outer(
             self.column_importance * (row < sizes) / self.column_importance.sum(), self.bias
