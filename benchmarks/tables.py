@@ -162,8 +162,8 @@ def report(peer, pairs):
     fit, predict = np.exp(np.log(theirs[:, 2:] / ours[:, 2:]).mean(axis=0))
     print(
         f"\nBeside {peer} on {len(pairs)} tables: accuracy {gains.mean():+.2f} on average and "
-        f"{gains.min():+.1f} at worst; log loss {np.exp(np.log(ratios).mean()):.3f} of its own as a "
-        f"geometric mean and {ratios.max():.2f} at worst; fitting {fit:.1f}x and predicting "
+        f"{gains.min():+.1f} at worst; log loss {np.exp(np.log(ratios).mean()):.3f} of its own as "
+        f"a geometric mean and {ratios.max():.2f} at worst; fitting {fit:.1f}x and predicting "
         f"{predict:.1f}x as fast."
     )
 

@@ -50,7 +50,10 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     steps = estimator.steps if isinstance(estimator, Pipeline) else [("", estimator)]
     *vectorizers, classifier = (step for _, step in steps)
     supported = isinstance(classifier, NaiveBayes | KNeighborsClassifier)
-    if not supported or [type(step) for step in vectorizers] not in ([], [TextVectorizer]):
+    if not supported or [isinstance(step, TextVectorizer) for step in vectorizers] not in (
+        [],
+        [True],
+    ):
         raise InputError(
             f"Cannot fit {estimator!r} on partitions. Use a Naive Bayes classifier or "
             "KNeighborsClassifier, alone or in a pipeline after one TextVectorizer."

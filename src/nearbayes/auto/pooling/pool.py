@@ -106,7 +106,7 @@ class Pool(Stored, tag="pool"):
         )
 
     def importance(self, width: int) -> np.ndarray:
-        """The weighted mean of the views' shares. A view of weight 0 counts if no other can tell."""
+        """The weighted mean of the views' shares. One of weight 0 counts if no other can tell."""
         pairs = zip((view.importance for view in self.views), self.weights + 1e-3, strict=True)
         shares = [
             weight * one / one.sum() for one, weight in pairs if one is not None and one.any()

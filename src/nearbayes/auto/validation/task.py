@@ -170,7 +170,7 @@ def validation_size(n_classes: int, options: Options) -> int:
 
 
 def _representatives(keys: np.ndarray, row_hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each key, ascending, the first row with the lowest hash; and each row's index among them."""
+    """Each key's row with the lowest hash, ascending, and each row's index among those."""
     by_hash = np.argsort(row_hashes, kind="stable")
     _, first, inverse = np.unique(keys[by_hash], return_index=True, return_inverse=True)
     order, indices = np.argsort(by_hash[first]), np.empty(len(keys), np.int64)

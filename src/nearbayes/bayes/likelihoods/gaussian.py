@@ -115,7 +115,8 @@ class Gaussian(Likelihood, tag="gaussian_likelihood"):
     def scorer(self, smoothing: float = 1e-9, *, tied: bool = False) -> "NormalScorer":
         variances = np.empty(self.counts.shape[::-1])
         smooth_columns(self._standard, float(smoothing), bool(tied), variances)
-        return NormalScorer(*self.overall, self._standard[:, 1].T.copy(), variances.T.copy())
+        centre, unit = self.overall
+        return NormalScorer(centre, unit, self._standard[:, 1].T.copy(), variances.T.copy())
 
     def left_out(
         self, X: Any, plan: LeaveOutPlan, smoothings: Sequence[float], *, tied: bool = False

@@ -126,7 +126,7 @@ def _for_vectors(task: Task, name: str) -> Iterator[Candidate]:
 
 
 def _wants_groups(task: Task) -> bool:
-    """Their evidence does not add up over batches, so a Naive Bayes model has interactions instead."""
+    """Their evidence does not add over batches, so a Naive Bayes model has interactions instead."""
     suited = len(task.validation_rows) >= MIN_ROWS and task.n_classes <= MAX_CLASSES
     return task.options.model == "auto" and task.options.alpha is None and suited
 

@@ -47,7 +47,7 @@ class Levels(FeatureSource, tag="levels"):
         cls, task: Task, max_bins: int = 128, quantile_bins: int = 64, max_level: int | None = None
     ) -> Self:
         """A number with up to `max_bins` values has a level for each, and any other has about
-        `quantile_bins`, with equal numbers of rows. Categories rarer than `max_level` get level 0."""
+        `quantile_bins`, with equal numbers of rows. Categories past `max_level` get level 0."""
         numbers, schema = task.batch.numbers, task.schema
         rows = sample_rows(task, len(schema.numbers) + len(schema.categories))
         edges = np.full((numbers.shape[1], max_bins), np.inf)
