@@ -1,4 +1,7 @@
-"""The default model's named settings. They stand apart, so that --help imports nothing heavy."""
+"""The values that the default model's options accept. The first of each is the default.
+
+They have a module of their own so that --help imports nothing heavy.
+"""
 
 CHOICES: dict[str, tuple[str | None, ...]] = {
     "model": ("auto", "knn", "bayes"),

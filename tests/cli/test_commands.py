@@ -150,7 +150,7 @@ def test_streaming_from_a_pipe_counts_every_row(run, monkeypatch):
     textbook = "--model bayes --variant multinomial --alpha 1 --term-weights counts"
     run(f"train mail.csv {textbook} --calibration none --use text -o whole.nbm")
     whole = run("predict whole.nbm mail.csv").rows
-    monkeypatch.setattr(streams, "BLOCK", 256)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 256)
     monkeypatch.setattr(sample, "MAX_ROWS", 30)
     command = f"train - {textbook} --calibration none --use text --json"
     trained = run(command, stdin=Path("mail.csv").read_text())

@@ -170,14 +170,14 @@ def test_any_block_size_reads_what_the_csv_module_wrote(tmp_path_factory, rows, 
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("text", "label"), *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "BLOCK", block)
+        patch.setattr(streams, "BLOCK_BYTES", block)
         table = Table.join(list(read_batches(path, Dialect(expected=("label",)))))
     assert table.frame.rows() == rows
     assert table.rows.tolist() == list(range(1, len(rows) + 1))
 
 
 def test_batches_of_binary_formats_add_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "BLOCK", 64)
+    monkeypatch.setattr(formats, "BLOCK_BYTES", 64)
     matrix = np.random.default_rng(0).random((100, 4), np.float32)
     np.save(tmp_path / "rows.npy", matrix)
     pl.DataFrame({"vector": matrix}).write_parquet(tmp_path / "rows.parquet")
@@ -211,8 +211,8 @@ def test_limits_are_met_with_a_message(read, monkeypatch):
         read("a," * 100_001 + "\n" + "1," * 100_001 + "\n")
     with pytest.raises(InputError, match="unpacks to over"):
         read(gzip.compress(b"a" * 2**26 + b"\n"))
-    monkeypatch.setattr(streams, "BLOCK", 64)
-    monkeypatch.setattr(delimited, "LONGEST_ROW", 100)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 100)
     with pytest.raises(InputError, match=r"row 1.*limit"):
         read('text,label\n"open,a\n' + "more,b\n" * 100)
 

@@ -16,15 +16,15 @@ from nearbayes.cli.options import (
     FileOptions,
     LabelOptions,
     ModelOptions,
-    switch,
-    together,
-    valued,
+    flag_option,
+    option_group,
+    value_option,
 )
 from nearbayes.cli.terminal import discard_output
 
-_READING = together("reading", FileOptions)
-_LABELLING = together("labelling", LabelOptions)
-_COLUMNS = together("columns", ColumnOptions)
+_READING = option_group("reading", FileOptions)
+_LABELLING = option_group("labelling", LabelOptions)
+_COLUMNS = option_group("columns", ColumnOptions)
 
 
 class _Commands(click.Group):
@@ -63,14 +63,14 @@ def _data_file(*arguments: Any, **options: Any) -> Any:
 @app.command(epilog=DATA)
 @argument("data")
 @_LABELLING
-@valued("--output -o", "MODEL", "Where to save the model.", default="model.nbm")
-@valued("--test", "DATA", "Score these rows too.")
-@valued("--test-labels", "FILE", "--labels for --test.")
+@value_option("--output -o", "MODEL", "Where to save the model.", default="model.nbm")
+@value_option("--test", "DATA", "Score these rows too.")
+@value_option("--test-labels", "FILE", "--labels for --test.")
 @REPORT
 @JSON
 @GROUP
 @_COLUMNS
-@together("settings", ModelOptions)
+@option_group("settings", ModelOptions)
 @_READING
 def train(
     data: str,
@@ -91,12 +91,12 @@ def train(
 @app.command(epilog=DATA)
 @argument("model")
 @argument("data", required=False)
-@valued("--text texts", "TEXT", "A text, in place of DATA.", multiple=True)
-@valued("--output -o", "OUT.csv", "Write here, not to stdout.")
-@switch("--proba", "Add each class's probability.")
-@valued("--keep", "COLUMN", "Copy this column to the output.", multiple=True)
+@value_option("--text texts", "TEXT", "A text, in place of DATA.", multiple=True)
+@value_option("--output -o", "OUT.csv", "Write here, not to stdout.")
+@flag_option("--proba", "Add each class's probability.")
+@value_option("--keep", "COLUMN", "Copy this column to the output.", multiple=True)
 @MIN_CONFIDENCE
-@switch("--lines", "DATA is one text on each line.")
+@flag_option("--lines", "DATA is one text on each line.")
 @_READING
 def predict(
     model: str, data: str | None, reading: FileOptions, lines: bool, **options: Any
@@ -127,10 +127,10 @@ def evaluate(
 @app.command(epilog=DATA)
 @argument("model")
 @argument("data", required=False)
-@valued("--row", "N", "A data row of DATA, from 1.", type=IntRange(1))
-@valued("--text", "TEXT", "A text, in place of DATA.")
-@valued("--top", "N", "How many words or values to list.", type=IntRange(1), default=10)
-@valued("--neighbours", "N", "How many rows to list.", type=IntRange(0), default=5)
+@value_option("--row", "N", "A data row of DATA, from 1.", type=IntRange(1))
+@value_option("--text", "TEXT", "A text, in place of DATA.")
+@value_option("--top", "N", "How many words or values to list.", type=IntRange(1), default=10)
+@value_option("--neighbours", "N", "How many rows to list.", type=IntRange(0), default=5)
 @JSON
 @_READING
 def explain(model: str, data: str | None, reading: FileOptions, **options: Any) -> None:
@@ -158,7 +158,7 @@ def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options
 @argument("model")
 @argument("data")
 @_LABELLING
-@valued("--output -o", "MODEL", "Save here, not over MODEL.")
+@value_option("--output -o", "MODEL", "Save here, not over MODEL.")
 @JSON
 @GROUP
 @_READING

@@ -79,7 +79,7 @@ def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json:
 def update(path: str, data: DataFile, group: str | None, output: str, as_json: bool) -> None:
     check_outputs([output], data.paths)
     model = open_model(path)
-    with progress(), _naming(data):
+    with progress(), _errors_naming(data):
         if group:
             ((table, y),) = data.labelled(model, whole=True)
             outcome = model.update(table, y, groups=_groups(table, group))
@@ -98,24 +98,24 @@ def _fit(
     model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions, group: str | None
 ) -> tuple[Table, np.ndarray, np.ndarray | None]:
     ((table, y),) = data.labelled(whole=True)
-    _prepare(model, table, y, columns, group)
+    _set_file_parameters(model, table, y, columns, group)
     groups = _groups(table, group) if group else None
-    with _naming(data):
+    with _errors_naming(data):
         model.fit(table, y, groups=groups)
     return table, y, groups
 
 
 def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
-    with data.rereadable(), _naming(data):
+    with data.rereadable(), _errors_naming(data):
         start = list(islice(data.labelled(), 2))
-        _prepare(model, *start[0], columns, None)
+        _set_file_parameters(model, *start[0], columns, None)
         if len(start) == 1:
             model.fit(*start[0])
         else:
             model.fit_batches(data.labelled)
 
 
-def _prepare(
+def _set_file_parameters(
     model: BaseAutoClassifier,
     table: Table,
     y: np.ndarray,
@@ -148,7 +148,7 @@ def _groups(table: Table, column: str) -> np.ndarray:
 
 
 @contextmanager
-def _naming(data: DataFile) -> Iterator[None]:
+def _errors_naming(data: DataFile) -> Iterator[None]:
     """The library speaks of rows and labels; the user must also hear which file."""
     try:
         yield

@@ -15,26 +15,26 @@ Command = Callable[..., None]
 DATA = (
     "DATA is CSV, TSV, JSON Lines, Parquet, Excel, .npy, gzip, a folder of texts, or - for stdin."
 )
-_SHARE = FloatRange(0, 1)
+_PROBABILITY = FloatRange(0, 1)
 
 
-def valued(flags: str, metavar: str | None, text: str, **more: Any) -> Any:
+def value_option(flags: str, metavar: str | None, text: str, **more: Any) -> Any:
     return option(*flags.split(), metavar=metavar, help=text, **more)
 
 
-def switch(flags: str, text: str) -> Any:
+def flag_option(flags: str, text: str) -> Any:
     return option(*flags.split(), is_flag=True, help=text)
 
 
-JSON = switch("--json as_json", "Print one JSON object.")
-REPORT = valued("--report", "PAGE.html", "Write a self-contained report.")
-GROUP = valued("--group", "COLUMN", "Leave out whole groups, such as threads or patients.")
-MIN_CONFIDENCE = valued(
-    "--min-confidence", "P", "Leave the prediction empty below this confidence.", type=_SHARE
+JSON = flag_option("--json as_json", "Print one JSON object.")
+REPORT = value_option("--report", "PAGE.html", "Write a self-contained report.")
+GROUP = value_option("--group", "COLUMN", "Leave out whole groups, such as threads or patients.")
+MIN_CONFIDENCE = value_option(
+    "--min-confidence", "P", "Leave the prediction empty below this confidence.", type=_PROBABILITY
 )
 
 
-def together(name: str, group: type) -> Callable[[Command], Command]:
+def option_group(name: str, group: type) -> Callable[[Command], Command]:
     """Add an option for each field of a dataclass. The command gets them as one, under `name`."""
 
     def add(command: Command) -> Command:
@@ -50,12 +50,12 @@ def together(name: str, group: type) -> Callable[[Command], Command]:
     return add
 
 
-def _from(declared: Any) -> Any:
+def _option_field(declared: Any) -> Any:
     return field(default=None, metadata={"option": declared})
 
 
 def _field(flags: str, metavar: str | None, text: str, **more: Any) -> Any:
-    return _from(valued(flags, metavar, text, **more))
+    return _option_field(value_option(flags, metavar, text, **more))
 
 
 def _choice(name: str, text: str) -> Any:
@@ -117,19 +117,19 @@ class ModelOptions:
     """Each is the parameter of `AutoClassifier` with the same name."""
 
     model: str = _choice("model", "Pool both families (auto), or keep to one.")
-    balanced: bool = _from(switch("--balanced", "Let every class weigh the same."))
+    balanced: bool = _option_field(flag_option("--balanced", "Let every class weigh the same."))
     positive: str | None = _field("--positive", "LABEL", "The class that --precision is for.")
     precision: float | None = _field(
-        "--precision", "P", "Save the threshold that reaches this precision.", type=_SHARE
+        "--precision", "P", "Save the threshold that reaches this precision.", type=_PROBABILITY
     )
-    min_confidence: float | None = _from(MIN_CONFIDENCE)
+    min_confidence: float | None = _option_field(MIN_CONFIDENCE)
     calibration: str = _choice("calibration", "How scores become probabilities.")
     k: int | None = _field("--k -k", "N", "The number of neighbours.", type=IntRange(1))
     votes: str | None = _choice("votes", "How neighbours are weighed.")
     metric: str | None = _choice("metric", "The distance.")
     scale: str | None = _choice("scale", "How numbers are scaled.")
     recall: float | None = _field(
-        "--recall", "P", "Search approximately, at this recall.", type=_SHARE
+        "--recall", "P", "Search approximately, at this recall.", type=_PROBABILITY
     )
     variant: str | None = _choice("variant", "The kind of Naive Bayes.")
     alpha: float | None = _field("--alpha", "A", "Naive Bayes' smoothing.", type=FloatRange(0))

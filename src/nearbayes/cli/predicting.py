@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nearbayes.features.columns import Schema
     from nearbayes.io.table import Table
 
-MOST_SCORES = 2_000_000  # rows times classes in memory at once
+MAX_SCORES = 2_000_000  # rows times classes in memory at once
 
 
 def predict(
@@ -44,7 +44,7 @@ def predict(
     if min_confidence is not None:
         model.set_params(min_confidence=min_confidence)
     names = ["prediction", "confidence"] + [f"p_{label}" for label in model.classes_] * proba
-    batches = _in_pieces(model, data) if data else [_as_rows(model, texts)]
+    batches = _bounded_batches(model, data) if data else [_as_rows(model, texts)]
     with (
         progress(spinner=output is not None),
         replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
@@ -129,8 +129,8 @@ def _as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> Any:
     return [{schema.used[0].name: text} for text in texts]
 
 
-def _in_pieces(model: BaseAutoClassifier, data: DataFile) -> Iterator[Table]:
-    step = max(MOST_SCORES // len(model.classes_), 1)
+def _bounded_batches(model: BaseAutoClassifier, data: DataFile) -> Iterator[Table]:
+    step = max(MAX_SCORES // len(model.classes_), 1)
     for table in data.tables(model.schema_):
         if table.rows[0] == 1:
             data.notes += _on_unseen_values(model.schema_, table)

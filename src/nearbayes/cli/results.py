@@ -1,4 +1,4 @@
-"""Results as tables for people."""
+"""Results, printed as tables."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nearbayes.features.columns import Schema
     from nearbayes.insight import Diagnosis
 
-MOST_LINES = 30  # beyond this, columns are listed by kind
+MAX_COLUMN_LINES = 30  # beyond this, columns are listed by kind
 
 
 def percent(share: float | None) -> str:
@@ -40,7 +40,7 @@ def columns_as_json(schema: Schema) -> list[dict[str, str]]:
 
 def show_training(schema: Schema, summary: Summary) -> None:
     lines = [(column.name, column.kind, column.detail) for column in schema.columns]
-    if len(lines) > MOST_LINES:
+    if len(lines) > MAX_COLUMN_LINES:
         by_kind: dict[str, list[str]] = {}
         for name, kind, _ in lines:
             by_kind.setdefault(kind, []).append(name)
@@ -56,14 +56,10 @@ def _show_estimates(summary: Summary) -> None:
         f"Head to head, with each {unit} left out in turn",
         ("Model", ">Accuracy", ">Log loss", "Settings"),
         (
-            (
-                score.title,
-                percent(score.accuracy),
-                _loss(score.log_loss),
-                _settings(score),
-            )
-            for score in summary.comparison
+            (line.title, percent(line.accuracy), _loss(line.log_loss), _settings(line))
+            for line in summary.comparison
         ),
+        caption=_textbook_caption(summary),
     )
     scores = zip(summary.classes, summary.class_rows, summary.class_recall, strict=True)
     lowest = sorted(scores, key=lambda score: 2 if score[2] is None else score[2])[:10]
@@ -82,14 +78,22 @@ def _show_estimates(summary: Summary) -> None:
         )
 
 
+def _textbook_caption(summary: Summary) -> str:
+    rows = min((line.settings["scored_rows"] for line in summary.textbook), default=None)
+    if rows is None or rows >= summary.scored_rows:
+        return ""
+    return f"The textbook lines were scored on {rows:,} of the {summary.scored_rows:,} rows."
+
+
 def _settings(score: ModelScore) -> str:
-    settings = score.settings.items()
+    settings = [(key, value) for key, value in score.settings.items() if key != "scored_rows"]
     if score.family == "majority":
         return ", ".join(f"always {label}" for _, label in settings)
     if score.family == "pool":
         return " + ".join(f"{weight:.2f} x ({view})" for view, weight in settings)
     chosen = ", ".join(f"{key}={_figure(value)}" for key, value in settings)
-    return ": ".join(filter(None, (score.name, chosen)))
+    name = "untuned" if score.family.startswith("textbook") else score.name
+    return ": ".join(filter(None, (name, chosen)))
 
 
 def show_evaluation(evaluation: Evaluation, name: str) -> None:

@@ -1,4 +1,4 @@
-"""All that reaches the terminal. Users' text is never read as markup or as escapes."""
+"""Printing to the terminal. Text from the user's data is never read as markup or escapes."""
 
 import json
 import os
@@ -15,6 +15,7 @@ QUIET_SECONDS = 2  # work that ends sooner leaves no progress lines in a log
 
 
 def say(message: str) -> None:
+    """Print a message to stderr."""
     print(visible(message), file=sys.stderr, flush=True)
 
 
@@ -24,7 +25,7 @@ def say_notes(*notes: Iterable[str]) -> None:
 
 
 def discard_output() -> None:
-    """After stdout has failed; or else the flush at exit fails again."""
+    """Point a failed stdout at the null device, or the flush at exit would fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -33,6 +34,7 @@ def show_json(value: Any) -> None:
 
 
 def show(text: str = "", style: str = "", indent: int = 0) -> None:
+    """Print a wrapped paragraph of results to stdout."""
     from rich.text import Text
 
     console = _console()
@@ -41,7 +43,9 @@ def show(text: str = "", style: str = "", indent: int = 0) -> None:
         console.print(Text(" " * indent + line.plain, style), soft_wrap=True)
 
 
-def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(
+    title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], caption: str = ""
+) -> None:
     """A heading that starts with > has its column aligned to the right."""
     from rich import box
     from rich.table import Table
@@ -61,7 +65,8 @@ def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]
     console = _console()
     with console.capture() as captured:
         console.print(table)
-    print(*(line.rstrip() for line in captured.get().split("\n")), sep="\n")
+    print(*(line.rstrip() for line in captured.get().split("\n")[:-1]), sep="\n")
+    print(f"{caption}\n" if caption else "")
 
 
 def _console() -> Any:

@@ -18,11 +18,11 @@ import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
-from nearbayes.io.header import Margins, find_header, matches, trimmed
-from nearbayes.io.limits import LONGEST_ROW
+from nearbayes.io.header import Margins, count_known, find_header, trimmed
+from nearbayes.io.limits import MAX_ROW_BYTES
 from nearbayes.io.numbers import decimal_mark
 from nearbayes.io.streams import too_long
-from nearbayes.io.table import Sheet
+from nearbayes.io.table import Chunk
 
 SEPARATORS = "\t;,|"  # in a tie, the one that is rarer inside cells
 ONE_COLUMN = "\x1f"
@@ -31,7 +31,7 @@ _PREAMBLE = re.compile(r'(?:"?sep=(.)"?\n)?')
 
 
 def _records(text: str, separator: str, quoted: bool = True, strict: bool = False) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = (match[0] for match in re.finditer(".*\n", text))
     return csv.reader(
@@ -59,25 +59,25 @@ def first_rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
 def guess_separator(text: str, expected: tuple[str, ...]) -> tuple[str, float]:
     """The separator that shows the known names, or the most regular rows; and how regular."""
 
-    def merit(separator: str) -> tuple[bool, float]:
+    def fitness(separator: str) -> tuple[bool, float]:
         rows = [row for row in first_rows(text, separator)[0] if trimmed(row)]
         if not rows:
             return False, 0.0
         width, count = Counter(map(len, rows)).most_common(1)[0]
-        known = any(len(row) > 1 and matches(row, expected) for row in rows[:1])
+        known = any(len(row) > 1 and count_known(row, expected) for row in rows[:1])
         return known, (count / len(rows) if width > 1 else 0.0)
 
-    if len(expected) <= 2 and matches([text.lstrip().partition("\n")[0].strip('"')], expected):
+    if len(expected) <= 2 and count_known([text.lstrip().partition("\n")[0].strip('"')], expected):
         return ONE_COLUMN, 1.0
-    merits = {separator: merit(separator) for separator in SEPARATORS if separator in text}
-    best = max(merits, key=merits.__getitem__, default=ONE_COLUMN)
-    known, regular = merits.get(best, (False, 0.0))
+    scores = {separator: fitness(separator) for separator in SEPARATORS if separator in text}
+    best = max(scores, key=scores.__getitem__, default=ONE_COLUMN)
+    known, regular = scores.get(best, (False, 0.0))
     return (best, regular) if known or regular else (ONE_COLUMN, 0.0)
 
 
 def read_delimited(
     first: str, blocks: Iterable[str], name: str, dialect: Dialect
-) -> Iterator[Sheet]:
+) -> Iterator[Chunk]:
     preamble = _PREAMBLE.match(first)
     assert preamble
     first = first[preamble.end() :]
@@ -94,7 +94,7 @@ def read_delimited(
             margins, decimal = Margins(header, frame), decimal or decimal_mark(frame, separator)
         frame = margins.clear(frame, separator, notes)
         parser.rows += frame.height
-        yield Sheet(frame, decimal, header.named, tuple(notes))
+        yield Chunk(frame, decimal, header.named, tuple(notes))
 
 
 def _inside_quotes(data: np.ndarray, separator: str) -> np.ndarray | None:
@@ -125,7 +125,7 @@ def _has_bare_quotes(text: str, separator: str) -> bool:
 class _Parser:
     def __init__(self, name: str, separator: str, width: int, needed: int) -> None:
         self.name, self.separator, self.width, self.needed = name, separator, width, needed
-        self.schema = {str(place): pl.String for place in range(width)}
+        self.schema = {str(index): pl.String for index in range(width)}
         self.quoted = True
         self.rows = self.lines = 0  # read so far
 
@@ -138,10 +138,10 @@ class _Parser:
             self.lines += text.count("\n") - rest.count("\n")
             if frame.height:
                 yield frame
-            if len(rest) > LONGEST_ROW:
-                raise too_long(self._place(0, 0))
+            if len(rest) > MAX_ROW_BYTES:
+                raise too_long(self._location(0, 0))
         if rest:
-            raise InputError(f"{self._place(0, 0)} opens a quote that never closes. Close it.")
+            raise InputError(f"{self._location(0, 0)} opens a quote that never closes. Close it.")
 
     def _regular(self, text: str) -> tuple[pl.DataFrame, str] | None:
         content = text.encode(errors="replace")
@@ -187,7 +187,7 @@ class _Parser:
         except csv.Error as error:
             if "end of data" not in str(error):
                 raise InputError(
-                    f"{self._place(len(rows), lines)} has a stray quote. Put the whole cell in "
+                    f"{self._location(len(rows), lines)} has a stray quote. Put the whole cell in "
                     'quotes, and write each quote inside it twice: "a ""b"" c".'
                 ) from error
         columns = list(zip(*rows, strict=True)) or None
@@ -198,10 +198,10 @@ class _Parser:
     def _check_width(self, row: list[str], rows: int, lines: int) -> None:
         if len(row) < self.needed or len(trimmed(row)) > self.width:
             raise InputError(
-                f"{self._place(rows, lines)} has {len(row)} cell(s) where the table has "
+                f"{self._location(rows, lines)} has {len(row)} cell(s) where the table has "
                 f"{self.needed}: {self.separator.join(row)[:60]!r}. Remove it if it is no data, "
                 f"and put quotes around cells that hold {self.separator!r} or a line break."
             )
 
-    def _place(self, rows: int, lines: int) -> str:
+    def _location(self, rows: int, lines: int) -> str:
         return f"{self.name}, row {self.rows + rows + 1} (line {self.lines + lines + 1})"

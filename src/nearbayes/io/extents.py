@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 from zipfile import ZipFile, ZipInfo
 
-from nearbayes.io.streams import BLOCK
+from nearbayes.io.streams import BLOCK_BYTES
 
 _SHEET = re.compile(r"xl/worksheets/(\w+)\.(xml|bin)")
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
@@ -46,7 +46,9 @@ def _is_full(archive: ZipFile, sheet: ZipInfo) -> bool:
     """Whether a sheet that is slow to check states a range that its bytes could fill."""
     with archive.open(sheet) as stream:
         last = _LAST_CELL.search(stream.read(2000))
-    return last is not None and sheet.file_size > max(BLOCK, 10 * _number(last[1]) * int(last[2]))
+    return last is not None and sheet.file_size > max(
+        BLOCK_BYTES, 10 * _number(last[1]) * int(last[2])
+    )
 
 
 def _number(column: bytes) -> int:
@@ -56,7 +58,7 @@ def _number(column: bytes) -> int:
 def _of_xlsx(name: str, sheet: IO[bytes]) -> Extent:
     rows = columns = filled = 0
     rest = b""
-    while block := sheet.read(BLOCK):
+    while block := sheet.read(BLOCK_BYTES):
         cells, rest = _FILLED_CELL.findall(rest + block), block[-200:]  # a tag may span two blocks
         if cells:
             filled, rows = filled + len(cells), max(rows, int(cells[-1][1]))
@@ -65,16 +67,16 @@ def _of_xlsx(name: str, sheet: IO[bytes]) -> Extent:
 
 
 def _of_xlsb(name: str, sheet: bytes) -> Extent:
-    """A record is a type, a size and a body. A row's or a cell's body starts with its place."""
+    """A record is a type, a size and a body. A row's or a cell's body starts with its index."""
     at = row = rows = columns = filled = 0
     while at < len(sheet):
         kind, at = _varint(sheet, at)
         size, at = _varint(sheet, at)
-        place, at = int.from_bytes(sheet[at : at + 4], "little") + 1, at + size
+        index, at = int.from_bytes(sheet[at : at + 4], "little") + 1, at + size
         if kind == _ROW_RECORD:
-            row = place
+            row = index
         elif kind in _VALUE_RECORDS:
-            rows, columns, filled = max(rows, row), max(columns, place), filled + 1
+            rows, columns, filled = max(rows, row), max(columns, index), filled + 1
     return Extent(name, rows, columns, filled)
 
 

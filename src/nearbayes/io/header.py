@@ -14,7 +14,7 @@ from nearbayes.io.spelling import as_written, key_of, listed, loose_key
 
 Row = Sequence[str]
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
-_TITLE_ROWS = 30
+_MAX_TITLE_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,19 @@ def trimmed(row: Row) -> Row:
     return row[:end]
 
 
-def matches(row: Row, expected: Sequence[str]) -> int:
+def count_known(row: Row, expected: Sequence[str]) -> int:
     return len(set(map(loose_key, row[:MOST_COLUMNS])) & set(map(loose_key, expected)))
 
 
 def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
-    filled = [place for place, row in enumerate(rows) if trimmed(row)]
+    filled = [index for index, row in enumerate(rows) if trimmed(row)]
     if not filled:
         raise InputError(f"{name} is empty. Give a file with a header and a row for each example.")
     if len(rows[filled[0]]) > MOST_COLUMNS:
         raise InputError(f"{name} has over {MOST_COLUMNS:,} columns, the limit. Use a .npy file.")
-    place = _header_place(rows, filled, dialect.expected)
-    cells, below = list(rows[place]), [rows[row] for row in filled if row > place]
-    known = matches(cells, dialect.expected)
+    index = _header_index(rows, filled, dialect.expected)
+    cells, below = list(rows[index]), [rows[row] for row in filled if row > index]
+    known = count_known(cells, dialect.expected)
     counting = cells == list(map(str, range(len(cells))))  # as pandas names columns
     numeric = 2 * sum(map(_is_number, cells)) >= len(cells) and not known and not counting
     over_numbers = bool(below) and not numeric and all(map(_is_number, below[0]))
@@ -66,7 +66,7 @@ def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
             "If it has no header row, add --no-header."
         )
     notes = []
-    if titles := [rows[row][0] or " ".join(rows[row]).strip() for row in filled if row < place]:
+    if titles := [rows[row][0] or " ".join(rows[row]).strip() for row in filled if row < index]:
         notes.append(f"Skipped {listed(titles, 3)} above the header of {name}.")
     if any(_recurs(cells, column, below) for column in range(min(len(cells), 100))):
         if not (known or counting or dialect.header_confirmed):
@@ -75,7 +75,7 @@ def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
                 "--header if its first row does name the columns."
             )
         notes.append(f"The header of {name} looks like data. If it is data, add --no-header.")
-    return Header(cells, _names(cells, notes), place + 1, notes)
+    return Header(cells, _names(cells, notes), index + 1, notes)
 
 
 def _is_number(cell: str) -> bool:
@@ -87,33 +87,33 @@ def _recurs(cells: Row, column: int, below: Sequence[Row]) -> bool:
     return bool(cells[column].strip()) and again >= 2
 
 
-def _header_place(rows: Sequence[Row], filled: list[int], expected: Sequence[str]) -> int:
+def _header_index(rows: Sequence[Row], filled: list[int], expected: Sequence[str]) -> int:
     """The first row that is nearly as full as the data, unless a later one has the known names."""
     fullness = {row: 1 + sum(bool(cell.strip()) for cell in rows[row][1:]) for row in filled}
     usual = sorted(fullness.values())[len(filled) // 2]
     first = next(row for row in filled if fullness[row] >= 0.75 * usual)
 
-    def known(place: int) -> int:
-        found = matches(rows[place], expected)
-        if found and place > first:  # a data cell can happen to say "class"
-            below = [rows[row] for row in filled if row > place]
-            columns = range(len(rows[place]))
-            if any(_is_number(rows[place][c]) or _recurs(rows[place], c, below) for c in columns):
+    def known(index: int) -> int:
+        found = count_known(rows[index], expected)
+        if found and index > first:  # a data cell can happen to say "class"
+            below = [rows[row] for row in filled if row > index]
+            columns = range(len(rows[index]))
+            if any(_is_number(rows[index][c]) or _recurs(rows[index], c, below) for c in columns):
                 return 0
-            parted = place - 1 not in fullness or rows[first][0].rstrip().endswith(":")
-            return found if parted or place == first + 1 or found > 1 else 0
-        return found if place == first or fullness[place] > 1 else 0
+            parted = index - 1 not in fullness or rows[first][0].rstrip().endswith(":")
+            return found if parted or index == first + 1 or found > 1 else 0
+        return found if index == first or fullness[index] > 1 else 0
 
-    return max([first, *filled[:_TITLE_ROWS]], key=known)
+    return max([first, *filled[:_MAX_TITLE_ROWS]], key=known)
 
 
 def _names(cells: Row, notes: list[str]) -> list[str]:
     names, taken = [], set()
-    for place, cell in enumerate(cells, 1):
-        name = cell.strip() or f"column_{place}"
+    for index, cell in enumerate(cells, 1):
+        name = cell.strip() or f"column_{index}"
         while key_of(name) in taken:
-            notes.append(f"Column {place} repeats the name {name!r}; it is now '{name}_{place}'.")
-            name = f"{name}_{place}"
+            notes.append(f"Column {index} repeats the name {name!r}; it is now '{name}_{index}'.")
+            name = f"{name}_{index}"
         names.append(name)
         taken.add(key_of(name))
     return names
@@ -148,12 +148,12 @@ class Margins:
             else:
                 notes.append(f"Left out stray cells in the nameless columns after {last!r}.")
         frame = pl.DataFrame(kept)
-        if frame.width > 1:  # with one column, an empty row is an empty text and keeps its place
-            frame = _without(frame, lambda place, column: ~_filled(column))
+        if frame.width > 1:  # with one column, an empty row is an empty text and is kept
+            frame = _without(frame, lambda index, column: ~_filled(column))
         if self._header.named:
             cells, before = self._header.cells, frame.height
             if frame.width > 1 and all(dtype == pl.String for dtype in frame.dtypes):
-                frame = _without(frame, lambda place, column: column.fill_null("") == cells[place])
+                frame = _without(frame, lambda index, column: column.fill_null("") == cells[index])
             if frame.height < before:
                 notes.append("Skipped rows that repeat the header.")
         if frame.width > 2 and frame.height > 2 and _ends_in_totals(frame):
@@ -179,8 +179,8 @@ def _filled(column: pl.Series) -> pl.Series:
 def _without(frame: pl.DataFrame, test: Callable[[int, pl.Series], pl.Series]) -> pl.DataFrame:
     """Drop the rows whose every cell passes `test`. The first column usually settles it."""
     passing = pl.repeat(True, frame.height, eager=True)
-    for place, column in enumerate(frame):
-        passing &= test(place, column)
+    for index, column in enumerate(frame):
+        passing &= test(index, column)
         if not passing.any():
             return frame
     return frame.filter(~passing)

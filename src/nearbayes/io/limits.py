@@ -2,8 +2,8 @@
 
 MOST_COLUMNS = 100_000
 MOST_CLASSES = 20_000
-LONGEST_ROW = 64 * 2**20  # characters
-LARGEST_WORKBOOK = 2 * 2**30  # bytes, unpacked
-MOST_EMPTY_CELLS = 5_000_000  # of a worksheet, beyond 20 for each filled one
+MAX_ROW_BYTES = 64 * 2**20  # characters
+MAX_WORKBOOK_BYTES = 2 * 2**30  # bytes, unpacked
+MAX_EMPTY_CELLS = 5_000_000  # of a worksheet, beyond 20 for each filled one
 # Real data packs 3 to 20 times, and rows that merely repeat a few hundred times.
-LARGEST_GZIP_RATIO = 700
+MAX_COMPRESSION_RATIO = 700

@@ -32,7 +32,7 @@ def write_rows(stream: BinaryIO, columns: Sequence[Sequence[str] | np.ndarray]) 
     import polars as pl
 
     content = io.BytesIO()  # Polars would turn a closed pipe into an error of its own
-    frame = pl.DataFrame({str(place): column for place, column in enumerate(cells)})
+    frame = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
     frame.write_csv(content, include_header=False)
     stream.write(content.getbuffer())
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from nearbayes.errors import InputError
-from nearbayes.io.limits import LARGEST_GZIP_RATIO, LONGEST_ROW
+from nearbayes.io.limits import MAX_COMPRESSION_RATIO, MAX_ROW_BYTES
 
-BLOCK = 4 * 2**20  # bytes; a streamed batch and all that is made from it stay small
+BLOCK_BYTES = 4 * 2**20  # bytes; a streamed batch and all that is made from it stay small
 STDIN = "-"
 
 
@@ -53,9 +53,9 @@ def read_blocks(stream: Any, name: str, encoding: str | None) -> Iterator[str]:
     decoder = io.IncrementalNewlineDecoder(decoder, translate=True)  # type: ignore[assignment]
     lines, rest, start = 0, "", True
     while True:
-        data = stream.read(BLOCK)
+        data = stream.read(BLOCK_BYTES)
         _check_ratio(stream, name)
-        last = len(data) < BLOCK
+        last = len(data) < BLOCK_BYTES
         try:
             text = rest + decoder.decode(data, last)
         except UnicodeError as error:
@@ -70,7 +70,7 @@ def read_blocks(stream: Any, name: str, encoding: str | None) -> Iterator[str]:
         end = text.rfind("\n") + 1
         text, rest = text[:end], text[end:]
         lines += text.count("\n")
-        if len(rest) > LONGEST_ROW:
+        if len(rest) > MAX_ROW_BYTES:
             raise too_long(f"{name}, line {lines + 1}")
         if text:
             yield text
@@ -78,9 +78,9 @@ def read_blocks(stream: Any, name: str, encoding: str | None) -> Iterator[str]:
             return
 
 
-def too_long(place: str) -> InputError:
+def too_long(location: str) -> InputError:
     return InputError(
-        f"{place} runs past the limit of {LONGEST_ROW // 2**20} MB for one row. "
+        f"{location} runs past the limit of {MAX_ROW_BYTES // 2**20} MB for one row. "
         "Look for a quote that is never closed, or shorten the text."
     )
 
@@ -94,8 +94,12 @@ def _not_text(name: str, line: int, encoding: str | None) -> InputError:
 
 def _check_ratio(stream: Any, name: str) -> None:
     packed: Any = stream.fileobj if isinstance(stream, gzip.GzipFile) else None
-    if packed and packed.seekable() and stream.tell() > LARGEST_GZIP_RATIO * packed.tell() + 2**24:
+    if (
+        packed
+        and packed.seekable()
+        and stream.tell() > MAX_COMPRESSION_RATIO * packed.tell() + 2**24
+    ):
         raise InputError(
-            f"{name} unpacks to over {LARGEST_GZIP_RATIO} times its size, which real data does "
+            f"{name} unpacks to over {MAX_COMPRESSION_RATIO} times its size, which real data does "
             "not. If it is sound, unpack it first."
         )

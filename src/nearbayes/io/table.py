@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Chunk:
     """Rows as the reader of one format gives them. The cells of a text file are still text."""
 
     frame: pl.DataFrame
@@ -27,7 +27,7 @@ class Sheet:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table(Sheet):
+class Table(Chunk):
     """What `AutoClassifier` takes in place of a frame."""
 
     rows: np.ndarray  # each row's number among the file's data rows, from 1

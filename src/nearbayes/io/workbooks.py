@@ -12,14 +12,14 @@ from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.extents import extents
 from nearbayes.io.formats import Content
-from nearbayes.io.header import Margins, find_header, matches
-from nearbayes.io.limits import LARGEST_WORKBOOK, MOST_EMPTY_CELLS
+from nearbayes.io.header import Margins, count_known, find_header
+from nearbayes.io.limits import MAX_EMPTY_CELLS, MAX_WORKBOOK_BYTES
 from nearbayes.io.numbers import decimal_mark
 from nearbayes.io.spelling import find_name, listed
-from nearbayes.io.table import Sheet
+from nearbayes.io.table import Chunk
 
 
-def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[Sheet]:
+def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[Chunk]:
     import fastexcel
 
     _check_size(content, name)
@@ -27,7 +27,9 @@ def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[She
         book = fastexcel.read_excel(content if isinstance(content, bytes) else content.read_bytes())
         heads = {title: _head(book, title) for title in _titles(book.sheet_names, name, dialect)}
         filled = [title for title, head in heads.items() if head] or list(heads)
-        title = max(filled, key=lambda t: any(matches(row, dialect.expected) for row in heads[t]))
+        title = max(
+            filled, key=lambda t: any(count_known(row, dialect.expected) for row in heads[t])
+        )
         header = find_header(heads[title], name, dialect)
         # Read again below the header, where numbers keep their type and so their every digit.
         frame = book.load_sheet(
@@ -43,7 +45,7 @@ def read_workbook(content: Content, name: str, dialect: Dialect) -> Iterator[She
         frame = Margins(header, frame).clear(frame, " ", notes)
         texts = frame.select(pl.selectors.string())
         decimal = dialect.decimal or (decimal_mark(texts, "\t") if texts.width else ".")
-        yield Sheet(frame, decimal, header.named, tuple(notes))
+        yield Chunk(frame, decimal, header.named, tuple(notes))
 
 
 def _head(book: Any, title: str) -> list[list[str]]:
@@ -65,14 +67,14 @@ def _check_size(content: Content, name: str) -> None:
         return
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
-        if sum(member.file_size for member in members) > LARGEST_WORKBOOK:
+        if sum(member.file_size for member in members) > MAX_WORKBOOK_BYTES:
             raise InputError(f"{name} unpacks to over 2 GB, the limit. Save it as CSV or Parquet.")
         if not any(re.match(r"xl/|content\.xml", member.filename) for member in members):
             raise InputError(
                 f"{name} is a zip archive or a model, not a table. Give the data itself."
             )
         for extent in extents(archive):
-            if extent.rows * extent.columns > MOST_EMPTY_CELLS + 20 * extent.filled:
+            if extent.rows * extent.columns > MAX_EMPTY_CELLS + 20 * extent.filled:
                 raise InputError(
                     f"{name}, {extent.sheet} reaches to column {extent.last_column} and row "
                     f"{extent.rows}, and is almost empty. Delete the stray cells there; Ctrl+End "
