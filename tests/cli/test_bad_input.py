@@ -27,7 +27,7 @@ CASES = {
     "predict cut.nbm mail.csv": "cut.nbm is damaged",
     "predict part.nbm mail.csv": "holds a MultinomialNB",
     "predict model.nbm": "Give one of DATA",
-    "predict model.nbm birds.csv -o one.csv": "no column 'text'",
+    "predict model.nbm birds.csv -o empty.csv": "no column 'text'",
     "predict model.nbm mail.csv -o model.nbm": "would replace an input",
     "predict model.nbm mail.csv -o link.csv": "would replace an input",
     "predict model.nbm mail.csv --keep nope": "no column 'nope'",

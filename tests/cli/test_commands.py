@@ -2,13 +2,17 @@
 
 import math
 import re
+import sys
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from nearbayes import AutoClassifier, load
+from nearbayes import AutoClassifier, DataWarning, load
+from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.updating import sample
 from nearbayes.io import streams
 
@@ -71,8 +75,6 @@ def test_new_rows_bring_their_own_separator_decimal_mark_and_order(run):
     write("plain.csv", "mass,island\n3500.5,North\n4500,South\n")
     write("german.csv", "Export\n\nISLAND;Mass;x\nnorth;3.500,5;1\nSouth ;4.500;2\n")
     assert run("predict model.nbm german.csv").out == run("predict model.nbm plain.csv").out
-    write("new.csv", "mass,island\n3500.5,West\n")
-    assert "'West'" in run("predict model.nbm new.csv").err
 
 
 def test_a_model_trained_without_a_header_reads_by_position(run):
@@ -205,3 +207,57 @@ def test_an_interrupt_ends_with_the_status_that_shells_expect(run, monkeypatch):
     monkeypatch.setattr("nearbayes.auto.fitting.fit", interrupt)
     run("train mail.csv", status=130)
     assert not Path("model.nbm").exists()
+
+
+def test_a_data_warning_is_one_note_and_other_warnings_are_not_shown(run, monkeypatch, recwarn):
+    run("train mail.csv --model bayes")
+    decide = BaseAutoClassifier.decide
+
+    def warning(model, X):
+        warnings.warn("Odd cells.", DataWarning, stacklevel=1)
+        warnings.warn("overflow", RuntimeWarning, stacklevel=1)
+        return decide(model, X)
+
+    monkeypatch.setattr(BaseAutoClassifier, "decide", warning)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
+    recwarn.clear()
+    lines = run("predict model.nbm mail.csv").err.splitlines()
+    assert [line for line in lines if not line.endswith("...")] == ["Note: Odd cells."]
+    assert not recwarn
+
+
+def test_train_shows_every_column_of_a_wide_table(run):
+    columns = {f"c{index}": np.random.default_rng(index).random(40) for index in range(50)}
+    pl.DataFrame(columns | {"same": [1] * 40, "label": [0, 1] * 20}).write_csv("wide.csv")
+    out = run("train wide.csv --model bayes").out
+    assert set(re.findall(r"\bc\d+", out)) >= set(columns)
+    assert re.search("same +ignored +the same", out)
+
+
+def test_the_table_says_when_textbook_lines_rest_on_fewer_rows(run, monkeypatch):
+    assert "textbook lines" not in run("train birds.csv --label species").out
+    monkeypatch.setattr("nearbayes.auto.views.recipes.textbook._BASELINE_ROWS", 50)
+    out = run("train mail.csv").out
+    assert re.search(r"textbook lines were scored on 50 of the \d+ rows", out)
+    assert "scored_rows" not in out
+
+
+def test_a_text_is_enough_if_no_other_column_is_required(run, monkeypatch):
+    mail = pl.read_csv("mail.csv").with_columns(size=np.random.default_rng(0).random(90))
+    mail.write_csv("sized.csv")
+    run("train sized.csv --use text,size")
+    schema, seen = load("model.nbm").schema_, []
+    for optional, status in (((), 2), (("size",), 130)):
+        monkeypatch.setattr(BaseAutoClassifier, "schema_", replace(schema, optional=optional))
+        monkeypatch.setattr(
+            BaseAutoClassifier, "decide", lambda _, X: seen.append(X) or sys.exit(130)
+        )
+        run("predict model.nbm --text prize", status=status)
+    assert seen == [[{"text": "prize"}]]
+
+
+def test_padding_does_not_change_the_model(run):
+    write("padded.csv", Path("mail.csv").read_text().replace(",", " , "))
+    run("train mail.csv -o plain.nbm")
+    run("train padded.csv -o padded.nbm")
+    assert Path("plain.nbm").read_bytes() == Path("padded.nbm").read_bytes()

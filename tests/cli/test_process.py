@@ -36,3 +36,17 @@ def test_a_reader_that_leaves_early_is_no_error(run):
         process.stdout.close()
         messages = process.stderr.read().splitlines()
     assert (process.returncode, [line for line in messages if not line.endswith(b"...")]) == (0, [])
+
+
+def test_a_rust_panic_is_one_message(run):
+    script = (
+        "import os, nearbayes.cli.predicting as p, nearbayes.cli as cli, polars as pl\n"
+        "def panic(*_, **__):\n"
+        "    os.write(2, b'thread panicked at lib.rs')\n"
+        "    raise pl.exceptions.PanicException('boom')\n"
+        "p.predict = panic\n"
+        "cli.start()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "predict", "m"], capture_output=True)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
+    assert done.stderr.startswith(b"Error: the data cannot be read (boom)")

@@ -1,15 +1,18 @@
 """The same rows come out, however the file was saved."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
-import struct
-import zipfile
+import lzma
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from hypothesis import given
@@ -17,9 +20,10 @@ from hypothesis import strategies as st
 
 from nearbayes import InputError
 from nearbayes.features.columns import Schema
-from nearbayes.io import delimited, formats, streams
-from nearbayes.io.dialect import Dialect
-from nearbayes.io.labels import LABEL_NAMES, Labels, find_label, with_label_file
+from nearbayes.io import streams
+from nearbayes.io.dialect import Dialect, TrainingFile
+from nearbayes.io.formats import arrays, delimited
+from nearbayes.io.labels import Labels, find_label, with_label_file
 from nearbayes.io.table import Table
 from nearbayes.io.tables import read_batches, read_table
 
@@ -28,16 +32,8 @@ ROWS = [("Ann", 1.5, "a"), ('Bo, "jr"', 2500.25, "b"), ("Zoë", None, "a")]
 NAMES = ["name", "size", "label"]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="rows.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, Dialect(**{"expected": LABEL_NAMES} | options))
-
-    return read
-
-
 def values(table):
+    table = replace(table, label=None)
     schema = Schema.infer(table, kinds={"name": "text", "size": "number", "label": "text"})
     batch = schema.read(table)
     return [tuple(schema.values(batch, row).values()) for row in range(len(batch))]
@@ -76,6 +72,14 @@ SAVED = {
     "sep line": 'sep=|\nname|size|label\nAnn|1.5|a\nBo, "jr"|2 500.25|b\nZoë|?|a\n',
     "tabs, bare quotes": 'name\tsize\tlabel\nAnn\t1.5\ta\nBo, "jr"\t2,500.25\tb\nZoë\t\ta\n',
     "tabs, quoted": 'name\tsize\tlabel\nAnn\t1.5\ta\n"Bo, ""jr"""\t2500.25\tb\nZoë\t\ta\n',
+    "padded": 'name , size , label\n Ann , 1.5 , a \n "Bo, ""jr""" , 2500.25 , b\nZoë\xa0,  , a\n',
+    "padded tabs": 'name\t size\t label\nAnn\t 1.5\t a\n "Bo, ""jr""" \t 2500.25\t b\nZoë\t\t a\n',
+    "bzip2": bz2.compress(PLAIN.encode()),
+    "xz": lzma.compress(PLAIN.encode()),
+    "ARFF": "% birds\n@RELATION r\n@attribute name string\n@attribute 'size' REAL\n"
+    "@attribute label {a, b}\n@data\nAnn,1.5,a\n'Bo, \\\"jr\\\"', 2500.25, b % big\n\nZoë,?,a\n",
+    "Orange": "name\tsize\tlabel\ns\tc\ta b\n\t\tclass\nAnn\t1.5\ta\n"
+    'Bo, "jr"\t2500.25\tb\nZoë\t?\ta\n',
     "gzip": gzip.compress(PLAIN.encode()),
     "JSON Lines": "\n".join(map(json.dumps, OBJECTS)),
     "JSON": json.dumps(OBJECTS, indent=2),
@@ -111,10 +115,11 @@ def test_another_encoding_must_be_named(read, encoding):
         ("1.5,2,0\n2.5,3,1\n", "--no-header"),
         ('{"a": 1}\n{"a": \n', "line 2 is not a JSON object"),
         (gzip.compress(PLAIN.encode())[:-12], "damaged gzip"),
+        (bz2.compress(PLAIN.encode())[:-12], "damaged bzip2"),
         (parquet()[:-20], "cannot be read"),
         (workbook(ROWS)[:-300], "no readable workbook"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_faulty_file_is_named_with_its_fault(read, content, message):
     with pytest.raises(InputError, match=f"rows.csv.*{message}"):
@@ -161,7 +166,7 @@ def test_an_ambiguous_decimal_mark_is_asked_for(read):
         assert Schema.infer(table).read(table).numbers[1, 0] == value
 
 
-CELL = st.text('ab ,;\t"\né', max_size=6).map(lambda text: f"x{text}")
+CELL = st.text('ab ,;\t"\né', max_size=6).map(lambda text: f"x{text}x")
 
 
 @given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=12), st.sampled_from([16, 23, 4096]))
@@ -177,7 +182,7 @@ def test_any_block_size_reads_what_the_csv_module_wrote(tmp_path_factory, rows, 
 
 
 def test_batches_of_binary_formats_add_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(arrays, "BLOCK_BYTES", 64)
     matrix = np.random.default_rng(0).random((100, 4), np.float32)
     np.save(tmp_path / "rows.npy", matrix)
     pl.DataFrame({"vector": matrix}).write_parquet(tmp_path / "rows.parquet")
@@ -246,63 +251,84 @@ def test_a_file_of_labels_must_match_the_rows(read, tmp_path):
         list(with_label_file([read(PLAIN)], str(labels), None))
 
 
-@pytest.mark.parametrize("stray", ["XFD1048576", "ZZ200000"])
-def test_a_far_off_cell_is_named_before_it_fills_the_memory(stray, tmp_path):
-    def saved(value):
-        with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
-            sheet = book.add_worksheet()
-            sheet.write_column("A1", ["size", 1, 2])
-            sheet.write(stray, value, book.add_format({"bold": True}))
-        return tmp_path / "book.xlsx"
-
-    column = stray.rstrip("0123456789")
-    with pytest.raises(InputError, match=f"column {column} and row {stray.removeprefix(column)}"):
-        read_table(saved("oops"))
-    assert len(read_table(saved(None))) == 2  # a format alone is no value
-
-
-def zipped(members):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return content.getvalue()
-
-
-def test_a_far_off_cell_of_an_opendocument_sheet_is_named(read):
-    def cell(value):
-        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
-
-    def saved(last):
-        gap = '<table:table-cell table:number-columns-repeated="701"/>'
-        rows = [("", cell(1)), ("", cell(2)), (' table:number-rows-repeated="199997"', gap)]
-        rows = "".join(
-            f"<table:table-row{repeats}>{cells}</table:table-row>"
-            for repeats, cells in [*rows, ("", gap + last)]
-        )
-        members = {
-            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
-            "META-INF/manifest.xml": "<manifest:manifest/>",
-            "content.xml": f'<table:table table:name="Data">{rows}</table:table>',
-        }
-        return read(zipped(members), "book.ods", header=False)
-
-    with pytest.raises(InputError, match="sheet1 reaches to column ZZ and row 200000"):
-        saved(cell(3))
-    assert len(saved("")) == 2
-
-
-def test_a_far_off_cell_of_a_binary_workbook_is_named(read):
-    def row(number, kind, column):
-        return struct.pack("<BBI13xBBI12x", 0, 17, number - 1, kind, 16, column - 1)
-
-    real, blank, other = 5, 1, b"\x94\x01\x80\x01" + bytes(128)
-    sheet = other + row(1, real, 1) + row(200_000, real, 702) + row(300_000, blank, 900)
-    with pytest.raises(InputError, match="sheet1 reaches to column ZZ and row 200000"):
-        read(zipped({"xl/worksheets/sheet1.bin": sheet}), "book.xlsb")
-
-
 def test_a_header_that_recurs_as_a_label_is_data():
     frame = pl.DataFrame({"some text": list("abcdefghij"), "ham": ["ham", "spam"] * 5})
     with pytest.raises(InputError, match="starts with data"):
         find_label(Table(frame, rows=np.arange(1, 11), source="rows.csv"))
+
+
+@pytest.mark.parametrize("zone", ["+05:30", "-03:00", "Asia/Kolkata"])
+def test_parquet_times_keep_their_moment_in_any_zone(read, zone):
+    moment, content = datetime(2024, 1, 2, 3, tzinfo=UTC), io.BytesIO()
+    pq.write_table(pa.table({"at": pa.array([moment], pa.timestamp("us", zone))}), content)
+    assert read(content.getvalue()).frame["at"].to_list() == [moment]
+
+
+@pytest.mark.parametrize("form", ["[{}]", "{}"])
+def test_json_that_polars_refuses_is_read(read, form):
+    objects = [
+        {"text": "cut \ud83d", "n": 1e-11, "user": {"age": 40}, "big": 10**40, "tag": True},
+        {"text": "whole 😀 \\ud83d", "n": "-", "user": None, "big": 1, "tag": 2},
+    ]
+    glue = "," if form == "[{}]" else "\n"
+    frame = read(form.format(glue.join(map(json.dumps, objects))), "rows").frame
+    assert frame.to_dict(as_series=False) == {
+        "text": ["cut \ufffd", "whole 😀 \\ud83d"],
+        "n": ["1e-11", "-"],
+        "user.age": [40, None],
+        "big": [str(10**40), "1"],
+        "tag": ["True", "2"],
+    }
+
+
+@pytest.mark.parametrize("encoding", [None, "latin-1"])
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [
+        (b"\x89PNG\r\n\x1a\n", "an image"),
+        (b"\xff\xd8\xff\xe0", "an image"),
+        (b"RIFF1234WAVE", "sound or video"),
+        (b"%PDF-1.7", "a formatted document"),
+        (b"\x28\xb5\x2f\xfd", "an archive"),
+        (b"SQLite format 3\0", "binary data"),
+    ],
+)
+def test_binary_files_are_named_whatever_the_encoding(read, tmp_path, start, message, encoding):
+    (tmp_path / "cats").mkdir()
+    with pytest.raises(InputError, match=f"1 is {message}"):
+        read(start + np.random.default_rng(0).bytes(500), "cats/1", encoding=encoding)
+    with pytest.raises(InputError, match=f"1 is {message}"):
+        read_table(tmp_path, Dialect(encoding))
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda content: gzip.compress(content, 1)])
+@pytest.mark.parametrize("blank", [b"\n", b" \r\n"])
+def test_endless_empty_lines_are_refused_unparsed(read, monkeypatch, pack, blank):
+    monkeypatch.delattr(delimited, "_Parser")
+    with pytest.raises(InputError, match="million empty lines"):
+        read(pack(b"text,label\n" + blank * 5_000_000))
+
+
+@pytest.mark.parametrize(
+    "form", ["text,label\n{},a\n", 'text,label\n"{lines}",a\n', '[{{"text":\n"{}"}}]']
+)
+def test_the_limit_of_a_row_counts_bytes_to_its_end(read, monkeypatch, form):
+    for module in ("lines", "tables", "formats.delimited"):
+        monkeypatch.setattr(f"nearbayes.io.{module}.MAX_ROW_BYTES", 1000)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 900)
+    assert len(read(form.format("é" * 480, lines="é\n" * 320))) == 1
+    with pytest.raises(InputError, match="runs past the limit"):
+        read(form.format("é" * 510, lines="é\n" * 340))
+
+
+def test_the_training_files_options_settle_only_what_a_file_leaves_open(read):
+    training = TrainingFile(encoding="cp1252", separator=":", decimal=",")
+
+    def first_row(content):
+        table = read(content, training=training)
+        return table.frame["name"][0], table.decimal
+
+    assert first_row("name:size:label\nZoë:1,234:a\n".encode("cp1252")) == ("Zoë", ",")
+    assert first_row("name;size;label\nZoë;0.5;a\n") == ("Zoë", ".")
+    assert first_row("name,size,label\nZoë,1.234,a\n") == ("Zoë", ".")
+    assert read(PLAIN.encode("utf-16"), training=TrainingFile(encoding="utf-16")).frame.height == 3

@@ -20,7 +20,7 @@ from nearbayes.cli.options import (
     option_group,
     value_option,
 )
-from nearbayes.cli.terminal import discard_output
+from nearbayes.cli.terminal import discard_output, warnings_as_notes
 
 _READING = option_group("reading", FileOptions)
 _LABELLING = option_group("labelling", LabelOptions)
@@ -33,7 +33,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> None:
         try:
-            super().invoke(ctx)
+            with warnings_as_notes():
+                super().invoke(ctx)
             sys.stdout.flush()
         except BrokenPipeError:  # `predict | head`: the reader has all that it wants
             discard_output()
@@ -159,6 +160,7 @@ def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options
 @argument("data")
 @_LABELLING
 @value_option("--output -o", "MODEL", "Save here, not over MODEL.")
+@flag_option("--repeat", "Add the rows even if the model has seen them all.")
 @JSON
 @GROUP
 @_READING

@@ -1,34 +1,36 @@
-"""The files that a command is given."""
+"""The data files that a command is given."""
 
 from __future__ import annotations
 
 import shutil
-import stat
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from nearbayes.cli.options import FileOptions, LabelOptions
 from nearbayes.errors import InputError
 from nearbayes.io import labels, tables
-from nearbayes.io.dialect import Dialect
+from nearbayes.io.dialect import Dialect, TrainingFile
 from nearbayes.io.spelling import find_name
-from nearbayes.io.streams import STDIN, display_name, open_bytes
+from nearbayes.io.streams import STDIN, Origin, display_name, open_bytes
 from nearbayes.progress import announce
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from nearbayes.auto.base import BaseAutoClassifier
     from nearbayes.features.columns import Schema
     from nearbayes.io.table import Table
 
+# The options that a model remembers, beside its group column and a LIBSVM file's first index.
+_REMEMBERED = ("encoding", "separator", "decimal", "sheet")
+
 
 class DataFile:
-    """Rows to read with the user's options, and with what a model knows of its columns."""
+    """A file of rows, read with the user's options and with what a model knows of its columns."""
 
     def __init__(
         self,
@@ -40,6 +42,8 @@ class DataFile:
         self.path, self.name = path, display_name(path)
         self.reading, self.labelling, self.lines = reading, labelling or LabelOptions(), lines
         self.notes: list[str] = []
+        self.use: Sequence[str] = ()  # columns to learn from, even if the file sets them aside
+        self._origin: Origin = path
         if self.labelling.label is not None and self.labelling.labels is not None:
             raise InputError("Give --label or --labels, not both.")
         for given in filter(None, self.paths):
@@ -50,31 +54,42 @@ class DataFile:
     def paths(self) -> list[str | None]:
         return [self.path, self.labelling.labels]
 
-    def tables(self, schema: Schema | None = None, whole: bool = False) -> Iterator[Table]:
-        dialect = self._dialect(schema)
+    def settings(self, table: Table, group: str | None) -> dict[str, Any]:
+        """What a model that was trained on this file remembers of it."""
+        settings = {name: getattr(self._dialect(None), name) for name in _REMEMBERED}
+        settings |= {"first_index": table.first_index, "group": group and table.column(group)}
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def tables(
+        self, model: BaseAutoClassifier | None = None, whole: bool = False
+    ) -> Iterator[Table]:
+        """The rows in batches, or else as one table."""
+        dialect = self._dialect(model)
         announce(f"Reading {self.name}")
-        read = [tables.read_table(self.path, dialect, self.name)] if whole else None
-        for table in read or tables.read_batches(self.path, dialect, self.name):
+        read = [tables.read_table(self._origin, dialect, self.name)] if whole else None
+        for table in read or tables.read_batches(self._origin, dialect, self.name):
             self.notes += [note for note in table.notes if note not in self.notes]
-            if schema is not None:
-                table = replace(table, label=_label_for(schema, table))
             if table.rows[0] > 1:
                 announce(f"Reading {self.name} from row {table.rows[0]:,}")
             elif dialect.header is None and not table.named and table.frame.width > 1:
                 self.notes.append(
                     f"Read {self.name} by position. If it has a header, add --header."
                 )
-            yield table
+            aside = tuple(name for name in table.aside if not find_name(name, self.use))
+            label = table.label if model is None else _label_for(model.schema_, table)
+            yield replace(table, aside=aside, label=label)
 
     def labelled(
-        self, model: Any = None, whole: bool = False
+        self, model: BaseAutoClassifier | None = None, whole: bool = False
     ) -> Iterator[tuple[Table, np.ndarray]]:
         """Rows that have a label, and the labels, spelt as the model's classes are."""
         schema = None if model is None else model.schema_
         reader = labels.Labels(() if model is None else model.classes_)
-        batches = self.tables(schema, whole)
+        batches = self.tables(model, whole)
         if self.labelling.labels is not None:
-            batches = labels.with_label_file(batches, self.labelling.labels, self.reading.encoding)
+            batches = labels.with_label_file(
+                map(_without_own_label, batches), self.labelling.labels, self.reading.encoding
+            )
         label, found = None, False
         for table in batches:
             label = label or self._label(table, schema)
@@ -83,8 +98,30 @@ class DataFile:
                 found = True
                 yield table, y
         if not found:
-            raise InputError(f"{self.name}: no row has a label in {label!r}. Choose with --label.")
+            raise InputError(
+                f"{self.name}: no row has a label in {label!r}. Choose a column with --label, or "
+                "give a file of labels with --labels."
+            )
         self.notes += reader.notes
+
+    def batches(self, model: BaseAutoClassifier | None = None) -> Iterator[tuple[Any, np.ndarray]]:
+        """The labelled rows as pairs (X, y)."""
+        return ((table.features, y) for table, y in self.labelled(model))
+
+    @contextmanager
+    def rereadable(self) -> Iterator[None]:
+        """A pipe can be read only once, so copy it. The copy has no name, and ends with us."""
+        if not is_pipe(self.path):
+            yield
+            return
+        with TemporaryFile() as copy:
+            with open_bytes(self.path) as pipe:
+                shutil.copyfileobj(pipe, copy)
+            self._origin = copy
+            try:
+                yield
+            finally:
+                self._origin = self.path
 
     def _label(self, table: Table, schema: Schema | None) -> str:
         if self.labelling.label is not None:
@@ -100,60 +137,59 @@ class DataFile:
             "Name theirs with --label."
         )
 
-    def _dialect(self, schema: Schema | None) -> Dialect:
-        options = self.reading
-        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(
-            options.separator or "", options.separator
-        )
-        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-            raise InputError("--separator takes one ASCII character, tab or space.")
-        header, only_text = options.header, None
-        expected: tuple[str, ...]
-        expected = labels.LABEL_NAMES if self.labelling.label is None else (self.labelling.label,)
-        if schema is not None:
+    def _dialect(self, model: BaseAutoClassifier | None) -> Dialect:
+        options, label = self.reading, self.labelling.label
+        header, only_text, training = options.header, None, TrainingFile()
+        expected: tuple[str, ...] = labels.LABEL_NAMES if label is None else (label,)
+        if model is not None:
+            schema, training = model.schema_, _training_file(model)
             expected = (*schema.kinds, *([schema.label] if schema.label else expected))
             expected += () if schema.named else ("text", *labels.LABEL_NAMES)
-        if schema is not None and len(schema.used) == len(schema.texts) == 1:
-            only_text = schema.texts[0].name
-        if self.labelling.labels is not None and schema is None:
+            needed = schema.required or schema.used
+            only_text = needed[0].name if [c.kind for c in needed] == ["text"] else None
+        if self.labelling.labels is not None and model is None:
             expected, only_text = ("text",), "text"
-        elif header is None and (schema is None or schema.named):
+        elif header is None and (model is None or model.schema_.named):
             header = True
         return Dialect(
             encoding=options.encoding,
             header=header,
-            separator=separator,
+            separator=options.separator_character(),
             decimal=options.decimal,
             sheet=options.sheet,
             lines=self.lines,
             expected=tuple(name for name in expected if not name.isdecimal()),
             only_text=only_text,
             header_confirmed=bool(options.header),
+            training=training,
         )
 
-    @contextmanager
-    def rereadable(self) -> Iterator[None]:
-        """A pipe can be read once only, so its bytes wait in a private folder."""
-        path = self.path
-        if path != STDIN and not stat.S_ISFIFO(Path(path).stat().st_mode):
-            yield
-            return
-        with TemporaryDirectory(prefix="nearbayes-") as folder:
-            self.path = str(Path(folder, "rows"))
-            with Path(self.path).open("wb") as copy, ExitStack() as stack:
-                pipe = sys.stdin.buffer if path == STDIN else stack.enter_context(open_bytes(path))
-                shutil.copyfileobj(pipe, copy)
-            try:
-                yield
-            finally:
-                self.path = path
+
+def is_pipe(path: str | None) -> bool:
+    return path is not None and (path == STDIN or Path(path).is_fifo())
+
+
+def _training_file(model: BaseAutoClassifier) -> TrainingFile:
+    schema, settings = model.schema_, model.file_settings_
+    return TrainingFile(
+        columns=tuple(column.name for column in schema.columns if column.name != schema.label),
+        vector_width=schema.vectors[0].width if schema.used == schema.vectors[:1] else 0,
+        **{name: settings.get(name) for name in (*_REMEMBERED, "first_index")},
+    )
 
 
 def _label_for(schema: Schema, table: Table) -> str | None:
-    names = [name for name in table.frame.columns if find_name(name, list(schema.kinds)) is None]
+    """The column of new rows that holds their labels, if they have any."""
     if not table.named:
         return schema.label_at(table.frame.columns)
-    wanted: tuple[str, ...] = (schema.label,) if schema.label and schema.named else ()
-    if not wanted or table.aside:  # the classes of a folder are in "label"
-        wanted += labels.LABEL_NAMES
+    names = [name for name in table.frame.columns if find_name(name, list(schema.kinds)) is None]
+    wanted = (schema.label,) if schema.label and schema.named else labels.LABEL_NAMES
+    if table.label and find_name(table.label, [column.name for column in schema.columns]) is None:
+        wanted += (table.label,)
     return next(filter(None, (find_name(name, names) for name in wanted)), None)
+
+
+def _without_own_label(table: Table) -> Table:
+    """With --labels, a label that the file's format declares must not become a feature."""
+    declared = table.label == "label" or table.label in table.categories
+    return replace(table, aside=(*table.aside, str(table.label))) if declared else table

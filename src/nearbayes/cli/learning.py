@@ -11,7 +11,7 @@ import numpy as np
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.results.result import to_json
 from nearbayes.cli import results
-from nearbayes.cli.inputs import DataFile
+from nearbayes.cli.inputs import DataFile, is_pipe
 from nearbayes.cli.options import ColumnOptions, ModelOptions
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.predicting import score
@@ -20,6 +20,7 @@ from nearbayes.errors import InputError
 from nearbayes.io.spelling import find_name, key_of
 from nearbayes.io.table import Table
 from nearbayes.progress import announce
+from nearbayes.storage.atomic import locked
 
 
 def train(
@@ -32,18 +33,20 @@ def train(
     report: str | None,
     as_json: bool,
 ) -> None:
-    check_outputs([output, report], data.paths + (test.paths if test else []))
+    check_outputs(
+        {"a model": output, "a report": report}, data.paths + (test.paths if test else [])
+    )
     model = BaseAutoClassifier(**settings.parameters())
     with progress():
-        if settings.model == "bayes" and not (group or report):
+        if settings.model == "bayes" and not (group or report or is_pipe(data.labelling.labels)):
             _fit_stream(model, data, columns)
         else:
-            table, y, groups = _fit(model, data, columns, group)
+            X, y, groups = _fit(model, data, columns, group)
         evaluation, held_out = (None, None) if test is None else score(model, test, bool(report))
         if report:
             from nearbayes.insight import write_report
 
-            write_report(report, model, table, y, test=held_out, groups=groups)
+            write_report(report, model, X, y, test=held_out, groups=groups)
         announce("Saving")
         model.save(output)  # last, so that any fault leaves an existing model as it was
     if as_json:
@@ -54,7 +57,7 @@ def train(
     else:
         results.show_training(model.schema_, model.summary_)
         if test is not None and evaluation is not None:
-            results.show_evaluation(evaluation, test.name)
+            results.show_evaluation(evaluation, test.name, model.min_confidence)
     test_notes = test.notes + evaluation.notes if test and evaluation else []
     say_notes(data.notes, model.summary_.notes, test_notes)
     _say_saved(model, output)
@@ -67,8 +70,8 @@ def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json:
 
     model = BaseAutoClassifier()
     with progress():
-        table, y, groups = _fit(model, data, columns, group)
-        diagnosis = insight.diagnose(table, y, groups=groups, model=model)
+        X, y, groups = _fit(model, data, columns, group)
+        diagnosis = insight.diagnose(X, y, groups=groups, model=model)
     if as_json:
         show_json(diagnosis.to_dict())
     else:
@@ -76,15 +79,19 @@ def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json:
     say_notes(data.notes, model.schema_.notes, diagnosis.notes)
 
 
-def update(path: str, data: DataFile, group: str | None, output: str, as_json: bool) -> None:
-    check_outputs([output], data.paths)
-    model = open_model(path)
-    with progress(), _errors_naming(data):
-        if group:
-            ((table, y),) = data.labelled(model, whole=True)
-            outcome = model.update(table, y, groups=_groups(table, group))
-        else:
-            outcome = model.update_batches(data.labelled(model))
+def update(
+    path: str, data: DataFile, group: str | None, repeat: bool, output: str, as_json: bool
+) -> None:
+    check_outputs({"a model": output}, data.paths)
+    with progress(), locked(output):  # from load to save, or another writer's rows would be lost
+        model = open_model(path)
+        remembered = model.file_settings_
+        group = group or remembered.get("group")
+        with _errors_naming(data):
+            batches: Any = _with_groups(model, data, group) if group else data.batches(model)
+            outcome = model.update_batches(batches, repeat=repeat)
+        if group and not group.isdecimal():  # a position holds for one file only
+            model.file_settings_ = {"group": group} | remembered
         model.save(output)
     if as_json:
         show_json(to_json(outcome))
@@ -96,23 +103,28 @@ def update(path: str, data: DataFile, group: str | None, output: str, as_json: b
 
 def _fit(
     model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions, group: str | None
-) -> tuple[Table, np.ndarray, np.ndarray | None]:
+) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    """Fit on the whole file. Returns X, y and the groups."""
+    data.use = columns.used_names()
     ((table, y),) = data.labelled(whole=True)
     _set_file_parameters(model, table, y, columns, group)
     groups = _groups(table, group) if group else None
     with _errors_naming(data):
-        model.fit(table, y, groups=groups)
-    return table, y, groups
+        model.fit(table.features, y, groups=groups)
+    model.file_settings_ = data.settings(table, group)
+    return table.features, y, groups
 
 
 def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
+    data.use = columns.used_names()
     with data.rereadable(), _errors_naming(data):
-        start = list(islice(data.labelled(), 2))
-        _set_file_parameters(model, *start[0], columns, None)
-        if len(start) == 1:
-            model.fit(*start[0])
+        (table, y), *more = islice(data.labelled(), 2)
+        _set_file_parameters(model, table, y, columns, None)
+        if more:
+            model.fit_batches(data.batches)
         else:
-            model.fit_batches(data.labelled)
+            model.fit(table.features, y)
+    model.file_settings_ = data.settings(table, None)
 
 
 def _set_file_parameters(
@@ -124,9 +136,11 @@ def _set_file_parameters(
 ) -> None:
     """Set the parameters that name columns or a class, as this file spells them."""
     ignore = _names(table, columns.ignore) + ([table.column(group)] if group else [])
-    model.set_params(
-        kinds=columns.kinds(), use=_names(table, columns.use) or None, ignore=ignore or None
-    )
+    kinds = columns.kinds()
+    if declared := [name for name in table.categories if name != table.label]:
+        categories = dict.fromkeys(declared, "category")
+        kinds = kinds if isinstance(kinds, str) else categories | (kinds or {})
+    model.set_params(kinds=kinds, use=_names(table, columns.use) or None, ignore=ignore or None)
     if model.positive is not None:
         spelling = find_name(model.positive, sorted(set(y.tolist())))
         model.set_params(positive=spelling or model.positive)
@@ -140,16 +154,30 @@ def _names(table: Table, options: Sequence[str]) -> list[str]:
     return [table.column(name) for name in names]
 
 
-def _groups(table: Table, column: str) -> np.ndarray:
-    """A row with no group is a group of its own."""
+def _with_groups(
+    model: BaseAutoClassifier, data: DataFile, column: str
+) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+    rows_before = model.summary_.rows
+    for table, y in data.labelled(model):
+        if not (column.isdecimal() or find_name(column, table.frame.columns)):
+            raise InputError(
+                f"{data.name} has no column {column!r}, which tells the model each row's group. "
+                "Add it, or name another with --group."
+            )
+        yield table.features, y, _groups(table, column, rows_before)
+
+
+def _groups(table: Table, column: str, rows_before: int = 0) -> np.ndarray:
+    """Each row's group. A row with none is a group of its own, named as no cell can be."""
     cells = table.frame[table.column(column)].alias("group").cast(str).fill_null("").to_list()
     keys = {cell: key_of(cell) for cell in set(cells)}
-    return np.array([keys[cell] or f" {row}" for row, cell in enumerate(cells)], object)
+    numbered = zip(cells, table.rows.tolist(), strict=True)
+    return np.array([keys[cell] or f" {rows_before} {row}" for cell, row in numbered], object)
 
 
 @contextmanager
 def _errors_naming(data: DataFile) -> Iterator[None]:
-    """The library speaks of rows and labels; the user must also hear which file."""
+    """Put the file's name before the library's messages, which speak only of rows and labels."""
     try:
         yield
     except InputError as error:
@@ -158,8 +186,9 @@ def _errors_naming(data: DataFile) -> Iterator[None]:
         raise InputError(f"{data.name}: {error}") from error
 
 
-def _say_saved(model: Any, path: str) -> None:
-    size = Path(path).stat().st_size
-    holds = " It holds the training rows, so only you can read it." if model.holds_rows_ else ""
+def _say_saved(model: BaseAutoClassifier, path: str) -> None:
+    status = Path(path).stat()
+    size, readers = status.st_size, "others can" if status.st_mode & 0o044 else "only you can"
+    holds = f" It holds the training rows, and {readers} read it." if model.holds_rows_ else ""
     shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
     say(f"Saved {path} ({shown}).{holds}")

@@ -13,7 +13,8 @@ from nearbayes.errors import InputError
 Command = Callable[..., None]
 
 DATA = (
-    "DATA is CSV, TSV, JSON Lines, Parquet, Excel, .npy, gzip, a folder of texts, or - for stdin."
+    "DATA is CSV, TSV, JSON Lines, Parquet, Excel, .npy, ARFF, LIBSVM, a fastText or Orange file, "
+    "a folder of texts, or - for stdin. A file may be compressed."
 )
 _PROBABILITY = FloatRange(0, 1)
 
@@ -77,6 +78,14 @@ class FileOptions:
     )
     sheet: str | None = _field("--sheet", "NAME", "The sheet of a workbook.")
 
+    def separator_character(self) -> str | None:
+        if self.separator is None:
+            return None
+        character = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator, self.separator)
+        if len(character) != 1 or not character.isascii() or character in '"\r\n':
+            raise InputError("--separator takes one ASCII character, tab or space.")
+        return character
+
 
 @dataclass(frozen=True)
 class LabelOptions:
@@ -101,6 +110,10 @@ class ColumnOptions:
         "Repeatable; KIND alone is for all columns.",
         multiple=True,
     )
+
+    def used_names(self) -> list[str]:
+        """Every name that --use could mean, since a comma may or may not be part of a name."""
+        return [*self.use, *(name for option in self.use for name in option.split(","))]
 
     def kinds(self) -> dict[str, str] | str | None:
         if not self.kind:

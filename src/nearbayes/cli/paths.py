@@ -2,16 +2,18 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.errors import InputError
+from nearbayes.storage.atomic import check_replaceable
 from nearbayes.storage.loading import load_with
 
 
 def open_model(path: str) -> BaseAutoClassifier:
+    """Load a model without importing scikit-learn."""
     model = load_with(path, {"auto_classifier": BaseAutoClassifier})
     if not hasattr(model, "schema_"):
         raise InputError(
@@ -21,23 +23,26 @@ def open_model(path: str) -> BaseAutoClassifier:
     return model
 
 
-def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
-    """No output may replace an input or another output, under whatever name."""
+def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str | None]) -> None:
+    """Check each output, given by its kind. It may replace only an earlier output of that kind."""
     if list(inputs).count("-") > 1:
         raise InputError("Only one file can come from stdin. Give a path for the other.")
-    targets = [path for path in outputs if path is not None]
-    if len({Path(path).resolve() for path in targets}) < len(targets):
-        raise InputError(f"Two outputs would go to {targets[0]}. Give each its own file.")
-    for output in targets:
+    targets = {kind: path for kind, path in outputs.items() if path is not None}
+    paths = [os.path.realpath(path) for path in targets.values()]
+    for kind, output in targets.items():
+        if paths.count(os.path.realpath(output)) > 1:
+            raise InputError(f"Two outputs would go to {output}. Give each its own file.")
         if output in ("", "-") or Path(output).is_dir():
             raise InputError(f"Cannot write {output!r}: it is no file's name. Name a file.")
         if not Path(output).resolve().parent.is_dir():
             raise InputError(f"Cannot write {output}: its folder does not exist. Create it first.")
         if any(_is_within(Path(output), given) for given in inputs if given is not None):
             raise InputError(f"Writing {output} would replace an input. Choose another name.")
+        check_replaceable(output, kind)
 
 
 def _is_within(output: Path, given: str) -> bool:
+    """Whether `output` is this input under any name, or one of the texts in this folder."""
     with suppress(OSError):
         existing = output.stat()
         source = os.fstat(0) if given == "-" else Path(given).stat()

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from nearbayes.auto.base import BaseAutoClassifier
     from nearbayes.auto.results.evaluation import Evaluation
     from nearbayes.cli.inputs import DataFile
-    from nearbayes.features.columns import Schema
     from nearbayes.io.table import Table
 
 MAX_SCORES = 2_000_000  # rows times classes in memory at once
@@ -39,19 +38,18 @@ def predict(
     if keep and data is None:
         raise InputError("--keep copies a column of DATA. Leave it out with --text.")
     output = None if output == "-" else output
-    check_outputs([output], [path, *(data.paths if data else [])])
+    check_outputs({"predictions": output}, [path, *(data.paths if data else [])])
     model = open_model(path)
     if min_confidence is not None:
         model.set_params(min_confidence=min_confidence)
     names = ["prediction", "confidence"] + [f"p_{label}" for label in model.classes_] * proba
-    batches = _bounded_batches(model, data) if data else [_as_rows(model, texts)]
+    batches = _bounded_batches(model, data, keep) if data else [(_as_rows(model, texts), {})]
     with (
         progress(spinner=output is not None),
         replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
     ):
-        for number, rows in enumerate(batches):
-            kept = {name: _cells(rows, name) for name in map(rows.column, keep)} if keep else {}
-            decisions = model.decide(rows)
+        for number, (X, kept) in enumerate(batches):
+            decisions = model.decide(X)
             predictions = list(map(str, decisions.predictions.tolist()))
             for row in decisions.withheld.nonzero()[0].tolist():
                 predictions[row] = ""
@@ -65,7 +63,7 @@ def predict(
 
 
 def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> None:
-    check_outputs([report], [path, *data.paths])
+    check_outputs({"a report": report}, [path, *data.paths])
     model = open_model(path)
     with progress():
         evaluation, rows = score(model, data, bool(report))
@@ -76,18 +74,18 @@ def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> No
     if as_json:
         show_json(evaluation.to_dict())
     else:
-        results.show_evaluation(evaluation, data.name)
+        results.show_evaluation(evaluation, data.name, model.min_confidence)
     say_notes(data.notes, evaluation.notes)
     if report:
         say(f"Wrote {report}.")
 
 
 def score(model: BaseAutoClassifier, data: DataFile, keep: bool) -> tuple[Evaluation, Any]:
-    """The model's evaluation. The file streams, unless we `keep` its rows and labels."""
+    """The model's evaluation, and the pair (X, y) if we `keep` it. Otherwise the file streams."""
     if not keep:
-        return model.evaluate_batches(data.labelled(model)), None
-    (rows,) = data.labelled(model, whole=True)
-    return model.evaluate(*rows), rows
+        return model.evaluate_batches(data.batches(model)), None
+    ((table, y),) = data.labelled(model, whole=True)
+    return model.evaluate(table.features, y), (table.features, y)
 
 
 def explain(
@@ -119,37 +117,33 @@ def explain(
     say_notes(data.notes if data else [])
 
 
-def _as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> Any:
-    schema = model.schema_
-    if len(schema.used) > 1 or not (schema.texts or schema.categories):
+def _as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> list[dict[str, str]]:
+    needed = model.schema_.required or model.schema_.used
+    if len(needed) > 1 or needed[0].kind not in ("text", "category"):
         raise InputError(
-            f"--text is for a model of one text column, and this one reads {listed(schema.kinds)}. "
-            "Give a file with those columns."
+            "--text is for a model of one text column, and this one needs "
+            f"{listed(column.name for column in needed)}. Give a file with those columns."
         )
-    return [{schema.used[0].name: text} for text in texts]
+    return [{needed[0].name: text.strip()} for text in texts]
 
 
-def _bounded_batches(model: BaseAutoClassifier, data: DataFile) -> Iterator[Table]:
+def _bounded_batches(
+    model: BaseAutoClassifier, data: DataFile, keep: Sequence[str]
+) -> Iterator[tuple[Any, dict[str, list[str]]]]:
+    """Each batch as X, with the cells of the columns to keep."""
     step = max(MAX_SCORES // len(model.classes_), 1)
-    for table in data.tables(model.schema_):
-        if table.rows[0] == 1:
-            data.notes += _on_unseen_values(model.schema_, table)
+    for table in data.tables(model):
         for start in range(0, len(table), step):
-            yield table.take(slice(start, start + step))
-
-
-def _on_unseen_values(schema: Schema, table: Table) -> Iterator[str]:
-    for old, new in zip(schema.categories, schema.extended(table)[0].categories, strict=True):
-        if unseen := [value for value in new.values if value not in old.codes]:
-            yield f"New values of {old.name!r} count as missing: {listed(unseen, 3)}."
+            rows = table.take(slice(start, start + step))
+            yield rows.features, {name: _cells(rows, name) for name in map(rows.column, keep)}
 
 
 def _cells(table: Table, name: str) -> list[str]:
     return list(map(as_written, table.frame[name].to_list()))
 
 
-def _find_row(model: BaseAutoClassifier, data: DataFile, row: int) -> Table:
-    for table in data.tables(model.schema_):
+def _find_row(model: BaseAutoClassifier, data: DataFile, row: int) -> Any:
+    for table in data.tables(model):
         if row <= table.rows[-1]:
-            return table.take(table.rows == row)
+            return table.take(table.rows == row).features
     raise InputError(f"{data.name} has no row {row}. Choose from 1 to {table.rows[-1]}.")

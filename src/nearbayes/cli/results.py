@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nearbayes.features.columns import Schema
     from nearbayes.insight import Diagnosis
 
-MAX_COLUMN_LINES = 30  # beyond this, columns are listed by kind
+MAX_COLUMN_LINES = 30  # beyond this, columns that are read alike share a line
 
 
 def percent(share: float | None) -> str:
@@ -41,10 +41,10 @@ def columns_as_json(schema: Schema) -> list[dict[str, str]]:
 def show_training(schema: Schema, summary: Summary) -> None:
     lines = [(column.name, column.kind, column.detail) for column in schema.columns]
     if len(lines) > MAX_COLUMN_LINES:
-        by_kind: dict[str, list[str]] = {}
-        for name, kind, _ in lines:
-            by_kind.setdefault(kind, []).append(name)
-        lines = [(listed(names, 6), kind, "") for kind, names in by_kind.items()]
+        alike: dict[tuple[str, str], list[str]] = {}
+        for name, kind, detail in lines:
+            alike.setdefault((kind, detail), []).append(name)
+        lines = [(", ".join(names), *reading) for reading, names in alike.items()]
     title = f"{summary.rows:,} rows, {len(summary.classes):,} classes"
     show_table(title, ("Column", "Read as", ""), lines)
     _show_estimates(summary)
@@ -96,7 +96,7 @@ def _settings(score: ModelScore) -> str:
     return ": ".join(filter(None, (name, chosen)))
 
 
-def show_evaluation(evaluation: Evaluation, name: str) -> None:
+def show_evaluation(evaluation: Evaluation, name: str, min_confidence: float | None) -> None:
     show_table(
         "By class",
         ("Class", ">Rows", ">Recall", ">Precision"),
@@ -116,6 +116,8 @@ def show_evaluation(evaluation: Evaluation, name: str) -> None:
     )
     accuracy = _with_interval(evaluation.accuracy, evaluation.interval)
     show(f"Accuracy on {evaluation.rows:,} rows of {name}: {accuracy}.", "bold")
+    if min_confidence:
+        show(f"Rows below the model's minimum confidence of {min_confidence:g} count as wrong.")
     show(
         f"Balanced accuracy {percent(evaluation.balanced_accuracy)}, log loss "
         f"{_loss(evaluation.log_loss)}, calibration error {evaluation.calibration_error:.3f}."
@@ -175,7 +177,8 @@ def show_update(outcome: Update, summary: Summary) -> None:
     if outcome.retuned:
         _show_estimates(summary)
     classes = f" New classes: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
-    show(f"Added {outcome.rows:,} rows, of which {outcome.seen:,} were already seen.{classes}")
+    seen = f" Of the rows given, the model had already seen {outcome.seen:,}." * bool(outcome.seen)
+    show(f"Added {outcome.rows:,} rows.{seen}{classes}")
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:

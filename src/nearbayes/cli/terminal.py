@@ -4,10 +4,12 @@ import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from nearbayes.errors import DataWarning
 from nearbayes.io.spelling import visible
 from nearbayes.progress import listening
 
@@ -22,6 +24,18 @@ def say(message: str) -> None:
 def say_notes(*notes: Iterable[str]) -> None:
     for note in dict.fromkeys(note for some in notes for note in some):
         say(f"Note: {note}")
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Show each `DataWarning` once, as a note at the end. Other warnings are for programmers."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", DataWarning)
+        yield
+    say_notes(
+        str(warning.message) for warning in caught if issubclass(warning.category, DataWarning)
+    )
 
 
 def discard_output() -> None:

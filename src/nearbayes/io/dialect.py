@@ -4,8 +4,21 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class TrainingFile:
+    """How a model's training file was read. This settles only what a new file leaves open."""
+
+    columns: tuple[str, ...] = ()  # all but the label, in order
+    vector_width: int = 0  # if the model reads one vector and nothing else
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    first_index: int | None = None  # of a LIBSVM file's features: 0 or 1
+
+
+@dataclass(frozen=True)
 class Dialect:
-    """None leaves the matter to the file."""
+    """How to read a file. An option that is None is decided from the file."""
 
     encoding: str | None = None  # UTF-8
     header: bool | None = True
@@ -16,3 +29,4 @@ class Dialect:
     expected: tuple[str, ...] = ()  # names that mark the header among the rows above the data
     only_text: str | None = None  # the column that a file of plain lines would stand for
     header_confirmed: bool = False  # by the user, so it stands even if it looks like data
+    training: TrainingFile = TrainingFile()

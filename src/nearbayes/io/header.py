@@ -1,28 +1,32 @@
-"""Which of a sheet's first rows is the header, and what the columns are called."""
+"""Which of a table's first rows is the header, and what the columns are called."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.limits import MOST_COLUMNS
-from nearbayes.io.spelling import as_written, key_of, listed, loose_key
+from nearbayes.io.spelling import key_of, listed, loose_key
+from nearbayes.io.subheader import Roles, Row, find_subheader, is_number
+from nearbayes.io.table import Chunk
 
-Row = Sequence[str]
-_NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
 _MAX_TITLE_ROWS = 30
+# How we, pandas and Polars rename a column whose name is repeated or empty.
+_RENAMED = re.compile(r"column_\d+|Unnamed: \d+|(.+?)(?:_duplicated_|_|\.)\d+")
 
 
 @dataclass(frozen=True)
 class Header:
     cells: list[str]  # as written, one for each column; all empty if there is no header
     names: list[str]  # distinct and never empty
-    data_start: int  # among the rows given
-    notes: list[str]
+    index: int = -1  # among the rows given, as is `data_start`
+    data_start: int = 0
+    notes: list[str] = field(default_factory=list)
+    roles: Roles = field(default_factory=Roles)
 
     @property
     def named(self) -> bool:
@@ -33,8 +37,20 @@ class Header:
         """The number of columns without the nameless ones at the end."""
         return len(trimmed(self.cells))
 
+    def chunk(self, frame: pl.DataFrame, decimal: str | None, notes: list[str]) -> Chunk:
+        """The rows of `frame`, with what the header declares about their columns."""
+        label, aside, categories = (
+            tuple(self.names[index] for index in indices if index < frame.width)
+            for indices in (self.roles.labels, self.roles.aside, self.roles.categories)
+        )
+        aside += label[1:]  # one is predicted, and the others would give it away
+        return Chunk(
+            frame, decimal, self.named, tuple(notes), aside, next(iter(label), None), categories
+        )
+
 
 def trimmed(row: Row) -> Row:
+    """The row without the empty cells at its end."""
     end = len(row)
     while end and not row[end - 1].strip():
         end -= 1
@@ -42,24 +58,29 @@ def trimmed(row: Row) -> Row:
 
 
 def count_known(row: Row, expected: Sequence[str]) -> int:
+    """How many of the expected column names the row holds."""
     return len(set(map(loose_key, row[:MOST_COLUMNS])) & set(map(loose_key, expected)))
 
 
 def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
+    """The header among the first rows of the file `name`."""
     filled = [index for index, row in enumerate(rows) if trimmed(row)]
     if not filled:
         raise InputError(f"{name} is empty. Give a file with a header and a row for each example.")
     if len(rows[filled[0]]) > MOST_COLUMNS:
         raise InputError(f"{name} has over {MOST_COLUMNS:,} columns, the limit. Use a .npy file.")
     index = _header_index(rows, filled, dialect.expected)
-    cells, below = list(rows[index]), [rows[row] for row in filled if row > index]
+    cells, extra_rows, roles = find_subheader(rows[index], rows[index + 1 :])
+    data_start = index + 1 + extra_rows
+    below = [rows[row] for row in filled if row >= data_start]
     known = count_known(cells, dialect.expected)
     counting = cells == list(map(str, range(len(cells))))  # as pandas names columns
-    numeric = 2 * sum(map(_is_number, cells)) >= len(cells) and not known and not counting
-    over_numbers = bool(below) and not numeric and all(map(_is_number, below[0]))
-    if not (known or counting or over_numbers if dialect.header is None else dialect.header):
+    certain = known or counting or roles != Roles()
+    numeric = 2 * sum(map(is_number, cells)) >= len(cells) and not certain
+    over_numbers = bool(below) and not numeric and all(map(is_number, below[0]))
+    if not (certain or over_numbers if dialect.header is None else dialect.header):
         width = Counter(len(rows[row]) for row in filled).most_common(1)[0][0]
-        return Header([""] * width, _names([""] * width, []), 0, [])
+        return Header([""] * width, column_names([""] * width, (), []))
     if numeric:
         raise InputError(
             f"{name} starts with numbers ({listed(cells, 4)}), not with column names. "
@@ -68,27 +89,32 @@ def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
     notes = []
     if titles := [rows[row][0] or " ".join(rows[row]).strip() for row in filled if row < index]:
         notes.append(f"Skipped {listed(titles, 3)} above the header of {name}.")
+    if extra_rows:
+        skipped = dict.fromkeys(filter(None, (c for r in rows[index + 1 : data_start] for c in r)))
+        notes.append(
+            f"Skipped {extra_rows} row(s) below the header of {name}, which describe the columns: "
+            f"{listed(skipped, 3)}."
+        )
     if any(_recurs(cells, column, below) for column in range(min(len(cells), 100))):
-        if not (known or counting or dialect.header_confirmed):
+        if not (certain or extra_rows or dialect.header_confirmed):
             raise InputError(
                 f"{name} seems to start with data, not with column names. Add --no-header, or "
                 "--header if its first row does name the columns."
             )
         notes.append(f"The header of {name} looks like data. If it is data, add --no-header.")
-    return Header(cells, _names(cells, notes), index + 1, notes)
-
-
-def _is_number(cell: str) -> bool:
-    return len(cell) < 40 and _NUMBER.fullmatch(cell) is not None
+    names = column_names(cells, dialect.training.columns, notes)
+    return Header(cells, names, index, data_start, notes, roles)
 
 
 def _recurs(cells: Row, column: int, below: Sequence[Row]) -> bool:
-    again = sum(list(row[column : column + 1]) == [cells[column]] and row != cells for row in below)
-    return bool(cells[column].strip()) and again >= 2
+    """Whether this cell appears twice more in its column, as a value would and a name would not."""
+    cell, cells = cells[column].strip(), list(map(str.strip, cells))
+    again = [row for row in below if column < len(row) and row[column].strip() == cell]
+    return bool(cell) and sum(list(map(str.strip, row)) != cells for row in again) >= 2
 
 
 def _header_index(rows: Sequence[Row], filled: list[int], expected: Sequence[str]) -> int:
-    """The first row that is nearly as full as the data, unless a later one has the known names."""
+    """The first row that is nearly as full as the data, unless another has the expected names."""
     fullness = {row: 1 + sum(bool(cell.strip()) for cell in rows[row][1:]) for row in filled}
     usual = sorted(fullness.values())[len(filled) // 2]
     first = next(row for row in filled if fullness[row] >= 0.75 * usual)
@@ -98,89 +124,45 @@ def _header_index(rows: Sequence[Row], filled: list[int], expected: Sequence[str
         if found and index > first:  # a data cell can happen to say "class"
             below = [rows[row] for row in filled if row > index]
             columns = range(len(rows[index]))
-            if any(_is_number(rows[index][c]) or _recurs(rows[index], c, below) for c in columns):
+            if any(is_number(rows[index][c]) or _recurs(rows[index], c, below) for c in columns):
                 return 0
-            parted = index - 1 not in fullness or rows[first][0].rstrip().endswith(":")
-            return found if parted or index == first + 1 or found > 1 else 0
+            set_apart = index - 1 not in fullness or rows[first][0].rstrip().endswith(":")
+            return found if set_apart or index == first + 1 or found > 1 else 0
         return found if index == first or fullness[index] > 1 else 0
 
+    for index in filled[:_MAX_TITLE_ROWS]:  # Orange's row of roles says "class" too
+        if find_subheader(rows[index], rows[index + 1 :], only_declared=True).roles != Roles():
+            return index
     return max([first, *filled[:_MAX_TITLE_ROWS]], key=known)
 
 
-def _names(cells: Row, notes: list[str]) -> list[str]:
-    names, taken = [], set()
-    for index, cell in enumerate(cells, 1):
-        name = cell.strip() or f"column_{index}"
+def column_names(cells: Row, trained: Sequence[str], notes: list[str]) -> list[str]:
+    """Distinct names. A repeated or empty name gets the column's position as a suffix.
+
+    Positions differ between files, so such columns take, in order, the names that they had among
+    the `trained` ones, provided that there are as many.
+    """
+    names, taken, repeats = [], set(), defaultdict(list)
+    for index, cell in enumerate(map(str.strip, cells)):
+        name = cell or f"column_{index + 1}"
         while key_of(name) in taken:
-            notes.append(f"Column {index} repeats the name {name!r}; it is now '{name}_{index}'.")
-            name = f"{name}_{index}"
+            name = f"{name}_{index + 1}"
+        if name != cell:
+            repeats[key_of(cell)].append(index)
         names.append(name)
         taken.add(key_of(name))
+    earlier, written = defaultdict(list), set(map(key_of, cells))
+    for name in trained if repeats and any(cells) else ():
+        if key_of(name) not in written and (renamed := _RENAMED.fullmatch(name)):
+            earlier[key_of(renamed[1] or "")].append(name)
+    for key, indices in repeats.items():
+        if len(indices) == len(earlier[key]):
+            for index, name in zip(indices, earlier[key], strict=True):
+                names[index] = name
+        notes += [
+            f"Column {index + 1} repeats the name {cells[index].strip()!r}; it is now "
+            f"{names[index]!r}."
+            for index in indices
+            if key
+        ]
     return names
-
-
-class Margins:
-    """Clears what spreadsheets leave around data: empty rows, nameless columns, repeated headers.
-
-    The first frame decides what the nameless columns are.
-    """
-
-    def __init__(self, header: Header, first: pl.DataFrame) -> None:
-        self._header = header
-        self._width, least = first.width, max(header.last_named, 1)
-        stray = first.height / 10 if header.named else 0
-        while self._width > least and _filled(first.to_series(self._width - 1)).sum() <= stray:
-            self._width -= 1
-        last = first.to_series(self._width - 1)
-        prose = last.dtype == pl.String and (last.str.count_matches(" ") >= 3).sum() > len(last) / 2
-        self._spills = bool(prose)
-
-    def clear(self, frame: pl.DataFrame, separator: str, notes: list[str]) -> pl.DataFrame:
-        columns = frame.get_columns()
-        kept, beyond = columns[: self._width], columns[self._width :]
-        if any(_filled(column).any() for column in beyond):
-            last = self._header.names[self._width - 1]
-            if self._spills:
-                parts = pl.DataFrame([kept[-1], *beyond])
-                joined = pl.concat_str(pl.all(), separator=separator, ignore_nulls=True)
-                kept[-1] = parts.select(joined).to_series()
-                notes.append(f"Some texts of {last!r} spill into nameless columns; joined them.")
-            else:
-                notes.append(f"Left out stray cells in the nameless columns after {last!r}.")
-        frame = pl.DataFrame(kept)
-        if frame.width > 1:  # with one column, an empty row is an empty text and is kept
-            frame = _without(frame, lambda index, column: ~_filled(column))
-        if self._header.named:
-            cells, before = self._header.cells, frame.height
-            if frame.width > 1 and all(dtype == pl.String for dtype in frame.dtypes):
-                frame = _without(frame, lambda index, column: column.fill_null("") == cells[index])
-            if frame.height < before:
-                notes.append("Skipped rows that repeat the header.")
-        if frame.width > 2 and frame.height > 2 and _ends_in_totals(frame):
-            frame = frame[:-1]
-            notes.append("Skipped the row of totals.")
-        frame.columns = self._header.names[: self._width]
-        return frame
-
-
-def _ends_in_totals(frame: pl.DataFrame) -> bool:
-    title, *rest = map(as_written, frame.row(-1))
-    if key_of(title).rstrip(":") not in ("total", "totals", "grand total", "sum"):
-        return False
-    return all(map(_is_number, filter(None, rest))) and (frame.to_series() == title).sum() == 1
-
-
-def _filled(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column.is_not_null()
-    return (column.str.strip_chars_start() != "").fill_null(False)
-
-
-def _without(frame: pl.DataFrame, test: Callable[[int, pl.Series], pl.Series]) -> pl.DataFrame:
-    """Drop the rows whose every cell passes `test`. The first column usually settles it."""
-    passing = pl.repeat(True, frame.height, eager=True)
-    for index, column in enumerate(frame):
-        passing &= test(index, column)
-        if not passing.any():
-            return frame
-    return frame.filter(~passing)

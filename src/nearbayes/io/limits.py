@@ -2,8 +2,10 @@
 
 MOST_COLUMNS = 100_000
 MOST_CLASSES = 20_000
-MAX_ROW_BYTES = 64 * 2**20  # characters
-MAX_WORKBOOK_BYTES = 2 * 2**30  # bytes, unpacked
+MAX_SPARSE_FEATURES = 100_000_000
+MAX_ROW_BYTES = 64 * 2**20
+MAX_BLANK_LINES = 1_100_000  # one after another; a whole worksheet has fewer rows
+MAX_WORKBOOK_BYTES = 2 * 2**30  # unpacked
 MAX_EMPTY_CELLS = 5_000_000  # of a worksheet, beyond 20 for each filled one
-# Real data packs 3 to 20 times, and rows that merely repeat a few hundred times.
+# Real data shrinks 3 to 20 times, and rows that merely repeat shrink a few hundred times.
 MAX_COMPRESSION_RATIO = 700

@@ -12,7 +12,7 @@ from nearbayes.io.spelling import visible
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"\s*[+-]((\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?)?\s*")
-_FEW_ROWS = 100  # for these, importing Polars takes longer than writing
+_FEW_ROWS = 100  # for so few, importing Polars would take longer than writing them
 
 
 def safe_cell(text: str) -> str:

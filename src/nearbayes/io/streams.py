@@ -1,105 +1,90 @@
-"""A path or stdin as bytes, and bytes as blocks of whole lines."""
+"""A path or stdin as unpacked bytes."""
 
-import codecs
+import bz2
 import gzip
 import io
+import lzma
+import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from nearbayes.errors import InputError
-from nearbayes.io.limits import MAX_COMPRESSION_RATIO, MAX_ROW_BYTES
+from nearbayes.io.limits import MAX_COMPRESSION_RATIO
 
-BLOCK_BYTES = 4 * 2**20  # bytes; a streamed batch and all that is made from it stay small
+BLOCK_BYTES = 4 * 2**20  # so that a streamed batch, and all that is made from it, stays small
 STDIN = "-"
+
+Origin = str | IO[bytes]  # a path, STDIN, or an open file to read from its start
+
+_COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
+    rb"\x1f\x8b": ("gzip", gzip.open),
+    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.open),
+    rb"\xfd7zXZ\0": ("xz", lzma.open),
+}
 
 
 def display_name(path: str) -> str:
     return "stdin" if path == STDIN else path
 
 
+class _Metered(io.RawIOBase):
+    """Counts the bytes that are read from a stream, and shows each new total to `check`."""
+
+    def __init__(self, stream: Any, check: Callable[[int], None] | None = None) -> None:
+        self.stream, self.check, self.total = stream, check, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self.stream.readinto(buffer)
+        self.total += count
+        if self.check:
+            self.check(self.total)
+        return count
+
+
 @contextmanager
-def open_bytes(path: str) -> Iterator[Any]:
-    """The unpacked bytes, with `peek`. Faults of the disk or the packing become messages."""
-    name = display_name(path)
+def open_bytes(origin: Origin, name: str | None = None) -> Iterator[Any]:
+    """The unpacked bytes, as a stream with `peek`. Only a plain file's stream is seekable.
+
+    Faults of the disk or of the compression become an `InputError`.
+    """
+    name, compression = name or display_name(str(origin)), None
     try:
         with ExitStack() as stack:
-            stream: Any = sys.stdin.buffer if path == STDIN else Path(path).open("rb")  # noqa: SIM115
-            if path != STDIN:
-                stack.enter_context(stream)
-            if not hasattr(stream, "peek"):
-                stream = io.BufferedReader(stream)
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+            stream: Any = sys.stdin.buffer if origin == STDIN else origin
+            if isinstance(stream, str):
+                stream = stack.enter_context(Path(stream).open("rb"))
+            elif origin != STDIN:
+                stream.seek(0)
+            if not (isinstance(stream, io.BufferedReader) and stream.seekable()):
+                stream = io.BufferedReader(_Metered(stream))  # a pipe's own peek may come short
+            for magic, (kind, unpack) in _COMPRESSIONS.items():
+                if not compression and re.match(magic, stream.peek(10)):
+                    stream, compression = _unpacked(stream, unpack, name), kind
             yield stream
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{name} is a damaged gzip file ({error}). Copy it again.") from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {name}: {error.strerror or error}. Check the path."
-        ) from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if compression and not getattr(error, "errno", None):
+            raise InputError(
+                f"{name} is a damaged {compression} file ({error}). Copy it again."
+            ) from error
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {name}: {cause}. Check the path.") from error
 
 
-def read_blocks(stream: Any, name: str, encoding: str | None) -> Iterator[str]:
-    """Blocks of text that each end a line. Every kind of line end becomes a line feed."""
-    try:
-        "".encode(encoding or "utf-8")
-        decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    except LookupError as error:
-        raise InputError(f"{encoding!r} is no encoding. Try cp1252, latin-1 or utf-16.") from error
-    decoder = io.IncrementalNewlineDecoder(decoder, translate=True)  # type: ignore[assignment]
-    lines, rest, start = 0, "", True
-    while True:
-        data = stream.read(BLOCK_BYTES)
-        _check_ratio(stream, name)
-        last = len(data) < BLOCK_BYTES
-        try:
-            text = rest + decoder.decode(data, last)
-        except UnicodeError as error:
-            before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-            raise _not_text(name, lines + before.count(b"\n") + 1, encoding) from error
-        if start:
-            text, start = text.removeprefix("\ufeff"), False
-            if text.count("\0", 0, 200) > min(len(text), 200) / 4:
-                raise _not_text(name, 1, encoding)
-        if last and text and not text.endswith("\n"):
-            text += "\n"
-        end = text.rfind("\n") + 1
-        text, rest = text[:end], text[end:]
-        lines += text.count("\n")
-        if len(rest) > MAX_ROW_BYTES:
-            raise too_long(f"{name}, line {lines + 1}")
-        if text:
-            yield text
-        if last:
-            return
+def _unpacked(stream: Any, unpack: Callable[[Any], Any], name: str) -> io.BufferedReader:
+    packed = _Metered(stream)
 
+    def check_ratio(total: int) -> None:
+        if total > MAX_COMPRESSION_RATIO * packed.total + 2**24:
+            raise InputError(
+                f"{name} unpacks to over {MAX_COMPRESSION_RATIO} times its size, which real data "
+                "does not. If it is sound, unpack it first."
+            )
 
-def too_long(location: str) -> InputError:
-    return InputError(
-        f"{location} runs past the limit of {MAX_ROW_BYTES // 2**20} MB for one row. "
-        "Look for a quote that is never closed, or shorten the text."
-    )
-
-
-def _not_text(name: str, line: int, encoding: str | None) -> InputError:
-    return InputError(
-        f"{name}, line {line} is not {encoding or 'UTF-8'} text. Name the file's encoding, as in "
-        "--encoding cp1252 (Windows and Excel), --encoding latin-1 or --encoding utf-16."
-    )
-
-
-def _check_ratio(stream: Any, name: str) -> None:
-    packed: Any = stream.fileobj if isinstance(stream, gzip.GzipFile) else None
-    if (
-        packed
-        and packed.seekable()
-        and stream.tell() > MAX_COMPRESSION_RATIO * packed.tell() + 2**24
-    ):
-        raise InputError(
-            f"{name} unpacks to over {MAX_COMPRESSION_RATIO} times its size, which real data does "
-            "not. If it is sound, unpack it first."
-        )
+    return io.BufferedReader(_Metered(unpack(packed), check_ratio))

@@ -17,25 +17,33 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Rows as the reader of one format gives them. The cells of a text file are still text."""
+    """Consecutive rows, as a format's reader yields them. A text file's cells are still text."""
 
     frame: pl.DataFrame
     decimal: str | None = "."  # None if the file does not show its decimal mark
     named: bool = True  # False if the columns are known by position only
     notes: tuple[str, ...] = ()
     aside: tuple[str, ...] = ()  # columns that are no features, such as a file's name
+    label: str | None = None  # the label's column; some formats declare it
+    categories: tuple[str, ...] = ()  # columns that the file declares to be categories
+    vectors: Any = None  # a wide matrix of all the features; the frame then has only the label
+    first_index: int | None = None  # of a LIBSVM file's features: 0 or 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table(Chunk):
-    """What `AutoClassifier` takes in place of a frame."""
+    """Rows with their numbers and their file's name. `AutoClassifier` takes it as a frame."""
 
     rows: np.ndarray  # each row's number among the file's data rows, from 1
     source: str  # the file, as messages name it
-    label: str | None = None
 
     def __len__(self) -> int:
         return self.frame.height
+
+    @property
+    def features(self) -> Any:
+        """What to give a model as X."""
+        return self if self.vectors is None else self.vectors
 
     def column(self, wanted: str) -> str:
         """The name of the column that `wanted` means: a name, or a position from 1."""
@@ -56,17 +64,31 @@ class Table(Chunk):
         """The rows at these positions, in this slice, or where this mask is true."""
         if not isinstance(rows, slice):
             rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, int)
-        return replace(self, frame=self.frame[rows], rows=self.rows[rows])
+        vectors = None if self.vectors is None else self.vectors[rows]
+        return replace(self, frame=self.frame[rows], rows=self.rows[rows], vectors=vectors)
 
     @staticmethod
     def join(tables: Sequence[Table]) -> Table:
+        """The rows of all the tables, in order."""
         import polars as pl
 
         if len(tables) == 1:
             return tables[0]
+        vectors = tables[0].vectors
+        if vectors is not None:
+            from scipy import sparse
+
+            stack = sparse.vstack if sparse.issparse(vectors) else np.vstack
+            vectors = stack([table.vectors for table in tables])
+        frames = [table.frame for table in tables]
+        lists = {name for f in frames for name, kind in f.schema.items() if kind == pl.List}
+        if lists:  # a column that has lists in some rows has them in all
+            texts = pl.selectors.by_name(lists, require_all=False) & pl.selectors.string()
+            frames = [frame.with_columns(texts.repeat_by(1)) for frame in frames]
         return replace(
             tables[0],
-            frame=pl.concat([table.frame for table in tables], how="diagonal_relaxed"),
+            vectors=vectors,
+            frame=pl.concat(frames, how="diagonal_relaxed"),
             rows=np.concatenate([table.rows for table in tables]),
             notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         )

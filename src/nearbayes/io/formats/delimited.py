@@ -1,7 +1,8 @@
 """CSV and its relatives, block by block.
 
-Polars is fast, but pads short rows and trips over stray quotes without a word. So it parses only
-blocks that are proved regular, and Python's `csv` takes the others, naming any faulty row.
+Polars is fast, but it pads short rows and misreads stray quotes without an error. So it parses only
+blocks whose quotes and row widths we have checked. Python's `csv` parses the others, and names any
+faulty row.
 """
 
 import csv
@@ -18,14 +19,15 @@ import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
-from nearbayes.io.header import Margins, count_known, find_header, trimmed
+from nearbayes.io.header import count_known, find_header, trimmed
 from nearbayes.io.limits import MAX_ROW_BYTES
+from nearbayes.io.lines import too_long
+from nearbayes.io.margins import Margins, stripped
 from nearbayes.io.numbers import decimal_mark
-from nearbayes.io.streams import too_long
 from nearbayes.io.table import Chunk
 
-SEPARATORS = "\t;,|"  # in a tie, the one that is rarer inside cells
-ONE_COLUMN = "\x1f"
+SEPARATORS = "\t;,|"  # the first wins a tie, since it is rarer inside cells
+ONE_COLUMN = "\x1f"  # stands in as the separator of a file that has none
 _QUOTE, _LINE_FEED = b'"\n'
 _PREAMBLE = re.compile(r'(?:"?sep=(.)"?\n)?')
 
@@ -44,7 +46,7 @@ def _records(text: str, separator: str, quoted: bool = True, strict: bool = Fals
 
 
 def first_rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
-    """Some rows, and the number of lines before each and after the last."""
+    """Up to 100 rows, and the number of lines before each and after the last."""
     reader = _records(text, separator, quoted=not _has_bare_quotes(text[: 2**18], separator))
     rows, lines, cells = [], [0], 0
     for row in islice(reader, 100):
@@ -56,8 +58,12 @@ def first_rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
     return rows, lines
 
 
-def guess_separator(text: str, expected: tuple[str, ...]) -> tuple[str, float]:
-    """The separator that shows the known names, or the most regular rows; and how regular."""
+def guess_separator(text: str, dialect: Dialect) -> tuple[str, float]:
+    """The separator, and the share of the first rows that it splits to the usual width.
+
+    A separator that reveals expected column names beats one that only gives regular rows.
+    """
+    expected, candidates = dialect.expected, (dialect.training.separator or "") + SEPARATORS
 
     def fitness(separator: str) -> tuple[bool, float]:
         rows = [row for row in first_rows(text, separator)[0] if trimmed(row)]
@@ -69,7 +75,7 @@ def guess_separator(text: str, expected: tuple[str, ...]) -> tuple[str, float]:
 
     if len(expected) <= 2 and count_known([text.lstrip().partition("\n")[0].strip('"')], expected):
         return ONE_COLUMN, 1.0
-    scores = {separator: fitness(separator) for separator in SEPARATORS if separator in text}
+    scores = {separator: fitness(separator) for separator in candidates if separator in text}
     best = max(scores, key=scores.__getitem__, default=ONE_COLUMN)
     known, regular = scores.get(best, (False, 0.0))
     return (best, regular) if known or regular else (ONE_COLUMN, 0.0)
@@ -81,20 +87,24 @@ def read_delimited(
     preamble = _PREAMBLE.match(first)
     assert preamble
     first = first[preamble.end() :]
-    separator = dialect.separator or preamble[1] or guess_separator(first, dialect.expected)[0]
+    separator = dialect.separator or preamble[1] or guess_separator(first, dialect)[0]
     rows, lines = first_rows(first, separator)
     header = find_header(rows, name, dialect)
     first = first.split("\n", lines[header.data_start])[-1]
     parser = _Parser(name, separator, len(header.names), header.last_named or len(header.names))
     parser.lines = lines[header.data_start] + bool(preamble[0])
-    margins, decimal = None, dialect.decimal
+    margins, decimal, usual = None, dialect.decimal, dialect.training.decimal
+    # With semicolons either mark is possible, so then only the cells themselves can overrule the
+    # training file's mark. Unquoted cells between commas cannot hold a decimal comma.
+    as_if = ";" if usual and (separator != "," or '"' in first) else separator
     for frame in parser.frames(chain([first], blocks)):
         notes = list(header.notes)
         if margins is None:
-            margins, decimal = Margins(header, frame), decimal or decimal_mark(frame, separator)
+            margins = Margins(header, frame)
+            decimal = decimal or decimal_mark(frame, as_if) or usual
         frame = margins.clear(frame, separator, notes)
         parser.rows += frame.height
-        yield Chunk(frame, decimal, header.named, tuple(notes))
+        yield header.chunk(frame, decimal, notes)
 
 
 def _inside_quotes(data: np.ndarray, separator: str) -> np.ndarray | None:
@@ -108,11 +118,21 @@ def _inside_quotes(data: np.ndarray, separator: str) -> np.ndarray | None:
     return np.logical_xor.accumulate(is_quote) if len(quotes) else is_quote
 
 
+def _without_padded_quotes(text: str, separator: str) -> str:
+    """Remove the spaces around quoted cells, which CSV parsers take for part of the cell."""
+    border = re.escape(separator) + "\n"
+    if separator == " " or ('" ' not in text and ' "' not in text):
+        return text
+    cell = rf'(?<![^{border}]) *("(?:[^"]++|"")*+(?:"|\Z)) *(?![^{border}])'
+    return re.sub(cell, r"\1", text)
+
+
 def _has_bare_quotes(text: str, separator: str) -> bool:
-    """Tab-separated files come in two kinds; in one, a quote is a character like any other."""
+    """Whether this is the kind of tab-separated file in which a quote is an ordinary character."""
     if separator not in ("\t", ONE_COLUMN) or '"' not in text:
         return False
-    data = np.frombuffer(text[: text.rfind("\n") + 1].encode(errors="replace"), np.uint8)
+    text = _without_padded_quotes(text[: text.rfind("\n") + 1], separator)
+    data = np.frombuffer(text.encode(errors="replace"), np.uint8)
     inside = _inside_quotes(data, separator)
     if inside is None:
         return True
@@ -123,6 +143,8 @@ def _has_bare_quotes(text: str, separator: str) -> bool:
 
 
 class _Parser:
+    """Turns blocks of lines into frames of `width` columns. A row must have `needed` cells."""
+
     def __init__(self, name: str, separator: str, width: int, needed: int) -> None:
         self.name, self.separator, self.width, self.needed = name, separator, width, needed
         self.schema = {str(index): pl.String for index in range(width)}
@@ -132,18 +154,22 @@ class _Parser:
     def frames(self, blocks: Iterable[str]) -> Iterator[pl.DataFrame]:
         rest = ""  # a row whose quoted cell goes on in the next block
         for block in blocks:
+            if len(rest) > MAX_ROW_BYTES:
+                raise too_long(self._location(0, 0))
             text = rest + block
+            if rest and '"' not in block.replace('""', ""):
+                rest = text
+                continue
             self.quoted = self.quoted and not _has_bare_quotes(text, self.separator)
             frame, rest = self._regular(text) or self._irregular(text)
             self.lines += text.count("\n") - rest.count("\n")
             if frame.height:
                 yield frame
-            if len(rest) > MAX_ROW_BYTES:
-                raise too_long(self._location(0, 0))
         if rest:
             raise InputError(f"{self._location(0, 0)} opens a quote that never closes. Close it.")
 
     def _regular(self, text: str) -> tuple[pl.DataFrame, str] | None:
+        """The whole rows and the text after them, or None if Polars cannot be trusted here."""
         content = text.encode(errors="replace")
         data = np.frombuffer(content, np.uint8)
         ends, separators = data == _LINE_FEED, data == ord(self.separator)
@@ -170,10 +196,12 @@ class _Parser:
                     truncate_ragged_lines=False,
                 )
                 if frame.height == rows:
-                    return frame, content[end:].decode()
+                    bare = content.isascii() and not any(byte in content for byte in b' \t"')
+                    return frame if bare else stripped(frame), content[end:].decode()
         return None
 
     def _irregular(self, text: str) -> tuple[pl.DataFrame, str]:
+        text = _without_padded_quotes(text, self.separator) if self.quoted else text
         reader = _records(text, self.separator, self.quoted, strict=True)
         rows: list[list[str]] = []
         lines = 0
@@ -193,7 +221,7 @@ class _Parser:
         columns = list(zip(*rows, strict=True)) or None
         frame = pl.DataFrame(columns, self.schema, orient="col")
         rest = text.split("\n", lines)[-1] if lines < reader.line_num else ""
-        return frame.select(pl.all().replace("", None)), rest
+        return stripped(frame), rest
 
     def _check_width(self, row: list[str], rows: int, lines: int) -> None:
         if len(row) < self.needed or len(trimmed(row)) > self.width:

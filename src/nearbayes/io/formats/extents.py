@@ -1,4 +1,8 @@
-"""How far a workbook's values reach. Its reader allocates every cell up to the farthest."""
+"""How far the values of each worksheet reach, found without loading it.
+
+Calamine allocates 32 bytes for every cell up to the farthest value, and its own limit is 100
+million cells. So one stray cell in a file of 5 kB could take 3 GB.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +17,9 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)([ />][^<>]*)")
 _REPEATED = re.compile(rb'-repeated="(\d{1,12})"')
 _ROW_RECORD, _VALUE_RECORDS = 0, range(2, 12)  # BrtRowHdr, and BrtCellRk to BrtFmlaError
+_SPANNED = re.compile(rb'number-rows-spanned="(\d{1,12})"')
+
+CellRange = tuple[tuple[int, int], tuple[int, int]]  # first and last (row, column), from 0
 
 
 class Extent(NamedTuple):
@@ -20,6 +27,7 @@ class Extent(NamedTuple):
     rows: int
     columns: int
     filled: int  # cells; a row that the file only repeats counts once
+    merged: tuple[CellRange, ...] = ()  # of OpenDocument sheets, where Calamine reports none
 
     @property
     def last_column(self) -> str:
@@ -31,7 +39,7 @@ class Extent(NamedTuple):
 
 
 def extents(archive: ZipFile) -> Iterator[Extent]:
-    """Those of the sheets that may be mostly empty."""
+    """The extent of each sheet that could be mostly empty. OpenDocument sheets come in order."""
     for member in archive.infolist():
         if member.filename == "content.xml":
             yield from _of_ods(archive.read(member))
@@ -43,15 +51,15 @@ def extents(archive: ZipFile) -> Iterator[Extent]:
 
 
 def _is_full(archive: ZipFile, sheet: ZipInfo) -> bool:
-    """Whether a sheet that is slow to check states a range that its bytes could fill."""
+    """Whether a large sheet declares a range that its size could fill, and so needs no scan."""
     with archive.open(sheet) as stream:
         last = _LAST_CELL.search(stream.read(2000))
     return last is not None and sheet.file_size > max(
-        BLOCK_BYTES, 10 * _number(last[1]) * int(last[2])
+        BLOCK_BYTES, 10 * _column_number(last[1]) * int(last[2])
     )
 
 
-def _number(column: bytes) -> int:
+def _column_number(column: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(column[::-1]))
 
 
@@ -62,7 +70,7 @@ def _of_xlsx(name: str, sheet: IO[bytes]) -> Extent:
         cells, rest = _FILLED_CELL.findall(rest + block), block[-200:]  # a tag may span two blocks
         if cells:
             filled, rows = filled + len(cells), max(rows, int(cells[-1][1]))
-            columns = max(columns, *map(_number, {column for column, _ in cells}))
+            columns = max(columns, *map(_column_number, {column for column, _ in cells}))
     return Extent(name, rows, columns, filled)
 
 
@@ -92,16 +100,19 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 def _of_ods(content: bytes) -> Iterator[Extent]:
     """Cells have no address: they follow one another, and a tag may stand for many."""
     sheet = row = column = rows = columns = filled = 0
+    merged: list[CellRange] = []
     for tag in _ODS_TAG.finditer(content + b"<table:table>"):
         count = int(repeated[1]) if (repeated := _REPEATED.search(tag[2])) else 1
         if tag[1] == b"table":
             if sheet:
-                yield Extent(f"sheet{sheet}", rows, columns, filled)
-            sheet += 1
+                yield Extent(f"sheet{sheet}", rows, columns, filled, tuple(merged))
+            sheet, merged = sheet + 1, []
             row = rows = columns = filled = 0
         elif tag[1] == b"table-row":
             row, column = row + count, 0
         else:
+            if spanned := _SPANNED.search(tag[2]):
+                merged.append(((row - 1, column), (row + int(spanned[1]) - 2, column)))
             column += count
             if b"value-type=" in tag[2]:
                 rows, columns, filled = row, max(columns, column), filled + count

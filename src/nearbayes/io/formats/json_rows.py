@@ -1,0 +1,84 @@
+"""JSON Lines, and JSON lists of objects."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from nearbayes.errors import InputError
+from nearbayes.io.dialect import Dialect
+from nearbayes.io.formats.arrays import unnested
+from nearbayes.io.formats.mixed import typed_column
+from nearbayes.io.table import Chunk
+
+# Of these escapes, only half a surrogate pair is no character. Cutting a text can leave one.
+_ESCAPE = re.compile(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}")
+
+
+def read_json_lines(blocks: Iterable[str], name: str, dialect: Dialect) -> Iterator[Chunk]:
+    lines, decimal = 0, _decimal(dialect)
+    keys: dict[str, None] = {}
+    for block in blocks:
+        if block.strip():
+            frame = None
+            if decimal == ".":  # Polars writes numbers that stand among texts with a point
+                with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                    frame = unnested(pl.read_ndjson(block.encode(), infer_schema_length=None))
+            if frame is None:
+                frame = _frame(_parse_lines(block, name, lines), decimal)
+            keys |= dict.fromkeys(frame.columns)  # an object may leave out what it lacks
+            absent = [key for key in keys if key not in frame.columns]
+            empty = [pl.Series(key, [None] * frame.height) for key in absent]
+            yield Chunk(frame.hstack(empty), decimal)
+        lines += block.count("\n")
+
+
+def read_json(text: str, name: str, dialect: Dialect) -> Iterator[Chunk]:
+    try:
+        objects = json.loads(_without_half_characters(text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not JSON ({error}). Mend it there.") from error
+    if not isinstance(objects, list) or not all(isinstance(row, dict) for row in objects):
+        raise InputError(f"{name} is not a list of JSON objects. Give one object for each row.")
+    yield Chunk(_frame(objects, _decimal(dialect)), _decimal(dialect))
+
+
+def _decimal(dialect: Dialect) -> str:
+    return dialect.decimal or "."
+
+
+def _without_half_characters(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: escape[1] or "\ufffd", text)
+
+
+def _parse_lines(block: str, name: str, lines_before: int) -> list[dict[str, Any]]:
+    objects = []
+    for number, line in enumerate(_without_half_characters(block).split("\n"), lines_before + 1):
+        try:
+            if line.strip():
+                objects.append({**json.loads(line)})
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(
+                f"{name}, line {number} is not a JSON object: {line[:60]!r}. "
+                "Give one whole object on each line."
+            ) from error
+    return objects
+
+
+def _frame(objects: list[dict[str, Any]], decimal: str) -> pl.DataFrame:
+    return pl.DataFrame(list(_columns(objects, "", decimal)))
+
+
+def _columns(objects: list[dict[str, Any]], prefix: str, decimal: str) -> Iterator[pl.Series]:
+    for key in dict.fromkeys(key for row in objects for key in row):
+        cells = [row.get(key) for row in objects]
+        if dict in set(map(type, cells)):
+            inner = [cell if type(cell) is dict else {} for cell in cells]
+            yield from _columns(inner, f"{prefix}{key}.", decimal)
+            cells = [None if type(cell) is dict else cell for cell in cells]
+            if cells.count(None) == len(cells):
+                continue
+        yield typed_column(prefix + key, cells, decimal)
