@@ -101,3 +101,7 @@ def test_a_wide_sparse_arff_file_is_one_vector(read):
 def test_a_faulty_line_is_named(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_lone_pairs_are_no_libsvm_file(read):
+    assert read("1:0\n2:1\n", "scores", header=False).frame.rows() == [("1:0",), ("2:1",)]

@@ -157,3 +157,10 @@ def test_a_far_off_cell_of_a_binary_workbook_is_named(read):
     sheet = other + row(1, real, 1) + row(200_000, real, 702) + row(300_000, blank, 900)
     with pytest.raises(InputError, match="sheet1 reaches to column ZZ and row 200000"):
         read(zipped({"xl/worksheets/sheet1.bin": sheet}), "book.xlsb")
+
+
+def test_a_far_off_cell_on_another_sheet_stops_nothing(read):
+    content = workbook(lambda book, _: book.add_worksheet("Notes").write("ZZ200000", 1), label="ab")
+    assert len(read(content)) == 2
+    with pytest.raises(InputError, match="Notes reaches to column ZZ"):
+        read(content, sheet="Notes")

@@ -183,7 +183,9 @@ def _label_for(schema: Schema, table: Table) -> str | None:
     if not table.named:
         return schema.label_at(table.frame.columns)
     names = [name for name in table.frame.columns if find_name(name, list(schema.kinds)) is None]
-    wanted = (schema.label,) if schema.label and schema.named else labels.LABEL_NAMES
+    wanted: tuple[str, ...] = (
+        (schema.label,) if schema.label and schema.named else labels.LABEL_NAMES
+    )
     if table.label and find_name(table.label, [column.name for column in schema.columns]) is None:
         wanted += (table.label,)
     return next(filter(None, (find_name(name, names) for name in wanted)), None)

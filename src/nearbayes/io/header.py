@@ -75,7 +75,7 @@ def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
     below = [rows[row] for row in filled if row >= data_start]
     known = count_known(cells, dialect.expected)
     counting = cells == list(map(str, range(len(cells))))  # as pandas names columns
-    certain = known or counting or roles != Roles()
+    certain = known or counting or roles.typed
     numeric = 2 * sum(map(is_number, cells)) >= len(cells) and not certain
     over_numbers = bool(below) and not numeric and all(map(is_number, below[0]))
     if not (certain or over_numbers if dialect.header is None else dialect.header):
@@ -108,7 +108,7 @@ def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
 
 def _recurs(cells: Row, column: int, below: Sequence[Row]) -> bool:
     """Whether this cell appears twice more in its column, as a value would and a name would not."""
-    cell, cells = cells[column].strip(), list(map(str.strip, cells))
+    cell = cells[column]
     again = [row for row in below if column < len(row) and row[column].strip() == cell]
     return bool(cell) and sum(list(map(str.strip, row)) != cells for row in again) >= 2
 
@@ -120,19 +120,20 @@ def _header_index(rows: Sequence[Row], filled: list[int], expected: Sequence[str
     first = next(row for row in filled if fullness[row] >= 0.75 * usual)
 
     def known(index: int) -> int:
+        if index > first and any(map(is_number, rows[index])):
+            return 0
         found = count_known(rows[index], expected)
         if found and index > first:  # a data cell can happen to say "class"
             below = [rows[row] for row in filled if row > index]
-            columns = range(len(rows[index]))
-            if any(is_number(rows[index][c]) or _recurs(rows[index], c, below) for c in columns):
+            cells = [cell.strip() for cell in rows[index]]
+            if any(_recurs(cells, column, below) for column in range(len(cells))):
                 return 0
             set_apart = index - 1 not in fullness or rows[first][0].rstrip().endswith(":")
             return found if set_apart or index == first + 1 or found > 1 else 0
         return found if index == first or fullness[index] > 1 else 0
 
-    for index in filled[:_MAX_TITLE_ROWS]:  # Orange's row of roles says "class" too
-        if find_subheader(rows[index], rows[index + 1 :], only_declared=True).roles != Roles():
-            return index
+    if find_subheader(rows[filled[0]], rows[filled[0] + 1 :]).roles.typed:
+        return filled[0]  # Orange's row of roles has an expected name too: "class"
     return max([first, *filled[:_MAX_TITLE_ROWS]], key=known)
 
 

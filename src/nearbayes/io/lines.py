@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from nearbayes.errors import InputError
 from nearbayes.io import streams
 from nearbayes.io.limits import MAX_BLANK_LINES, MAX_ROW_BYTES
@@ -35,28 +37,30 @@ def read_blocks(
     Without an `encoding` the text is UTF-8, or else in the `fallback` encoding.
     """
     _refuse_binary(stream.peek(1024)[:1024], name, encoding or fallback)
-    lines, blank_lines, rest = 0, 0, ""
-    for text in _decoded(stream, name, encoding, fallback):
-        first_line = rest + text.partition("\n")[0]
-        if len(first_line) > MAX_ROW_BYTES / 4 and len(first_line.encode()) > MAX_ROW_BYTES:
-            raise too_long(f"{name}, line {lines + 1}")
+    blank_lines, rest = 0, ""
+    for lines_before, text in _decoded(stream, name, encoding, fallback):
         end = text.rfind("\n") + 1
+        first_line = rest + (text[: text.index("\n")] if end else text)
+        if len(first_line) > MAX_ROW_BYTES / 4 and len(first_line.encode()) > MAX_ROW_BYTES:
+            raise too_long(f"{name}, line {lines_before + 1}")
         if not end:
             rest = first_line
             continue
         text, rest = rest + text[:end], text[end:]
-        filled = len(text.rstrip())
-        lines += text.count("\n")
+        filled = len(text.rstrip()) if text[-99:].isspace() else len(text)
         blank_lines = text.count("\n", filled) + (0 if filled else blank_lines)
         if blank_lines > MAX_BLANK_LINES:
             raise InputError(
-                f"{name} has over a million empty lines from line {lines - blank_lines + 1}, "
-                "which real data does not. Check the export."
+                f"{name} has over a million empty lines in a row, which real data does not. "
+                "Check the export."
             )
         yield text
 
 
-def _decoded(stream: Any, name: str, encoding: str | None, fallback: str | None) -> Iterator[str]:
+def _decoded(
+    stream: Any, name: str, encoding: str | None, fallback: str | None
+) -> Iterator[tuple[int, str]]:
+    """Pieces of the text, each with the number of lines before it. The last piece ends a line."""
     decoder, newlines = _decoder(encoding), io.IncrementalNewlineDecoder(None, translate=True)
     lines, start, last, ending = 0, True, False, "\n"
     while not last:
@@ -74,9 +78,9 @@ def _decoded(stream: Any, name: str, encoding: str | None, fallback: str | None)
             text, start = text.removeprefix("\ufeff"), False
             if _is_utf16(text):
                 raise _wrong_encoding(name, 1, encoding)
-        lines += data.count(b"\n")
         ending = text[-1:] or ending
-        yield text + "\n" if last and ending != "\n" else text
+        yield lines, text + "\n" if last and ending != "\n" else text
+        lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def _decoder(encoding: str | None) -> codecs.IncrementalDecoder:

@@ -25,7 +25,7 @@ class Roles:
     labels: tuple[int, ...] = ()
     aside: tuple[int, ...] = ()
     categories: tuple[int, ...] = ()
-    typed: bool = False
+    typed: bool = False  # whether the header declares types at all, as Orange does
 
 
 class Subheader(NamedTuple):
@@ -38,7 +38,7 @@ def is_number(cell: str) -> bool:
     return len(cell) < 40 and _NUMBER.fullmatch(cell) is not None
 
 
-def find_subheader(header: Row, below: Sequence[Row], only_declared: bool = False) -> Subheader:
+def find_subheader(header: Row, below: Sequence[Row]) -> Subheader:
     """How many of the rows `below` belong to the header, and what they say."""
     cells = [cell.strip() for cell in header]
     prefixes = [_ORANGE_PREFIX.fullmatch(cell) for cell in cells]
@@ -53,8 +53,6 @@ def find_subheader(header: Row, below: Sequence[Row], only_declared: bool = Fals
     first, second = (_padded(row, len(cells)) for row in below[:2])
     if below[1] and _is_orange(first, second, below[2:]):
         return Subheader(cells, 2, _orange_roles(first, second))
-    if only_declared:
-        return Subheader(cells)
     for count, row in enumerate((first, second), 1):
         if any(cell.startswith('{"ImportId":') for cell in row):  # Qualtrics
             return Subheader(cells, count)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -28,6 +29,12 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINE = re.compile(r'\s*\{[ \t]*"[^\n]*?"[ \t]*:')
 _JSON_LIST = re.compile(r'\s*\[\s*\{\s*"')
 _MAX_BATCH_ROWS = 100_000  # even short rows can have many scores each
+_DAMAGE = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    zipfile.BadZipFile,
+    ElementTree.ParseError,
+)
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -66,7 +73,7 @@ def _read(file: File, dialect: Dialect, name: str | None, whole: bool) -> Iterat
 def _reading_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(f"{name} cannot be read ({cause}). Export it again.") from error
 
@@ -136,7 +143,7 @@ def _text_chunks(rest: Iterator[str], name: str, dialect: Dialect) -> Iterator[C
         return arff.read_arff(blocks, name, dialect)
     if not is_table and texts.is_fasttext(first):
         return texts.read_fasttext(blocks, text_column)
-    if not is_table and not wants_texts and libsvm.is_libsvm(first):
+    if not is_table and not wants_texts and libsvm.is_libsvm(first, dialect.training):
         return libsvm.read_libsvm(blocks, name, dialect.training)
     if dialect.only_text and suffix not in (".csv", ".tsv") and _is_plain(first, dialect):
         notes = (f"Read {name} as one text on each line.",)

@@ -6,14 +6,17 @@ million cells. So one stray cell in a file of 5 kB could take 3 GB.
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import IO, NamedTuple
+from xml.etree import ElementTree
 from zipfile import ZipFile, ZipInfo
 
+from nearbayes.io.limits import MAX_EMPTY_CELLS
 from nearbayes.io.streams import BLOCK_BYTES
 
 _SHEET = re.compile(r"xl/worksheets/(\w+)\.(xml|bin)")
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^<>]*? )??r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)([ />][^<>]*)")
 _REPEATED = re.compile(rb'-repeated="(\d{1,12})"')
 _ROW_RECORD, _VALUE_RECORDS = 0, range(2, 12)  # BrtRowHdr, and BrtCellRk to BrtFmlaError
@@ -28,6 +31,10 @@ class Extent(NamedTuple):
     columns: int
     filled: int  # cells; a row that the file only repeats counts once
     merged: tuple[CellRange, ...] = ()  # of OpenDocument sheets, where Calamine reports none
+
+    @property
+    def is_too_sparse(self) -> bool:
+        return self.rows * self.columns > MAX_EMPTY_CELLS + 20 * self.filled
 
     @property
     def last_column(self) -> str:
@@ -48,6 +55,21 @@ def extents(archive: ZipFile) -> Iterator[Extent]:
         elif sheet and not _is_full(archive, member):
             with archive.open(member) as stream:
                 yield _of_xlsx(sheet[1], stream)
+
+
+def xlsx_titles(archive: ZipFile) -> dict[str, str]:
+    """The title that people see, for each sheet's own name such as sheet1. Empty unless XLSX."""
+    parts = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+    if not set(parts) <= set(archive.namelist()):
+        return {}
+    book, links = (ElementTree.fromstring(archive.read(part)) for part in parts)
+    files = {link.get("Id"): PurePosixPath(link.get("Target", "")).stem for link in links}
+    return {
+        files.get(link, ""): sheet.get("name", "")
+        for sheet in book.iterfind("{*}sheets/{*}sheet")
+        for key, link in sheet.items()
+        if key.endswith("}id")
+    }
 
 
 def _is_full(archive: ZipFile, sheet: ZipInfo) -> bool:

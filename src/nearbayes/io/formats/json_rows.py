@@ -47,7 +47,7 @@ def read_json(text: str, name: str, dialect: Dialect) -> Iterator[Chunk]:
 
 
 def _decimal(dialect: Dialect) -> str:
-    return dialect.decimal or "."
+    return dialect.decimal or dialect.training.decimal or "."
 
 
 def _without_half_characters(text: str) -> str:

@@ -34,9 +34,12 @@ class _Entries:
     values: np.ndarray
 
 
-def is_libsvm(start: str) -> bool:
+def is_libsvm(start: str, training: TrainingFile) -> bool:
+    """Lone pairs such as 12:30 could be anything, so only a model of many features takes them."""
     lines = [line.partition("#")[0].strip() for line in start.split("\n", 20)[:20]]
-    return any(":" in line for line in lines) and all(map(_FIRST_LINE.fullmatch, lines))
+    min_words = 1 if training.vector_width or len(training.columns) > 1 else 2
+    has_pairs = any(":" in line and len(line.split()) >= min_words for line in lines)
+    return has_pairs and all(map(_FIRST_LINE.fullmatch, lines))
 
 
 def read_libsvm(blocks: Iterable[str], name: str, training: TrainingFile) -> Iterator[Chunk]:

@@ -17,7 +17,7 @@ _FASTTEXT_LABEL = r"(?:^|\s)__label__\S+"
 
 def lines_of(block: str) -> pl.Series:
     """A block's lines, without the spaces around them."""
-    return pl.Series("line", block.split("\n")[:-1], pl.String).str.strip_chars()
+    return pl.Series("line", [block[:-1]]).str.split("\n")[0].str.strip_chars()
 
 
 def label_column(lists: pl.Series) -> pl.Series:

@@ -17,10 +17,10 @@ from python_calamine import (
 
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
-from nearbayes.io.formats.extents import CellRange, Extent, extents
+from nearbayes.io.formats.extents import CellRange, Extent, extents, xlsx_titles
 from nearbayes.io.formats.mixed import typed_column
 from nearbayes.io.header import Header, count_known, find_header
-from nearbayes.io.limits import MAX_EMPTY_CELLS, MAX_WORKBOOK_BYTES
+from nearbayes.io.limits import MAX_WORKBOOK_BYTES
 from nearbayes.io.margins import Margins, stripped
 from nearbayes.io.numbers import decimal_mark
 from nearbayes.io.spelling import as_written, find_name, listed
@@ -31,13 +31,15 @@ _HEAD_ROWS = 100  # in which the header is looked for
 
 def read_workbook(content: bytes, name: str, dialect: Dialect) -> Iterator[Chunk]:
     """The rows of one sheet. A cell with an error, such as #N/A, is empty."""
-    ods_sheets = _checked_extents(content, name)
+    ods_sheets, too_sparse = _check_size(content, name)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = [
-            book.get_sheet_by_name(title, load_merged_cells=not ods_sheets)
-            for title in _candidates(book, name, dialect)
-        ]
+        sheets = []
+        for title in _candidates(book, name, dialect):
+            if title not in too_sparse:
+                sheets.append(book.get_sheet_by_name(title, load_merged_cells=not ods_sheets))
+            elif not any(_fitness(sheet, dialect)[0] for sheet in sheets):
+                raise _stray_cells(name, title, too_sparse[title])
     except PasswordError as error:
         raise InputError(f"{name} is locked with a password. Save a copy without one.") from error
     except CalamineError as error:
@@ -48,15 +50,15 @@ def read_workbook(content: bytes, name: str, dialect: Dialect) -> Iterator[Chunk
     sheet = max(sheets, key=lambda sheet: _fitness(sheet, dialect))
     index = book.sheet_names.index(sheet.name)
     merged = ods_sheets[index].merged if ods_sheets else sheet.merged_cell_ranges
-    rows = sheet.to_python()
-    tall = _fill_merged(rows, merged, sheet.start)
+    rows = sheet.to_python(empty_as_none=True)
+    tall = _fill_merged(rows, merged, sheet.start or (0, 0))
     header = _find_header(rows, tall, name, dialect)
     notes = list(header.notes)
     if len(sheets) > 1:
         titles = listed(sheet.name for sheet in sheets)
         notes.append(f"Read the sheet {sheet.name!r}; --sheet picks one of {titles}.")
     if rows := rows[header.data_start :]:
-        columns = [
+        columns = [  # Calamine gives an error as an empty text
             [None if cell == "" else cell for cell in column] if "" in column else column
             for column in zip(*rows, strict=True)
         ]
@@ -68,8 +70,8 @@ def read_workbook(content: bytes, name: str, dialect: Dialect) -> Iterator[Chunk
 
 def _candidates(book: CalamineWorkbook, name: str, dialect: Dialect) -> list[str]:
     """The sheets to choose from. A hidden one is read only if it is asked for."""
-    titles = book.sheet_names
-    if title := find_name(dialect.sheet or dialect.training.sheet or "", titles):
+    titles, wanted = book.sheet_names, dialect.sheet or dialect.training.sheet
+    if wanted and (title := find_name(wanted, titles)):
         return [title]
     if dialect.sheet is not None:
         raise InputError(f"{name} has no sheet {dialect.sheet!r}. Its sheets are {listed(titles)}.")
@@ -123,16 +125,19 @@ def _find_header(
 
 def _decimal_mark(rows: list[list[Any]], usual: str | None) -> str | None:
     """The mark of the numbers that were typed as text. Real numbers need none."""
-    sample = rows[: max(50_000 // len(rows[0]), 20)]
+    sample = rows[: max(10_000 // len(rows[0]), 20)]
     texts = [[cell if type(cell) is str else None for cell in row] for row in sample]
     schema = dict.fromkeys(map(str, range(len(rows[0]))), pl.String)
     return decimal_mark(pl.DataFrame(texts, schema, orient="row"), ";" if usual else "\t") or usual
 
 
-def _checked_extents(content: bytes, name: str) -> list[Extent]:
-    """Refuse a workbook that would fill the memory. Returns its sheets if it is OpenDocument."""
+def _check_size(content: bytes, name: str) -> tuple[list[Extent], dict[str, Extent]]:
+    """Refuse a workbook that would fill the memory as it opens.
+
+    Returns the sheets of an OpenDocument file, and by title the sheets that must not be loaded.
+    """
     if not zipfile.is_zipfile(file := io.BytesIO(content)):
-        return []
+        return [], {}
     with zipfile.ZipFile(file) as archive:
         members = archive.namelist()
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
@@ -142,11 +147,17 @@ def _checked_extents(content: bytes, name: str) -> list[Extent]:
                 f"{name} is a zip archive or a model, not a table. Give the data itself."
             )
         found = list(extents(archive))
-    for extent in found:
-        if extent.rows * extent.columns > MAX_EMPTY_CELLS + 20 * extent.filled:
-            raise InputError(
-                f"{name}, {extent.sheet} reaches to column {extent.last_column} and row "
-                f"{extent.rows}, and is almost empty. Delete the stray cells there; Ctrl+End "
-                "leads to them."
-            )
-    return found if "content.xml" in members else []
+        too_sparse = [extent for extent in found if extent.is_too_sparse]
+        titles = xlsx_titles(archive) if too_sparse else {}
+    for extent in too_sparse:
+        if extent.sheet not in titles:  # so it cannot be avoided
+            raise _stray_cells(name, extent.sheet, extent)
+    ods_sheets = found if "content.xml" in members else []
+    return ods_sheets, {titles[extent.sheet]: extent for extent in too_sparse}
+
+
+def _stray_cells(name: str, title: str, extent: Extent) -> InputError:
+    return InputError(
+        f"{name}, {title} reaches to column {extent.last_column} and row {extent.rows}, and is "
+        "almost empty. Delete the stray cells there; Ctrl+End leads to them."
+    )
