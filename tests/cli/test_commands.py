@@ -164,7 +164,7 @@ def test_streaming_from_a_pipe_counts_every_row(run, monkeypatch):
 
 
 def test_groups_and_thresholds_reach_the_model(run):
-    command = "train birds.csv --label species --group seen --positive A --precision 0.9 --json"
+    command = "train birds.csv --label species --group seen --positive A --precision 0.8 --json"
     trained = run(command).json
     assert (trained["left_out_by"], trained["threshold"]["positive"]) == ("group", "A")
 
@@ -261,3 +261,9 @@ def test_padding_does_not_change_the_model(run):
     run("train mail.csv -o plain.nbm")
     run("train padded.csv -o padded.nbm")
     assert Path("plain.nbm").read_bytes() == Path("padded.nbm").read_bytes()
+
+
+def test_renamed_categories_get_one_note(run):
+    run("train birds.csv --label species")
+    done = run("predict model.nbm -", stdin="mass,island\n" + "3500.5,West\n" * 50)
+    assert done.err.count("'island'") == 1

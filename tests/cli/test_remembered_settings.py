@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from nearbayes import load
-from nearbayes.auto.base import BaseAutoClassifier
 
 
 def visits(patients):
@@ -38,18 +37,12 @@ def test_an_update_without_the_group_column_is_refused(run):
     assert "no column 'seen', which tells the model each row's group" in done.err
 
 
-def test_repeat_reaches_the_library(run, monkeypatch):
+def test_a_repeated_update_adds_nothing_unless_asked(run):
     run("train mail.csv --model bayes")
-    given, update = [], BaseAutoClassifier.update_batches
-
-    def spy(model, batches, repeat):
-        given.append(repeat)
-        return update(model, batches, repeat=repeat)
-
-    monkeypatch.setattr(BaseAutoClassifier, "update_batches", spy)
-    run("update model.nbm mail.csv")
-    run("update model.nbm mail.csv --repeat")
-    assert given == [False, True]
+    rows = "text,label\ninvoice due now,bill\ninvoice due soon,bill\n"
+    for option, added, total in (("", 2, 92), ("", 0, 92), ("--repeat", 2, 94)):
+        assert run(f"update model.nbm - --json {option}", stdin=rows).json["rows"] == added
+        assert load("model.nbm").summary_.rows == total
 
 
 def test_a_repeated_name_is_found_without_the_label_before_it(run):
