@@ -1,13 +1,15 @@
-"""All that reaches the terminal. Users' text is never read as markup or as escapes."""
+"""Printing to the terminal. Text from the user's data is never read as markup or escapes."""
 
 import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from nearbayes.errors import DataWarning
 from nearbayes.io.spelling import visible
 from nearbayes.progress import listening
 
@@ -15,6 +17,7 @@ QUIET_SECONDS = 2  # work that ends sooner leaves no progress lines in a log
 
 
 def say(message: str) -> None:
+    """Print a message to stderr."""
     print(visible(message), file=sys.stderr, flush=True)
 
 
@@ -23,8 +26,20 @@ def say_notes(*notes: Iterable[str]) -> None:
         say(f"Note: {note}")
 
 
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Show each `DataWarning` once, as a note at the end. Other warnings are for programmers."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", DataWarning)
+        yield
+    say_notes(
+        str(warning.message) for warning in caught if issubclass(warning.category, DataWarning)
+    )
+
+
 def discard_output() -> None:
-    """After stdout has failed; or else the flush at exit fails again."""
+    """Point a failed stdout at the null device, or the flush at exit would fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -33,6 +48,7 @@ def show_json(value: Any) -> None:
 
 
 def show(text: str = "", style: str = "", indent: int = 0) -> None:
+    """Print a wrapped paragraph of results to stdout."""
     from rich.text import Text
 
     console = _console()
@@ -41,7 +57,9 @@ def show(text: str = "", style: str = "", indent: int = 0) -> None:
         console.print(Text(" " * indent + line.plain, style), soft_wrap=True)
 
 
-def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(
+    title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], caption: str = ""
+) -> None:
     """A heading that starts with > has its column aligned to the right."""
     from rich import box
     from rich.table import Table
@@ -61,7 +79,8 @@ def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]
     console = _console()
     with console.capture() as captured:
         console.print(table)
-    print(*(line.rstrip() for line in captured.get().split("\n")), sep="\n")
+    print(*(line.rstrip() for line in captured.get().split("\n")[:-1]), sep="\n")
+    print(f"{caption}\n" if caption else "")
 
 
 def _console() -> Any:
