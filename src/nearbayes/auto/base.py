@@ -43,8 +43,10 @@ class BaseAutoClassifier(Stored):
     commands do. It is saved as an `AutoClassifier`."""
 
     _tag = "auto_classifier"
-    _saved = ("_model",)
+    _saved = ("_model", "file_settings_")
     _model: Model
+    # What `nearbayes train` remembers of its file: the group column and the reading options.
+    file_settings_: dict[str, Any] = {}  # noqa: RUF012 - replaced, never changed in place
 
     def __init__(
         self,
@@ -118,6 +120,7 @@ class BaseAutoClassifier(Stored):
             The fitted model.
         """
         options = Options.checked(self.get_params())
+        vars(self).pop("file_settings_", None)
         with using_threads(self.n_jobs):
             return self._adopt(*fitting.fit(options, X, y, sample_weight, groups))
 
@@ -446,3 +449,4 @@ class BaseAutoClassifier(Stored):
 
     def _loaded(self) -> None:
         require(not self.__sklearn_is_fitted__() or isinstance(self._model, Model), "the model")
+        require(set(map(type, self.file_settings_.values())) <= {str, int}, "the file settings")

@@ -9,7 +9,7 @@ from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.fitting import fit_number
 from nearbayes.features.columns.names import means_quantity
 from nearbayes.features.columns.source import as_source
-from nearbayes.io.limits import MOST_CLASSES
+from nearbayes.io.limits import MAX_CLASSES
 from nearbayes.io.spelling import as_written
 from nearbayes.io.values import NO_TAGS
 
@@ -32,7 +32,7 @@ def check_classes(classes: np.ndarray, counts: np.ndarray, name: str) -> None:
             "before each."
         )
     n_single = np.count_nonzero(counts == 1)
-    if len(labels) > MOST_CLASSES or n_single > max(_MAX_SINGLE_ROW_CLASSES, counts.sum() / 2):
+    if len(labels) > MAX_CLASSES or n_single > max(_MAX_SINGLE_ROW_CLASSES, counts.sum() / 2):
         raise InputError(f"{subject} has {found}, too many for classes. Is it the right column?")
 
 

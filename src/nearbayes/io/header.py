@@ -9,7 +9,7 @@ import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
-from nearbayes.io.limits import MOST_COLUMNS
+from nearbayes.io.limits import MAX_COLUMNS
 from nearbayes.io.spelling import key_of, listed, loose_key
 from nearbayes.io.subheader import Roles, Row, find_subheader, is_number
 from nearbayes.io.table import Chunk
@@ -59,7 +59,7 @@ def trimmed(row: Row) -> Row:
 
 def count_known(row: Row, expected: Sequence[str]) -> int:
     """How many of the expected column names the row holds."""
-    return len(set(map(loose_key, row[:MOST_COLUMNS])) & set(map(loose_key, expected)))
+    return len(set(map(loose_key, row[:MAX_COLUMNS])) & set(map(loose_key, expected)))
 
 
 def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
@@ -67,8 +67,8 @@ def find_header(rows: Sequence[Row], name: str, dialect: Dialect) -> Header:
     filled = [index for index, row in enumerate(rows) if trimmed(row)]
     if not filled:
         raise InputError(f"{name} is empty. Give a file with a header and a row for each example.")
-    if len(rows[filled[0]]) > MOST_COLUMNS:
-        raise InputError(f"{name} has over {MOST_COLUMNS:,} columns, the limit. Use a .npy file.")
+    if len(rows[filled[0]]) > MAX_COLUMNS:
+        raise InputError(f"{name} has over {MAX_COLUMNS:,} columns, the limit. Use a .npy file.")
     index = _header_index(rows, filled, dialect.expected)
     cells, extra_rows, roles = find_subheader(rows[index], rows[index + 1 :])
     data_start = index + 1 + extra_rows

@@ -9,7 +9,7 @@ import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
-from nearbayes.io.limits import MOST_CLASSES
+from nearbayes.io.limits import MAX_CLASSES
 from nearbayes.io.spelling import as_written, find_name, listed
 from nearbayes.io.streams import open_bytes
 from nearbayes.io.table import Table
@@ -97,9 +97,9 @@ class Labels:
         cells = cells.cast(pl.String).fill_null("")
         classes = self._matcher.match(dict(cells.value_counts().iter_rows()))
         self._seen.update(classes.values())
-        if len(self._seen) > MOST_CLASSES:
+        if len(self._seen) > MAX_CLASSES:
             raise InputError(
-                f"{table.source}: {table.label!r} has over {MOST_CLASSES:,} different values, the "
+                f"{table.source}: {table.label!r} has over {MAX_CLASSES:,} different values, the "
                 "limit for classes. Is it a quantity, or the wrong column? Choose with --label."
             )
         codes = cells.cast(pl.Enum(list(classes)), strict=False).to_physical()

@@ -1,7 +1,7 @@
 """Sizes far above real use. Past them, a file is refused before it fills the memory."""
 
-MOST_COLUMNS = 100_000
-MOST_CLASSES = 20_000
+MAX_COLUMNS = 100_000
+MAX_CLASSES = 20_000
 MAX_SPARSE_FEATURES = 100_000_000
 MAX_ROW_BYTES = 64 * 2**20
 MAX_BLANK_LINES = 1_100_000  # one after another; a whole worksheet has fewer rows

@@ -12,7 +12,7 @@ from nearbayes.features.columns.column import KINDS, Column
 from nearbayes.features.columns.fitting import fit_column
 from nearbayes.features.columns.guessing import Guess, guess_kind, looks_like_embedding
 from nearbayes.features.columns.source import Source, as_source
-from nearbayes.io.limits import MOST_COLUMNS
+from nearbayes.io.limits import MAX_COLUMNS
 from nearbayes.io.spelling import find_name, listed, no_such_column
 
 
@@ -134,10 +134,10 @@ def _check_shape(source: Source) -> None:
 
 
 def _check_names(source: Source) -> None:
-    if len(source.names) > MOST_COLUMNS:
+    if len(source.names) > MAX_COLUMNS:
         raise InputError(
             f"{source.title} has {len(source.names):,} columns; the limit is "
-            f"{MOST_COLUMNS:,}. Give the numbers as one matrix or list column."
+            f"{MAX_COLUMNS:,}. Give the numbers as one matrix or list column."
         )
     if twice := [name for name, count in Counter(source.names).items() if count > 1]:
         raise InputError(f"{source.title} has two columns named {twice[0]!r}. Rename one.")
