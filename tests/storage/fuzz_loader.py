@@ -1,12 +1,19 @@
-"""Alter each version-1 model in ways that checksums cannot see, then load and use it.
+"""Alter each stored model in ways that checksums cannot see, then load and use it.
 
-A file may be refused, or may load and answer. It fails this script if it crashes the process or
-makes a kernel read out of bounds, which shows as an IndexError under NUMBA_BOUNDSCHECK=1:
+A file may be refused, or may load and answer. Like any model, it may also refuse the rows with an
+`InputError`, as when a column was renamed. Any other error in use is a failure, and so is a crash.
+Kernels check their bounds here, so a stray read is an error too.
 
-    cd tests && NUMBA_BOUNDSCHECK=1 python -m storage.fuzz_loader 500
+    cd tests && python -m storage.fuzz_loader 500
 """
 
+import os
+
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+import json
 import random
+import re
 import sys
 import tempfile
 import traceback
@@ -43,7 +50,7 @@ def altered_array(array, chance):
 
 def leaves(node):
     """Each place in the manifest, as its container and key. Long lists give their first items."""
-    for key in list(node) if isinstance(node, dict) else range(min(len(node), 4)):
+    for key in list(node) if isinstance(node, dict) else range(len(node[:4])):
         yield node, key
         if isinstance(node[key], dict | list):
             yield from leaves(node[key])
@@ -56,10 +63,13 @@ def attempt(name, X, seed, path):
         model, arrays, version = read_archive(stream, name)
     if arrays and seed % 2:
         number = chance.randrange(len(arrays))
+        before = json.dumps(model).split(f'{{"array": {number}}}')[0]
+        what = "array near " + "/".join(re.findall(r'"(\w+)": ', before)[-2:])
         arrays[number] = altered_array(arrays[number], chance)
     else:
         node, key = chance.choice(list(leaves(model)))
         node[key] = chance.choice(ODD_VALUES)
+        what = f"{key} = {node[key]}"
     write_archive(path, Archive(model, arrays, version))
     try:
         loaded = load(path)
@@ -67,11 +77,14 @@ def attempt(name, X, seed, path):
         return "refused"
     try:
         answers(loaded, X)
+        if hasattr(loaded, "explain"):
+            loaded.explain(X[-1:])
+    except InputError:
+        return "refused the rows"
     except Exception as error:
-        if isinstance(error, IndexError) and str(error) == "index is out of bounds":  # Numba's
-            raise
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        return f"failed in use: {type(error).__name__} in {Path(frame.filename).name}"
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = [one for one in frames if "nearbayes" in one.filename][-1]
+        return f"FAILED {name} {seed}, {what}: {error!r:.70} in {Path(frame.filename).name}"
     return "answered"
 
 
@@ -84,3 +97,4 @@ if __name__ == "__main__":
                 print(name, seed, file=sys.stderr, flush=True)  # the last line names a crash
                 outcomes[attempt(name, X, seed, Path(folder, "altered.nbm"))] += 1
     print(*(f"{count:6} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")
+    sys.exit(any(outcome.startswith("FAILED") for outcome in outcomes))

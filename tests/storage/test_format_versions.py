@@ -88,8 +88,8 @@ def test_saving_changes_no_answer(name, tmp_path):
     assert np.array_equal(answers(nearbayes.load(tmp_path / "fitted.nbm"), X), answers(model, X))
 
 
-def test_altered_models_never_crash_the_process():
+def test_altered_models_are_refused_or_work():
     command = [sys.executable, "-m", "storage.fuzz_loader", "15"]
     run = subprocess.run(command, capture_output=True, text=True, cwd=CURRENT.parents[1])
-    assert run.returncode == 0, run.stderr[-2000:]
+    assert run.returncode == 0, run.stdout + run.stderr[-1000:]
     assert "refused" in run.stdout

@@ -190,6 +190,7 @@ class Calibrated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator, Stored, tag
 
     def _loaded(self) -> None:
         if "estimator_" in self.__dict__:
+            require(hasattr(self.estimator_, "log_scores"), "the calibrated estimator")
             require(isinstance(self.calibration_, CalibrationMap), "the calibration")
             if isinstance(self.calibration_, CurveMap):
                 curves = 1 if len(self.classes_) == 2 else len(self.classes_)

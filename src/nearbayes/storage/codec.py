@@ -9,6 +9,7 @@ import numpy as np
 
 from nearbayes.errors import InputError
 from nearbayes.storage.archive import ARRAY_KINDS, VERSION, Archive, DamagedError, require
+from nearbayes.storage.field_types import check_fields
 from nearbayes.storage.stored import Stored, parameter_defaults, stored_fields
 from nearbayes.storage.tags import class_of
 from nearbayes.storage.upgrades import UPGRADES
@@ -129,6 +130,7 @@ class Decoder:
             return UPGRADES[version](tag, fields, partial(self._build, version + 1))
         cls: type = self._substitutes.get(tag) or class_of(tag)
         require(fields.keys() <= set(stored_fields(cls)), f"unknown attributes of {tag}")
+        check_fields(cls, fields)
         built: Stored = object.__new__(cls)
         for name, value in (parameter_defaults(cls) | fields).items():
             object.__setattr__(built, name, value)  # works on frozen dataclasses too

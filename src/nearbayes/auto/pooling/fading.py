@@ -17,6 +17,7 @@ import numpy as np
 from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Batch
 from nearbayes.features.columns.column import UNSEEN_CODE
 from nearbayes.features.hashing import combined
@@ -25,11 +26,12 @@ if TYPE_CHECKING:
     from nearbayes.auto.pooling.pool import Pool
 
 # From NEARLY_COMPLETE up the curves are fixed, so that a few blanks never need them fitted.
-NEARLY_COMPLETE = 0.8
-KNOTS = np.array([0, 0.2, 0.4, 0.6, NEARLY_COMPLETE, 1])
-DEFAULT_CURVE = np.array([0, 0.5, 0.75, 0.88, 0.95, 1])
-_FITTED = slice(1, 4)
+NEARLY_COMPLETE = 0.94
+KNOTS = np.array([0, 0.25, 0.5, 0.7, 0.85, NEARLY_COMPLETE, 1])
+DEFAULT_CURVE = np.array([0, 0.6, 0.85, 0.93, 0.96, 0.98, 1])
+_FITTED = slice(1, 5)
 _MAX_FACTOR = 2.0
+_MATCHING_FACTORS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 0.6, 0.5, 0.4)
 _PATTERNS = 96  # of blank cells
 _MIN_ROWS, _MAX_ROWS, _MAX_COMPARISONS = 500, 2000, 1.5e9
 
@@ -50,31 +52,53 @@ def fit_fading(
     cache.left_out = rows
 
     known = pool.known_share(cache)[:, 0]
-    (partial,) = ((known > 0) & (known < KNOTS[_FITTED.stop - 1] + 0.1)).nonzero()
-    hats = np.array([np.interp(known[partial], KNOTS[:4], one) for one in np.eye(4)[_FITTED]])
+    (partial,) = ((known > 0) & (known < NEARLY_COMPLETE)).nonzero()
+    hats = np.array([np.interp(known[partial], KNOTS[:5], one) for one in np.eye(5)[_FITTED]])
     parts = []
     for view, weight in ((pool.views[at], pool.weights[at]) for at in used):
         familiarity = view.familiarity(cache)
         evidence = view.evidence(cache) * (
             weight if familiarity is None else weight * familiarity[:, None]
         )
+        evidence += pool.bias * weight / pool.weights.sum()
         parts += [hat[:, None] * evidence[partial] for hat in hats]
     if len(partial):
-        labelled = examples.labels[chosen[partial]], examples.weights[chosen[partial]]
+        evidence = np.array(parts, np.float32)
+        labels, weights = examples.labels[chosen[partial]], examples.weights[chosen[partial]]
         default = curves[used, _FITTED].ravel()
-        fit = fit_weights(
-            np.array(parts, np.float32), *labelled, pool.log_prior, default, bias=False
-        )
-        curves[used, _FITTED] = np.minimum(fit.weights, _MAX_FACTOR).reshape(len(used), -1)
+        fit = fit_weights(evidence, labels, weights, pool.log_prior, default, bias=False)
+        factors = np.minimum(fit.weights, _MAX_FACTOR).reshape(len(used), -1)
+        for knot, hat in enumerate(hats):
+            scores = np.tensordot(factors.ravel().astype(np.float32), evidence, 1)
+            factors[:, knot] *= _matching_factor(scores, pool.log_prior, labels, weights * hat)
+        curves[used, _FITTED] = factors
     return curves
 
 
+def _matching_factor(
+    evidence: np.ndarray, log_prior: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> float:
+    """The factor nearest 1 that brings mean confidence within a standard error of the accuracy.
+
+    The least log loss does not ensure that, if a missing cell could have ruled a class out.
+    """
+    if not weights.any():
+        return 1.0
+    gaps = []
+    for factor in _MATCHING_FACTORS:
+        logs = log_softmax(factor * evidence + log_prior)
+        gaps.append(np.exp(logs.max(axis=1)) - (logs.argmax(axis=1) == labels))
+    error = np.sqrt(np.sum((weights * gaps[0]) ** 2)) / weights.sum()
+    sizes = np.maximum(np.abs(np.average(gaps, axis=1, weights=weights)), error)
+    return float(_MATCHING_FACTORS[sizes.argmin()])
+
+
 def _blanked(features: Callable[[Batch], FeatureCache], batch: Batch, pool: Pool) -> FeatureCache:
-    """The rows with 15% to 85% of their cells unknown. Few patterns are quick to marginalise."""
+    """The rows with 10% to 85% of their cells unknown. Few patterns are quick to marginalise."""
     n_numbers, width = batch.numbers.shape[1], batch.numbers.shape[1] + batch.categories.shape[1]
     draws = np.random.default_rng(0).random((_PATTERNS, width))
     draws = draws[:, pool.importance(width).round(6).argsort(kind="stable").argsort()]
-    patterns = draws < np.linspace(0.15, 0.85, _PATTERNS)[:, None]
+    patterns = draws < np.linspace(0.1, 0.85, _PATTERNS)[:, None]
     blanks = patterns[np.arange(len(batch)) % _PATTERNS]
     numbers = np.where(blanks[:, :n_numbers], np.nan, batch.numbers)
     categories = np.where(blanks[:, n_numbers:], np.int32(UNSEEN_CODE), batch.categories)

@@ -25,8 +25,13 @@ class ViewOutput:
 
     view: View
     evidence: np.ndarray
+    base_weight: float
     familiarity: Any  # 1.0, or a column with a value for each row
-    weight: Any  # the view's weight times the familiarity
+    fading: Any  # likewise, for unknown cells
+
+    @property
+    def weight(self) -> Any:
+        return self.base_weight * self.familiarity * self.fading
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +61,16 @@ class Pool(Stored, tag="pool"):
         """The name of each step and the log-scores after it. Explanations show the differences."""
         scores = np.zeros((len(cache.batch), len(self.bias)))
         familiar_weight: Any = 0.0
+        faded_weight: Any = 0.0
         for output in self.outputs(cache):
             scores += output.weight * output.evidence
-            familiar_weight = familiar_weight + output.weight
+            familiar_weight = familiar_weight + output.base_weight * output.familiarity
+            faded_weight = faded_weight + output.base_weight * output.fading
         scores += self.log_prior
         yield "views", scores
         # The later steps correct the views, so they fade out where the views know nothing.
-        trust = (
-            np.minimum(2 * familiar_weight / self.weights.sum(), 1.0) if self.weights.any() else 0.0
-        )
+        total = self.weights.sum() or np.inf
+        trust = np.minimum(2 * familiar_weight / total, 1.0) * np.minimum(faded_weight / total, 1.0)
         scores = scores + trust * self.bias
         yield "bias", scores
         if self.calibration is not None:
@@ -88,9 +94,10 @@ class Pool(Stored, tag="pool"):
             if weight:
                 known = view.familiarity(cache) if self.uses_familiarity else None
                 familiarity = 1.0 if known is None else known[:, None]
+                fading: Any = 1.0
                 if cache.unknown is not None and view.reads_table and self.uses_familiarity:
-                    familiarity = familiarity * np.interp(cache.get(self.known_share), KNOTS, curve)
-                yield ViewOutput(view, view.evidence(cache), familiarity, weight * familiarity)
+                    fading = np.interp(cache.get(self.known_share), KNOTS, curve)
+                yield ViewOutput(view, view.evidence(cache), weight, familiarity, fading)
 
     def narrowed(self, schema: Schema) -> Schema:
         """The schema in which the columns that no view with weight reads are optional."""

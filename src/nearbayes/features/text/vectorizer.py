@@ -459,6 +459,9 @@ class TextVectorizer(
 
     def _loaded(self) -> None:
         if self.__sklearn_is_fitted__():
+            require(
+                self.preprocessor is None and self.tokenizer is None, "a vectorizer's functions"
+            )
             require(isinstance(self._kept, TermFrequencies), "a vectorizer's terms")
             require(isinstance(self._seen, TermFrequencies | None), "a vectorizer's terms")
             require(isinstance(self._terms, Terms), "a vectorizer's kind of terms")
