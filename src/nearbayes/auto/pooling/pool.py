@@ -64,7 +64,8 @@ class Pool(Stored, tag="pool"):
         faded_weight: Any = 0.0
         for output in self.outputs(cache):
             scores += output.weight * output.evidence
-            familiar_weight = familiar_weight + output.base_weight * output.familiarity
+            familiarity = output.familiarity * np.minimum(4 * output.fading, 1.0)
+            familiar_weight = familiar_weight + output.base_weight * familiarity
             faded_weight = faded_weight + output.base_weight * output.fading
         scores += self.log_prior
         yield "views", scores
