@@ -30,6 +30,7 @@ MODULES = {
     "duplicates": "neighbors.duplicates",
     "embeddings": "auto.views.sources.embeddings",
     "encoder_settings": "features.encoder.settings",
+    "evidence_space": "auto.views.groups.evidence_space",
     "examples": "auto.validation.examples",
     "gaussian_likelihood": "bayes.likelihoods.gaussian",
     "gaussian_nb": "bayes.column_estimators",

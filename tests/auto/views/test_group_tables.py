@@ -15,7 +15,7 @@ from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.groups import search
 from nearbayes.auto.views.groups.backfitting import Backfitter
 from nearbayes.auto.views.groups.search import Axis, TableSearch
-from nearbayes.auto.views.groups.tuning import groups_candidate
+from nearbayes.auto.views.groups.tuning import GroupTables
 
 
 def naive_steps(levels, axes, errors, variances):
@@ -88,7 +88,7 @@ def test_contributions_are_shapley_values():
     random = np.random.default_rng(0)
     X = random.random((2000, 3))
     task = task_of(X, ((X[:, 0] > 0.5) ^ (X[:, 1] > 0.3) | (X[:, 2] > 0.8)) * 1)
-    view, row = groups_candidate(task).build(), task.batch.take([0])
+    view, row = GroupTables(task).candidate().build(), task.batch.take([0])
 
     def value(known):
         unknown = ~np.isin(np.arange(3), known)[None]
@@ -133,7 +133,7 @@ def test_left_out_evidence_is_at_chance_on_noise():
     gains = []
     for random in map(np.random.default_rng, range(8)):
         task = task_of(random.normal(size=(600, 20)), np.arange(600) % 2)
-        if candidate := groups_candidate(task):
+        if candidate := GroupTables(task).candidate():
             gains.append(
                 task.targets(task.validation_rows).accuracy_and_loss(candidate.evidence)[0]
             )

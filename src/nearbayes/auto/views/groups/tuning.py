@@ -6,6 +6,9 @@ refilled with more rows to score the held-out ones, and with all the rows for th
 the mean of the splits' sequences.
 """
 
+from functools import partial
+from itertools import chain
+
 import numpy as np
 
 from nearbayes.auto.validation.folds import N_FOLDS, Split
@@ -16,6 +19,7 @@ from nearbayes.auto.views.groups.search import Axis, TableSearch
 from nearbayes.auto.views.groups.view import GroupsView, Table
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.levels import Levels
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads
 
 MIN_ROWS, MAX_CLASSES = 200, 16  # a search serves one class at a time
@@ -24,47 +28,72 @@ _MAX_TURNS, _PATIENCE = 300, 20
 _EXTRA_LENGTH = 1.5  # the mean of several sequences on more rows can use longer ones
 _BINS, _MAX_CATEGORIES = 256, 4096
 _MAX_SEARCH_ROWS, _MAX_STOPPING_ROWS = 200_000, 20_000
+_MANY_ROWS = 60_000
 _CHECK_EVERY = 5  # tables
 
 
-def groups_candidate(task: Task) -> Candidate | None:
-    levels = Levels.fit(task, _BINS, _BINS, _MAX_CATEGORIES)
-    table = np.ascontiguousarray(levels.transform(FeatureCache(task.batch)).T, np.uint16)
-    count = 2 if len(task.labels) > 60_000 else 3
-    splits, folds = task.folds.splits(count), task.folds
-    sequences = map_threads(lambda at: _search(task, levels, table, splits[at], at), range(count))
-    if not any(sequences):
-        return None
-    # The shuffled order makes the sums round alike however the rows were ordered.
-    order, evidence = folds.shuffled, np.empty((len(task.labels), task.n_classes), np.float32)
-    rows = table.take(order, axis=1), task.labels[order].astype(np.int32)
+class GroupTables:
+    """Each split's sequence of tables, which can be filled from any of the rows."""
 
-    def score_held_out(part: int) -> None:
-        held_out = (np.arange(N_FOLDS) % (2 * count) == part)[folds.of_row[order]]
-        fitter = Backfitter(*rows, task.weights[order] * ~held_out, task.prior, _RATE)
-        for axes in sequences[part % count]:
-            fitter.add(axes)
-        evidence[order[held_out]] = np.log(fitter.probabilities[:, held_out].T / task.prior)
+    def __init__(self, task: Task) -> None:
+        self.task, self.levels = task, Levels.fit(task, _BINS, _BINS, _MAX_CATEGORIES)
+        table = np.ascontiguousarray(self.levels.transform(FeatureCache(task.batch)).T, np.uint16)
+        self.splits = task.folds.splits(2 if len(task.labels) > _MANY_ROWS else 3)
+        self.sequences = map_threads(
+            lambda at: _search(task, self.levels, table, self.splits[at], at),
+            range(len(self.splits)),
+        )
+        # The shuffled order makes the sums round alike however the rows were ordered.
+        self._order = task.folds.shuffled
+        self._rows = table.take(self._order, axis=1), task.labels[self._order].astype(np.int32)
 
-    def fill(sequence: list[list[Axis]]) -> list[Table]:
-        fitter = Backfitter(*rows, task.weights[order], task.prior, _RATE)
-        return [(axes, fitter.add(axes) / count, fitter.cell_counts(axes)) for axes in sequence]
+    def candidate(self) -> Candidate | None:
+        if not any(self.sequences):
+            return None
+        task, count = self.task, len(self.splits)
+        evidence = np.empty((len(task.labels), task.n_classes), np.float32)
 
-    def build() -> GroupsView:
-        tables = [table for filled in map_threads(fill, sequences) for table in filled]
-        return GroupsView.of(levels, tables, task.n_classes)
+        def score_held_out(part: int) -> None:
+            """Half of a split's held-out folds, from tables that are filled with all the others."""
+            fitter = self._fitter(np.arange(N_FOLDS) % (2 * count) == part)
+            for axes in self.sequences[part % count]:
+                fitter.add(axes)
+            held_out = fitter.weights == 0
+            evidence[self._order[held_out]] = np.log(
+                fitter.probabilities[:, held_out].T / task.prior
+            )
 
-    map_threads(score_held_out, range(2 * count))
-    groups = [frozenset(axis.column for axis in axes) for one in sequences for axes in one]
-    return Candidate(
-        "bayes",
-        "groups of columns",
-        {"groups": len(set(groups)), "tables": len(groups)},
-        cost=0.002 * len(groups) * (2 + task.n_classes / 2),
-        evidence=evidence[task.validation_rows],
-        build=build,
-        n_tuned=count,
-    )
+        map_threads(score_held_out, range(2 * count))
+        groups = [frozenset(axis.column for axis in axes) for one in self.sequences for axes in one]
+        return Candidate(
+            "bayes",
+            "groups of columns",
+            {"groups": len(set(groups)), "tables": len(groups)},
+            cost=0.002 * len(groups) * (2 + task.n_classes / 2),
+            evidence=evidence[task.validation_rows],
+            build=lambda: self.view,
+            n_tuned=count,
+        )
+
+    @cached_property
+    def view(self) -> GroupsView:
+        """The mean of the sequences, filled with all the rows."""
+        fill = partial(self._fill, held_out=np.zeros(N_FOLDS, bool), share=1 / len(self.splits))
+        tables = list(chain(*map_threads(fill, self.sequences)))
+        return GroupsView.of(self.levels, tables, self.task.n_classes)
+
+    def without(self, split: Split) -> GroupsView:
+        tables = self._fill(self.sequences[self.splits.index(split)], split.held_out, 1.0)
+        return GroupsView.of(self.levels, tables, self.task.n_classes)
+
+    def _fill(self, sequence: list[list[Axis]], held_out: np.ndarray, share: float) -> list[Table]:
+        fitter = self._fitter(held_out)
+        return [(axes, share * fitter.add(axes), fitter.cell_counts(axes)) for axes in sequence]
+
+    def _fitter(self, held_out: np.ndarray) -> Backfitter:
+        task = self.task
+        weights = np.maximum(task.weights, 1e-30) * ~held_out[task.folds.of_row]
+        return Backfitter(*self._rows, weights[self._order], task.prior, _RATE)
 
 
 def _search(

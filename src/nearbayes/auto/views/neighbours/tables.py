@@ -39,22 +39,41 @@ def learned_metric_neighbours(
     name: str,
 ) -> Candidate:
     """Each validation row is looked up among all rows, in a metric fitted without its label."""
-    search, count = _limited(task, VoteSearch()), len(task.labels)
+    count, by_split = len(task.labels), dict(metrics.by_split)
 
-    def index(metric: LinearMetric) -> LabelledIndex:
+    def rows_of(split: Split | None) -> np.ndarray:
+        metric = metrics.final if split is None else by_split[split]
         rows = np.empty((count, metric.width), np.float32)
         for block in np.array_split(np.arange(count), count * source.width // _BLOCK_VALUES + 1):
             rows[block] = metric(points_of(block))
-        return search.index(task, rows, distance)
+        return rows
 
-    def held_out(split: Split, metric: LinearMetric) -> NeighbourLabels:
-        return search.left_out(task, index(metric), task.validation_rows[split.positions])
+    return cross_fitted_neighbours(
+        task, name, source, metrics.final, distance, list(by_split), rows_of
+    )
 
-    found = task.map(lambda pair: held_out(*pair), metrics.by_split)
-    order = np.argsort(np.concatenate([split.positions for split, _ in metrics.by_split]))
-    neighbours, final = NeighbourLabels.join(found).take(order), metrics.final
-    name = f"{name}, {distance}"
-    return _candidate(task, name, source, search, neighbours, final, lambda: index(final))
+
+def cross_fitted_neighbours(
+    task: Task,
+    name: str,
+    source: FeatureSource,
+    metric: LinearMetric | None,
+    distance: str,
+    splits: list[Split],
+    rows_of: Callable[[Split | None], np.ndarray],
+) -> Candidate:
+    """`rows_of` gives all the training rows in a split's space or, for None, in the model's."""
+    search = _limited(task, VoteSearch())
+
+    def index(split: Split | None = None) -> LabelledIndex:
+        return search.index(task, rows_of(split), distance)
+
+    def held_out(split: Split) -> NeighbourLabels:
+        return search.left_out(task, index(split), task.validation_rows[split.positions])
+
+    order = np.argsort(np.concatenate([split.positions for split in splits]))
+    neighbours = NeighbourLabels.join(task.map(held_out, splits)).take(order)
+    return _candidate(task, f"{name}, {distance}", source, search, neighbours, metric, index)
 
 
 def _limited(task: Task, search: VoteSearch) -> VoteSearch:

@@ -6,12 +6,14 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.validation.folds import LARGE
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.binned.tuning import binned_candidates
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
-from nearbayes.auto.views.groups.tuning import MAX_CLASSES, MIN_ROWS, groups_candidate
+from nearbayes.auto.views.groups.evidence_space import evidence_neighbours
+from nearbayes.auto.views.groups.tuning import MAX_CLASSES, MIN_ROWS, GroupTables
 from nearbayes.auto.views.likelihood.tuning import (
     LikelihoodSearch,
     column_candidates,
@@ -35,6 +37,7 @@ from nearbayes.progress import announce
 
 _MAX_DENSE_WIDTH = 512  # a sparse matrix of so few columns gets the dense views too
 _COMPETITIVE_RATIO = 1.03  # of a view's log loss to the best, for more of its kind to be tried
+_USEFUL_WEIGHT = 0.25
 _NEGLIGIBLE_LOSS = 0.01  # leaves little for more views to gain
 _SPARSE_SEARCHES = [
     LikelihoodSearch(variant, 0.1, (0.003, 0.01, 0.03, 0.1, 0.3, 1.0))
@@ -53,12 +56,14 @@ def _for_columns(task: Task) -> list[Candidate]:
     options, cache, levels = task.options, FeatureCache(task.batch), Levels.fit(task)
     table = cache.get(levels.transform)
 
+    tables = GroupTables(task) if _wants_groups(task) else None
+
     def bayes() -> Iterator[Candidate]:
         announce("Counting the columns")
         if options.variant:
             yield from column_candidates(task, levels, cache)
             return
-        groups = groups_candidate(task) if _wants_groups(task) else None
+        groups = tables and tables.candidate()
         binned = binned_candidates(task, levels, table, interacts=groups is None)
         binned += [groups] if groups else []
         yield from binned
@@ -69,6 +74,14 @@ def _for_columns(task: Task) -> list[Candidate]:
 
     def knn(others: list[Candidate]) -> Iterator[Candidate]:
         announce("Finding the nearest rows")
+        if (
+            tables
+            and not (options.scale or options.metric)
+            and (found := evidence_neighbours(task, tables))
+        ):
+            yield found
+            if len(task.validation_rows) >= LARGE and not _adds_to_tables(task, found, others):
+                return
         space = TableSpace.fit(task, levels, table, options.scale or "blend")
         rows = space.transform(cache)
         if options.scale:
@@ -129,6 +142,22 @@ def _wants_groups(task: Task) -> bool:
     """Their evidence does not add over batches, so a Naive Bayes model has interactions instead."""
     suited = len(task.validation_rows) >= MIN_ROWS and task.n_classes <= MAX_CLASSES
     return task.options.model == "auto" and task.options.alpha is None and suited
+
+
+def _adds_to_tables(task: Task, knn: Candidate, others: list[Candidate]) -> bool:
+    """Whether near rows know something that the tables do not, so that more searches may pay."""
+    tables = next(other for other in others if "groups" in other.settings)
+    if _loss(task, tables) > min(_loss(task, other) for other in others):
+        return True
+    some = task.folds.tuning_positions(2 * LARGE)
+    targets, evidence = (
+        task.targets(task.validation_rows[some]),
+        [tables.evidence[some], knn.evidence[some]],
+    )
+    fit = fit_weights(
+        np.array(evidence), targets.labels, targets.weights, targets.log_prior, np.array([1.0, 0])
+    )
+    return bool(fit.weights[1] > _USEFUL_WEIGHT)
 
 
 def _is_competitive(task: Task, knn: Candidate, others: list[Candidate]) -> bool:
