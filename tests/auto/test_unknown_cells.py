@@ -169,3 +169,11 @@ def test_a_model_of_format_1_ignores_unknown_cells_too(name):
     )
     assert empty == pytest.approx(np.array([14, 13, 13]) / 40, abs=1e-6)
     assert wild == pytest.approx(blank)
+
+
+@pytest.mark.parametrize("family", ["auto", "bayes"])
+def test_a_new_record_in_a_long_tail_is_still_a_value(family):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"amount": random.lognormal(4, 1, 800), "noise": random.normal(size=800)})
+    model = AutoClassifier(family).fit(X, X.amount > 200)
+    assert model.predict(X[:3].assign(amount=X.amount.max() * np.array([2, 4, 8]))).all()

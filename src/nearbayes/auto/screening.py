@@ -24,6 +24,7 @@ _SAMPLE_ROWS = 2000
 _FAR, _FAR_IF_SUSPECT = 1.3, 0.9  # times `max_deviation`
 _MIN_DEVIATION = 1.3  # that training rows are assumed to reach
 _MANY_OUTSIDE = 3  # cells out of range, which show that a wild one is not the only fault
+_MAX_MARGIN = 100  # a normal column reaches about 3 standard deviations, and gets a margin of 1
 _WARNING_SHARE = 0.2  # of a column's cells
 
 
@@ -75,13 +76,13 @@ class CellScreen(Stored, tag="cell_screen"):
         )
 
     def wild_cells(self, numbers: np.ndarray) -> np.ndarray:
-        """Placeholders, numbers more than a whole range outside the training range, and all the
+        """Placeholders, numbers far outside the training range, and all the
         numbers of a row that lies far from the training rows in many columns."""
         wild = self._outside(numbers)
         if len(rows := np.flatnonzero(wild.any(axis=1))):
             some, n_outside = numbers[rows], wild[rows].sum(axis=1)
             placeholders = is_placeholder(some, self.limits)
-            found = placeholders | (beyond_range(some, self.limits) > 1)
+            found = placeholders | (beyond_range(some, self.limits) > self._margins(some))
             deviations = self._deviations(np.where(placeholders, np.nan, some)) / self.max_deviation
             suspect = (n_outside >= _MANY_OUTSIDE) & (found & ~placeholders).any(axis=1)
             far = deviations > np.where(suspect, _FAR_IF_SUSPECT, _FAR)
@@ -117,6 +118,13 @@ class CellScreen(Stored, tag="cell_screen"):
         if found:
             message = f"In these rows, {' and '.join(found)}. Those cells were read as blank."
             warn_of_data(message)
+
+    def _margins(self, numbers: np.ndarray) -> np.ndarray:
+        """How many ranges beyond its limit a number may lie: one, or more in a long tail."""
+        with np.errstate(all="ignore"):
+            tails = np.abs(self.limits / 2 - self.deciles[1] / 2) / self._spreads / 1.5
+        low, high = np.fmin(np.fmax(tails, 1) ** 2, _MAX_MARGIN)
+        return np.where(numbers < self.limits[0], low, high)
 
     def _outside(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers < self.limits[0]) | (numbers > self.limits[1])
