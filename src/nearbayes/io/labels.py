@@ -14,7 +14,8 @@ from nearbayes.io.spelling import as_written, find_name, listed
 from nearbayes.io.streams import open_bytes
 from nearbayes.io.table import Table
 from nearbayes.io.tables import read_table
-from nearbayes.io.values import NO_TAGS, ClassMatcher, label_notes
+from nearbayes.io.tag_lists import ListColumnError
+from nearbayes.io.values import ClassMatcher, label_notes
 
 # The first name that a file has wins: beside a label, a category is a feature.
 LABEL_NAMES = ("label", "labels", "target", "class", "outcome", "intent", "sentiment", "category")
@@ -25,6 +26,8 @@ def find_label(table: Table) -> str:
     for wanted in LABEL_NAMES:
         if name := find_name(wanted, names):
             return name
+    if (name := find_name("tags", names)) and table.frame[name].dtype.is_nested():
+        return name
     head = table.frame.head(5000)
     ends = list(dict.fromkeys(names[:50] + names[-50:]))
     distinct = {name: head[name].alias("cell").n_unique() for name in ends}
@@ -91,7 +94,7 @@ class Labels:
         assert table.label is not None
         cells = table.frame[table.label].alias("label")
         if cells.dtype.is_nested():
-            raise InputError(f"{table.source}: {table.label!r} holds lists. {NO_TAGS}")
+            raise ListColumnError(table)
         if cells.dtype.is_float() or cells.dtype.is_temporal() or cells.dtype == pl.Binary:
             cells = pl.Series("label", map(as_written, cells.to_list()), pl.String)
         cells = cells.cast(pl.String).fill_null("")

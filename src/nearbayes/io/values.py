@@ -14,8 +14,8 @@ from nearbayes.runtime.forks import cached_property
 _BOOLEANS = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero"], 1)
 _BOOLEANS |= dict.fromkeys(["false", "no", "falsch", "faux", "falso"], 0)
 NO_TAGS = (
-    "A model gives each row one class; several tags a row (--tags) are not supported yet. "
-    "Keep one tag in each row, or train a yes-or-no model for each tag."
+    "A classifier gives each row one class. For several tags a row, train with --tags and what "
+    'stands between them, as in --tags ";", or use AutoTagger in Python.'
 )
 _WORD_BREAK = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])")
 _MIDNIGHT = re.compile(r"(?i)(?<=\d{4}-\d\d-\d\d)[ t]00:00:00(\.0+)?$")

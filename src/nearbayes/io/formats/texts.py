@@ -21,7 +21,7 @@ def lines_of(block: str) -> pl.Series:
 
 
 def label_column(lists: pl.Series) -> pl.Series:
-    """Each row's one label. If a row has several they stay lists, which training refuses."""
+    """Each row's one label. If a row has several they stay lists, and train a tagger."""
     lists = lists.alias("label").list.unique(maintain_order=True)
     return lists if (lists.list.len() > 1).any() else lists.list.first()
 

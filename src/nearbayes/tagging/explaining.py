@@ -1,0 +1,108 @@
+"""Split a tag's log-odds into words and values, and list what marks out each tag."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from nearbayes.auto.results.explanation import ClassProfile, Neighbour, Overview, Part
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.sources.levels import Levels
+from nearbayes.auto.views.sources.terms import TermSource
+from nearbayes.tagging.features import feature_matrix, first_levels
+from nearbayes.tagging.linear import TagWeights
+from nearbayes.tagging.model import TagModel
+from nearbayes.tagging.results import TagExplanation, TagReasons
+
+
+def explain_row(model: TagModel, cache: FeatureCache, n_neighbours: int) -> TagExplanation:
+    inputs = model.inputs(cache)
+    log_odds, familiarity = inputs.log_odds(model.coefficients)[0], float(inputs.familiarity[0])
+    probabilities, ranked = expit(log_odds), np.argsort(-log_odds, kind="stable")
+    chosen = probabilities >= model.thresholds
+    shown = np.concatenate([ranked[chosen[ranked]], ranked[~chosen[ranked]][:1]])
+    found = [part for view in model.linear for part in _linear_parts(view, cache, shown)]
+    reasons = []
+    for at, tag in enumerate(shown):
+        values = np.array([scores[0, tag] for scores in inputs.scores])
+        below, above, wide, narrow, rival = familiarity * values * model.coefficients[:-2, tag]
+        slope = (below + above) / (values[:2].sum() or 1)
+        parts = [Part(*names, float(scores[at] * slope)) for names, scores in found]
+        parts.append(Part("neighbours", "", "the nearest rows", float(wide + narrow)))
+        parts.append(Part("tags", "", "the other tags", float(rival)))
+        prior = Part("prior", "", "base rate", float(inputs.prior[tag]))
+        rest = log_odds[tag] - sum(part.log_odds for part in (prior, *parts))
+        parts.append(Part("calibration", "", "calibration", float(rest)))
+        parts = sorted((p for p in parts if p.log_odds), key=lambda part: -abs(part.log_odds))
+        figures = float(probabilities[tag]), float(model.thresholds[tag]), float(log_odds[tag])
+        name, is_chosen = model.summary.tags[tag], bool(chosen[tag])
+        reasons.append(TagReasons(name, is_chosen, *figures, [prior, *parts]))
+    neighbours = _neighbours(model, cache)[:n_neighbours] if familiarity else []
+    return TagExplanation(model.tags[chosen].tolist(), reasons, familiarity, neighbours)
+
+
+def _linear_parts(
+    view: TagWeights, cache: FeatureCache, tags: np.ndarray
+) -> Iterator[tuple[tuple[str, str, str], np.ndarray]]:
+    """The kind, column and name of a row's words and values, with their scores for the tags."""
+    source, row = view.source, feature_matrix(view.source, cache)
+    features, scores = row.indices, view.weights[row.indices][:, tags].toarray() * row.data[:, None]
+    if isinstance(source, Levels):
+        features = first_levels(source).searchsorted(features, "right") - 1
+        scores = scores - view.centres[features][:, tags]
+    # A source may shift the evidence by a constant, which the column of zeros shows.
+    evidence = np.pad(scores.astype(float), ((0, 0), (0, 1)))
+    kind = "word" if isinstance(source, TermSource) else "value"
+    for one in source.contributions(cache, features, evidence) if len(features) else ():
+        yield (kind, one.column, one.value), one.evidence[:-1] - one.evidence[-1]
+
+
+def _neighbours(model: TagModel, cache: FeatureCache) -> list[Neighbour]:
+    view, held, found = model.neighbours, model.examples, []
+    rows, distances, votes = (part[0] for part in view.search(cache.get(view.source.transform)))
+    votes = votes * view.row_weights[rows]
+    for at in np.flatnonzero(votes):
+        row, share = rows[at], float(votes[at] / votes.sum())
+        tags = model.tags[model.tag_matrix[[row]].indices].tolist()
+        number, values = int(held.row_numbers[row]), model.schema.values(held.batch, row)
+        found.append(Neighbour(number, values, tags, float(distances[at]), share))
+    return found
+
+
+def overview(model: TagModel, count: int) -> Overview:
+    by_tag: list[list[Part]] = [[] for _ in model.tags]
+    slopes = model.coefficients[:2].mean(axis=0)
+    for view in model.linear:
+        if isinstance(view.source, Levels | TermSource):
+            found = _top_values(view, view.source) if view.source.reads_table else _top_words(view)
+            for tag, kind, column, name, score in found:
+                by_tag[tag].append(Part(kind, column, name, float(score * slopes[tag])))
+    best = (sorted(parts, key=lambda part: -part.log_odds)[:count] for parts in by_tag)
+    kept = ([part for part in parts if part.log_odds > 0] for parts in best)
+    return Overview(list(map(ClassProfile, model.tags.tolist(), kept)))
+
+
+def _top_words(view: TagWeights) -> Iterator[tuple[int, str, str, str, float]]:
+    def score(bags: Any) -> np.ndarray:
+        matrix = sparse.hstack(bags, format="csr") if isinstance(bags, list) else bags
+        return np.pad((matrix @ view.weights).toarray(), ((0, 0), (0, 1)))
+
+    for tag, words in enumerate(view.source.top_features(score, 1000)[:-1]):
+        for word in words:
+            yield tag, "word", word.column, word.value, word.evidence[tag] - word.evidence[-1]
+
+
+def _top_values(view: TagWeights, levels: Any) -> Iterator[tuple[int, str, str, str, float]]:
+    """Each column's best category or quintile for each tag."""
+    for column, first in enumerate(first_levels(levels)):
+        groups = levels.display_groups(column)[1:]
+        if not len(groups):
+            continue
+        present, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
+        weights = view.weights[first + 1 : first + 1 + len(groups)].toarray()
+        scores = np.add.reduceat(weights, starts) / sizes[:, None] - view.centres[column]
+        for tag, best in enumerate(scores.argmax(axis=0) if len(present) > 1 else ()):
+            name = levels.describe(column, starts[best] + 1, starts[best] + sizes[best])
+            yield tag, "value", levels.names[column], name, scores[best, tag]

@@ -1,0 +1,131 @@
+"""The user's y as a sparse matrix of rows by tags, and predictions back in the form of y."""
+
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearbayes.auto.reading import read_labels
+from nearbayes.errors import InputError
+from nearbayes.features.hashing import combined, hash_names
+from nearbayes.io.limits import MAX_CLASSES
+from nearbayes.io.spelling import is_missing, listed
+from nearbayes.io.tag_lists import are_indicators
+
+MATRIX_FORMS = "dense", "csr_array", "csr_matrix"
+FORMS = "list", "objects", *MATRIX_FORMS
+
+
+@dataclass(frozen=True)
+class TagSets:
+    """The tags of some rows."""
+
+    tags: np.ndarray
+    matrix: Any  # canonical CSR of (rows, tags), all ones
+    form: str  # one of FORMS
+    merged: str = ""  # an example of two spellings that became one tag
+
+    def hashes(self, row_hashes: np.ndarray) -> np.ndarray:
+        """Hashes of the rows with their tags, whatever the order of the tags."""
+        names = hash_names(self.tags.tolist())[self.matrix.indices]
+        totals = np.append(np.uint64(0), names.cumsum())
+        return combined(row_hashes, np.diff(totals[self.matrix.indptr]))
+
+
+def read_tags(y: Any, known: TagSets | None = None) -> TagSets:
+    """With `known`, its tags come first and keep their spellings; new ones follow."""
+    if y is None or isinstance(y, str | dict) or not hasattr(y, "__len__"):
+        raise InputError("y must be a list of tags for each row, or an indicator matrix.")
+    if sparse.issparse(y):
+        return _from_matrix(y, "csr_matrix" if sparse.isspmatrix(y) else "csr_array", known)
+    if len(getattr(y, "shape", ())) == 2:
+        table = np.asarray(y)
+        if table.dtype.kind in "biufc" or not any(isinstance(cell, str) for cell in table.flat):
+            return _from_matrix(y, "dense", known)
+        y = table  # each row names its tags
+    cells = list(y.to_list() if hasattr(y, "to_list") else y)
+    if cells and not any(map(_is_list, cells)):
+        raise InputError(
+            f"y has one label a row, such as {cells[0]!r:.60}. Give a list of tags for each row, "
+            "or use AutoClassifier."
+        )
+    rows = [list(c) if _is_list(c) else [] if is_missing(c) else [c] for c in cells]
+    if (known is None or known.form in MATRIX_FORMS) and are_indicators(rows):
+        return _from_matrix(np.array(rows), "dense", known)
+    return _from_lists(rows, "list" if isinstance(y, list | tuple) else "objects", known)
+
+
+def in_form(chosen: Any, tags: np.ndarray, form: str) -> Any:
+    """A CSR matrix of (rows, tags) in one of FORMS."""
+    if form in MATRIX_FORMS:
+        chosen = chosen.astype(np.int64)
+        return chosen.toarray() if form == "dense" else getattr(sparse, form)(chosen)
+    names = tags[chosen.indices].tolist()
+    lists = [names[start:stop] for start, stop in pairwise(chosen.indptr.tolist())]
+    return lists if form == "list" else np.fromiter(lists, object, len(lists))
+
+
+def widened(matrix: Any, n_tags: int) -> Any:
+    """The matrix with empty columns for new tags."""
+    return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], n_tags))
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
+
+
+def _from_matrix(y: Any, form: str, known: TagSets | None) -> TagSets:
+    try:
+        matrix = sparse.csr_array(y if sparse.issparse(y) else np.asarray(y, float), copy=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An indicator matrix holds only 0 and 1 ({error}).") from error
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if len(odd := matrix.data[matrix.data != 1]):
+        raise InputError(f"An indicator matrix holds only 0 and 1, but y has {odd[0]:g}.")
+    matrix, names = matrix.astype(np.float32), list(getattr(y, "columns", ()))
+    tags = np.array(names) if names else np.arange(matrix.shape[1])
+    if known is None:
+        return TagSets(tags, matrix, form)
+    if len(tags) != len(known.tags):
+        raise InputError(f"y has {len(tags):,} columns, but there are {len(known.tags):,} tags.")
+    if names and known.tags.dtype.kind in "OU":
+        if absent := [str(tag) for tag in known.tags if tag not in names]:
+            raise InputError(f"y has no column for the tags {listed(absent)}.")
+        matrix = matrix[:, list(map(names.index, known.tags))].sorted_indices()
+    return TagSets(known.tags, matrix, form)
+
+
+def _from_lists(rows: list[list[Any]], form: str, known: TagSets | None) -> TagSets:
+    cells = list(chain.from_iterable(rows))
+    if any(map(_is_list, cells)):
+        raise InputError("A tag is itself a list. Give one flat list of tags for each row.")
+    tags = np.zeros(0, str) if known is None else known.tags
+    if not cells:
+        return TagSets(tags, sparse.csr_array((len(rows), len(tags)), dtype=np.float32), form)
+    found = read_labels(cells, None if known is None else tags)
+    columns = found.labels
+    if known is None:
+        tags = found.classes
+    else:
+        tags, indices = _with_new_tags(tags, found.classes)
+        columns = indices[columns]
+    if len(tags) > MAX_CLASSES:
+        raise InputError(f"There are {len(tags):,} tags, and the limit is {MAX_CLASSES:,}.")
+    owners = np.arange(len(rows)).repeat(list(map(len, rows)))[found.rows]
+    ones = np.ones(len(owners), np.float32)
+    matrix = sparse.csr_array((ones, (owners, columns)), (len(rows), len(tags)))
+    matrix.data[:] = 1  # a row may name a tag twice
+    return TagSets(tags, matrix, form, found.merged)
+
+
+def _with_new_tags(known: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All the tags, and the index of each found one. A word among numbers makes words of all."""
+    tags = known.tolist()
+    if found.dtype.kind in "OU":
+        tags = list(map(str, tags)) if any(isinstance(tag, str) for tag in found) else tags
+    index = {tag: at for at, tag in enumerate(tags)}
+    indices = np.array([index.setdefault(tag, len(index)) for tag in found.tolist()], int)
+    return known if len(index) == len(known) else np.array(list(index)), indices
