@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from nearbayes.neighbors.regressor import KNeighborsRegressor
     from nearbayes.neighbors.transformer import KNeighborsTransformer
     from nearbayes.storage.loading import load
+    from nearbayes.tagging.tagger import AutoTagger
 
 __all__ = [
     "AutoClassifier",
+    "AutoTagger",
     "BernoulliNB",
     "Calibrated",
     "CategoricalNB",
@@ -44,6 +46,7 @@ __all__ = [
 # Names load on first use, so that `nearbayes --help` imports nothing heavy.
 _HOMES = {
     "AutoClassifier": "auto.classifier",
+    "AutoTagger": "tagging.tagger",
     "BernoulliNB": "bayes.term_estimators",
     "Calibrated": "calibration.calibrated",
     "CategoricalNB": "bayes.column_estimators",

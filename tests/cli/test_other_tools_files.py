@@ -84,6 +84,6 @@ def test_a_file_of_labels_replaces_the_files_own(run):
     assert list(load("model.nbm").schema_.kinds) == ["text"]
 
 
-def test_several_fasttext_labels_are_refused_as_a_list(run):
-    done = run("train -", stdin=fasttext(True) + "__label__no __label__yes both\n", status=2)
-    assert "list" in done.err
+def test_several_fasttext_labels_are_tags(run):
+    done = run("train - --json", stdin=fasttext(True) + "__label__no __label__yes both\n")
+    assert done.json["tags"] == ["no", "yes"]

@@ -84,11 +84,15 @@ def kinds():
         "auto-counts": (auto("bayes", variant="multinomial"), COUNTS),
         "auto-knn-texts": (auto("knn"), TEXTS),
         "auto-knn-table": (auto("knn"), TABLE.drop("text")),
+        "tagger-table": (nb.AutoTagger(), TABLE),
+        "tagger-vectors": (nb.AutoTagger(kinds="vector"), VECTORS),
         "auto-embed": (auto("knn", calibration="none", embed=ENCODER), TEXTS),
     }
 
 
 def fitted(model, X):
+    if isinstance(model, nb.AutoTagger):
+        return model.fit(X[:-8], [[LABELS[row], "odd"][: 1 + row % 2] for row in range(40)])
     y = ROW / 2 if isinstance(model, nb.KNeighborsRegressor) else LABELS
     return model.fit(X[:-8], np.resize(y, np.shape(X)[0] - 8))
 

@@ -20,6 +20,7 @@ from nearbayes.cli.options import (
     option_group,
     value_option,
 )
+from nearbayes.cli.tag_routing import with_tags
 from nearbayes.cli.terminal import discard_output, warnings_as_notes
 
 _READING = option_group("reading", FileOptions)
@@ -176,3 +177,7 @@ def update(
     from nearbayes.cli import learning
 
     learning.update(model, _data_file(data, reading, labelling), output=output or model, **options)
+
+
+for _command in app.commands.values():  # keep this below the last command
+    with_tags(_command)

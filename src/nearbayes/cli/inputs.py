@@ -43,6 +43,7 @@ class DataFile:
         self.reading, self.labelling, self.lines = reading, labelling or LabelOptions(), lines
         self.notes: list[str] = []
         self.use: Sequence[str] = ()  # columns to learn from, even if the file sets them aside
+        self.tag_reader: Any = None  # for a tagger, a `TagLists`
         self._origin: Origin = path
         if self.labelling.label is not None and self.labelling.labels is not None:
             raise InputError("Give --label or --labels, not both.")
@@ -84,7 +85,7 @@ class DataFile:
     ) -> Iterator[tuple[Table, np.ndarray]]:
         """Rows that have a label, and the labels, spelt as the model's classes are."""
         schema = None if model is None else model.schema_
-        reader = labels.Labels(() if model is None else model.classes_)
+        reader = self.tag_reader or labels.Labels(() if model is None else model.classes_)
         batches = self.tables(model, whole)
         if self.labelling.labels is not None:
             batches = labels.with_label_file(
@@ -128,6 +129,8 @@ class DataFile:
             return table.column(self.labelling.label)
         if table.label is not None:
             return table.label
+        if self.tag_reader and (name := self.tag_reader.find_column(table)):
+            return name
         if table.matrix() is not None:
             raise InputError(f"{self.name} has no labels. Give a file of them with --labels.")
         if schema is None:

@@ -93,6 +93,7 @@ class LabelOptions:
         "--label", "COLUMN", "The column to predict, by name or by position from 1."
     )
     labels: str | None = _field("--labels", "FILE", "Labels kept apart from the rows, one a line.")
+    tags: str | None = _field("--tags", "SEPARATOR", "Each label is several tags, joined by this.")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.cli.tag_routing import Substitutes, refuse_tagger
 from nearbayes.errors import InputError
 from nearbayes.storage.atomic import check_replaceable
 from nearbayes.storage.loading import load_with
@@ -14,7 +15,8 @@ from nearbayes.storage.loading import load_with
 
 def open_model(path: str) -> BaseAutoClassifier:
     """Load a model without importing scikit-learn."""
-    model = load_with(path, {"auto_classifier": BaseAutoClassifier})
+    model = load_with(path, Substitutes(auto_classifier=BaseAutoClassifier))
+    refuse_tagger(model, path)
     if not hasattr(model, "schema_"):
         raise InputError(
             f"{path} holds a {type(model).__name__}, which only Python can use. The command line "

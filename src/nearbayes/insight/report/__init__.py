@@ -4,13 +4,12 @@ import os
 import warnings
 from typing import Any
 
-from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.storage.atomic import replacing
 
 
 def write_report(
     path: str | os.PathLike[str],
-    model: BaseAutoClassifier,
+    model: Any,
     X: Any = None,
     y: Any = None,
     *,
@@ -25,7 +24,7 @@ def write_report(
     ----------
     path : str or path-like
         Where to write.
-    model : AutoClassifier
+    model : AutoClassifier or AutoTagger
         A fitted model.
     X, y : optional
         The rows and labels that the model was just fitted on. A loaded model takes `test` only.
@@ -36,7 +35,10 @@ def write_report(
     """
     with warnings.catch_warnings(action="ignore"):  # those about the rows become notes on the page
         from nearbayes.insight.report.page import render  # Matplotlib is slow to import
+        from nearbayes.insight.report.tags import BaseAutoTagger, render_tagger
 
-        page = render(model, X, y, test, groups)
+        page = (render_tagger if isinstance(model, BaseAutoTagger) else render)(
+            model, X, y, test, groups
+        )
     with replacing(path, private=True) as stream:
         stream.write(page.encode(errors="replace"))
