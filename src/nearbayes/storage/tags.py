@@ -10,6 +10,7 @@ CLASSES: dict[str, Any] = {}
 # The module that defines each tag, so that loading a file imports only what the file needs.
 MODULES = {
     "auto_classifier": "auto.classifier",
+    "auto_tagger": "tagging.tagger",
     "batch": "features.columns.batch",
     "bernoulli_likelihood": "bayes.likelihoods.bernoulli",
     "bernoulli_nb": "bayes.term_estimators",
@@ -71,6 +72,11 @@ MODULES = {
     "summary": "auto.results.summary",
     "table_columns": "auto.views.sources.table_columns",
     "table_space": "auto.views.sources.table_space",
+    "tag_evaluation": "tagging.results",
+    "tag_model": "tagging.model",
+    "tag_neighbours": "tagging.neighbours",
+    "tag_score": "tagging.results",
+    "tag_weights": "tagging.linear",
     "target_rows": "neighbors.regressor",
     "temperature_map": "calibration.temperature",
     "term_bag": "auto.views.sources.bags",
