@@ -1,4 +1,4 @@
-"""Draw the README's chart from the tables in docs/benchmarks.md."""
+"""Draw the README's chart from the tables in results.md."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ BARS = {  # the caption, and the start of its row
     "Tuning on banking77 (grid searches)": "banking77",
 }
 
-page = (DOCS / "benchmarks.md").read_text("utf-8")
+page = Path(__file__).with_name("results.md").read_text("utf-8")
 ratios = [
     float(re.search(rf"^\| {re.escape(row)}.*?\| \**([\d.]+)x", page, re.MULTILINE)[1])
     for row in BARS.values()

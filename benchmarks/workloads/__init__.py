@@ -51,15 +51,15 @@ def calling(method, X, ours, theirs, target=2):
 
 def saving(ours, theirs):
     """Our file is synced and has checksums, and a pickle has neither, so this has no goal."""
-    path = scratch() / "saved"
+    model_file, pickle_file = scratch() / "saved.nbm", scratch() / "saved.pkl"
 
     def our_way():
-        ours.save(path)
-        load(path)
+        ours.save(model_file)
+        load(model_file)
 
     def their_way():
-        path.write_bytes(pickle.dumps(theirs))
-        pickle.loads(path.read_bytes())
+        pickle_file.write_bytes(pickle.dumps(theirs))
+        pickle.loads(pickle_file.read_bytes())
 
     return Race(our_way, {"pickle": their_way}, target=0)
 
