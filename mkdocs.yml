@@ -55,7 +55,6 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             heading_level: 3
-            inherited_members: true
             show_bases: false
             show_root_heading: true
             show_root_full_path: false

@@ -92,7 +92,7 @@ def reference() -> str:
         for thing in things:
             members = ", ".join(methods(thing) if inspect.isclass(thing) else ())
             lines.append(f"\n::: {thing.__module__}.{thing.__name__}")
-            lines.append(f"    options: {{members: [{members}]}}")
+            lines.append(f"    options: {{members: [{members}], inherited_members: [{members}]}}")
     return "\n".join(lines)
 
 
