@@ -115,7 +115,18 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
         return float(np.average(hits, weights=weights))
 
     def set_params(self, **parameters: Any) -> Any:
-        """Set parameters. A new `embed` also tells a fitted model where its encoder now is."""
+        """Set parameters. A new `embed` also tells a fitted model where its encoder now is.
+
+        Parameters
+        ----------
+        **parameters : dict
+            New values, by the names of the constructor's parameters.
+
+        Returns
+        -------
+        self
+            This model.
+        """
         self._move_encoder(parameters.get("embed"))
         return super().set_params(**parameters)
 

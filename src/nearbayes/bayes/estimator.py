@@ -259,7 +259,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, Stored, ABC):
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight : array-like
             What the model was fitted on.
         groups : array-like of shape (n_rows,), optional
             Rows of one group are left out together.

@@ -37,9 +37,11 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     estimator : Naive Bayes classifier, KNeighborsClassifier or Pipeline
         In a pipeline, the classifier follows one `TextVectorizer`.
     X : Dask array, frame or series of texts
+        The rows.
     y : Dask collection or array-like of shape (n_rows,)
         The labels, partitioned in any way.
     sample_weight : Dask collection or array-like of shape (n_rows,), optional
+        The weight of each row.
 
     Returns
     -------

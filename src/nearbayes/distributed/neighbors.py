@@ -74,11 +74,14 @@ class ClusterNeighbors:
     Parameters
     ----------
     estimator : KNeighborsClassifier
+        The settings.
     data : LabelledPartitions
+        The training rows with their labels.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
 
     Examples
     --------
@@ -114,6 +117,7 @@ class ClusterNeighbors:
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+            The queries.
 
         Returns
         -------
@@ -127,6 +131,7 @@ class ClusterNeighbors:
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+            The queries.
 
         Returns
         -------
@@ -140,6 +145,7 @@ class ClusterNeighbors:
         Parameters
         ----------
         X : dask.delayed.Delayed
+            The rows.
 
         Returns
         -------

@@ -22,6 +22,7 @@ def predict(model: Any, X: Any) -> Any:
     model : classifier
         The result of `fit`, or any fitted classifier with one output.
     X : Dask array, frame or series of texts
+        The rows.
 
     Returns
     -------
@@ -44,6 +45,7 @@ def predict_proba(model: Any, X: Any) -> Any:
     model : classifier
         The result of `fit`, or any fitted classifier with one output.
     X : Dask array, frame or series of texts
+        The rows.
 
     Returns
     -------

@@ -24,8 +24,12 @@ def diagnose(
 
     Parameters
     ----------
-    X, y, groups
+    X : rows
         As for `AutoClassifier.fit`.
+    y : array-like of shape (n_rows,)
+        The labels.
+    groups : array-like of shape (n_rows,), optional
+        Rows of one group are left out together.
     model : AutoClassifier, optional
         A model that was just fitted on these rows, or an unfitted one whose settings to use. It
         is not changed. The default is to fit an `AutoClassifier()`.

@@ -124,6 +124,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classif
         X : array-like or sparse matrix of shape (n_samples, n_features)
             A C-ordered float array or a CSR matrix is not copied, so do not change it afterwards.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The labels.
         sample_weight : array-like of shape (n_samples,), optional
             A whole weight w counts as w copies of the row. A row of weight below 1 counts as one
             of the k neighbours and casts that fraction of a vote.
@@ -144,10 +145,13 @@ class KNeighborsClassifier(ClassifierMixin, NeighborsEstimator, tag="knn_classif
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The labels.
         classes : array-like, optional
             Classes to list before any row has them. New classes may also come unannounced.
         sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
 
         Returns
         -------

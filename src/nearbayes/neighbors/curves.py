@@ -18,7 +18,21 @@ _BLOCK = 1 << 16  # queries x ks at a time, so that the logarithms work in the c
 
 @dataclass(frozen=True, eq=False)
 class TuningGrid(Stored, tag="voting_grid"):
-    """`log_loss[decay, k, floor]` and `error[decay, k]`, by position in the three lists."""
+    """The left-out figures of every voting rule that was tried.
+
+    Attributes
+    ----------
+    decays : list
+        How votes fall with distance: the names of vote weights, or kernel widths.
+    ks : ndarray
+        The numbers of neighbours.
+    floors : ndarray
+        The numbers of votes that are cast as the prior.
+    log_loss : ndarray of shape (n_decays, n_ks, n_floors)
+        The log loss of each rule.
+    error : ndarray of shape (n_decays, n_ks)
+        The share of rows that it gets wrong.
+    """
 
     decays: list[Decay]
     ks: np.ndarray

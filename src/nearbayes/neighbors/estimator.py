@@ -102,6 +102,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         n_neighbors : int, optional
             By default, the estimator's own.
         return_distance : bool, default=True
+            Whether to return the distances too.
 
         Returns
         -------
@@ -190,6 +191,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
         Parameters
         ----------
         path : str or path-like
+            Where to write. The usual ending is `.nbm`.
         """
         Stored.save(self._snapshot() if self.__sklearn_is_fitted__() else self, path)
 

@@ -102,6 +102,7 @@ class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             A C-ordered float array or a CSR matrix is not copied, so do not change it afterwards.
         y : ignored
+            Accepted for scikit-learn's pipelines.
 
         Returns
         -------
@@ -118,7 +119,9 @@ class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
         y : ignored
+            Accepted for scikit-learn's pipelines.
 
         Returns
         -------
@@ -145,6 +148,7 @@ class NearestNeighbors(NeighborsEstimator, tag="nearest_neighbors"):
         radius : float, optional
             By default, the estimator's own.
         return_distance : bool, default=True
+            Whether to return the distances too.
         sort_results : bool, default=False
             Whether to put the nearest rows first.
 

@@ -108,6 +108,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator, tag="knn_regressor
         X : array-like or sparse matrix of shape (n_samples, n_features)
             A C-ordered float array or a CSR matrix is not copied, so do not change it afterwards.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
 
         Returns
         -------
@@ -124,7 +125,9 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator, tag="knn_regressor
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
 
         Returns
         -------

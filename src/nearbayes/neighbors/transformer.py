@@ -96,6 +96,7 @@ class KNeighborsTransformer(
         X : array-like or sparse matrix of shape (n_samples, n_features)
             A C-ordered float array or a CSR matrix is not copied, so do not change it afterwards.
         y : ignored
+            Accepted for scikit-learn's pipelines.
 
         Returns
         -------
@@ -111,6 +112,7 @@ class KNeighborsTransformer(
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+            The queries.
 
         Returns
         -------

@@ -19,6 +19,21 @@ class CountVectorizer(
     The parameters and their defaults are scikit-learn's, and so are the tokens and the list of
     stop words. The methods are those of `TextVectorizer`, including `partial_fit` and `save`.
 
+    Parameters
+    ----------
+    input, encoding, decode_error : str
+        Where a document is, and how its bytes are read.
+    strip_accents, lowercase, preprocessor : optional
+        How a text is prepared.
+    tokenizer, token_pattern, stop_words, analyzer, ngram_range : optional
+        How it is split into terms.
+    max_df, min_df, max_features, vocabulary : optional
+        Which terms are kept.
+    binary : bool, default=False
+        Whether every count becomes 1.
+    dtype : dtype, default=int64
+        The type of the matrix.
+
     Attributes
     ----------
     vocabulary_ : dict
@@ -65,6 +80,23 @@ class TfidfVectorizer(
 
     The parameters and their defaults are scikit-learn's, and so are the tokens and the list of
     stop words. The methods are those of `TextVectorizer`, including `partial_fit` and `save`.
+
+    Parameters
+    ----------
+    input, encoding, decode_error : str
+        Where a document is, and how its bytes are read.
+    strip_accents, lowercase, preprocessor : optional
+        How a text is prepared.
+    tokenizer, token_pattern, stop_words, analyzer, ngram_range : optional
+        How it is split into terms.
+    max_df, min_df, max_features, vocabulary : optional
+        Which terms are kept.
+    binary : bool, default=False
+        Whether every count becomes 1.
+    dtype : dtype, default=float64
+        The type of the matrix.
+    norm, use_idf, smooth_idf, sublinear_tf : optional
+        How counts become weights.
 
     Attributes
     ----------
