@@ -1,4 +1,4 @@
-"""WeightFit softmax(log prior + bias + sum of weight x evidence) to left-out evidence.
+"""Fit softmax(log prior + bias + sum of weight x evidence) to left-out evidence.
 
 The loss is convex, so a few Newton steps reach its minimum. Each pass over the rows keeps one
 quadratic model for each fold. Subtracting a fold's model and solving again gives the fit without
@@ -121,7 +121,7 @@ def fit_weights(
     penalties: np.ndarray | None = None,
     shrinkage: float = _WEIGHT_SHRINKAGE,
 ) -> WeightFit:
-    """WeightFit one non-negative weight to each part of `evidence[part, row, class]`.
+    """Fit one non-negative weight to each part of `evidence[part, row, class]`.
 
     The weights are shrunk toward `default` and the class biases toward zero. `folds` gives each
     row's fold, for `left_out`. A part is dropped if it saves less than its penalty, which is a

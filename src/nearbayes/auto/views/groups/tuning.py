@@ -26,7 +26,7 @@ MIN_ROWS, MAX_CLASSES = 200, 16  # a search serves one class at a time
 _RATE = 0.3  # the share of each Newton step that is taken
 _MAX_TURNS, _PATIENCE = 300, 20
 _EXTRA_LENGTH = 1.5  # the mean of several sequences on more rows can use longer ones
-_BINS, _MAX_CATEGORIES = 256, 4096
+_MIN_BINS, _MAX_BINS, _ROWS_A_BIN, _MAX_CATEGORIES = 32, 256, 24, 4096
 _MAX_SEARCH_ROWS, _MAX_STOPPING_ROWS = 200_000, 20_000
 _MANY_ROWS = 60_000
 _CHECK_EVERY = 5  # tables
@@ -36,7 +36,8 @@ class GroupTables:
     """Each split's sequence of tables, which can be filled from any of the rows."""
 
     def __init__(self, task: Task) -> None:
-        self.task, self.levels = task, Levels.fit(task, _BINS, _BINS, _MAX_CATEGORIES)
+        bins = int(np.clip(len(task.labels) // _ROWS_A_BIN, _MIN_BINS, _MAX_BINS))
+        self.task, self.levels = task, Levels.fit(task, bins, bins, _MAX_CATEGORIES)
         table = np.ascontiguousarray(self.levels.transform(FeatureCache(task.batch)).T, np.uint16)
         self.splits = task.folds.splits(2 if len(task.labels) > _MANY_ROWS else 3)
         self.sequences = map_threads(
