@@ -12,19 +12,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearbayes.auto import explaining, fitting
+from nearbayes.auto import evaluating, explaining, fitting
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_number
-from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.decisions import Decisions
 from nearbayes.auto.results.evaluation import Evaluation
-from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.results.explanation import Explanations, Overview
 from nearbayes.auto.results.summary import LeftOut, Summary
 from nearbayes.auto.results.update import Update
-from nearbayes.auto.updating import streams, updates
+from nearbayes.auto.updating import rechecking, streams, updates
 from nearbayes.auto.updating.sample import Batches, join_batches
 from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.notes import guarantee_notes
 from nearbayes.auto.views.sources.embeddings import find_encoder
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
@@ -57,6 +56,8 @@ class BaseAutoClassifier(Stored):
         min_confidence: float | None = None,
         positive: Any = None,
         precision: float | None = None,
+        costs: dict[Any, float] | None = None,
+        max_error: float | None = None,
         k: int | None = None,
         votes: str | None = None,
         metric: str | None = None,
@@ -75,6 +76,7 @@ class BaseAutoClassifier(Stored):
     ) -> None:
         self.model, self.calibration, self.balanced = model, calibration, balanced
         self.min_confidence, self.positive, self.precision = min_confidence, positive, precision
+        self.costs, self.max_error = costs, max_error
         self.k, self.votes, self.metric, self.scale = k, votes, metric, scale
         self.variant, self.alpha = variant, alpha
         self.term_weights, self.stop_words, self.language = term_weights, stop_words, language
@@ -150,7 +152,8 @@ class BaseAutoClassifier(Stored):
         """Add rows, with their new words, values and classes.
 
         A model that holds its rows is tuned again on them all. A Naive Bayes model adds counts
-        and keeps its settings. If the rows are refused, the model stays as it was.
+        and keeps its settings. Either checks `max_error` again. If the rows are refused, the model
+        stays as it was.
 
         Parameters
         ----------
@@ -189,15 +192,19 @@ class BaseAutoClassifier(Stored):
         with _UPDATE_LOCKS.setdefault(self, Lock()), using_threads(self.n_jobs):
             old, left_out = self._fitted(), None
             if isinstance(old.training, Examples):
-                options, rows = Options.checked(self.get_params()), join_batches(list(batches))
+                # A confidence that was set after fitting may stand beside `max_error`.
+                options = Options.checked(self.get_params() | {"min_confidence": None})
+                rows = join_batches(list(batches))
                 if encoder := self._encoder():
                     options = replace(options, embed=encoder.check().location)
                 model, left_out, update = updates.retune(old, old.training, options, *rows, repeat)
+            elif old.summary.guarantee:
+                model, update = rechecking.add_batches(old, old.summary.guarantee, batches, repeat)
             else:
                 model, update = updates.add_batches(old, batches, repeat)
             if model is not old:
                 self._adopt(model, left_out)
-        return update
+        return replace(update, notes=update.notes + guarantee_notes(model.summary))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a label for each row.
@@ -211,8 +218,8 @@ class BaseAutoClassifier(Stored):
         Returns
         -------
         ndarray of shape (n_rows,)
-            The labels. With `min_confidence`, an array of objects that has None where the model
-            is unsure.
+            The labels. With `min_confidence` or `max_error`, an array of objects that has None
+            where the model is unsure.
         """
         model = self._fitted()
         blocks = [model.classes[:0]]
@@ -269,10 +276,10 @@ class BaseAutoClassifier(Stored):
         scores = self._log_probabilities(model, X)
         return self._decide(model, np.exp(scores, out=scores))
 
-    def evaluate(self, X: Any, y: Any) -> Evaluation:
+    def evaluate(self, X: Any, y: Any, *, against: BaseAutoClassifier | None = None) -> Evaluation:
         """Score the model on labelled rows.
 
-        A prediction that `min_confidence` withholds counts as wrong, as it does in `score`.
+        A withheld prediction counts as wrong, as it does in `score`.
 
         Parameters
         ----------
@@ -280,42 +287,40 @@ class BaseAutoClassifier(Stored):
             As in `predict`.
         y : array-like of shape (n_rows,)
             The labels.
+        against : AutoClassifier, optional
+            Another fitted model, to compare with on the same rows.
 
         Returns
         -------
         Evaluation
-            Accuracy with its interval, log loss, calibration and figures by class.
+            Accuracy with its interval, log loss, calibration, ranking and figures by class.
         """
-        return self.evaluate_batches([(X, y)])
+        return self.evaluate_batches([(X, y)], against=against)
 
-    def evaluate_batches(self, batches: Batches) -> Evaluation:
+    def evaluate_batches(
+        self, batches: Batches, *, against: BaseAutoClassifier | None = None
+    ) -> Evaluation:
         """Score the model as `evaluate` does, holding one batch at a time.
 
         Parameters
         ----------
         batches : iterable of pairs (X, y)
             The rows and their labels.
+        against : AutoClassifier, optional
+            As in `evaluate`.
 
         Returns
         -------
         Evaluation
             The figures of all the batches together.
         """
-        model = self._fitted()
-        check_number("min_confidence", self.min_confidence)
-        evaluator = Evaluator(model.classes, self.min_confidence or 0.0)
-        for X, y in batches:
-            if not len(y):
-                continue
-            read = read_labelled(model.schema, model.classes, X, y)
-            batch = model.read(read.batch)
-            labels = evaluator.encode(read.classes[read.labels], len(batch))
-            evaluator.trained_on += model.count_seen(batch, labels)
-            with using_threads(self.n_jobs):
-                for block in map(np.exp, map(model.score_block, model.blocks(batch))):
-                    evaluator.add(labels[: len(block)], block, model.choose_classes(block))
-                    labels = labels[len(block) :]
-        return evaluator.evaluation()
+        if not isinstance(against, BaseAutoClassifier | None):
+            raise InputError(
+                f"against is a {type(against).__name__}. Give a fitted AutoClassifier."
+            )
+        other = None if against is None else against._evaluator()
+        with using_threads(self.n_jobs):
+            return evaluating.evaluate(self._evaluator(), other, batches)
 
     def explain(self, X: Any, neighbours: int = 5) -> Explanations:
         """Split each row's log-odds into words and values, and find its nearest training rows.
@@ -366,7 +371,7 @@ class BaseAutoClassifier(Stored):
             A new, fitted model.
         """
         model = self._fitted().alone(family)
-        return copy(self).set_params(model=family)._adopt(model)
+        return copy(self).set_params(model=family, max_error=None)._adopt(model)
 
     def uncalibrated_proba(self, X: Any) -> dict[str, np.ndarray]:
         """Predict probabilities with each family's best view, before calibration.
@@ -437,13 +442,24 @@ class BaseAutoClassifier(Stored):
         with using_threads(self.n_jobs):
             return model.log_probabilities(model.read(X))
 
-    def _decide(self, model: Model, probabilities: np.ndarray) -> Decisions:
+    def _min_confidence(self, model: Model) -> float | None:
+        """The parameter, or else the confidence that `max_error` saved."""
         check_number("min_confidence", self.min_confidence)
+        if self.min_confidence is None and model.summary.guarantee:
+            return model.summary.guarantee.min_confidence
+        return self.min_confidence
+
+    def _evaluator(self) -> evaluating.ModelEvaluator:
+        model = self._fitted()
+        return evaluating.ModelEvaluator(model, self._min_confidence(model), self.positive)
+
+    def _decide(self, model: Model, probabilities: np.ndarray) -> Decisions:
+        min_confidence = self._min_confidence(model)
         chosen = model.choose_classes(probabilities)
         confidence = probabilities[np.arange(len(chosen)), chosen]
-        withheld = confidence < (self.min_confidence or 0.0)
+        withheld = confidence < (min_confidence or 0.0)
         predictions = model.classes[chosen]
-        if self.min_confidence is not None:
+        if min_confidence is not None:
             predictions = np.where(withheld, np.array(None), predictions.astype(object))
         return Decisions(predictions, confidence, probabilities, withheld)
 

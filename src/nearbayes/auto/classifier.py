@@ -24,13 +24,21 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
     calibration : {"auto", "temperature", "platt", "isotonic", "none"}, default="auto"
         How scores become probabilities. With one family, "none" gives the textbook formula.
     balanced : bool, default=False
-        Predict as if all classes were equally common.
+        Predict as if all classes were equally common. The probabilities stay calibrated.
     min_confidence : float, optional
-        `predict` gives None where the confidence is below this. It can be set after fitting.
+        `predict` gives None where the confidence is below this. It can be set after fitting, and
+        then takes the place of the confidence that `max_error` saved.
     positive : label, optional
-        The class that `precision` applies to.
+        The class that `precision` applies to. With two classes, ROC AUC, average precision and F1
+        are for it too, or else for the rarer class.
     precision : float, optional
         Predict `positive` from the lowest probability at which it has this left-out precision.
+    costs : dict, optional
+        What missing a row of a class costs, such as ``{"fraud": 20}``; other classes cost 1. The
+        prediction is the class with the least expected cost. The probabilities stay calibrated.
+    max_error : float, optional
+        Save the lowest confidence at which the error among answered rows is under this, with 95%
+        confidence. `predict` gives None below it.
     k : int, optional
         How many neighbours vote.
     votes : {"uniform", "distance", "exponential"}, optional

@@ -1,5 +1,6 @@
 """AutoClassifier's parameters, checked."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -15,10 +16,15 @@ _RANGES = {
     "alpha": (Real, lambda alpha: 0 <= alpha < float("inf"), "a number from 0"),
     "recall": (Real, lambda share: 0 < share <= 1, "a number above 0 and at most 1"),
     "precision": (Real, lambda share: 0 < share <= 1, "a number above 0 and at most 1"),
+    "max_error": (Real, lambda share: 0 < share < 1, "a number above 0 and below 1"),
     "min_confidence": (Real, lambda share: 0 <= share <= 1, "a number from 0 to 1"),
     "n_jobs": (Integral, lambda jobs: jobs != 0, "a whole number other than 0"),
 }
 _ONLY_FOR = {"knn": ("k", "votes", "metric", "recall", "embed"), "bayes": ("variant", "alpha")}
+_EXCLUSIVE = {
+    ("costs", "precision"): "each decides when a class is predicted",
+    ("max_error", "min_confidence"): "each sets the confidence below which a row is not answered",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class Options:
     balanced: bool = False
     positive: Any = None
     precision: float | None = None
+    costs: dict[Any, float] | None = None
+    max_error: float | None = None
     k: int | None = None
     votes: str | None = None
     metric: str | None = None
@@ -44,7 +52,8 @@ class Options:
     ignore: Any = None
     recall: float | None = None
     embed: str | None = None
-    # Whether too few rows to vouch for `precision` are an error. An update must not lose its rows.
+    # Whether too few rows to vouch for `precision` or `max_error` are an error. An update must
+    # not lose its rows.
     refuses_few_rows: bool = True
 
     @classmethod
@@ -55,17 +64,23 @@ class Options:
                 raise InputError(f"{name} is {parameters[name]!r}. Choose from {listed}.")
         for name in _RANGES:
             check_number(name, parameters[name])
-        if (parameters["positive"] is None) != (parameters["precision"] is None):
+        parameters = parameters | {"costs": _checked_costs(parameters["costs"])}
+        if parameters["positive"] is None and parameters["precision"] is not None:
             raise InputError(
-                "positive and precision go together: a class, and its least precision."
+                f"{both_names('precision')} and {both_names('positive')} go together: a least "
+                "precision, and the class that it is for."
             )
+        for pair, reason in _EXCLUSIVE.items():
+            if all(parameters[name] is not None for name in pair):
+                first, second = map(both_names, pair)
+                raise InputError(f"Give {first} or {second}, not both: {reason}.")
         model = parameters["model"]
         for family, names in _ONLY_FOR.items():
             for name in names:
                 if parameters[name] is not None and model not in ("auto", family):
                     raise InputError(
-                        f"{name} has no effect on a {model} model. "
-                        f"Drop it, or use {family} or auto."
+                        f"{name} has no effect on a {model} model. Drop --{name} ({name}=), or "
+                        f"set --model (model=) to {family} or auto."
                     )
         embed, balanced = parameters["embed"], bool(parameters["balanced"])
         parameters = parameters | {"embed": embed and str(embed), "balanced": balanced}
@@ -80,6 +95,24 @@ class Options:
 
     def infer_schema(self, X: Any) -> Schema:
         return Schema.infer(X, self.kinds, self.use, self.ignore)
+
+
+def both_names(name: str) -> str:
+    """A parameter as Python and the command line spell it.
+
+    >>> both_names("max_error")
+    'max_error (--max-error)'
+    """
+    return f"{name} (--{'cost' if name == 'costs' else name.replace('_', '-')})"
+
+
+def _checked_costs(costs: Any) -> dict[Any, float] | None:
+    if costs is not None and not isinstance(costs, Mapping):
+        raise InputError(f"costs is {costs!r:.60}. Give a dict, such as {{'fraud': 20}}.")
+    for label, cost in (costs or {}).items():
+        if not (isinstance(cost, Real) and 0 < float(cost) < float("inf")):
+            raise InputError(f"The cost of {label!r} is {cost!r}. Give a number above 0.")
+    return dict(costs) if costs else None
 
 
 def check_number(name: str, value: Any) -> None:

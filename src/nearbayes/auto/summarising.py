@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearbayes.auto.decisions import class_costs, given_costs, ranked_class
 from nearbayes.auto.pooling.selection import Selection
+from nearbayes.auto.results.ranking import f1_scores, overall
 from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
 from nearbayes.auto.validation.notes import training_notes
 from nearbayes.auto.validation.task import Task
@@ -16,7 +18,10 @@ def summarise(
 ) -> Summary:
     scored, weights = selection.scored, selection.fit.weights.tolist()
     best = [selection.best[family] for family in ("knn", "bayes") if family in selection.best]
-    lines = [replace(one.score, weight=weights[scored.index(one)]) for one in best]
+    lines = [
+        replace(selection.lines[one.candidate.family], weight=weights[scored.index(one)])
+        for one in best
+    ]
     best_first = best + [one for one in scored if one not in best]
     summary = Summary(
         rows=len(task.examples),
@@ -60,10 +65,24 @@ def left_out_scores(task: Task, selection: Selection, rows: np.ndarray) -> LeftO
 
 
 def _majority_class(task: Task, classes: np.ndarray) -> ModelScore:
-    prior = task.prior
-    settings = {"class": classes.tolist()[prior.argmax()]}
-    entropy = float(-prior @ np.log(prior))
-    return ModelScore("majority", "majority class", float(prior.max()), entropy, settings)
+    """The best that one answer for every row can do under the decision rule."""
+    prior, options = task.prior, task.options
+    positive = ranked_class(options, classes, np.log(prior))
+    costs = class_costs(classes, given_costs(options, classes), options.balanced, np.log(prior))
+    ranks = prior * (1.0 if costs is None else costs) * (1 + 1e-9 * prior)  # ties go to the largest
+    if options.precision is not None:
+        ranks[positive] = np.inf if prior[positive] >= options.precision else -1.0
+    chosen, only = np.arange(len(prior)) == ranks.argmax(), positive if len(prior) == 2 else None
+    return ModelScore(
+        "majority",
+        "majority class",
+        float(prior @ chosen),
+        float(-prior @ np.log(prior)),
+        {"class": classes.tolist()[chosen.argmax()]},
+        roc_auc=0.5,
+        average_precision=overall(prior.tolist(), only),
+        f1=overall(f1_scores(prior * chosen, prior, chosen), only),
+    )
 
 
 def _leaking_columns(task: Task, selection: Selection) -> dict[str, float]:

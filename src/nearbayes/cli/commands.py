@@ -11,16 +11,19 @@ from nearbayes.cli.options import (
     GROUP,
     JSON,
     MIN_CONFIDENCE,
+    POSITIVE,
     REPORT,
     ColumnOptions,
     FileOptions,
     LabelOptions,
     ModelOptions,
+    SectionedCommand,
     flag_option,
     option_group,
     value_option,
 )
 from nearbayes.cli.terminal import discard_output, warnings_as_notes
+from nearbayes.errors import InputError
 
 _READING = option_group("reading", FileOptions)
 _LABELLING = option_group("labelling", LabelOptions)
@@ -61,7 +64,7 @@ def _data_file(*arguments: Any, **options: Any) -> Any:
     return DataFile(*arguments, **options)
 
 
-@app.command(epilog=DATA)
+@app.command(cls=SectionedCommand, epilog=DATA)
 @argument("data")
 @_LABELLING
 @value_option("--output -o", "MODEL", "Where to save the model.", default="model.nbm")
@@ -84,6 +87,8 @@ def train(
     """Tune, calibrate and save a model. Options that are not given are tuned."""
     from nearbayes.cli import learning
 
+    if test is None and test_labels is not None:
+        raise InputError("--test-labels needs --test, the rows that those labels belong to.")
     rows = _data_file(data, reading, labelling)
     held_out = None if test is None else _data_file(test, reading, LabelOptions(labels=test_labels))
     learning.train(rows, held_out, **options)
@@ -113,6 +118,8 @@ def predict(
 @argument("model")
 @argument("data")
 @_LABELLING
+@value_option("--against", "OTHER_MODEL", "Compare with this model on the same rows.")
+@POSITIVE
 @REPORT
 @JSON
 @_READING

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
 from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile, is_pipe
@@ -37,6 +38,7 @@ def train(
         {"a model": output, "a report": report}, data.paths + (test.paths if test else [])
     )
     model = BaseAutoClassifier(**settings.parameters())
+    Options.checked(model.get_params())  # before a large file is read
     with progress():
         if settings.model == "bayes" and not (group or report or is_pipe(data.labelling.labels)):
             _fit_stream(model, data, columns)
@@ -57,7 +59,7 @@ def train(
     else:
         results.show_training(model.schema_, model.summary_)
         if test is not None and evaluation is not None:
-            results.show_evaluation(evaluation, test.name, model.min_confidence)
+            results.show_evaluation(evaluation, test.name)
     test_notes = test.notes + evaluation.notes if test and evaluation else []
     say_notes(data.notes, model.summary_.notes, test_notes)
     _say_saved(model, output)

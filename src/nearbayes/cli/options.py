@@ -1,10 +1,12 @@
 """Arguments, and the groups of options that several commands share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import wraps
 from typing import Any
 
+import click
 from click import Choice, FloatRange, IntRange, option
 
 from nearbayes.choices import CHOICES
@@ -17,6 +19,13 @@ DATA = (
     "a folder of texts, or - for stdin. A file may be compressed."
 )
 _PROBABILITY = FloatRange(0, 1)
+_TOPICS = {
+    "Decisions": "positive costs balanced precision max_error min_confidence",
+    "Columns": "use ignore kind",
+    "Reading the files": "labels test_labels header encoding separator decimal sheet",
+    "Texts": "language stop_words term_weights embed",
+    "Settings that are tuned unless given": "calibration k votes metric scale recall variant alpha",
+}
 
 
 def value_option(flags: str, metavar: str | None, text: str, **more: Any) -> Any:
@@ -33,6 +42,23 @@ GROUP = value_option("--group", "COLUMN", "Leave out whole groups, such as threa
 MIN_CONFIDENCE = value_option(
     "--min-confidence", "P", "Leave the prediction empty below this confidence.", type=_PROBABILITY
 )
+POSITIVE = value_option(
+    "--positive", "LABEL", "The class to find, for --precision, ROC AUC, average precision and F1."
+)
+
+
+class SectionedCommand(click.Command):
+    """Its --help lists the common options first, and then the others by topic."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        topics = {name: topic for topic, names in _TOPICS.items() for name in names.split()}
+        sections: dict[str, list[Any]] = {topic: [] for topic in ("Common options", *_TOPICS)}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections[topics.get(str(parameter.name), "Common options")].append(record)
+        for topic, records in sections.items():
+            with formatter.section(topic):
+                formatter.write_dl(records)
 
 
 def option_group(name: str, group: type) -> Callable[[Command], Command]:
@@ -131,9 +157,21 @@ class ModelOptions:
 
     model: str = _choice("model", "Pool both families (auto), or keep to one.")
     balanced: bool = _option_field(flag_option("--balanced", "Let every class weigh the same."))
-    positive: str | None = _field("--positive", "LABEL", "The class that --precision is for.")
+    positive: str | None = _option_field(POSITIVE)
+    costs: tuple[str, ...] = _field(
+        "--cost costs",
+        "LABEL=N",
+        "Missing a row of this class costs N other mistakes. Repeatable.",
+        multiple=True,
+    )
     precision: float | None = _field(
         "--precision", "P", "Save the threshold that reaches this precision.", type=_PROBABILITY
+    )
+    max_error: float | None = _field(
+        "--max-error",
+        "P",
+        "Answer only rows that are sure enough to keep the error under P.",
+        type=FloatRange(0, 1, min_open=True, max_open=True),
     )
     min_confidence: float | None = _option_field(MIN_CONFIDENCE)
     calibration: str = _choice("calibration", "How scores become probabilities.")
@@ -159,4 +197,17 @@ class ModelOptions:
         words: Any = self.stop_words
         if words and "," in words:
             words = [word.strip() for word in words.split(",") if word.strip()]
-        return vars(self) | {"stop_words": False if words == "none" else words}
+        words = False if words == "none" else words
+        return vars(self) | {"stop_words": words, "costs": self._costs() or None}
+
+    def _costs(self) -> dict[str, float]:
+        costs = {}
+        for pair in self.costs or ():
+            label, _, number = pair.rpartition("=")
+            if label in costs:
+                raise InputError(f"--cost names {label!r} twice. Keep one.")
+            with suppress(ValueError):
+                costs[label] = float(number)
+            if not label or label not in costs:
+                raise InputError(f"--cost is {pair!r}. Write it as LABEL=N, as in --cost fraud=20.")
+        return costs

@@ -62,30 +62,43 @@ def predict(
     say_notes(data.notes if data else [])
 
 
-def evaluate(path: str, data: DataFile, report: str | None, as_json: bool) -> None:
-    check_outputs({"a report": report}, [path, *data.paths])
-    model = open_model(path)
+def evaluate(
+    path: str,
+    data: DataFile,
+    against: str | None,
+    positive: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    check_outputs({"a report": report}, [path, against, *data.paths])
+    model, other = open_model(path), None if against is None else open_model(against)
+    if positive is not None:
+        model.set_params(positive=positive)
     with progress():
-        evaluation, rows = score(model, data, bool(report))
+        evaluation, rows = score(model, data, bool(report), other)
         if report:
             from nearbayes.insight import write_report
 
-            write_report(report, model, test=rows)
+            write_report(report, model, test=rows, against=other)
     if as_json:
         show_json(evaluation.to_dict())
     else:
-        results.show_evaluation(evaluation, data.name, model.min_confidence)
+        results.show_evaluation(evaluation, data.name)
+        if evaluation.against:
+            results.show_comparison(evaluation.against, str(against))
     say_notes(data.notes, evaluation.notes)
     if report:
         say(f"Wrote {report}.")
 
 
-def score(model: BaseAutoClassifier, data: DataFile, keep: bool) -> tuple[Evaluation, Any]:
+def score(
+    model: BaseAutoClassifier, data: DataFile, keep: bool, against: BaseAutoClassifier | None = None
+) -> tuple[Evaluation, Any]:
     """The model's evaluation, and the pair (X, y) if we `keep` it. Otherwise the file streams."""
     if not keep:
-        return model.evaluate_batches(data.batches(model)), None
+        return model.evaluate_batches(data.batches(model), against=against), None
     ((table, y),) = data.labelled(model, whole=True)
-    return model.evaluate(table.features, y), (table.features, y)
+    return model.evaluate(table.features, y, against=against), (table.features, y)
 
 
 def explain(

@@ -8,7 +8,8 @@ from nearbayes.cli.terminal import show, show_table
 from nearbayes.io.spelling import clipped, listed
 
 if TYPE_CHECKING:
-    from nearbayes.auto.results.evaluation import Evaluation
+    from nearbayes.auto.results.comparison import Comparison
+    from nearbayes.auto.results.evaluation import ConfusedPair, Coverage, Evaluation
     from nearbayes.auto.results.explanation import Explanation, Overview, Part
     from nearbayes.auto.results.summary import ModelScore, Summary
     from nearbayes.auto.results.update import Update
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from nearbayes.insight import Diagnosis
 
 MAX_COLUMN_LINES = 30  # beyond this, columns that are read alike share a line
+_MAX_PAIRS = 5
+_MAX_CHANGES = 10
 
 
 def percent(share: float | None) -> str:
@@ -26,7 +29,7 @@ def _figure(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _loss(value: float | None) -> str:
+def _decimal(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
@@ -54,9 +57,15 @@ def _show_estimates(summary: Summary) -> None:
     unit = {"copies": "row and its copies"}.get(summary.left_out_by, summary.left_out_by)
     show_table(
         f"Head to head, with each {unit} left out in turn",
-        ("Model", ">Accuracy", ">Log loss", "Settings"),
+        ("Model", ">Accuracy", ">Log loss", ">ROC AUC", ">Avg precision", ">F1", "Settings"),
         (
-            (line.title, percent(line.accuracy), _loss(line.log_loss), _settings(line))
+            (
+                line.title,
+                percent(line.accuracy),
+                _decimal(line.log_loss),
+                *_ranking(line),
+                _settings(line),
+            )
             for line in summary.comparison
         ),
         caption=_textbook_caption(summary),
@@ -68,14 +77,83 @@ def _show_estimates(summary: Summary) -> None:
         ("Class", ">Rows", ">Recall"),
         ((str(label), f"{rows:,}", percent(recall)) for label, rows, recall in lowest),
     )
-    if summary.accuracy is not None:
-        accuracy = _with_interval(summary.accuracy, summary.interval)
-        show(f"Expected accuracy on new rows: {accuracy}. Calibration: {summary.calibration}.")
+    _show_confused(summary.confused, len(summary.classes))
+    _show_coverage(summary.coverage)
+    _show_rule(summary)
+    if summary.accuracy is None:
+        return
+    accuracy = _with_interval(summary.accuracy, summary.interval)
+    accuracy += ", if every row is answered" if summary.guarantee else ""
+    lines = [
+        _ranking_line(summary, summary.classes, summary.class_rows, summary.class_recall),
+        f"Expected accuracy on new rows: {accuracy}. Calibration: {summary.calibration}.",
+    ]
+    for line in lines[:: -1 if summary.has_rare_class else 1]:
+        show(line)
+
+
+def _show_rule(summary: Summary) -> None:
     if rule := summary.threshold:
         show(
             f"{rule.positive} is predicted from a probability of {rule.probability:.4g}: "
             f"precision {percent(rule.precision)}, recall {percent(rule.recall)}."
         )
+    if summary.costs:
+        costs = ", ".join(f"{cost:g} for {label}" for label, cost in summary.costs.items())
+        show(f"A miss costs {costs}. Expected cost for each row: {_decimal(summary.mean_cost)}.")
+    if (guarantee := summary.guarantee) and guarantee.coverage:
+        show(
+            f"Coverage: {percent(guarantee.coverage)} of rows are answered, from a confidence of "
+            f"{guarantee.min_confidence:.4g}. Their error is under "
+            f"{100 * guarantee.max_error:.3g}% with 95% confidence, and was "
+            f"{percent(guarantee.error)} on left-out rows.",
+            "bold",
+        )
+
+
+def _ranking(scored: ModelScore | Summary | Evaluation) -> list[str]:
+    return list(map(_decimal, (scored.roc_auc, scored.average_precision, scored.f1)))
+
+
+def _ranking_line(
+    scored: Summary | Evaluation, labels: list[Any], rows: list[int], recalls: list[float | None]
+) -> str:
+    roc_auc, average_precision, f1 = _ranking(scored)
+    if len(labels) > 2:
+        return (
+            f"Balanced accuracy {percent(scored.balanced_accuracy)}. Means over the classes: "
+            f"average precision {average_precision}, ROC AUC {roc_auc}, F1 {f1}."
+        )
+    index = labels.index(scored.positive)
+    return (
+        f"Average precision for {scored.positive}: {average_precision} (guessing gives "
+        f"{rows[index] / (sum(rows) or 1):.3f}). Recall {percent(recalls[index])}, F1 {f1}, "
+        f"ROC AUC {roc_auc}."
+    )
+
+
+def _show_confused(pairs: list[ConfusedPair], n_classes: int) -> None:
+    """With two classes, the recalls already say it all."""
+    show_table(
+        "Most often confused",
+        ("Class", "Predicted as", ">Rows", ">Of the class"),
+        (
+            (str(pair.label), str(pair.prediction), f"{pair.rows:,}", percent(pair.share))
+            for pair in pairs[: _MAX_PAIRS if n_classes > 2 else 0]
+        ),
+    )
+
+
+def _show_coverage(coverage: list[Coverage]) -> None:
+    levels = {percent(level.coverage): level for level in reversed(coverage)}  # one of each
+    show_table(
+        "Accuracy against coverage",
+        (">--min-confidence", ">Coverage", ">Accuracy"),
+        (
+            (f"{level.min_confidence:g}", percent(level.coverage), percent(level.accuracy))
+            for level in reversed(levels.values())
+        ),
+    )
 
 
 def _textbook_caption(summary: Summary) -> str:
@@ -96,31 +174,61 @@ def _settings(score: ModelScore) -> str:
     return ": ".join(filter(None, (name, chosen)))
 
 
-def show_evaluation(evaluation: Evaluation, name: str, min_confidence: float | None) -> None:
+def show_evaluation(evaluation: Evaluation, name: str) -> None:
+    classes = evaluation.classes
     show_table(
         "By class",
-        ("Class", ">Rows", ">Recall", ">Precision"),
+        ("Class", ">Rows", ">Recall", ">Precision", ">F1"),
         (
-            (str(score.label), f"{score.rows:,}", percent(score.recall), percent(score.precision))
-            for score in evaluation.classes
+            (str(c.label), f"{c.rows:,}", percent(c.recall), percent(c.precision), _decimal(c.f1))
+            for c in classes
         ),
     )
-    levels = {level.coverage: level for level in reversed(evaluation.coverage)}  # one of each
-    show_table(
-        "Accuracy against coverage",
-        (">--min-confidence", ">Coverage", ">Accuracy"),
-        (
-            (f"{level.min_confidence:g}", percent(level.coverage), percent(level.accuracy))
-            for level in reversed(levels.values())
-        ),
-    )
+    _show_confused(evaluation.confused, len(classes))
+    _show_coverage(evaluation.coverage)
     accuracy = _with_interval(evaluation.accuracy, evaluation.interval)
     show(f"Accuracy on {evaluation.rows:,} rows of {name}: {accuracy}.", "bold")
-    if min_confidence:
-        show(f"Rows below the model's minimum confidence of {min_confidence:g} count as wrong.")
+    if answered := evaluation.answered:
+        show(
+            f"Rows below the model's minimum confidence of {answered.min_confidence:.4g} count as "
+            f"wrong. Coverage {percent(answered.coverage)}; accuracy among the answered rows "
+            f"{percent(answered.accuracy)}."
+        )
+    balanced = f"Balanced accuracy {percent(evaluation.balanced_accuracy)}, log"
+    cost = evaluation.mean_cost
     show(
-        f"Balanced accuracy {percent(evaluation.balanced_accuracy)}, log loss "
-        f"{_loss(evaluation.log_loss)}, calibration error {evaluation.calibration_error:.3f}."
+        f"{balanced if len(classes) == 2 else 'Log'} loss {_decimal(evaluation.log_loss)}, "
+        f"calibration error {evaluation.calibration_error:.3f}"
+        + ("." if cost is None else f", cost for each row {cost:.3f}.")
+    )
+    labels, rows = [c.label for c in classes], [c.rows for c in classes]
+    show(_ranking_line(evaluation, labels, rows, [c.recall for c in classes]))
+
+
+def show_comparison(comparison: Comparison, name: str) -> None:
+    print()
+    show_table(
+        "Classes that changed, the largest loss first",
+        ("Class", ">Now right", ">Now wrong"),
+        ((str(c.label), f"{c.gained:,}", f"{c.lost:,}") for c in comparison.classes[:_MAX_CHANGES]),
+    )
+    rows = comparison.rows[:_MAX_CHANGES]
+    cells = ((r.row, r.label, r.other_prediction, r.prediction) for r in rows)
+    show_table(
+        f"Rows that changed, {len(rows)} of {comparison.changed:,}",
+        (">Row", "Label", "Other model", "This model"),
+        (["(withheld)" if cell is None else str(cell) for cell in row] for row in cells),
+    )
+    low, high = (f"{100 * end:+.2f}" for end in comparison.interval)
+    show(
+        f"Against {name} ({percent(comparison.other_accuracy)}): "
+        f"{100 * comparison.difference:+.2f} points of accuracy (95% interval {low} to {high}, "
+        f"p = {comparison.p_value:.2g}).",
+        "bold",
+    )
+    show(
+        f"{comparison.verdict} Rows now right: {comparison.gained:,}; "
+        f"now wrong: {comparison.lost:,}."
     )
 
 

@@ -1,4 +1,4 @@
-"""From the views' left-out evidence to weights, a curve, a threshold and an estimate.
+"""From the views' left-out evidence to weights, a curve, a decision rule and an estimate.
 
 Training in memory and training on a stream both end with this step.
 """
@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.decisions import choose_classes, fit_threshold
+from nearbayes.auto.decisions import fit_rule, given_costs
+from nearbayes.auto.guarantees import pick_guarantee
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.curves import fit_curve
 from nearbayes.auto.pooling.weights import POOL_FOLDS, effective_counts, fit_weights
 from nearbayes.auto.results.evaluation import Evaluation
-from nearbayes.auto.results.summary import ModelScore, Threshold
+from nearbayes.auto.results.summary import Guarantee, ModelScore, Threshold
 from nearbayes.auto.validation.estimates import estimate, is_at_chance
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration import CalibrationMap
@@ -31,8 +32,11 @@ class PoolFit:
     curve: CalibrationMap | None
     uniform_share: float
     threshold: Threshold | None
-    posterior: np.ndarray  # left-out probabilities under the training prior
-    probabilities: np.ndarray  # the same as the model gives them, so balanced if it is
+    costs: dict[Any, float]
+    balanced: bool
+    guarantee: Guarantee | None
+    posterior: np.ndarray  # left-out probabilities
+    probabilities: np.ndarray  # the same as the model gives them, with the uniform share
     at_chance: bool
     estimate: Evaluation | None  # None if no row could be left out
 
@@ -41,6 +45,7 @@ class PoolFit:
         weights = zip(views, self.weights.tolist(), strict=True)
         views = [replace(view, weight=weight) for view, weight in weights]
         scored, names = self.estimate, "accuracy log_loss calibration_error balanced_accuracy"
+        names += " positive roc_auc average_precision f1 mean_cost"
         figures = {name: scored and getattr(scored, name) for name in names.split()}
         return figures | {
             "interval": scored.interval if scored else (0.0, 1.0),
@@ -49,7 +54,12 @@ class PoolFit:
             else [None] * len(self.bias),
             "calibration": self.calibration,
             "threshold": self.threshold,
-            "head_to_head": [*others, ModelScore.of_pool(views, scored)],
+            "costs": self.costs,
+            "balanced": self.balanced,
+            "guarantee": self.guarantee,
+            "coverage": scored.coverage if scored else [],
+            "confused": scored.confused if scored else [],
+            "head_to_head": [*others, ModelScore.of_pool(views, scored, self.threshold)],
             "views": views,
         }
 
@@ -79,18 +89,21 @@ def fit_pool(
     calibration, curve, scores = fit_curve(options.calibration, scores, targets)
     scores = log_softmax(scores)
     at_chance = options.calibrates and is_at_chance(targets, scores)
-    posterior = probabilities = np.exp(scores)
-    if options.balanced:
-        probabilities = np.exp(log_softmax(scores - targets.log_prior))
+    posterior = np.exp(scores)
     uniform_share = _uniform_share(targets, posterior) if options.calibrates else 0.0
-    probabilities = (1 - uniform_share) * probabilities + uniform_share / len(classes)
-    threshold, scored = fit_threshold(options, classes, probabilities, targets), None
-    if len(targets):
-        predictions = choose_classes(probabilities, classes, threshold)
-        tuned = float(np.sum(n_tuned * weights) / max(weights.sum(), 1e-9))
-        scored = estimate(
-            targets, classes, probabilities, predictions, at_chance=at_chance, n_tuned=tuned
+    probabilities = (1 - uniform_share) * posterior + uniform_share / len(classes)
+    threshold, predictions = fit_rule(options, classes, probabilities, targets, uniform_share)
+    guarantee = scored = None
+    if options.max_error is not None:
+        outcomes = (
+            probabilities[np.arange(len(targets)), predictions],
+            predictions == targets.labels,
         )
+        guarantee = pick_guarantee(options.max_error, *outcomes, targets, options.refuses_few_rows)
+    if len(targets):
+        tuned = float(np.sum(n_tuned * weights) / max(weights.sum(), 1e-9))
+        rows = targets, classes, probabilities, predictions
+        scored = estimate(*rows, at_chance=at_chance, n_tuned=tuned, options=options)
     return PoolFit(
         weights,
         bias,
@@ -98,6 +111,9 @@ def fit_pool(
         curve,
         uniform_share,
         threshold,
+        given_costs(options, classes),
+        options.balanced,
+        guarantee,
         posterior,
         probabilities,
         at_chance,

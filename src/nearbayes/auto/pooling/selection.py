@@ -9,6 +9,7 @@ from nearbayes.auto.pooling.duplicate_votes import DuplicateVotes
 from nearbayes.auto.pooling.final_step import PoolFit, fit_pool
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import ModelScore
+from nearbayes.auto.validation.estimates import as_line
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.protocol import Candidate
 
@@ -34,6 +35,7 @@ class Selection:
     scored: list[ScoredCandidate]
     best: dict[str, ScoredCandidate]  # by family
     best_pools: dict[str, Pool]  # each of those as a pool of one view
+    lines: dict[str, ModelScore]  # and as a line of the head-to-head table
 
 
 def select_views(
@@ -56,15 +58,22 @@ def select_views(
     default = np.array([candidate.default_weight for candidate in candidates], float)
     default = default if averages and default.any() else np.ones(len(default))
     costs = np.array([candidate.cost for candidate in candidates]) + 1e-3
+    targets = task.targets(task.validation_rows)
     fit = fit_pool(
         options,
         classes,
-        task.targets(task.validation_rows),
+        targets,
         evidence,
         default / default.sum() if averages else default,
         _COST_PENALTY * (1 + costs / costs.mean()) / 2,
         np.array([candidate.n_tuned for candidate in candidates]),
     )
+    lines = {
+        family: as_line(
+            one.score, one.weight * evidence[scored.index(one)], options, classes, targets
+        )
+        for family, one in best.items()
+    }
     del evidence
 
     weights = dict(zip(candidates, fit.weights, strict=True))
@@ -77,7 +86,7 @@ def select_views(
         fit.bias,
         np.bincount(task.labels, task.weights, task.n_classes),
         options.calibrates,
-        options.balanced,
+        balanced=False,  # the decision rule does that, and the probabilities stay calibrated
         uniform_share=fit.uniform_share,
     )
     best_pools = {
@@ -90,7 +99,7 @@ def select_views(
     if options.calibrates and task.left_out_by == "copies" and options.wants("knn"):
         votes = DuplicateVotes.fit(task, pool.narrowed(task.schema), fit.posterior)
         pool = replace(pool, duplicate_votes=votes)
-    return Selection(pool, fit, scored, best, best_pools)
+    return Selection(pool, fit, scored, best, best_pools, lines)
 
 
 def _score_alone(task: Task, candidate: Candidate, evidence: np.ndarray) -> ScoredCandidate:

@@ -18,7 +18,7 @@ class Decisions:
     probabilities : ndarray of shape (n_rows, n_classes)
         The probabilities of all classes, in the order of `classes_`.
     withheld : ndarray of bool, of shape (n_rows,)
-        Whether the confidence is below `min_confidence`.
+        Whether the confidence is below `min_confidence`, or below what `max_error` requires.
     """
 
     predictions: np.ndarray

@@ -1,12 +1,14 @@
 """How good a model's probabilities are on labelled rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.results.comparison import Comparison
 from nearbayes.auto.results.result import Result, Section
+from nearbayes.storage.stored import Stored
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,59 @@ class ClassScore:
         The share of those that were predicted as such. None if there are none.
     precision : float or None
         The share of its predictions that were right. None if it was never predicted.
+    f1 : float or None
+        The harmonic mean of the two. None if the class neither occurs nor is predicted.
+    roc_auc, average_precision : float or None
+        How well its probability ranks its rows above all others. None if it has no rows.
     """
 
     label: Any
     rows: int
     recall: float | None
     precision: float | None
+    f1: float | None
+    roc_auc: float | None
+    average_precision: float | None
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """What flagging the rows with the highest probabilities of a class achieves.
+
+    Attributes
+    ----------
+    recall, precision : float
+        The share of the class that is flagged, and the share of the flagged rows that is of it.
+    flagged : float
+        The share of all rows that is flagged.
+    lift : float
+        The precision divided by that of flagging rows at random.
+    """
+
+    recall: float
+    precision: float
+    flagged: float
+    lift: float
+
+
+@dataclass(frozen=True)
+class ConfusedPair(Stored, tag="confused_pair"):
+    """One kind of mistake.
+
+    Attributes
+    ----------
+    label, prediction : label
+        The true and the predicted class.
+    rows : int
+        How often it was made.
+    share : float
+        Those rows' share of the true class.
+    """
+
+    label: Any
+    prediction: Any
+    rows: int
+    share: float
 
 
 @dataclass(frozen=True)
@@ -49,7 +98,7 @@ class ReliabilityBin:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class Coverage(Stored, tag="coverage"):
     """What remains when unsure predictions are withheld.
 
     Attributes
@@ -103,8 +152,23 @@ class Evaluation(Result):
         The mean of the classes' recalls.
     calibration_error : float
         The mean gap between confidence and accuracy, over 15 bins of equal width.
+    positive : label or None
+        The parameter `positive`, or else the rarer of two classes in training.
+    roc_auc, average_precision, f1 : float or None
+        With two classes, those of `positive`. With more, the means over the classes. Beyond 4
+        million probabilities (rows times classes), the first two rank them in narrow bins.
+    mean_cost : float or None
+        The cost of the mistakes for each row, if the model has `costs`.
+    answered : Coverage or None
+        The share of the rows that were answered and their accuracy, if the model withholds any.
+    against : Comparison or None
+        The comparison with another model, if one was given.
     classes : list of ClassScore
-        Recall and precision by class.
+        The figures of each class.
+    confused : list of ConfusedPair
+        The 10 commonest kinds of mistake, commonest first.
+    curve : list of CurvePoint
+        The precision-recall and lift curves of `positive`, or else their means over the classes.
     confusion : ndarray of shape (n_classes, n_classes)
         Rows counted by label and prediction, in the order of `classes`.
     reliability : list of ReliabilityBin
@@ -125,7 +189,16 @@ class Evaluation(Result):
     log_loss: float
     balanced_accuracy: float
     calibration_error: float
+    positive: Any
+    roc_auc: float | None
+    average_precision: float | None
+    f1: float | None
+    mean_cost: float | None
+    answered: Coverage | None
+    against: Comparison | None
     classes: list[ClassScore]
+    confused: list[ConfusedPair]
+    curve: list[CurvePoint]
     confusion: np.ndarray
     reliability: list[ReliabilityBin]
     coverage: list[Coverage]
@@ -141,12 +214,17 @@ class Evaluation(Result):
         )
         yield (
             "By class",
-            ("Class", "Rows", "Recall", "Precision"),
-            [(str(c.label), c.rows, c.recall, c.precision) for c in self.classes],
+            ("Class", "Rows", "Recall", "Precision", "F1", "ROC AUC", "Average precision"),
+            [(str(c.label), *astuple(c)[1:]) for c in self.classes],
+        )
+        yield (
+            "Against the other model",
+            ("Difference in accuracy", "From", "To", "p-value", "Rows gained", "Rows lost"),
+            [(c.difference, *c.interval, c.p_value, c.gained, c.lost) for c in [self.against] if c],
         )
         yield (
             "Accuracy against coverage",
             ("Least confidence", "Coverage", "Accuracy"),
-            [(c.min_confidence, c.coverage, c.accuracy) for c in self.coverage],
+            [astuple(level) for level in (self.answered, *self.coverage) if level],
         )
         yield "", ("Notes",), [(note,) for note in self.notes]

@@ -1,4 +1,4 @@
-"""Compute an `Evaluation` batch by batch, in constant memory."""
+"""Compute an `Evaluation` batch by batch, in bounded memory."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,11 +8,13 @@ import numpy as np
 
 from nearbayes.auto.results.evaluation import (
     ClassScore,
+    ConfusedPair,
     Coverage,
     Evaluation,
     Mistake,
     ReliabilityBin,
 )
+from nearbayes.auto.results.ranking import Ranker, f1_scores, mean_curve, overall
 from nearbayes.errors import InputError
 from nearbayes.features.labels import encode_labels
 from nearbayes.io.spelling import listed
@@ -22,6 +24,7 @@ _STEPS = 300  # of confidence; the reliability bins and coverage levels fall on 
 _BINS = 15
 _LEVELS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 _MISTAKES = 20
+_PAIRS = 10
 _MANY_TRAINED_ON = 0.2
 
 
@@ -43,7 +46,15 @@ def _ratio(part: float, whole: float) -> float | None:
 class Evaluator:
     """Running totals, from which `evaluation` reads every figure."""
 
-    def __init__(self, classes: Sequence[Any] | np.ndarray, min_confidence: float = 0.0) -> None:
+    def __init__(
+        self,
+        classes: Sequence[Any] | np.ndarray,
+        min_confidence: float = 0.0,
+        positive: int | None = None,
+        costs: dict[Any, float] | None = None,
+    ) -> None:
+        """`positive` is an index into `classes`, and `costs` are by label."""
+        self._positive, self._costs, self._ranker = positive, costs, Ranker(len(classes))
         self.classes, self.min_confidence = np.asarray(classes).tolist(), min_confidence
         self.rows = 0
         self.trained_on = 0.0  # of those rows
@@ -83,6 +94,7 @@ class Evaluator:
         hits = predictions == labels
         self._loss -= float(weights @ np.log(np.maximum(truth, MIN_PROBABILITY)))
         self._squared_weights += float(weights @ weights)
+        self._ranker.add(labels, probabilities, weights)
         np.add.at(
             self._confusion,
             (labels, np.where(confidence < self.min_confidence, -1, predictions)),
@@ -107,12 +119,22 @@ class Evaluator:
         total = float(self._confusion.sum())
         hits = self._confusion.diagonal()[:-1]
         accuracy = float(hits.sum()) / total
+        rows, predicted = self._confusion.sum(1)[:-1], self._confusion.sum(0)[:-1]
+        rankings, f1 = list(self._ranker.rankings()), f1_scores(hits, rows, predicted)
         classes = [
-            ClassScore(label, round(rows), _ratio(right, rows), _ratio(right, predicted))
-            for label, right, rows, predicted in zip(
-                self.classes, hits, self._confusion.sum(1), self._confusion.sum(0), strict=False
+            ClassScore(
+                label,
+                round(rows[index]),
+                _ratio(hits[index], rows[index]),
+                _ratio(hits[index], predicted[index]),
+                f1[index],
+                ranking.roc_auc if ranking else None,
+                ranking.average_precision if ranking else None,
             )
+            for index, (label, ranking) in enumerate(zip(self.classes, rankings, strict=True))
         ]
+        positive = self._positive
+        only = positive if len(classes) == 2 else None
         recalls = [c.recall for c in classes if c.recall is not None] + [0.0] * len(self.unseen)
         bins = self._steps.reshape(3, _BINS, -1).sum(axis=2)
         return Evaluation(
@@ -122,7 +144,16 @@ class Evaluator:
             log_loss=self._loss / total,
             balanced_accuracy=float(np.mean(recalls)) if recalls else 0.0,
             calibration_error=float(np.abs(bins[1] - bins[2]).sum()) / total,
+            positive=None if positive is None else self.classes[positive],
+            roc_auc=overall([c.roc_auc for c in classes], only),
+            average_precision=overall([c.average_precision for c in classes], only),
+            f1=overall(f1 + [0.0] * len(self.unseen), only),
+            mean_cost=self._mean_cost(rows - hits, total),
+            answered=self._answered(total) if self.min_confidence else None,
+            against=None,
             classes=classes,
+            confused=self._confused_pairs(rows),
+            curve=mean_curve(rankings if positive is None else [rankings[positive]]),
             confusion=self._confusion[:-1, :-1].round().astype(np.int64),
             reliability=[
                 ReliabilityBin(round(n), sure / n, right / n)
@@ -132,17 +163,41 @@ class Evaluator:
             coverage=[self._coverage(level, total) for level in _LEVELS],
             mistakes=list(self._mistakes),
             unseen_labels=dict(self.unseen.most_common(100)),
-            notes=list(self._notes()),
+            notes=list(self.notes()),
         )
 
     def _coverage(self, level: float, total: float) -> Coverage:
         kept, _, right = self._steps[:, round(level * _STEPS) :].sum(axis=1)
         return Coverage(level, min(float(kept) / total, 1.0), _ratio(right, kept))
 
-    def _notes(self) -> Iterator[str]:
+    def _answered(self, total: float) -> Coverage:
+        kept, right = self._confusion[:, :-1].sum(), self._confusion.diagonal()[:-1].sum()
+        return Coverage(self.min_confidence, float(kept) / total, _ratio(right, kept))
+
+    def _mean_cost(self, missed: np.ndarray, total: float) -> float | None:
+        if not self._costs:
+            return None
+        costs = [self._costs.get(label, 1.0) for label in self.classes]
+        return float(missed @ costs + self._confusion[-1].sum()) / total
+
+    def _confused_pairs(self, rows: np.ndarray) -> list[ConfusedPair]:
+        true, predicted = self._confusion[:-1, :-1].nonzero()
+        true, predicted = true[true != predicted], predicted[true != predicted]
+        counts, names = self._confusion[true, predicted], self.classes
+        return [
+            ConfusedPair(
+                names[true[i]],
+                names[predicted[i]],
+                round(counts[i]),
+                float(counts[i] / rows[true[i]]),
+            )
+            for i in np.argsort(-counts, kind="stable")[:_PAIRS]
+        ]
+
+    def notes(self) -> Iterator[str]:
         if withheld := round(self._confusion[:, -1].sum()):
             yield (
-                f"Predictions with a confidence below {self.min_confidence:g} are withheld, and "
+                f"Predictions with a confidence below {self.min_confidence:.4g} are withheld, and "
                 f"count as errors: {withheld:,}."
             )
         if self.unseen:

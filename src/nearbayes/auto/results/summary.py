@@ -1,12 +1,12 @@
 """What training found."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.evaluation import ConfusedPair, Coverage, Evaluation
 from nearbayes.auto.results.result import Result, Section
 from nearbayes.storage.stored import Stored
 
@@ -39,6 +39,10 @@ class ModelScore(Stored, tag="model_score"):
         The view's weight in the pool, which is 0 if it was dropped.
     cost : float
         A rough forecast of the microseconds that one row takes. It is not a measurement.
+    roc_auc, average_precision, f1 : float or None
+        As in `Summary`. Only the lines of the head-to-head table have them.
+    threshold : Threshold or None
+        The line's own threshold for the precision that was asked for.
     """
 
     family: str
@@ -48,14 +52,22 @@ class ModelScore(Stored, tag="model_score"):
     settings: dict[str, Any]
     weight: float = 0.0
     cost: float = 0.0
+    roc_auc: float | None = None
+    average_precision: float | None = None
+    f1: float | None = None
+    threshold: "Threshold | None" = None
 
     @classmethod
-    def of_pool(cls, views: list[Self], scored: Evaluation | None) -> Self:
+    def of_pool(
+        cls, views: list[Self], scored: Evaluation | None, threshold: "Threshold | None" = None
+    ) -> Self:
         """The pool's line, from its views and its left-out evaluation."""
         kept = sorted((view for view in views if view.weight), key=lambda view: -view.weight)
         weights = {f"{view._method}, {view.name}": round(view.weight, 3) for view in kept}
         accuracy, loss = (scored.accuracy, scored.log_loss) if scored else (None, None)
-        return cls("pool", "pool", accuracy, loss, weights, 1.0, sum(view.cost for view in kept))
+        ranking = (scored.roc_auc, scored.average_precision, scored.f1) if scored else (None,) * 3
+        cost = sum(view.cost for view in kept)
+        return cls("pool", "pool", accuracy, loss, weights, 1.0, cost, *ranking, threshold)
 
     @property
     def title(self) -> str:
@@ -114,6 +126,29 @@ class Threshold(Stored, tag="threshold"):
 
 
 @dataclass(frozen=True)
+class Guarantee(Stored, tag="guarantee"):
+    """The rule for withholding predictions that `max_error` asked for.
+
+    Attributes
+    ----------
+    max_error : float
+        The error among answered rows is under this, with 95% confidence.
+    min_confidence : float
+        A row is answered if its confidence is at least this. It is infinite if the rows of an
+        update showed that no confidence is enough.
+    coverage : float
+        The share of the left-out rows that is answered.
+    error : float or None
+        The error among those rows. None if there are none.
+    """
+
+    max_error: float
+    min_confidence: float
+    coverage: float
+    error: float | None
+
+
+@dataclass(frozen=True)
 class Summary(Result, Stored, tag="summary"):
     """What training found; `AutoClassifier.summary_`.
 
@@ -141,6 +176,23 @@ class Summary(Result, Stored, tag="summary"):
         "temperature", "platt", "isotonic" or "none".
     threshold : Threshold or None
         The decision rule, if a precision was asked for.
+    costs : dict
+        The costs that were given, by class.
+    balanced : bool
+        Whether each class's cost is also divided by its share of the training rows.
+    guarantee : Guarantee or None
+        When predictions are withheld, if `max_error` was given. The other estimates are those of
+        answering every row.
+    positive : label or None
+        The parameter `positive`, or else the rarer of two classes.
+    roc_auc, average_precision, f1 : float or None
+        Left-out figures: with two classes those of `positive`, and with more the classes' means.
+    mean_cost : float or None
+        The left-out cost of the mistakes for each row, if costs were given.
+    coverage : list of Coverage
+        Left-out accuracy against the share of the rows that are answered.
+    confused : list of ConfusedPair
+        The 10 commonest kinds of mistake among the left-out rows.
     head_to_head : list of ModelScore
         The majority class, the best view of each family, and the pool.
     textbook : list of ModelScore
@@ -169,6 +221,16 @@ class Summary(Result, Stored, tag="summary"):
     give_aways: dict[str, float]
     calibration: str
     threshold: Threshold | None
+    costs: dict[Any, float]
+    balanced: bool
+    guarantee: Guarantee | None
+    positive: Any
+    roc_auc: float | None
+    average_precision: float | None
+    f1: float | None
+    mean_cost: float | None
+    coverage: list[Coverage]
+    confused: list[ConfusedPair]
     head_to_head: list[ModelScore]
     textbook: list[ModelScore]
     views: list[ModelScore]
@@ -181,11 +243,42 @@ class Summary(Result, Stored, tag="summary"):
         order = list(_TITLES)
         return sorted(self.head_to_head + self.textbook, key=lambda line: order.index(line.family))
 
+    @property
+    def has_rare_class(self) -> bool:
+        """Whether one class has four times the rows of another, so that accuracy may mislead."""
+        return max(self.class_rows) >= 4 * min(self.class_rows)
+
     def _sections(self) -> Iterator[Section]:
         yield (
             f"Left-out scores on {self.scored_rows:,} of {self.rows:,} rows",
-            ("Model", "View", "Accuracy", "Log loss", "Settings"),
-            [(c.title, c.name, c.accuracy, c.log_loss, c.settings) for c in self.comparison],
+            (
+                "Model",
+                "View",
+                "Accuracy",
+                "Log loss",
+                "ROC AUC",
+                "Average precision",
+                "F1",
+                "Settings",
+            ),
+            [
+                (
+                    c.title,
+                    c.name,
+                    c.accuracy,
+                    c.log_loss,
+                    c.roc_auc,
+                    c.average_precision,
+                    c.f1,
+                    c.settings,
+                )
+                for c in self.comparison
+            ],
+        )
+        yield (
+            "Guarantee",
+            ("Most error", "Least confidence", "Coverage", "Left-out error"),
+            [astuple(self.guarantee)] if self.guarantee else [],
         )
         yield "", ("Notes",), [(note,) for note in self.notes]
 

@@ -4,10 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearbayes.auto.decisions import fit_rule, given_costs, ranked_class
+from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.weights import effective_counts
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.evaluator import Evaluator, wilson_interval
+from nearbayes.auto.results.ranking import f1_scores, overall, rank_classes
+from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.scoring import Targets
+from nearbayes.calibration.scores import log_softmax
 
 _CHANCE_GAIN = 6.0  # total log loss that the best of many views saves on shuffled labels
 _MIN_ROWS_TO_TEST = 30
@@ -30,13 +35,16 @@ def estimate(
     *,
     at_chance: bool,
     n_tuned: float,
+    options: Options = Options(),  # noqa: B008 - it is frozen
 ) -> Evaluation:
     """Score the rows, then correct the accuracy, its interval and the log loss for new rows.
 
     `n_tuned` is the number of settings that were tuned on these same rows.
     """
     labels, weights = targets.labels, effective_counts(targets.weights)
-    scored = Evaluator(classes).add(labels, probabilities, predictions, weights).evaluation()
+    positive = ranked_class(options, classes, targets.log_prior)
+    evaluator = Evaluator(classes, 0.0, positive, given_costs(options, classes))
+    scored = evaluator.add(labels, probabilities, predictions, targets.weights).evaluation()
     size = _effective_size(predictions == labels, weights, targets.units)
     # Leave-one-out errors are correlated in small samples, which reduces the effective size.
     size /= 1 + 0.7 / (1 + size / 500)
@@ -50,6 +58,37 @@ def estimate(
     optimism = min(n_tuned / len(labels), 0.2)  # Akaike's correction
     log_loss = scored.log_loss + optimism * min(scored.log_loss, 1.0)
     return replace(scored, accuracy=accuracy, interval=interval, log_loss=log_loss)
+
+
+def as_line(
+    score: ModelScore, evidence: np.ndarray, options: Options, classes: np.ndarray, targets: Targets
+) -> ModelScore:
+    """A view's line of the head-to-head table: with its ranking, and deciding as the pool does."""
+    if not len(targets):
+        return score
+    labels, weights = targets.labels, targets.weights
+    probabilities = np.exp(log_softmax(evidence + targets.log_prior))
+    only = ranked_class(options, classes, targets.log_prior) if len(classes) == 2 else None
+    options = replace(options, refuses_few_rows=False)
+    if (
+        options.precision is not None
+        and ranked_class(options, classes, targets.log_prior) not in labels
+    ):
+        options = replace(options, precision=None)  # a small sample may lack the class
+    threshold, predictions = fit_rule(options, classes, probabilities, targets)
+    hits, rankings = predictions == labels, list(rank_classes(labels, probabilities, weights))
+    counted = (labels, weights * hits), (labels, weights), (predictions, weights)
+    totals = (np.bincount(indices, values, len(classes)) for indices, values in counted)
+    return replace(
+        score,
+        accuracy=float(np.average(hits, weights=weights)),
+        roc_auc=overall([one.roc_auc if one else None for one in rankings], only),
+        average_precision=overall(
+            [one.average_precision if one else None for one in rankings], only
+        ),
+        f1=overall(f1_scores(*totals), only),
+        threshold=threshold,
+    )
 
 
 def _effective_size(hits: np.ndarray, weights: np.ndarray, units: np.ndarray) -> float:

@@ -19,12 +19,23 @@ def training_notes(task: Task, summary: Summary, at_chance: bool) -> list[str]:
         "ignore it (--ignore, ignore=)."
         for column in summary.give_aways
     ]
+    notes += guarantee_notes(summary)
     if at_chance:
         notes.append(
             "The model is not clearly better than chance, so the estimate is that of guessing. "
             "It needs more rows, or columns that say more about the label."
         )
     return list(dict.fromkeys(notes))
+
+
+def guarantee_notes(summary: Summary) -> list[str]:
+    if summary.guarantee is None or summary.guarantee.coverage:
+        return []
+    return [
+        f"The rows no longer vouch for an error under {summary.guarantee.max_error:g}, so every "
+        "prediction is withheld. Add more rows, or set a confidence yourself (--min-confidence, "
+        "min_confidence=)."
+    ]
 
 
 def _notes_on_rows(task: Task, summary: Summary) -> Iterator[str]:

@@ -16,6 +16,7 @@ def write_report(
     *,
     test: tuple[Any, Any] | None = None,
     groups: Any = None,
+    against: BaseAutoClassifier | None = None,
 ) -> None:
     """Write one HTML page about a model.
 
@@ -33,10 +34,12 @@ def write_report(
         Rows that the model has not seen. Give these, the training rows, or both.
     groups : array-like of shape (n_rows,), optional
         The groups of the training rows, as given to `fit`.
+    against : AutoClassifier, optional
+        Another fitted model, to compare with on `test`.
     """
     with warnings.catch_warnings(action="ignore"):  # those about the rows become notes on the page
         from nearbayes.insight.report.page import render  # Matplotlib is slow to import
 
-        page = render(model, X, y, test, groups)
+        page = render(model, X, y, test, groups, against)
     with replacing(path, private=True) as stream:
         stream.write(page.encode(errors="replace"))

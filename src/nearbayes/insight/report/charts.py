@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.evaluation import CurvePoint, Evaluation
 from nearbayes.auto.results.summary import TuningCurve
 from nearbayes.insight.report.embedding_plot import EmbeddingPlot
 
@@ -108,6 +108,27 @@ def reliability(axes: Axes, evaluations: dict[str, Evaluation]) -> None:
     axes.set(xlim=limits, ylim=limits, xlabel="Confidence", ylabel="Share that was right")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
+
+
+@chart(4.6, 3.2)
+def precision_recall(axes: Axes, curve: list[CurvePoint]) -> None:
+    recalls, precisions = [p.recall for p in curve], [p.precision for p in curve]
+    axes.plot([0, *recalls], precisions[:1] + precisions, color=BLUE, drawstyle="steps-pre")
+    guessing = curve[-1].precision / curve[-1].lift
+    axes.axhline(guessing, color=MUTED, linewidth=1, linestyle=(0, (3, 3)))
+    axes.set(xlim=(0, 1.01), ylim=(0, 1.03), xlabel="Recall", ylabel="Precision")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, 0))
+
+
+@chart(4.6, 3.2)
+def lift(axes: Axes, curve: list[CurvePoint]) -> None:
+    flagged, lifts = [p.flagged for p in curve], [p.lift for p in curve]
+    rest = np.geomspace(flagged[-1], 1, 30)  # the whole class is found, so lift is 1 / share
+    axes.plot([*flagged, *rest[1:]], [*lifts, *(1 / rest[1:])], color=BLUE)
+    axes.axhline(1, color=MUTED, linewidth=1, linestyle=(0, (3, 3)))
+    axes.set(xlim=(0, 1.01), ylim=(0, None), xlabel="Rows flagged, likeliest first", ylabel="Lift")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
 
 
 def _merged_bins(evaluation: Evaluation) -> np.ndarray:

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.metrics.pairwise import euclidean_distances
 
-from nearbayes.auto.decisions import choose_classes
 from nearbayes.features.columns import Batch
 from nearbayes.insight.plain_features import PlainFeatures
 from nearbayes.insight.scored_data import ScoredData
@@ -36,7 +35,7 @@ def embed_rows(data: ScoredData) -> EmbeddingPlot | None:
     some = np.random.default_rng(0).permutation(len(scores.rows))[:_MAX_ROWS]
     batch, labels = data.batch.take(scores.rows[some]), scores.labels[some]
     probabilities = scores.probabilities[some]
-    predictions = choose_classes(probabilities, data.model.classes_, data.model.summary_.threshold)
+    predictions = data.model._fitted().choose_classes(probabilities)
     wrong = predictions != labels
     if list(schema.kinds.values()) == ["number", "number"]:
         drawable = (np.abs(batch.numbers) < 1e150).all(
@@ -72,7 +71,7 @@ def _regions(data: ScoredData, positions: np.ndarray) -> Regions:
     centres = low + np.outer((np.arange(side) + 0.5) / side, high - low)
     grid = np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)
     probabilities = model.predict_proba(Batch({}, grid, np.empty((len(grid), 0), np.int32), {}))
-    predictions = choose_classes(probabilities, model.classes_, model.summary_.threshold)
+    predictions = model._fitted().choose_classes(probabilities)
     confidence = probabilities[np.arange(len(grid)), predictions]
     extent = low[0], high[0], low[1], high[1]
     return Regions(extent, predictions.reshape(side, side), confidence.reshape(side, side))

@@ -30,7 +30,6 @@ from nearbayes.progress import announce
 
 _MAX_WRITTEN_CLASSES = 10  # with more, the confusion matrix is a picture
 _MAX_LISTED = 300  # classes or columns
-_PAIRS = 10
 _MISTAKES = 10
 _WORDS = 8
 _ALPHAS = [0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0]
@@ -46,11 +45,18 @@ class EvaluatedRows:
 
 
 def render(
-    model: BaseAutoClassifier, X: Any, y: Any, test: tuple[Any, Any] | None, groups: Any
+    model: BaseAutoClassifier,
+    X: Any,
+    y: Any,
+    test: tuple[Any, Any] | None,
+    groups: Any,
+    against: BaseAutoClassifier | None = None,
 ) -> str:
     require_fitted(model, "_model")
     if (X is None) != (y is None) or (X is None and test is None):
         raise InputError("A report needs rows. Give the X and y of the fit, test=(X, y), or both.")
+    if against is not None and test is None:
+        raise InputError("against needs test=(X, y), the rows to compare the models on.")
     with warnings_as_notes() as notes:
         training = None if X is None else ScoredData.of_training(model, X, y, groups)
         evaluated: EvaluatedRows | None
@@ -58,7 +64,10 @@ def render(
             announce("Scoring the rows for the report")
             read = read_labelled(model.schema_, model.classes_, *test)
             labels = read.classes[read.labels]
-            data, evaluation = ScoredData.of_test(model, read), model.evaluate(read.batch, labels)
+            data, evaluation = (
+                ScoredData.of_test(model, read),
+                model.evaluate(*test, against=against),
+            )
             evaluated = EvaluatedRows(read.batch, np.arange(len(labels)), evaluation)
             comparison = compare(model, read.batch, labels, evaluation)
         elif training is not None:
@@ -117,16 +126,16 @@ def _source(X: Any) -> str:
 
 def _scores(model: BaseAutoClassifier, evaluated: EvaluatedRows) -> dict[str, Any]:
     evaluation, counts = evaluated.evaluation, evaluated.evaluation.confusion
-    true, predicted = counts.nonzero()
-    order = np.argsort(-counts[true, predicted], kind="stable")
-    pairs = order[(true != predicted)[order]][:_PAIRS]
+    indices = {score.label: index for index, score in enumerate(evaluation.classes)}
     mistakes = [(m, int(evaluated.rows[m.row])) for m in evaluation.mistakes[:_MISTAKES]]
     numbers = evaluated.batch.row_numbers
     recalls = [np.inf if score.recall is None else score.recall for score in evaluation.classes]
     return {
         "evaluation": evaluation,
         "matrix": charts.confusion(counts) if len(counts) > _MAX_WRITTEN_CLASSES else None,
-        "pairs": list(zip(true[pairs].tolist(), predicted[pairs].tolist(), strict=True)),
+        "pairs": [(indices[pair.label], indices[pair.prediction]) for pair in evaluation.confused],
+        "ranking": evaluation.curve
+        and (charts.precision_recall(evaluation.curve), charts.lift(evaluation.curve)),
         "weakest": np.argsort(recalls, kind="stable").tolist(),
         "mistakes": [
             (mistake, int(numbers[row]), model.schema_.values(evaluated.batch, row))
