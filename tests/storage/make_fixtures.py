@@ -78,6 +78,7 @@ def kinds():
         "auto-textbook": (auto("bayes", calibration="none"), NUMBERS),
         "auto-sparse": (auto("bayes"), sparse.csr_array(COUNTS)),
         "auto-threshold": (auto(positive="cat", precision=0.3), NUMBERS),
+        "auto-guarantee": (auto(costs={"cat": 2}, max_error=0.6), NUMBERS),
         "auto-copies": (auto(), np.sin(np.outer(np.arange(68) % 24, [7.7, 19.1])).round(2)),
         "auto-complement": (auto("bayes", calibration="none", variant="complement"), TEXTS),
         "auto-groups": (auto(), GRID),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.decisions import positive_index
+from nearbayes.auto.decisions import given_costs, positive_index
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.fading import fit_fading
@@ -63,6 +63,7 @@ def fit_examples(
         raise InputError(f"There is only one class, {only!r}. Give rows of at least two.")
     if options.positive is not None:
         positive_index(classes, options.positive)  # a misspelt one should fail before the work
+    given_costs(options, classes)  # likewise
     recipe = recipe_for(options)
     task = make_task(options, schema, examples, len(classes), normalise=recipe.normalises_rows)
     small = examples.batch.size < _MIN_THREADED_SIZE and not options.embed
@@ -71,7 +72,7 @@ def fit_examples(
         announce("Pooling the views")
         select = partial(select_views, task, classes, candidates, averages=recipe.averages_views)
         # Pooling leaves a thread idle, so the baselines cost little time beside it.
-        steps: list[Any] = [select, partial(recipe.baselines, task)]
+        steps: list[Any] = [select, partial(recipe.baselines, task, classes)]
         selection, baselines = task.map(operator.call, steps)
     summary = summarise(task, classes, selection, baselines)
     pool, hashes = selection.pool, with_labels(task.example_hashes, classes, examples.labels)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.decisions import choose_classes
+from nearbayes.auto.decisions import choose_classes, class_costs
 from nearbayes.auto.pooling.fading import NEARLY_COMPLETE, fit_fading
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import Summary
@@ -97,7 +97,12 @@ class Model(Stored, tag="model"):
         return replace(self.pool, fading=curves)
 
     def choose_classes(self, probabilities: np.ndarray) -> np.ndarray:
-        return choose_classes(probabilities, self.classes, self.summary.threshold)
+        return choose_classes(probabilities, self.classes, self.summary.threshold, self.costs)
+
+    @cached_property
+    def costs(self) -> np.ndarray | None:
+        asked, pool = (self.summary.costs, self.summary.balanced), self.pool
+        return class_costs(self.classes, *asked, pool.log_prior, pool.uniform_share)
 
     @cached_property
     def sketch(self) -> HashSketch:
@@ -126,9 +131,10 @@ class Model(Stored, tag="model"):
         if family not in self.best_by_family:
             present = " and ".join(self.best_by_family)
             raise InputError(f"This model has no {family!r} view, only {present}.")
+        line = next(line for line in self.summary.head_to_head if line.family == family)
         return replace(
             self,
-            summary=replace(self.summary, threshold=None),
+            summary=replace(self.summary, threshold=line.threshold, guarantee=None),
             schema=self.best_by_family[family].narrowed(self.schema),
             pool=self.best_by_family[family],
             best_by_family={family: self.best_by_family[family]},

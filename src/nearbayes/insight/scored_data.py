@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.decisions import choose_classes
 from nearbayes.auto.options import Options
 from nearbayes.auto.reading import LabelledBatch, read_labelled
 from nearbayes.auto.results.evaluation import Evaluation
@@ -81,15 +80,17 @@ class ScoredData:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        probabilities, threshold = self.scores.probabilities, self.model.summary_.threshold
-        return self.evaluate(
-            probabilities, choose_classes(probabilities, self.model.classes_, threshold)
-        )
+        probabilities = self.scores.probabilities
+        return self.evaluate(probabilities, self.model._fitted().choose_classes(probabilities))
 
     def evaluate(self, probabilities: np.ndarray, predictions: Any = None) -> Evaluation:
         """Evaluate other probabilities for the scored rows."""
         labels, weights = self.scores.labels, self.scores.weights
-        return Evaluator(self.classes).add(labels, probabilities, predictions, weights).evaluation()
+        positive = self.model.summary_.positive
+        evaluator = Evaluator(
+            self.classes, 0.0, None if positive is None else self.classes.index(positive)
+        )
+        return evaluator.add(labels, probabilities, predictions, weights).evaluation()
 
     @cached_property
     def sample(self) -> ExperimentSample:

@@ -56,7 +56,8 @@ class LabelScores:
         limit = min(_MAX_EXTRA_ROWS, _MAX_EXTRA_SCORES // len(data.classes))
         rest = rest[np.random.default_rng(0).permutation(len(rest))[:limit]]
         groups = None if data.groups is None else data.groups[known]
-        options = Options.checked(data.model.get_params() | {"positive": None, "precision": None})
+        no_rule = dict.fromkeys(("positive", "precision", "costs", "max_error"))
+        options = Options.checked(data.model.get_params() | no_rule)
         examples = Examples.of(data.batch.take(known), labels, data.scores.weights, groups)
         sample_model, _ = fit_examples(options, data.model.schema_, sample_classes, examples, known)
         probabilities = np.zeros((len(rest), len(data.classes)))
@@ -76,7 +77,7 @@ class LabelScores:
         """
         labels = self.data.labels
         prior = np.bincount(labels)[labels] / len(labels)
-        if self.data.model.balanced:
+        if self.data.model._fitted().pool.balanced:
             prior = np.full(len(labels), 1 / len(self.data.classes))
         rows = np.flatnonzero(self.probability < np.minimum(self.confidence / _MIN_ODDS, prior / 3))
         return rows[np.argsort(self.probability[rows] / self.confidence[rows], kind="stable")]

@@ -95,6 +95,7 @@ _PLAIN_LIKELIHOOD = {"scale": 1.0, "cancels_prior": False}
 # Fields that version 1 lacked, with the values that its code used.
 _ADDED_IN_2: dict[str, Fields] = {
     "Column": {"decimal": ".", "file_decimal": ".", "trimmed": False},
+    "Contender": dict.fromkeys(("roc_auc", "average_precision", "f1", "threshold")),
     "MatrixBayes": _PLAIN_LIKELIHOOD,
     "NearestMeanings": {"metric": None, "radius": float("inf")},
     "NearestTexts": {"metric": None, "radius": float("inf")},
@@ -170,6 +171,14 @@ def _from_version_1(name: str, old: Fields, build: Build) -> Any:
             )
         case "Summary":
             fields["textbook"] = []
+            # A balanced pool of version 1 changes the probabilities, so the decision must not.
+            fields |= {"costs": {}, "balanced": False, "coverage": [], "confused": []}
+            fields |= dict.fromkeys(
+                ("guarantee", "roc_auc", "average_precision", "f1", "mean_cost")
+            )
+            rows, classes = fields["class_rows"], fields["classes"]
+            rarer = classes[int(rows[1] <= rows[0])] if len(rows) == 2 else None
+            fields["positive"] = fields["threshold"].positive if fields["threshold"] else rarer
         case "Terms" | "TextColumn":
             language, empty = take("language"), build("vocabulary", data=np.zeros(8, np.uint8))
             table = {"words": empty, "stems": empty, "stem_of": np.zeros(0, np.int32)}

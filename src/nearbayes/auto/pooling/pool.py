@@ -38,7 +38,7 @@ class Pool(Stored, tag="pool"):
     bias: np.ndarray
     class_weights: np.ndarray  # the total weight of each class's training rows
     uses_familiarity: bool  # whether unfamiliar rows fall back toward the prior
-    balanced: bool  # whether the prior is divided out at the end
+    balanced: bool  # whether the prior is divided out of the probabilities; training never sets it
     calibration: CalibrationMap | None = None  # beyond what the weights and the bias already do
     duplicate_votes: DuplicateVotes | None = None
     uniform_share: float = 0.0  # of each prediction, where few rows leave the pool in doubt

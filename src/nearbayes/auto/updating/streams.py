@@ -70,7 +70,7 @@ def _remaining_rows(sample: StreamSample, batches: Batches) -> Batches:
 
 def _hold_back(options: Options, sample: StreamSample) -> tuple[StreamSample, LabelledRows | None]:
     """The rows to tune on, and those to calibrate on. Duplicates stay together."""
-    if not options.calibrates:
+    if not options.calibrates and options.max_error is None:
         return sample, None
     schema = options.infer_schema(sample.X)
     hashes = hash_rows(schema, schema.read(sample.X))

@@ -164,8 +164,9 @@ def make_task(
 
 
 def validation_size(n_classes: int, options: Options) -> int:
-    """A target precision rests on the few rows with the highest scores, and so needs more rows."""
-    limit = MAX_VALIDATION_ROWS * (1 if options.precision is None else 20)
+    """A target precision or a very low error rests on few of the rows, and so needs more rows."""
+    needs_more = options.precision is not None or (options.max_error or 1) < 0.01
+    limit = MAX_VALIDATION_ROWS * (20 if needs_more else 1)
     return max(min(limit, _MAX_VALIDATION_SCORES // n_classes), 500)
 
 

@@ -94,12 +94,13 @@ def _imbalance(
     ):
         return Passed("imbalance", f"{figure} Small classes are still found.", measures)
     names = [data.classes[index] for index in np.argsort(sizes, kind="stable") if rare[index]]
-    act = neglected and not data.model.balanced
+    act = neglected and not (data.model.balanced or data.model.costs)
     fix = "The model weighs its votes and corrects for class sizes."
     if act:
         fix = (
             "If a miss in a small class costs more, train with --balanced (balanced=True), which "
-            "gives up some accuracy for recall. Or set a threshold with --positive and --precision."
+            "gives up some accuracy for recall. Or say what a miss costs with --cost, or set a "
+            "threshold with --positive and --precision."
         )
     return Finding(
         "imbalance",

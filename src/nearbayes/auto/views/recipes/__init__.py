@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.task import Task
@@ -15,7 +17,7 @@ from nearbayes.errors import InputError
 class Recipe:
     for_texts: Callable[[Task], Iterable[Candidate]]
     for_tables: Callable[[Task], Iterable[Candidate]]  # numbers, categories and vectors
-    baselines: Callable[[Task], list[ModelScore]]  # shown beside the pool, but not part of it
+    baselines: Callable[[Task, np.ndarray], list[ModelScore]]  # shown beside the pool, not in it
     normalises_rows: bool  # see `make_task`
     averages_views: bool  # see `select_views`
 
@@ -47,5 +49,5 @@ def recipe_for(options: Options) -> Recipe:
     from nearbayes.auto.views.recipes import tables, textbook, texts
 
     if options.model != "auto" and not options.calibrates:
-        return Recipe(textbook.for_texts, textbook.for_tables, lambda _: [], False, False)
+        return Recipe(textbook.for_texts, textbook.for_tables, lambda *_: [], False, False)
     return Recipe(texts.candidates, tables.candidates, textbook.baselines, True, True)

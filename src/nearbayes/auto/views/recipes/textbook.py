@@ -12,6 +12,7 @@ import numpy as np
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.evaluator import MIN_PROBABILITY
 from nearbayes.auto.results.summary import ModelScore
+from nearbayes.auto.validation.estimates import as_line
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.likelihood.tuning import (
@@ -80,7 +81,7 @@ def for_tables(task: Task) -> Iterator[Candidate]:
             yield fixed_metric_neighbours(task, source, rows, distance, name, _MAJORITY_VOTE)
 
 
-def baselines(task: Task) -> list[ModelScore]:
+def baselines(task: Task, classes: np.ndarray) -> list[ModelScore]:
     """Left-out scores of textbook KNN and Naive Bayes, on up to 1,000 of the validation rows."""
     rows, given = task.validation_rows[np.sort(task.random_positions(_BASELINE_ROWS))], task.options
     if not len(rows):
@@ -93,5 +94,6 @@ def baselines(task: Task) -> list[ModelScore]:
             logs = log_softmax(np.sum(parts, axis=0) + targets.log_prior)
             evidence = np.maximum(logs, np.log(MIN_PROBABILITY)) - targets.log_prior
             figures = *targets.accuracy_and_loss(evidence), settings | {"scored_rows": len(rows)}
-            scores.append(ModelScore(f"textbook {family}", f"textbook {name}", *figures))
+            score = ModelScore(f"textbook {family}", f"textbook {name}", *figures)
+            scores.append(as_line(score, evidence, given, classes, targets))
     return scores
