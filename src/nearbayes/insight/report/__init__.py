@@ -4,6 +4,7 @@ import os
 import warnings
 from typing import Any
 
+from nearbayes.errors import InputError
 from nearbayes.storage.atomic import replacing
 
 
@@ -15,6 +16,7 @@ def write_report(
     *,
     test: tuple[Any, Any] | None = None,
     groups: Any = None,
+    against: Any = None,
 ) -> None:
     """Write one HTML page about a model.
 
@@ -32,13 +34,18 @@ def write_report(
         Rows that the model has not seen. Give these, the training rows, or both.
     groups : array-like of shape (n_rows,), optional
         The groups of the training rows, as given to `fit`.
+    against : AutoClassifier, optional
+        Another fitted model, to compare with on `test`.
     """
     with warnings.catch_warnings(action="ignore"):  # those about the rows become notes on the page
         from nearbayes.insight.report.page import render  # Matplotlib is slow to import
         from nearbayes.insight.report.tags import BaseAutoTagger, render_tagger
 
-        page = (render_tagger if isinstance(model, BaseAutoTagger) else render)(
-            model, X, y, test, groups
-        )
+        if not isinstance(model, BaseAutoTagger):
+            page = render(model, X, y, test, groups, against)
+        elif against is None:
+            page = render_tagger(model, X, y, test, groups)
+        else:
+            raise InputError("`against` compares models of one class a row, and this is a tagger.")
     with replacing(path, private=True) as stream:
         stream.write(page.encode(errors="replace"))
