@@ -183,3 +183,20 @@ def test_every_form_gives_the_same_model_and_answers(reference, form, tmp_path):
     for size in (1, 10, 11, 199, 200, 5000):
         rows = FORMS[form](frame[:size], tmp_path)
         np.testing.assert_allclose(model.predict_proba(rows), expected[:size], atol=1e-6)
+
+
+@pytest.mark.parametrize("spelling", ["%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y-W%W", "%b-%y", "%d %b"])
+def test_times_do_not_give_away_the_labels_of_a_sorted_file(spelling):
+    rng = np.random.default_rng(0)
+    times = pd.Timestamp("2020-03-01") + pd.to_timedelta(rng.integers(1, 40_000, 400).cumsum(), "s")
+    X = pd.DataFrame({"created": times.strftime(spelling), "z": rng.normal(size=400)})
+    X["order_no"] = rng.integers(1, 500, 400).cumsum()
+    model = AutoClassifier("bayes").fit(X, np.repeat(["a", "b"], 200))
+    assert list(model.schema_.kinds) == ["z"]
+
+
+def test_none_in_a_file_is_the_blank_that_pandas_made_of_it():
+    symptoms = np.random.default_rng(0).choice(["None", "Mild", "Severe"], 200)
+    X = pd.DataFrame({"symptom": symptoms})
+    model = AutoClassifier("bayes").fit(X.mask(X == "None"), symptoms == "None")
+    assert model.score(X, symptoms == "None") == 1

@@ -107,6 +107,7 @@ _ADDED_IN_2: dict[str, Fields] = {
     "TermWeights": {"k1": 1.2, "b": 0.75},
     "TextColumn": {"orthography": "basic"},
     "TextVectorizer": {"_orthography": "basic"},
+    "VectorSpace": {"log_length": None},
     "Words": {"orthography": "basic"},
     "TrainingRows": {"targets": None},
 }

@@ -94,7 +94,9 @@ class Column(Stored, tag="column"):
         spelling = as_written(cell)
         if (code := self._known.find(spelling)) is not None:
             return code
-        return self.codes.get("", MISSING_CODE) if key_of(spelling) in MISSING else UNSEEN_CODE
+        # pandas reads None as missing, so a model that was trained through it saw blanks instead.
+        blank = key_of(spelling) in MISSING or spelling == "None"
+        return self.codes.get("", MISSING_CODE) if blank else UNSEEN_CODE
 
     def shown(self, number: float) -> float | str | None:
         """A number of this column as people write it: 37, not 37.0, and dates as dates."""

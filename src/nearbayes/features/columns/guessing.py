@@ -16,7 +16,7 @@ from nearbayes.features.columns import names, units
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.fitting import MAX_STRAYS, fit_number, with_strays
-from nearbayes.features.columns.parsing import parse_spellings, split_vector
+from nearbayes.features.columns.parsing import MIN_EMBEDDING_WIDTH, parse_spellings, split_vector
 from nearbayes.features.columns.quantities import quantity_of
 from nearbayes.features.columns.source import Source
 from nearbayes.io.numbers import layouts_of
@@ -28,13 +28,19 @@ MANY_VALUES = 20  # with more, a column is no small set of levels
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # scripts
 
 _SAMPLE_SIZE = 1000
-_EPOCH_RANGES = ((5e8, 4e9), (5e11, 4e12), (5e14, 4e15), (5e17, 4e18), (19e6, 21e6))
+_EPOCH_RANGES = ((5e8, 4e9), (5e11, 4e12), (5e14, 4e15), (5e17, 4e18))
+_CALENDAR_RANGES = ((19e6, 21e6), (19e10, 21e10), (19e12, 21e12))  # 20241231, and with a clock
 _SPREADSHEET_DAYS = (36_500, 51_000)  # the years 2000 to 2040
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _DIGITS = re.compile(r"\d+")
 _ZERO_PADDED = re.compile(r"\n *0\d+ *\n")
 _FOREIGN_DATE = re.compile(  # a clock and a year, or a day, a word and a year
     r"(?=.*\d:\d\d).*(?:19|20)\d\d|[0-3]?\d\.? (?:de )?[^\W\d]{3,12}\.? (?:de )?(?:19|20)\d\d\b"
+)
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_PERIOD = re.compile(  # such as 2020-W09, Q1 2020, 02 Mar and Mar-20
+    r"(?i)(?:19|20)\d\d[- ]?(?:w\d\d|q[1-4])|q[1-4][- /](?:19|20)\d\d"
+    rf"|\d\d[- ]{_MONTH}|{_MONTH}[- ]'?\d\d"
 )
 _BRACKETED = re.compile(r"(?s)(?:array|tensor)?\(.*\)|\[.*\]|\{.*\}")
 _IP_ADDRESS = re.compile(r"[12]?\d?\d(?:\.[0-2]?\d?\d){3}")
@@ -76,7 +82,7 @@ def looks_like_embedding(matrix: Any) -> bool:
     if not isinstance(matrix, np.ndarray):
         return True
     width = matrix.shape[1]
-    if width < 32 or not len(matrix):
+    if width < MIN_EMBEDDING_WIDTH or not len(matrix):
         return False
     sample = matrix[:: max(len(matrix) // 256, 1)].astype(np.float64)
     if not np.isfinite(sample).all():
@@ -159,7 +165,7 @@ def _as_timestamp(
     in_doubt = replace(timestamp, alternative="number")
     if number.column is not None and number.column.unit == "h:mm":
         return in_doubt if _is_monotonic(values) else number
-    if any(first < low and high < last for first, last in _EPOCH_RANGES):
+    if any(first < low and high < last for first, last in _EPOCH_RANGES + _CALENDAR_RANGES):
         return timestamp if names.TIME.search(name) else in_doubt if _is_monotonic(values) else None
     if _SPREADSHEET_DAYS[0] < low and high < _SPREADSHEET_DAYS[1] and names.TIME.search(name):
         return timestamp if names.DATE.search(name) else in_doubt
@@ -180,7 +186,9 @@ def _as_serial(number: Guess, name: str, values: np.ndarray, low: float, high: f
         return replace(number, reason="identifier") if is_unique else Guess("category")
     if _fills_its_range(values, span):
         return replace(number, reason="row_number")
-    if (span < 100 * n_rows or n_rows >= 1000) and _is_monotonic(values):
+    if (span < 100 * n_rows or n_rows >= 1000 or names.means_serial(name)) and _is_monotonic(
+        values
+    ):
         # Either a serial number with gaps, or a measurement that the file is sorted by.
         alternative = "" if names.means_serial(name) else "number"
         return replace(number, reason="row_number", alternative=alternative)
@@ -340,5 +348,7 @@ def _guess_from_words(
 
 def _is_timestamp(text: str) -> bool:
     """A date and time in words that we cannot parse, such as those of another language."""
+    if _PERIOD.fullmatch(text):
+        return True
     mostly_digits = sum(map(str.isdecimal, text[:60])) >= 0.2 * len(text)
     return mostly_digits and len(text) <= 50 and _FOREIGN_DATE.match(text) is not None

@@ -15,7 +15,7 @@ _QUANTITIES = (
     "income length mass mileage pay population price profit quantity rent revenue salary sale "
     "score size spend total value volume wage weight"
 )
-_SERIALS = "code id key no nr num number ref reference seq sequence serial"
+_SERIALS = "code id invoice key no nr num number ref reference seq sequence serial ticket"
 
 
 def means_quantity(name: str) -> bool:

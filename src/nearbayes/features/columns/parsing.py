@@ -22,6 +22,8 @@ from nearbayes.io.spelling import NO_NUMBER, is_missing, key_of
 
 # pandas reads these as missing, so a text must be empty whether or not it came through pandas.
 _NO_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+MIN_EMBEDDING_WIDTH = 32  # the items of a shorter vector may each have a scale of their own
+_PLACEHOLDERS, _PLACEHOLDER_GAP = [10**digits - 1 for digits in range(2, 8)], 10
 _NUMPY_WRAPPER = re.compile(r"(?:np\.\w+|array|tensor)\(|, *dtype=[\w.]+")
 _VECTOR_PUNCTUATION = str.maketrans("[](){},;|", " " * 9)
 
@@ -145,12 +147,34 @@ def read_vectors(cells: Cells, column: Column) -> Any:
     matrix = np.ascontiguousarray(matrix, dtype) if dense else matrix.astype(dtype, copy=False)
     matrix = canonical(matrix)
     values = values_of(matrix)
-    if values.size and not np.isfinite([values.min(), values.max()]).all():
+    largest = np.maximum(-values.min(initial=0), values.max(initial=0))
+    if dense and not largest < _PLACEHOLDERS[0]:
+        matrix = values = _without_missing_items(matrix)
+        largest = np.abs(values).max()
+    if not np.isfinite(largest):
         index = int(np.isfinite(values).argmin())
         row = index // matrix.shape[1] if dense else matrix.indptr.searchsorted(index, "right") - 1
         raise CellError(row, "a vector holds NaN or infinity. Remove the row.")
     if column.width and dense == column.sparse:
         return csr_array(matrix) if dense else matrix.toarray()
+    return matrix
+
+
+def _without_missing_items(matrix: np.ndarray) -> np.ndarray:
+    """A vector of NaN is a blank cell. In a long vector, an item that is NaN, or a placeholder far
+    beyond the other items, would outweigh them all, and is replaced by their median."""
+    sizes = np.abs(matrix)
+    missing = np.isnan(matrix)
+    if matrix.shape[1] < MIN_EMBEDDING_WIDTH:
+        missing &= missing.all(axis=1, keepdims=True)
+    else:
+        coded = np.isin(sizes, _PLACEHOLDERS)
+        others = np.fmax.reduce(sizes, axis=1, where=~coded, initial=0, keepdims=True)
+        missing |= coded & (sizes > _PLACEHOLDER_GAP * others) & (others > 0)
+    if len(rows := np.flatnonzero(missing.any(axis=1))):
+        matrix, known = matrix.copy(), np.ma.array(matrix[rows], mask=missing[rows])
+        medians = np.ma.median(known, axis=1, keepdims=True).filled(0)
+        matrix[rows] = np.where(missing[rows], medians, matrix[rows])
     return matrix
 
 

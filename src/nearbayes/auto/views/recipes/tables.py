@@ -124,7 +124,8 @@ def _for_vectors(task: Task, name: str) -> Iterator[Candidate]:
         yield fixed_metric_neighbours(task, source, rows, distance, name, VoteSearch())
     if is_sparse and source.width > _MAX_DENSE_WIDTH:
         return
-    space = VectorSpace.fit(name, vectors[sample_rows(task, source.width)])
+    sample = sample_rows(task, source.width)
+    space = VectorSpace.fit(name, vectors[sample], task.labels[sample])
 
     def points_of(chosen: np.ndarray) -> np.ndarray:
         return space.points(vectors[chosen])
