@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.column_choice import choose_kinds
+from nearbayes.auto.forward.reading import settle_times
 from nearbayes.auto.label_checks import check_classes
 from nearbayes.auto.options import Options
 from nearbayes.errors import InputError
@@ -27,6 +28,7 @@ class LabelledBatch:
     labels: np.ndarray  # indices into `classes`
     rows: np.ndarray  # indices into X
     n_given: int  # the rows of X, with a label or not
+    times: np.ndarray | None = None  # of training rows; NaN where one has none
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class RowLabels:
 
 
 def read_training(
-    options: Options, X: Any, y: Any, groups: Any = None
+    options: Options, X: Any, y: Any, groups: Any = None, times: Any = None
 ) -> tuple[Schema, LabelledBatch]:
     """Decide how each column is read, and read the rows that have a label."""
     source, found = as_source(X), read_labels(y)
@@ -65,6 +67,7 @@ def read_training(
     name = getattr(y, "name", None) if source.table is None else source.table.label
     check_classes(found.classes, np.bincount(found.labels), str(name or ""))
     inference = Inference(source, options.kinds, options.use, options.ignore)
+    times = settle_times(inference, times, found.rows, found.n_given)
     schema = Schema.of(inference)
     batch = schema.read(inference.source)
     if inference.alternatives:
@@ -78,14 +81,14 @@ def read_training(
     if not options.wants("knn"):  # only a model that holds its rows needs a constant's value
         columns = tuple(replace(c, values=[]) if c.reason else c for c in columns)
     notes = label_notes(found.n_given - len(found.rows), found.merged) + schema.notes
-    return replace(schema, columns=columns, notes=notes), found.beside(batch)
+    return replace(schema, columns=columns, notes=notes), replace(found.beside(batch), times=times)
 
 
 def read_labelled(schema: Schema, known: np.ndarray | None, X: Any, y: Any) -> LabelledBatch:
     """`known` are a model's classes. A label that means one of them gets its spelling and type."""
     found = read_labels(y, known)
     if not isinstance(X, Batch):
-        return found.beside(schema.read(found.labelled_part(as_source(X, schema.kinds))))
+        return found.beside(schema.read(found.labelled_part(as_source(X, schema.inputs.kinds))))
     found.check_count(len(X))
     return found.beside(X if len(found.rows) == len(X) else X.take(found.rows))
 

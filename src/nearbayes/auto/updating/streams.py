@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.fitting import fit
+from nearbayes.auto.forward.check import forward_figures
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import fit_pool
@@ -121,6 +122,7 @@ def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Mode
     views = sorted(summary.views, key=lambda view: -view.weight)
     fields = refit.summary_fields(views[:count], summary.head_to_head[:-1])
     fields |= {"views": fields["views"] + views[count:], "scored_rows": len(labels)}
+    fields |= forward_figures(summary)  # the held-back rows are from all periods
     view_weights = np.append(refit.weights, pool.weights[count:])
     pool = replace(
         pool,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.forward.reading import read_times
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.reading import read_labelled
@@ -40,9 +41,18 @@ def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
 
 
 def retune(
-    model: Model, held: Examples, options: Options, X: Any, y: Any, groups: Any, repeat: bool
+    model: Model,
+    held: Examples,
+    options: Options,
+    X: Any,
+    y: Any,
+    groups: Any,
+    repeat: bool,
+    times: Any = None,
 ) -> tuple[Model, LeftOut | None, Update]:
     """If only the new rows have groups, each of the old ones is its own group."""
+    if times is not None and held.times is None:
+        raise InputError("This model was trained without times, so drop times=, or train again.")
     groups, arrivals = _checked_groups(model, groups, len(y)), _Arrivals(model)
     if len(y):
         schema, old_rows = model.schema.revived(X, held.every_row())
@@ -55,7 +65,9 @@ def retune(
         old = np.arange(len(held), dtype=np.uint64) if held.groups is None else held.groups
         groups = np.concatenate([old, groups[update.rows]])
     weights = np.append(held.weights, np.full(len(update.batch), np.median(held.weights)))
-    examples, rows = Examples.of(batch, labels, weights, groups), np.arange(len(batch))
+    if held.times is not None:
+        times = np.append(held.times, read_times(model.schema, X, times, len(y))[update.rows])
+    examples, rows = Examples.of(batch, labels, weights, groups, times), np.arange(len(batch))
     options = replace(options, refuses_few_rows=False)
     grown, left_out = fit_examples(options, update.schema, update.classes, examples, rows)
     return arrivals.recorded(grown), left_out, arrivals.added(grown)

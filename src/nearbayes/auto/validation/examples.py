@@ -1,12 +1,14 @@
 """The labelled rows that a model is trained on."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from nearbayes.features.columns import Batch
 from nearbayes.storage.stored import Stored, require
+
+_MAX_HALF_LIVES = 10  # so that a class with only old rows is still known
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Examples(Stored, tag="examples"):
     labels: np.ndarray
     weights: np.ndarray  # positive
     groups: np.ndarray | None  # hashes of the groups' names
+    times: np.ndarray | None = None  # days since 1970, or any numbers in order; NaN if missing
+    half_life: float | None = None  # a row's weight halves with every so many later rows
 
     @classmethod
     def of(
@@ -27,9 +31,10 @@ class Examples(Stored, tag="examples"):
         labels: np.ndarray,
         weights: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        times: np.ndarray | None = None,
     ) -> Self:
         weights = np.ones(len(batch)) if weights is None else weights
-        return cls(batch, np.arange(len(batch)), batch.row_numbers, labels, weights, groups)
+        return cls(batch, np.arange(len(batch)), batch.row_numbers, labels, weights, groups, times)
 
     def __len__(self) -> int:
         return len(self.batch_rows)
@@ -39,9 +44,31 @@ class Examples(Stored, tag="examples"):
             return self.batch
         return replace(self.batch.take(self.batch_rows), origins=self.row_numbers)
 
+    def take(self, rows: np.ndarray) -> Self:
+        """The examples at these indices."""
+        arrays = {
+            field.name: array[rows]
+            for field in fields(self)
+            if isinstance(array := getattr(self, field.name), np.ndarray)
+        }
+        batch = replace(self.batch.take(arrays["batch_rows"]), origins=arrays["row_numbers"])
+        changes: dict[str, Any] = arrays | {"batch": batch, "batch_rows": np.arange(len(rows))}
+        return replace(self, **changes)
+
+    def recency(self) -> np.ndarray:
+        """A factor for each weight: 1 for the latest rows, and the mean for one with no time."""
+        if self.times is None or self.half_life is None:
+            return np.ones(len(self))
+        dated = ~np.isnan(self.times)
+        n_later = dated.sum() - np.sort(self.times[dated]).searchsorted(self.times, "right")
+        factors = 0.5 ** np.minimum(n_later / self.half_life, _MAX_HALF_LIVES)
+        return np.where(dated, factors, factors[dated].mean())
+
     def _loaded(self) -> None:
         columns = self.batch_rows, self.row_numbers, self.labels, self.weights, self.groups
-        require(all(c is None or c.shape == (len(self),) for c in columns), "row counts")
+        require(
+            all(c is None or c.shape == (len(self),) for c in (*columns, self.times)), "row counts"
+        )
         require(
             np.array_equal(np.unique(self.batch_rows), np.arange(len(self.batch)))
             and self.batch_rows.dtype.kind == self.labels.dtype.kind == "i"

@@ -111,6 +111,7 @@ def make_task(
     unit_hashes, n_duplicates = found.hashes, len(batch) - len(found.repeats)
     discounts = found.discounts if normalise else np.ones(len(batch))
     weights = examples.weights * discounts
+    faded = weights * examples.recency()  # the latest rows stay ordinary ones
 
     can_merge = not batch.vectors or batch.size < _MAX_MERGED_SIZE
     if (
@@ -125,6 +126,7 @@ def make_task(
         batch, labels, weights = batch.take(rows), labels[rows], np.bincount(batch_rows, weights)
         row_hashes, unit_hashes, discounts = row_hashes[rows], unit_hashes[rows], discounts[rows]
         examples = replace(examples, batch=batch, batch_rows=batch_rows)
+        faded = np.bincount(batch_rows, faded)
     repeats = np.median(found.repeats) if found.left_out_by == "copies" and not can_merge else 1
     ordinary_weight = float(np.median(weights / discounts) * repeats) if normalise else 1.0
 
@@ -144,7 +146,7 @@ def make_task(
         batch if screen is None else screen.without_outliers(batch),
         labels,
         n_classes,
-        weights / ordinary_weight,
+        faded / ordinary_weight,
         row_hashes,
         unit_hashes,
         units if units.max() + 1 < len(units) else None,

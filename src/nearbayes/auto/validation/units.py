@@ -28,7 +28,7 @@ class Units:
         self.discounts = np.ones(len(distinct))
         if is_population(self.repeats):
             self.left_out_by = "row"
-            self.hashes = _made_distinct(combined(row_hashes, examples.labels))
+            self.hashes = made_distinct(combined(row_hashes, examples.labels))
         else:
             clusters = None
             if examples.groups is None:
@@ -67,7 +67,7 @@ def repeat_discounts(distinct: np.ndarray) -> np.ndarray:
     return np.minimum(limit / sizes, 1)[distinct]
 
 
-def _made_distinct(hashes: np.ndarray) -> np.ndarray:
+def made_distinct(hashes: np.ndarray) -> np.ndarray:
     """Each hash combined with the number of equal hashes before it."""
     order = np.argsort(hashes, kind="stable")
     ordered, before = hashes[order], np.empty(len(hashes), np.int64)

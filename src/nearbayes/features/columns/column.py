@@ -22,6 +22,9 @@ REASONS = {
     "identifier": "an identifier, which says nothing of new rows",
     "row_number": "a row number",
     "timestamp": "a date or time, and new rows will lie beyond it",
+    "time": "the time, which puts the rows in order",
+    "date": "a date, read as days before the time",
+    "period": "it only marks the period, and new rows will lie in another",
 }
 
 
@@ -37,8 +40,8 @@ class Column(Stored, tag="column"):
         "number", "category", "text", "vector", "date", "date-dmy", "date-mdy", or else "ignored"
         or "label".
     reason : str
-        Why the column is ignored: "unwanted", "empty", "constant", "identifier", "row_number" or
-        "timestamp".
+        Why the column is ignored: "unwanted", "empty", "constant", "identifier", "row_number",
+        "timestamp", and in a model with times also "time", "date" or "period".
     values : list of str
         A category's values in the order of their codes. For numbers, the stray words of the
         training data, which count as missing. For a constant column, its value.

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import ArrayCells, CellError, Cells
-from nearbayes.features.columns.column import KINDS, Column
+from nearbayes.features.columns.column import KINDS, UNUSED, Column
 from nearbayes.features.columns.fitting import fit_column
 from nearbayes.features.columns.guessing import Guess, guess_kind, looks_like_embedding
 from nearbayes.features.columns.source import Source, as_source
+from nearbayes.features.columns.times import TimeColumns
 from nearbayes.io.limits import MAX_COLUMNS
 from nearbayes.io.spelling import find_name, listed, no_such_column
 
@@ -28,7 +30,9 @@ class Inference:
         self.named = source.named
         self.columns: dict[str, Column] = {}
         self.alternatives: dict[str, str] = {}
+        self.time: TimeColumns | None = None
         self._notes: dict[str, str] = {}
+        self._asked_kinds: dict[str, str] = {}
         _check_shape(source)
         for kind in [kinds] if isinstance(kinds, str) else (kinds or {}).values():
             if kind not in KINDS:
@@ -53,6 +57,19 @@ class Inference:
         kind = self.alternatives.pop(name)
         self._settle(name, Guess("text", "identifier") if kind == "ignored" else Guess(kind))
 
+    def asked_kind(self, name: str) -> str:
+        """The kind that the user gave this column by name, or ""."""
+        return self._asked_kinds.get(name, "")
+
+    def set_time(self, time: TimeColumns) -> None:
+        """Read the time column and the other dates only through the columns derived from them."""
+        derived = tuple(column for column in time.derived if column.name not in self.columns)
+        self.time = replace(time, derived=derived)
+        for column in time.column, *time.dates:
+            self._settle(column.name, Guess("date", "time" if column is time.column else "date"))
+        if not derived and all(column.kind in UNUSED for column in self.columns.values()):
+            raise InputError(f"{self.source.title} has nothing to learn from, beside the time.")
+
     @property
     def notes(self) -> list[str]:
         return [*filter(None, self._notes.values()), *left_out_notes(self.columns.values())]
@@ -62,8 +79,9 @@ class Inference:
         if isinstance(kinds, str):
             fixed = dict.fromkeys(source.names, kinds)
         else:
-            fixed = dict(zip(_resolve(kinds, source), (kinds or {}).values(), strict=True))
-        asked, unwanted = set(_resolve(use, source)), set(_resolve(ignore, source))
+            fixed = dict(zip(resolve_names(kinds, source), (kinds or {}).values(), strict=True))
+            self._asked_kinds = fixed
+        asked, unwanted = set(resolve_names(use, source)), set(resolve_names(ignore, source))
         label = None if source.table is None else source.table.label
         unwanted.update(() if source.table is None else source.table.aside)
         for name in source.names:
@@ -114,7 +132,7 @@ def column_for(name: str, guess: Guess, cells: Cells, source: Source) -> tuple[C
 def left_out_notes(columns: Iterable[Column]) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for column in columns:
-        if column.reason not in ("", "unwanted"):
+        if column.reason not in ("", "unwanted", "time", "date"):
             by_reason.setdefault(column.detail, []).append(column.name)
     return [f"Left out {listed(names)}: {reason}." for reason, names in by_reason.items()]
 
@@ -143,7 +161,7 @@ def _check_names(source: Source) -> None:
         raise InputError(f"{source.title} has two columns named {twice[0]!r}. Rename one.")
 
 
-def _resolve(wanted: Any, source: Source) -> list[str]:
+def resolve_names(wanted: Any, source: Source) -> list[str]:
     """The columns that the user's names or positions mean."""
     names = []
     for name in [wanted] if isinstance(wanted, str) else () if wanted is None else wanted:

@@ -9,6 +9,7 @@ IDENTIFIER = re.compile(
 TEXT = re.compile(r"(?i)^(text|message|body|sentence|review|comment|description)s?$")
 TIME = re.compile(r"(?i)time|date|epoch|created|updated|_at$|^ts$")
 DATE = re.compile(r"(?i)stamp|(?<!candi)(?<!up)date|created|updated|_at$")
+BIRTH = re.compile(r"(?i)birth|born|(^|[\W_])dob($|[\W_])")
 
 _QUANTITIES = (
     "age amount area balance budget charge cost count distance duration earning fare fee height "

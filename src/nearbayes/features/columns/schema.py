@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,6 +17,7 @@ from nearbayes.features.columns.fitting import with_values
 from nearbayes.features.columns.guessing import guess_kind
 from nearbayes.features.columns.inference import Inference, column_for, left_out_notes
 from nearbayes.features.columns.source import Source, as_source
+from nearbayes.features.columns.times import TimeColumns
 from nearbayes.io.spelling import as_written
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
@@ -38,6 +39,8 @@ class Schema(Stored, tag="schema"):
         What the user should know about the reading, such as the columns that were left out.
     optional : tuple of str
         Columns that the model does not use. If absent or unreadable, they are read as blank.
+    time : TimeColumns or None
+        How the rows' times are read, and which columns are derived from them.
 
     Examples
     --------
@@ -52,6 +55,7 @@ class Schema(Stored, tag="schema"):
     named: bool = True
     notes: list[str] = field(default_factory=list)
     optional: tuple[str, ...] = ()
+    time: TimeColumns | None = None
 
     @classmethod
     def infer(
@@ -84,7 +88,8 @@ class Schema(Stored, tag="schema"):
 
     @classmethod
     def of(cls, inference: Inference) -> Schema:
-        return cls(tuple(inference.columns.values()), inference.named, inference.notes)
+        columns = tuple(inference.columns.values())
+        return cls(columns, inference.named, inference.notes, time=inference.time)
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -93,7 +98,24 @@ class Schema(Stored, tag="schema"):
 
     @cached_property
     def used(self) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if column.kind not in UNUSED)
+        return tuple(column for column in self.with_derived if column.kind not in UNUSED)
+
+    @property
+    def with_derived(self) -> tuple[Column, ...]:
+        """All the columns of the training data, then those that are derived from its times."""
+        return self.columns if self.time is None else self.columns + self.time.derived
+
+    @cached_property
+    def inputs(self) -> Schema:
+        """The schema of the rows as they are given: with dates in place of derived columns."""
+        if self.time is None or not self.time.derived:
+            return self
+        dates, needed = self.time.inputs(), self.time.inputs(skipped=self.optional)
+        return self._reading(dates, optional=(*self.optional, *(dates.keys() - needed)))
+
+    def _reading(self, columns: Mapping[str, Column], optional: Iterable[str]) -> Schema:
+        changed = tuple(columns.get(column.name, column) for column in self.columns)
+        return Schema(changed, self.named, optional=tuple(optional))
 
     @cached_property
     def required(self) -> tuple[Column, ...]:
@@ -122,7 +144,7 @@ class Schema(Stored, tag="schema"):
         return next((column.name for column in self._of_kind("label")), None)
 
     def _of_kind(self, *kinds: str) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if column.kind.startswith(kinds))
+        return tuple(column for column in self.with_derived if column.kind.startswith(kinds))
 
     def read(self, X: Any) -> Batch:
         """Read rows into typed cells.
@@ -150,6 +172,16 @@ class Schema(Stored, tag="schema"):
             {column.name: self._read_column(column, source, indices) for column in self.vectors},
             source.row_numbers,
         )
+
+    def read_times(self, X: Any) -> np.ndarray:
+        """Each row's time, or NaN. The column may be absent unless the user asked for it."""
+        assert self.time is not None
+        column = self.time.column
+        optional = [*self.inputs.kinds, column.name]
+        optional = [name for name in optional if name != column.name or not self.time.asked]
+        schema = self.inputs._reading({column.name: column}, optional)
+        times = schema._read_column(column, *schema._locate(X))
+        return np.where(np.isinf(times), np.nan, times)
 
     def _read_column(self, column: Column, source: Source, indices: dict[str, int] | None) -> Any:
         cells, kind = _cells_of(column, source, indices), column.kind
@@ -191,6 +223,11 @@ class Schema(Stored, tag="schema"):
 
     def _locate(self, X: Any) -> tuple[Source, dict[str, int] | None]:
         """The source, and each column's index in it. None if it is all one column of vectors."""
+        if self.time is not None and self.time.derived:
+            source, found = self.inputs._locate(X)
+            dates = self.time.inputs().items()
+            days = {name: self.inputs._read_column(date, source, found) for name, date in dates}
+            return self.time.add_to(source, found or {}, days)
         source = as_source(X, self.kinds)
         if not source.rows:
             return source, {}
@@ -298,10 +335,21 @@ class Schema(Stored, tag="schema"):
                 raise source.error(name, error) from error
             if column.kind not in UNUSED:
                 contents[name] = self._read_column(column, as_source({name: old}), {name: 0})
-        notes = [note for note in self.notes if not note.startswith("Left out")]
-        columns = tuple(revived.get(column.name, column) for column in self.columns)
-        schema = replace(self, columns=columns, notes=notes + left_out_notes(columns))
+        schema = self._with_columns(revived)
         return schema, schema._batch_of(contents, batch)
+
+    def without(self, names: Collection[str], reason: str, batch: Batch) -> tuple[Schema, Batch]:
+        """The schema that leaves these columns out, and a batch of this schema without them."""
+        schema = self._with_columns({name: Column(name, "ignored", reason) for name in names})
+        if self.time is not None:
+            derived = tuple(column for column in self.time.derived if column.name not in names)
+            schema = replace(schema, time=replace(self.time, derived=derived))
+        return schema, schema._batch_of(self._contents(batch), batch)
+
+    def _with_columns(self, changed: Mapping[str, Column]) -> Schema:
+        notes = [note for note in self.notes if not note.startswith("Left out")]
+        columns = tuple(changed.get(column.name, column) for column in self.columns)
+        return replace(self, columns=columns, notes=notes + left_out_notes(columns))
 
     def _contents(self, batch: Batch) -> dict[str, Any]:
         names = [column.name for column in self.numbers + self.categories]
@@ -341,6 +389,7 @@ class Schema(Stored, tag="schema"):
 
     def _loaded(self) -> None:
         require(all(isinstance(column, Column) for column in self.columns), "the columns")
+        require(isinstance(self.time, TimeColumns | None), "the time columns")
         require(0 < len(self.used) == len(self.kinds), "the columns' names")
 
 
