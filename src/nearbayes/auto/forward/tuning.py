@@ -11,12 +11,14 @@ from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Batch
 from nearbayes.features.columns.column import UNSEEN_CODE
 
-_HALF_LIVES = (1 / 8, 1 / 32)  # as shares of the rows
+_HALF_LIVES = np.array([1 / 8, 1 / 32])  # as shares of the rows
 _MIN_HALF_LIFE = 30  # rows
-_MIN_GAIN = 0.005  # as a share of the log loss
-_MIN_Z = 1.5  # standard errors
+_MIN_SHARE, _MIN_GAIN = 0.005, 0.0005  # of the log loss, and in nats a row
+_MIN_Z, _SURE_Z = 1.0, 2.0  # standard errors
+_PROBE_SHARES = (0.7, 0.85, 0.95)  # of the rows that precede each period
 _PROBE_ROWS = 6000
-_MIN_PROBE_SCORED, _MAX_PROBE_SCORED = 100, 2000  # of each period
+_PROBE_SCORED = (100, 2000)  # the least and the most rows of each period
+_MAX_PERIOD_ROWS = 18_000  # of all periods, before their first rows are taken
 _SAMPLE_ROWS = 2000
 _STRETCHES = 20
 _MONOTONIC = 0.995  # of the highest rank correlation with time that a column's ties allow
@@ -24,32 +26,46 @@ _SEASONAL = 0.8  # of the variance of a column's ranks, explained by the stretch
 _MAX_TESTED = 20  # columns
 
 
-def tune(options: Options, dated: DatedRows, splits: list[ForwardSplit]) -> DatedRows:
+def tune(options: Options, dated: DatedRows) -> DatedRows:
     """The rows without the columns that mark the period, and with a half-life if one helps."""
     spared = [options.use] if isinstance(options.use, str) else options.use
     spared = set(() if spared is None else spared)
     monotonic, seasonal = _functions_of_time(dated)
     dated = _without(dated, [name for name in monotonic if name not in spared])
-    options, splits = probe_options(options), [_start_of(dated, split) for split in splits]
-    best = _Probe(options, dated, splits)
-    for half_life in (share * len(dated.examples) for share in _HALF_LIVES):
-        if half_life < _MIN_HALF_LIFE:
-            break
-        faded = replace(dated, examples=replace(dated.examples, half_life=half_life))
-        probe = _Probe(options, faded, splits)
-        if not probe.is_clearly_better_than(best):
+    if not (splits := _probe_splits(dated)):
+        return dated
+    best = _best_half_life(probe_options(options), dated, splits)
+
+    schema = dated.schema
+    given = {column.name for column in schema.columns}  # not the weekday, which is sure to recur
+    tested = [name for name in seasonal if name in given - spared][:_MAX_TESTED]
+    useless = [name for name in tested if best.losses_without(name).sum() <= best.losses.sum()]
+    table = [column.name for column in schema.numbers + schema.categories]
+    if given.isdisjoint(table):  # new texts need bring no time, unless it clearly helps
+        useless += [name for name in table if not best.beats(best.losses_without(name), _SURE_Z)]
+    return _without(best.dated, useless)
+
+
+def _probe_splits(dated: DatedRows) -> list[ForwardSplit]:
+    """Only the first rows of each period are scored. Later ones differ more from old and recent
+    rows alike, which would add noise to a comparison."""
+    count, splits = int(np.clip(len(dated.examples) / 20, *_PROBE_SCORED)), []
+    for split in dated.splits(_PROBE_SHARES, _MAX_PERIOD_ROWS):
+        first = np.lexsort((dated.keys[split.later], dated.times[split.later]))[:count]
+        splits.append(ForwardSplit(split.earlier, split.later[first], split.weights[first]))
+    return splits
+
+
+def _best_half_life(options: Options, dated: DatedRows, splits: list[ForwardSplit]) -> "_Probe":
+    """Shorten the half-life while the loss falls. The result must clearly beat equal weights."""
+    best = equal = _Probe(options, dated, splits)
+    for half_life in np.unique(np.maximum(_HALF_LIVES * len(dated.examples), _MIN_HALF_LIFE))[::-1]:
+        examples = replace(dated.examples, half_life=float(half_life))
+        probe = _Probe(options, replace(dated, examples=examples), splits)
+        if probe.losses.sum() >= best.losses.sum():
             break
         best = probe
-    tested = [name for name in seasonal if name not in spared][:_MAX_TESTED]
-    return _without(best.dated, [name for name in tested if not best.gains_from(name)])
-
-
-def _start_of(dated: DatedRows, split: ForwardSplit) -> ForwardSplit:
-    """Only the first rows of the period. Later ones differ more from old and recent rows alike,
-    which would add noise to the comparison."""
-    count = int(np.clip(len(split.later) / 3, _MIN_PROBE_SCORED, _MAX_PROBE_SCORED))
-    first = np.lexsort((dated.keys[split.later], dated.times[split.later]))[:count]
-    return ForwardSplit(split.earlier, split.later[first], split.weights[first])
+    return best if best.beats(equal.losses, _MIN_Z) else equal
 
 
 class _Probe:
@@ -60,10 +76,10 @@ class _Probe:
         self.fits = [EarlierFit.of(options, dated, split.earlier, _PROBE_ROWS) for split in splits]
         self.rows = np.concatenate([split.later for split in splits])
         self.weights = np.concatenate([split.weights for split in splits])
-        self.losses = self._losses()
+        self.losses = self.losses_without(None)
 
-    def _losses(self, blanked: str = "") -> np.ndarray:
-        """Each row's weighted log loss at the best temperature and bias, as the pool has them."""
+    def losses_without(self, blanked: str | None) -> np.ndarray:
+        """Each row's weighted log loss with that column blank, at the best temperature and bias."""
         parts, labels = [], self.dated.examples.labels[self.rows]
         shares = np.bincount(labels, self.weights, self.dated.n_classes) + self.weights.mean()
         log_prior = np.log(shares / shares.sum())
@@ -75,22 +91,20 @@ class _Probe:
         scores = log_softmax(log_prior + best.bias + best.weights[0] * evidence[0])
         return -self.weights * scores[np.arange(len(labels)), labels]
 
-    def _blank(self, batch: Batch, name: str) -> Batch:
+    def _blank(self, batch: Batch, name: str | None) -> Batch:
         schema = self.dated.schema
         numbers = np.where([c.name == name for c in schema.numbers], np.nan, batch.numbers)
         is_named = [column.name == name for column in schema.categories]
         categories = np.where(is_named, np.int32(UNSEEN_CODE), batch.categories)
         return replace(batch, numbers=numbers, categories=categories)
 
-    def is_clearly_better_than(self, other: "_Probe") -> bool:
-        gains = other.losses - self.losses
+    def beats(self, losses: np.ndarray, z: float) -> bool:
+        """Whether it beats these losses by `z` standard errors, and enough to matter."""
+        gains = losses - self.losses
         units = np.unique(self.dated.units[self.rows], return_inverse=True)[1]
-        error = np.linalg.norm(np.bincount(units, gains - gains.mean()))
-        return bool(gains.sum() > max(_MIN_Z * error, _MIN_GAIN * other.losses.sum()))
-
-    def gains_from(self, name: str) -> bool:
-        """Whether the later rows score better with this column than with blanks in it."""
-        return bool(self._losses(blanked=name).sum() > self.losses.sum())
+        error = float(np.linalg.norm(np.bincount(units, gains - gains.mean())))
+        least = max(_MIN_SHARE * losses.sum(), _MIN_GAIN * self.weights.sum())
+        return bool(gains.sum() > max(z * error, least))
 
 
 def _functions_of_time(dated: DatedRows) -> tuple[list[str], list[str]]:

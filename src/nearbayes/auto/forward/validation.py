@@ -39,7 +39,7 @@ _SHARES = (0.55, 0.7, 0.85)  # of the rows that precede each period
 _FAMILIES = ("knn", "bayes")
 _ABSENT = -20.0  # the evidence for a class that the earlier rows lack
 _MIN_FACTOR = 1e-3  # a pool with no weight at all would ignore its bias
-_T_95 = 2.5  # between the normal and Student's quantile, since the spread is shrunk toward 0
+_T_95 = 3.2  # Student's quantile for three degrees of freedom
 
 
 def with_forward_validation(fit: Fit) -> Fit:
@@ -116,7 +116,7 @@ def _fit_forward(
     splits = dated.splits(_SHARES, validation_size(len(classes), options))
     _check_splits(dated, splits)
     announce("Weighing old rows against recent ones")
-    dated = tune(options, dated, splits)
+    dated = tune(options, dated)
     lenient = replace(options, refuses_few_rows=False)  # the forward scores decide that
     model, left_out = fit(lenient, dated.schema, classes, dated.examples, rows)
     announce("Scoring each period from earlier rows")
@@ -146,7 +146,9 @@ def _fit_forward(
     late = classes[np.unique(dated.examples.labels[scores.rows[~known]])].tolist()
     summary = replace(
         model.summary,
-        forward=Forward(dated.name, True, periods, left_out_accuracy, half_life),
+        forward=Forward(
+            dated.name, True, periods, None if half_life else left_out_accuracy, half_life
+        ),
         scored_rows=len(known),
         interval=_widened(model.summary.interval, model.summary.accuracy or 0.0, periods),
         notes=[*model.summary.notes, *_notes(dated, late, targets.unscored_share, refit.at_chance)],
@@ -225,7 +227,7 @@ def _widened(
     if len(periods) < 2:
         return interval
     by_chance = np.mean([accuracy * (1 - accuracy) / period.rows for period in periods])
-    between = max(np.var([period.accuracy for period in periods], ddof=1) - by_chance, 0)
+    between = max(np.var([period.accuracy for period in periods], ddof=1) - 1.5 * by_chance, 0)
     spread = _T_95 * np.sqrt(between * (1 + 1 / len(periods)))
     below, above = np.hypot(np.subtract(interval, accuracy), spread).tolist()
     return max(accuracy - below, 0.0), min(accuracy + above, 1.0)

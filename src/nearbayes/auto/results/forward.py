@@ -41,7 +41,8 @@ class Forward(Stored, tag="forward"):
     periods : list of Period
         The scored periods, the earliest first.
     left_out_accuracy : float or None
-        The accuracy when each row is scored from all the others, earlier or later.
+        The accuracy when each row is scored from all the others, earlier or later. None with a
+        half-life, which would weigh that figure toward the latest rows.
     half_life : int or None
         A row's weight halves with every so many later rows. None if all rows weigh the same.
     """

@@ -24,7 +24,7 @@ REASONS = {
     "timestamp": "a date or time, and new rows will lie beyond it",
     "time": "the time, which puts the rows in order",
     "date": "a date, read as days before the time",
-    "period": "it only marks the period, and new rows will lie in another",
+    "period": "a mark of the period, and new rows will lie in another",
 }
 
 

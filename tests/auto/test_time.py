@@ -1,0 +1,205 @@
+"""Rows with times: the figures hold for the next period."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nearbayes
+from nearbayes import AutoClassifier
+from nearbayes.auto.forward.periods import DatedRows
+from nearbayes.auto.updating import sample
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Schema
+
+
+def dated(turn=0.0, n_rows=1500, seed=0):
+    """Rows whose rule turns by so many radians over two years, then those of the next period."""
+    random = np.random.default_rng(seed)
+    age = np.sort(random.random(n_rows + 600))
+    age = np.r_[age[:n_rows] / age[n_rows], np.linspace(1, 1.15, 600)]
+    X = pd.DataFrame(random.normal(size=(len(age), 3)), columns=["a", "b", "c"])
+    X["created"] = pd.Timestamp("2022-01-01") + pd.to_timedelta((age * 730 * 1440).round(), "min")
+    odds = 4 * (np.cos(turn * age) * X.a + np.sin(turn * age) * X.b)
+    y = np.where(odds + random.logistic(size=len(age)) > 0, "yes", "no")
+    return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
+
+
+@pytest.mark.parametrize("turn", [0, 2.5])
+def test_the_estimate_holds_in_the_next_period(turn):
+    X, y, later, labels = dated(turn)
+    model = AutoClassifier().fit(X, y, times="created")
+    summary, scored = model.summary_, model.evaluate(later, labels)
+    assert summary.accuracy == pytest.approx(scored.accuracy, abs=0.04)
+    assert scored.accuracy > 0.8
+    assert scored.calibration_error < 0.07
+    assert (summary.forward.half_life is not None) == bool(turn)
+    assert summary.head_to_head[0].accuracy < 0.6 < summary.head_to_head[1].accuracy
+    assert X.created[model.left_out_.rows].min() > X.created.median()
+
+
+def test_a_threshold_holds_in_the_next_period():
+    X, y, later, labels = dated(2.5)
+    model = AutoClassifier(positive="yes", precision=0.9).fit(X, y, times="created")
+    assert np.mean(labels[model.predict(later) == "yes"] == "yes") > 0.88
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    X, y, later, _ = dated(2.5, 600)
+    X = X.assign(created=X.created.dt.to_period("M").dt.start_time)  # many ties
+    order = np.random.default_rng(1).permutation(len(y))
+    first, second = (
+        AutoClassifier().fit(X.iloc[rows], y[rows], times="created")
+        for rows in (np.arange(len(y)), order)
+    )
+    assert first.summary_.forward.periods == second.summary_.forward.periods
+    np.testing.assert_allclose(first.predict_proba(later), second.predict_proba(later), atol=1e-4)
+
+
+def test_period_markers_are_left_out_and_a_trend_with_meaning_stays():
+    X, y, _, _ = dated(n_rows=600)
+    when = X.created.dt
+    X = X.assign(
+        year=when.year,
+        counter=when.year * 12 + when.month,
+        left=(when.year * 4 + when.quarter) * -1.5,
+        quarter="Q" + when.quarter.astype(str) + " of " + when.year.astype(str),
+        a=X.a + np.linspace(0, 4, len(X)),
+    )
+    model = AutoClassifier("bayes").fit(X, y, times="created")
+    markers = [column.name for column in model.schema_.columns if column.reason == "period"]
+    assert markers == ["year", "counter", "left", "quarter"]
+    assert len(model.predict(X.drop(columns=markers))) == len(X)
+
+
+def test_derived_columns_equal_those_of_pandas_in_any_spelling(tmp_path):
+    X, _, later, _ = dated(n_rows=600)
+    X, later = (
+        rows.assign(joined=rows.created - pd.to_timedelta((rows.c.abs() * 99).round(), "D"))
+        for rows in (X, later)
+    )
+
+    def rule(rows):
+        return (rows.created.dt.day_of_week > 4) | ((rows.created - rows.joined).dt.days < 30)
+
+    AutoClassifier(ignore=["c"]).fit(X, rule(X), times=X.created.to_numpy()).save(tmp_path / "m")
+    model = nearbayes.load(tmp_path / "m")
+    assert model.score(later, rule(later)) > 0.95
+    assert model.n_features_in_ == 5
+    batch, when = model.schema_.read(later), later.created.dt
+    assert batch.numbers[:, 2].tolist() == when.hour.tolist()
+    assert batch.numbers[:, 3].tolist() == (later.created - later.joined).dt.days.tolist()
+    weekdays = np.take(model.schema_.categories[0].values, batch.categories[:, 0])
+    assert weekdays.tolist() == when.day_name().tolist()
+    seconds = (later.created - pd.Timestamp(0)).dt.total_seconds()
+    for spelt in when.strftime("%d %b %Y %I:%M %p"), seconds, seconds * 1000:
+        read = model.schema_.read(later.assign(created=spelt).to_dict("records"))
+        np.testing.assert_array_equal(read.numbers, batch.numbers)
+    assert len(model.predict(later.assign(created=None))) == len(later)
+    with pytest.raises(InputError, match="no column 'created'"):
+        model.predict(later.drop(columns="created"))
+
+
+def test_times_apart_from_texts_and_an_update_with_them():
+    random = np.random.default_rng(0)
+    y, late = random.integers(2, size=400), np.arange(400) > 150
+    words = random.choice(
+        [f"w{letter}{other}" for letter in "abcde" for other in "fghij"], (400, 4)
+    )
+    topics = np.where(y ^ late, "refund", "invoice")  # the two words swap their meaning
+    texts = [f"{topic} {' '.join(rest)}" for topic, rest in zip(topics, words, strict=True)]
+    model = AutoClassifier().fit(texts[:350], y[:350], times=np.arange(350))
+    assert model.score(texts[350:], y[350:]) > 0.95
+    with pytest.raises(InputError, match="Pass times="):
+        model.update(texts[350:], y[350:])
+    model.update(texts[350:], y[350:], times=range(350, 400))
+    assert model.summary_.forward.periods[-1].last == 399
+
+
+@pytest.mark.parametrize("family", ["auto", "bayes"])
+def test_an_update_keeps_the_time_column(family):
+    X, y, later, labels = dated(2.5, 600)
+    model = AutoClassifier(family).fit(X, y, times="created")
+    model.update(later, labels)
+    forward = model.summary_.forward
+    assert (forward.column, model.summary_.rows) == ("created", 1200)
+    assert (forward.periods[-1].last > "2024") == (family == "auto")
+    assert model.score(later, labels) > 0.8
+
+
+def test_no_scored_row_shares_its_time_or_group_with_the_earlier_rows():
+    random = np.random.default_rng(0)
+    X, labels = random.normal(size=(600, 2)), random.integers(2, size=600)
+    times, groups = random.integers(12, size=600).astype(float), random.integers(30, size=600)
+    times[:20], schema = np.nan, Schema.infer(X)
+    examples = Examples.of(schema.read(X), labels, None, groups.astype(np.uint64), times)
+    splits = DatedRows(schema, examples, 2).splits((0.55, 0.7, 0.85), 1000)
+    assert len(splits) == 3
+    for split in splits:
+        assert times[split.earlier].max() < times[split.later].min()
+        assert not set(groups[split.earlier]) & set(groups[split.later])
+
+
+def test_undated_rows_and_a_late_class_are_learned_and_noted():
+    X, y, later, _ = dated(n_rows=600)
+    y = np.where((X.index > 540) & (X.c > 0.5), "new", y)
+    X = X.assign(created=X.created.where(X.index % 50 > 0))
+    model = AutoClassifier().fit(X, y, times="created")
+    notes = " ".join(model.summary_.notes)
+    assert "in the estimate: 12." in notes
+    assert "no earlier row had: 'new'" in notes
+    assert model.summary_.rows == 600
+    assert model.predict_proba(later[later.c > 1])[:, 0].mean() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        ("made", "no column 'made'"),
+        ([1, 2], "2 times for 60 rows"),
+        ([5] * 60, "all the same"),
+        ([None] * 60, "all empty"),
+        ([0] * 57 + [1] * 3, "too little to score forward"),
+        (["soon", "later"] * 30, "'soon' is not a date"),
+        (np.ones((60, 2)), "one date or number for each row"),
+    ],
+)
+def test_unusable_times_are_refused(times, message):
+    X, y, _, _ = dated(n_rows=60)
+    with pytest.raises(InputError, match=message):
+        AutoClassifier().fit(X, y, times=times)
+
+
+def test_a_date_column_changes_nothing_without_drift():
+    X, y, _, _ = dated(n_rows=600)
+    checked, plain = AutoClassifier().fit(X, y), AutoClassifier(ignore=["created"]).fit(X, y)
+    assert checked.summary_.forward is checked.schema_.time is None
+    assert checked.summary_.accuracy == plain.summary_.accuracy
+
+
+def test_a_date_column_with_drift_gives_the_forward_figure_also_after_an_update():
+    X, y, later, labels = dated(2.0)
+    model = AutoClassifier().fit(X, y)
+    summary = model.summary_
+    assert not summary.forward.asked
+    assert summary.accuracy < summary.forward.left_out_accuracy - 0.1
+    assert summary.accuracy == pytest.approx(model.score(later.iloc[:, :3], labels), abs=0.07)
+    model.update(later, labels)
+    assert model.summary_.forward.periods[0].last > "2024"
+
+
+def test_a_stream_keeps_the_forward_figure(monkeypatch):
+    monkeypatch.setattr(sample, "MAX_ROWS", 1500)
+    X, y, _, _ = dated(2.0, 3000)
+    summary = AutoClassifier("bayes").fit_batches(lambda: [(X, y)]).summary_
+    assert summary.accuracy == pytest.approx(summary.forward.periods[0].accuracy)
+
+
+def test_texts_need_their_time_only_if_it_helps():
+    X, y, _, _ = dated(n_rows=400)
+    texts = [f"{label} about order w{row % 37} of x{row % 23}" for row, label in enumerate(y)]
+    rows = X[["created"]].assign(text=texts)
+    model = AutoClassifier("bayes").fit(rows, y, times="created")
+    assert model.predict(["yes about order"]).tolist() == ["yes"]
+    weekend = X.created.dt.day_of_week > 4
+    assert AutoClassifier("bayes").fit(rows, weekend, times="created").score(rows, weekend) == 1
