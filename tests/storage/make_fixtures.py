@@ -78,6 +78,7 @@ def kinds():
         "auto-textbook": (auto("bayes", calibration="none"), NUMBERS),
         "auto-sparse": (auto("bayes"), sparse.csr_array(COUNTS)),
         "auto-threshold": (auto(positive="cat", precision=0.3), NUMBERS),
+        "auto-time": (auto("bayes"), TABLE.with_columns(day=np.datetime64("2024-01-01") + ROW)),
         "auto-copies": (auto(), np.sin(np.outer(np.arange(68) % 24, [7.7, 19.1])).round(2)),
         "auto-complement": (auto("bayes", calibration="none", variant="complement"), TEXTS),
         "auto-groups": (auto(), GRID),
@@ -89,6 +90,8 @@ def kinds():
 
 
 def fitted(model, X):
+    if "day" in getattr(X, "columns", ()):
+        return model.fit(X[:-8], LABELS[:-8], times="day")
     y = ROW / 2 if isinstance(model, nb.KNeighborsRegressor) else LABELS
     return model.fit(X[:-8], np.resize(y, np.shape(X)[0] - 8))
 

@@ -100,7 +100,9 @@ class BaseAutoClassifier(Stored):
         pools = self._model.pool, *self._model.best_by_family.values()
         return find_encoder(view for pool in pools for view in pool.views)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, times: Any = None
+    ) -> Self:
         """Tune the views, pool them and calibrate the pool.
 
         Parameters
@@ -113,6 +115,9 @@ class BaseAutoClassifier(Stored):
             The weight of each row.
         groups : array-like of shape (n_rows,), optional
             Rows of one group are left out together, so that the estimate holds for new groups.
+        times : str, int or array-like of shape (n_rows,), optional
+            The name or position of the time column, or each row's date or number. Rows are then
+            scored from earlier rows only, so that the estimate holds for the next period.
 
         Returns
         -------
@@ -122,7 +127,7 @@ class BaseAutoClassifier(Stored):
         options = Options.checked(self.get_params())
         vars(self).pop("file_settings_", None)
         with using_threads(self.n_jobs):
-            return self._adopt(*fitting.fit(options, X, y, sample_weight, groups))
+            return self._adopt(*fitting.fit(options, X, y, sample_weight, groups, times))
 
     def fit_batches(self, read: Callable[[], Batches]) -> Self:
         """Train Naive Bayes in bounded memory: tune on a sample, then count the other rows.
@@ -146,7 +151,9 @@ class BaseAutoClassifier(Stored):
         with using_threads(self.n_jobs):
             return self._adopt(*streams.fit_stream(options, read))
 
-    def update(self, X: Any, y: Any, *, groups: Any = None, repeat: bool = False) -> Update:
+    def update(
+        self, X: Any, y: Any, *, groups: Any = None, times: Any = None, repeat: bool = False
+    ) -> Update:
         """Add rows, with their new words, values and classes.
 
         A model that holds its rows is tuned again on them all. A Naive Bayes model adds counts
@@ -160,6 +167,8 @@ class BaseAutoClassifier(Stored):
             The labels.
         groups : array-like of shape (n_rows,), optional
             As in `fit`. A model that was trained with groups needs them.
+        times : array-like of shape (n_rows,), optional
+            The new rows' times, if those of `fit` were not a column of X.
         repeat : bool, default=False
             Add the rows even if the model has seen them all. Otherwise it stays as it is.
 
@@ -168,15 +177,19 @@ class BaseAutoClassifier(Stored):
         Update
             How many rows were added, and how many had been seen before.
         """
-        return self.update_batches([(X, y, groups)], repeat=repeat)
+        return self.update_batches([(X, y, groups)], times=times, repeat=repeat)
 
-    def update_batches(self, batches: Iterable[Sequence[Any]], *, repeat: bool = False) -> Update:
+    def update_batches(
+        self, batches: Iterable[Sequence[Any]], *, times: Any = None, repeat: bool = False
+    ) -> Update:
         """Add rows as `update` does. A Naive Bayes model holds only one batch at a time.
 
         Parameters
         ----------
         batches : iterable of (X, y) or (X, y, groups)
             The rows, their labels, and their groups if the model needs them.
+        times : array-like, optional
+            As in `update`, for the rows of all the batches.
         repeat : bool, default=False
             As in `update`.
 
@@ -192,7 +205,9 @@ class BaseAutoClassifier(Stored):
                 options, rows = Options.checked(self.get_params()), join_batches(list(batches))
                 if encoder := self._encoder():
                     options = replace(options, embed=encoder.check().location)
-                model, left_out, update = updates.retune(old, old.training, options, *rows, repeat)
+                model, left_out, update = updates.retune(
+                    old, old.training, options, *rows, repeat, times
+                )
             else:
                 model, update = updates.add_batches(old, batches, repeat)
             if model is not old:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.decisions import positive_index
+from nearbayes.auto.forward.validation import with_forward_validation
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.fading import fit_fading
@@ -31,10 +32,15 @@ _MIN_THREADED_SIZE = 8000  # numbers and letters; with fewer, nearly all the tim
 
 
 def fit(
-    options: Options, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    options: Options,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    times: Any = None,
 ) -> tuple[Model, LeftOut]:
     announce("Reading the columns")
-    schema, read = read_training(options, X, y, groups)
+    schema, read = read_training(options, X, y, groups, times)
     batch, classes, labels, rows = read.batch, read.classes, read.labels, read.rows
     weights, groups = check_weights(sample_weight, read.n_given), hash_groups(groups, read.n_given)
     weights, groups = (None if column is None else column[rows] for column in (weights, groups))
@@ -50,10 +56,13 @@ def fit(
             rows[kept],
         )
         groups = None if groups is None else groups[kept]
-    return fit_examples(options, schema, classes, Examples.of(batch, labels, weights, groups), rows)
+    times = None if read.times is None else read.times[read.rows.searchsorted(rows)]
+    examples = Examples.of(batch, labels, weights, groups, times)
+    return fit_examples(options, schema, classes, examples, rows)
 
 
 @one_blas_thread()
+@with_forward_validation
 def fit_examples(
     options: Options, schema: Schema, classes: np.ndarray, examples: Examples, rows: np.ndarray
 ) -> tuple[Model, LeftOut]:

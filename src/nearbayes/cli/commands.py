@@ -12,6 +12,7 @@ from nearbayes.cli.options import (
     JSON,
     MIN_CONFIDENCE,
     REPORT,
+    TIME,
     ColumnOptions,
     FileOptions,
     LabelOptions,
@@ -70,6 +71,7 @@ def _data_file(*arguments: Any, **options: Any) -> Any:
 @REPORT
 @JSON
 @GROUP
+@TIME
 @_COLUMNS
 @option_group("settings", ModelOptions)
 @_READING

@@ -142,7 +142,7 @@ class DataFile:
         header, only_text, training = options.header, None, TrainingFile()
         expected: tuple[str, ...] = labels.LABEL_NAMES if label is None else (label,)
         if model is not None:
-            schema, training = model.schema_, _training_file(model)
+            schema, training = model.schema_.inputs, _training_file(model)
             expected = (*schema.kinds, *([schema.label] if schema.label else expected))
             expected += () if schema.named else ("text", *labels.LABEL_NAMES)
             needed = schema.required or schema.used

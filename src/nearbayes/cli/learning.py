@@ -29,6 +29,7 @@ def train(
     columns: ColumnOptions,
     settings: ModelOptions,
     group: str | None,
+    time: str | None,
     output: str,
     report: str | None,
     as_json: bool,
@@ -38,10 +39,12 @@ def train(
     )
     model = BaseAutoClassifier(**settings.parameters())
     with progress():
-        if settings.model == "bayes" and not (group or report or is_pipe(data.labelling.labels)):
+        if settings.model == "bayes" and not (
+            group or time or report or is_pipe(data.labelling.labels)
+        ):
             _fit_stream(model, data, columns)
         else:
-            X, y, groups = _fit(model, data, columns, group)
+            X, y, groups = _fit(model, data, columns, group, time)
         evaluation, held_out = (None, None) if test is None else score(model, test, bool(report))
         if report:
             from nearbayes.insight import write_report
@@ -102,7 +105,11 @@ def update(
 
 
 def _fit(
-    model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions, group: str | None
+    model: BaseAutoClassifier,
+    data: DataFile,
+    columns: ColumnOptions,
+    group: str | None,
+    time: str | None = None,
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     """Fit on the whole file. Returns X, y and the groups."""
     data.use = columns.used_names()
@@ -110,7 +117,7 @@ def _fit(
     _set_file_parameters(model, table, y, columns, group)
     groups = _groups(table, group) if group else None
     with _errors_naming(data):
-        model.fit(table.features, y, groups=groups)
+        model.fit(table.features, y, groups=groups, times=time and table.column(time))
     model.file_settings_ = data.settings(table, group)
     return table.features, y, groups
 

@@ -118,7 +118,7 @@ def explain(
 
 
 def _as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> list[dict[str, str]]:
-    needed = model.schema_.required or model.schema_.used
+    needed = model.schema_.inputs.required or model.schema_.inputs.used
     if len(needed) > 1 or needed[0].kind not in ("text", "category"):
         raise InputError(
             "--text is for a model of one text column, and this one needs "

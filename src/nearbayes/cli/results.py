@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from nearbayes.cli.forward import show_periods
 from nearbayes.cli.terminal import show, show_table
 from nearbayes.io.spelling import clipped, listed
 
@@ -35,11 +36,11 @@ def _with_interval(accuracy: float | None, interval: tuple[float, float]) -> str
 
 
 def columns_as_json(schema: Schema) -> list[dict[str, str]]:
-    return [{"name": c.name, "kind": c.kind, "detail": c.detail} for c in schema.columns]
+    return [{"name": c.name, "kind": c.kind, "detail": c.detail} for c in schema.with_derived]
 
 
 def show_training(schema: Schema, summary: Summary) -> None:
-    lines = [(column.name, column.kind, column.detail) for column in schema.columns]
+    lines = [(column.name, column.kind, column.detail) for column in schema.with_derived]
     if len(lines) > MAX_COLUMN_LINES:
         alike: dict[tuple[str, str], list[str]] = {}
         for name, kind, detail in lines:
@@ -52,8 +53,10 @@ def show_training(schema: Schema, summary: Summary) -> None:
 
 def _show_estimates(summary: Summary) -> None:
     unit = {"copies": "row and its copies"}.get(summary.left_out_by, summary.left_out_by)
+    forward = summary.forward
+    how = "on later rows" if forward and forward.asked else f"with each {unit} left out in turn"
     show_table(
-        f"Head to head, with each {unit} left out in turn",
+        f"Head to head, {how}",
         ("Model", ">Accuracy", ">Log loss", "Settings"),
         (
             (line.title, percent(line.accuracy), _loss(line.log_loss), _settings(line))
@@ -68,9 +71,12 @@ def _show_estimates(summary: Summary) -> None:
         ("Class", ">Rows", ">Recall"),
         ((str(label), f"{rows:,}", percent(recall)) for label, rows, recall in lowest),
     )
+    if forward:
+        show_periods(forward)
     if summary.accuracy is not None:
         accuracy = _with_interval(summary.accuracy, summary.interval)
-        show(f"Expected accuracy on new rows: {accuracy}. Calibration: {summary.calibration}.")
+        rows = "in the next period" if forward else "on new rows"
+        show(f"Expected accuracy {rows}: {accuracy}. Calibration: {summary.calibration}.")
     if rule := summary.threshold:
         show(
             f"{rule.positive} is predicted from a probability of {rule.probability:.4g}: "

@@ -95,12 +95,14 @@ _PLAIN_LIKELIHOOD = {"scale": 1.0, "cancels_prior": False}
 # Fields that version 1 lacked, with the values that its code used.
 _ADDED_IN_2: dict[str, Fields] = {
     "Column": {"decimal": ".", "file_decimal": ".", "trimmed": False},
+    "Examples": {"times": None, "half_life": None},
     "MatrixBayes": _PLAIN_LIKELIHOOD,
     "NearestMeanings": {"metric": None, "radius": float("inf")},
     "NearestTexts": {"metric": None, "radius": float("inf")},
     "PlainBayes": _PLAIN_LIKELIHOOD,
     "Pool": {"fading": None, "uniform_share": 0.0},
-    "Schema": {"optional": ()},
+    "Schema": {"optional": (), "time": None},
+    "Summary": {"forward": None},
     "Shrinkage": {"min_variance": 0.05, "degrees_of_freedom": 10.0},
     "TableSpace": {"clip": 8.0},
     "TermWeights": {"k1": 1.2, "b": 0.75},

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.auto.results.evaluation import Evaluation
+from nearbayes.auto.results.forward import Forward
 from nearbayes.auto.results.result import Result, Section
 from nearbayes.storage.stored import Stored
 
@@ -151,6 +152,8 @@ class Summary(Result, Stored, tag="summary"):
         Those of each family's best view come first.
     notes : list of str
         What the user should know.
+    forward : Forward or None
+        The periods, if the estimates come from rows that were scored from earlier rows only.
     """
 
     rows: int
@@ -174,6 +177,7 @@ class Summary(Result, Stored, tag="summary"):
     views: list[ModelScore]
     curves: list[TuningCurve]
     notes: list[str]
+    forward: Forward | None = None
 
     @property
     def comparison(self) -> list[ModelScore]:
@@ -182,6 +186,8 @@ class Summary(Result, Stored, tag="summary"):
         return sorted(self.head_to_head + self.textbook, key=lambda line: order.index(line.family))
 
     def _sections(self) -> Iterator[Section]:
+        if self.forward is not None:
+            yield self.forward.section()
         yield (
             f"Left-out scores on {self.scored_rows:,} of {self.rows:,} rows",
             ("Model", "View", "Accuracy", "Log loss", "Settings"),

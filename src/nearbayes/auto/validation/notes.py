@@ -28,6 +28,8 @@ def training_notes(task: Task, summary: Summary, at_chance: bool) -> list[str]:
 
 
 def _notes_on_rows(task: Task, summary: Summary) -> Iterator[str]:
+    if task.schema.time is not None and task.schema.time.asked:
+        return  # the estimate is a forward one
     if summary.left_out_by == "copies":
         found = [f"Rows that repeat another row: {summary.copies:,}."] * bool(summary.copies)
         found += [f"{summary.near_copies:.0%} of the rows have a near-copy."] * bool(
