@@ -13,6 +13,7 @@ from nearbayes.cli.options import (
     MIN_CONFIDENCE,
     POSITIVE,
     REPORT,
+    TIME,
     ColumnOptions,
     FileOptions,
     LabelOptions,
@@ -74,6 +75,7 @@ def _data_file(*arguments: Any, **options: Any) -> Any:
 @REPORT
 @JSON
 @GROUP
+@TIME
 @_COLUMNS
 @option_group("settings", ModelOptions)
 @_READING

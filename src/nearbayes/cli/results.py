@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from nearbayes.cli.forward import show_periods
 from nearbayes.cli.terminal import show, show_table
 from nearbayes.io.spelling import clipped, listed
 
@@ -38,11 +39,11 @@ def _with_interval(accuracy: float | None, interval: tuple[float, float]) -> str
 
 
 def columns_as_json(schema: Schema) -> list[dict[str, str]]:
-    return [{"name": c.name, "kind": c.kind, "detail": c.detail} for c in schema.columns]
+    return [{"name": c.name, "kind": c.kind, "detail": c.detail} for c in schema.with_derived]
 
 
 def show_training(schema: Schema, summary: Summary) -> None:
-    lines = [(column.name, column.kind, column.detail) for column in schema.columns]
+    lines = [(column.name, column.kind, column.detail) for column in schema.with_derived]
     if len(lines) > MAX_COLUMN_LINES:
         alike: dict[tuple[str, str], list[str]] = {}
         for name, kind, detail in lines:
@@ -55,8 +56,10 @@ def show_training(schema: Schema, summary: Summary) -> None:
 
 def _show_estimates(summary: Summary) -> None:
     unit = {"copies": "row and its copies"}.get(summary.left_out_by, summary.left_out_by)
+    forward = summary.forward
+    how = "on later rows" if forward and forward.asked else f"with each {unit} left out in turn"
     show_table(
-        f"Head to head, with each {unit} left out in turn",
+        f"Head to head, {how}",
         ("Model", ">Accuracy", ">Log loss", ">ROC AUC", ">Avg precision", ">F1", "Settings"),
         (
             (
@@ -80,13 +83,16 @@ def _show_estimates(summary: Summary) -> None:
     _show_confused(summary.confused, len(summary.classes))
     _show_coverage(summary.coverage)
     _show_rule(summary)
+    if forward:
+        show_periods(forward)
     if summary.accuracy is None:
         return
     accuracy = _with_interval(summary.accuracy, summary.interval)
     accuracy += ", if every row is answered" if summary.guarantee else ""
+    rows = "in the next period" if forward else "on new rows"
     lines = [
         _ranking_line(summary, summary.classes, summary.class_rows, summary.class_recall),
-        f"Expected accuracy on new rows: {accuracy}. Calibration: {summary.calibration}.",
+        f"Expected accuracy {rows}: {accuracy}. Calibration: {summary.calibration}.",
     ]
     for line in lines[:: -1 if summary.has_rare_class else 1]:
         show(line)

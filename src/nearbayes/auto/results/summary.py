@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.auto.results.evaluation import ConfusedPair, Coverage, Evaluation
+from nearbayes.auto.results.forward import Forward
 from nearbayes.auto.results.result import Result, Section
 from nearbayes.storage.stored import Stored
 
@@ -203,6 +204,8 @@ class Summary(Result, Stored, tag="summary"):
         Those of each family's best view come first.
     notes : list of str
         What the user should know.
+    forward : Forward or None
+        The periods, if the estimates come from rows that were scored from earlier rows only.
     """
 
     rows: int
@@ -236,6 +239,7 @@ class Summary(Result, Stored, tag="summary"):
     views: list[ModelScore]
     curves: list[TuningCurve]
     notes: list[str]
+    forward: Forward | None = None
 
     @property
     def comparison(self) -> list[ModelScore]:
@@ -249,6 +253,8 @@ class Summary(Result, Stored, tag="summary"):
         return max(self.class_rows) >= 4 * min(self.class_rows)
 
     def _sections(self) -> Iterator[Section]:
+        if self.forward is not None:
+            yield self.forward.section()
         yield (
             f"Left-out scores on {self.scored_rows:,} of {self.rows:,} rows",
             (
