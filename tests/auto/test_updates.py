@@ -164,3 +164,21 @@ def test_threads_see_the_old_model_or_the_new_and_lose_no_rows(family):
             assert np.mean(model.predict(X[:100]) == y[:100]) > 0.9
     assert sum(update.result().rows for update in updates) == 300
     assert model.summary_.rows == 400
+
+
+def test_an_update_of_one_repeated_row_does_not_take_over_naive_bayes():
+    X = np.random.default_rng(1).normal(size=(800, 2))
+    y = X.sum(axis=1) > 0
+    model = AutoClassifier("bayes").fit(X[:400], y[:400])
+    model.update(np.ones((600, 2)), [False] * 600)
+    assert model.score(X[400:], y[400:]) > 0.93
+
+
+def test_naive_bayes_names_a_column_that_only_varies_in_an_update():
+    rng = np.random.default_rng(1)
+    y = rng.choice(["yes", "no"], 100)
+    old, new = (
+        {"z": rng.normal(size=100), "flag": flag, "site": ["a"] * 100} for flag in ([""] * 100, y)
+    )
+    notes = AutoClassifier("bayes").fit(old, y).update(new, y).notes
+    assert any(note.startswith("Left out 'flag': empty or constant") for note in notes)

@@ -19,7 +19,9 @@ from nearbayes.auto.validation.units import repeat_discounts
 from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
+from nearbayes.features.columns.guessing import MIN_ROWS
 from nearbayes.features.labels import grow_classes
+from nearbayes.io.spelling import listed
 
 _STALE = "Rows were added since training. The settings and the estimates date from training."
 _MIN_REPEAT = 20  # rows
@@ -34,7 +36,8 @@ def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
     hashes, counts = hash_rows(schema, read.batch), np.ones(len(read.batch), np.int64)
     weights = counts / model.row_weight
     if model.pool.uses_familiarity and not model.expects_repeats and len(hashes):
-        weights *= repeat_discounts(np.unique(hashes, return_inverse=True)[1])
+        usual = model.summary.rows / max(model.summary.rows - model.summary.copies, 1)
+        weights *= repeat_discounts(np.unique(hashes, return_inverse=True)[1], usual)
     hashes = with_labels(hashes, read.classes, read.labels)
     rows = read.batch, indices[read.labels], weights, counts, hashes, read.rows
     return UpdateBatch(*rows, schema, classes, old_classes, category_codes)
@@ -78,6 +81,9 @@ def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> t
     for X, y, *groups in batches:
         _checked_groups(model, groups[0] if groups else None, len(y))
         arrivals.add(update := read_update(model, X, y))
+        if len(update.batch) >= MIN_ROWS:
+            revived = model.schema.revived(X, update.batch.take(slice(0)))[0]
+            arrivals.unused |= revived.kinds.keys() - model.schema.kinds.keys()
         model = add_counts(model, update)
     if arrivals.is_repeat() and not repeat:
         return old, arrivals.skipped()
@@ -146,6 +152,7 @@ class _Arrivals:
     def __init__(self, model: Model) -> None:
         self.model, self.rows, self.digest = model, 0, 0
         self.checked = self.found = 0  # a sketch can check only some of the rows
+        self.unused: set[str] = set()  # columns that vary now, and did not in training
 
     def add(self, update: UpdateBatch) -> None:
         sketch, hashes = self.model.sketch, update.hashes
@@ -181,6 +188,11 @@ class _Arrivals:
             min(round(self.found / coverage), self.rows),
         )
         notes = [] if retuned else [_STALE]
+        if self.unused:
+            notes.append(
+                f"Left out {listed(sorted(self.unused))}: empty or constant in training. A Naive "
+                "Bayes model keeps no rows, so train it again to use the values that came since."
+            )
         if seen:
             about = "" if coverage == 1 else "about "
             notes.append(

@@ -57,13 +57,14 @@ def is_population(repeats: np.ndarray) -> bool:
     )
 
 
-def repeat_discounts(distinct: np.ndarray) -> np.ndarray:
+def repeat_discounts(distinct: np.ndarray, usual: float = np.inf) -> np.ndarray:
     """For each row, 1 or else the factor that brings its number of repeats down to the limit.
 
-    Repeats have the same number in `distinct`, which counts from 0 without gaps.
+    Repeats have the same number in `distinct`, which counts from 0 without gaps. `usual` is
+    how often the rows of a model that these will join are repeated.
     """
     sizes = np.bincount(distinct)
-    limit = np.median(sizes) * max(_MAX_REPEATS, _MAX_SHARE * len(sizes))
+    limit = min(np.median(sizes), usual) * max(_MAX_REPEATS, _MAX_SHARE * len(sizes))
     return np.minimum(limit / sizes, 1)[distinct]
 
 

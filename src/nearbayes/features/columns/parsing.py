@@ -160,7 +160,7 @@ def read_vectors(cells: Cells, column: Column) -> Any:
     return matrix
 
 
-def _without_missing_items(matrix: np.ndarray) -> np.ndarray:
+def _without_missing_items(matrix: np.ndarray) -> Any:
     """A vector of NaN is a blank cell. In a long vector, an item that is NaN, or a placeholder far
     beyond the other items, would outweigh them all, and is replaced by their median."""
     sizes = np.abs(matrix)
