@@ -5,17 +5,19 @@ from itertools import pairwise, zip_longest
 
 import numpy as np
 
+from nearbayes.auto.importance import column_importances
 from nearbayes.auto.model import Model
 from nearbayes.auto.results.explanation import (
     ClassProfile,
+    ColumnImportance,
     Explanation,
     Neighbour,
     Overview,
     Part,
 )
 from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.cache import FeatureCache
-from nearbayes.auto.views.protocol import Contribution
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Schema
 
@@ -39,7 +41,8 @@ def explain_row(model: Model, row: FeatureCache, n_neighbours: int) -> Explanati
     logs = log_softmax(stages[-1][1])[0]
     probabilities = np.exp(logs)
     winner = model.choose_classes(probabilities[None])[0]
-    second = np.where(np.arange(len(logs)) == winner, -np.inf, logs).argmax()
+    contrast = Contrast.with_runner_up(logs[None], np.array([winner]))
+    second = contrast.against[0]
 
     def log_odds(scores: np.ndarray) -> float:
         return float(scores[winner]) - float(scores[second])
@@ -47,13 +50,13 @@ def explain_row(model: Model, row: FeatureCache, n_neighbours: int) -> Explanati
     shares: dict[tuple[str, str, str], float] = defaultdict(float)
     for output in outputs:
         weight = np.ravel(output.weight)[0].item()
-        contributions = [one for one in output.view.contributions(row) if one.column]
-        parts = np.array([log_odds(one.evidence) for one in contributions])
+        items = [item for one in output.view.attributions(row, contrast) for item in one.listed()]
+        parts = np.array([part for *_, part in items])
         rest, size = log_odds(output.evidence[0]) - parts.sum(), np.abs(parts).sum()
         if 0 < abs(rest) < _ROUNDING * size:
             parts, rest = parts + rest * np.abs(parts) / size, 0.0
-        for one, part in zip(contributions, parts.tolist(), strict=True):
-            shares[_part_kind(model.schema, one), one.column, one.value] += weight * part
+        for (column, value, _), part in zip(items, parts.tolist(), strict=True):
+            shares[_part_kind(model.schema, column), column, value] += weight * part
         shares[_REMAINDER_PARTS[output.view.family]] += weight * float(rest)
     for (_, before), (stage, after) in pairwise(stages):
         shares[_STAGE_PARTS[stage]] += log_odds(after[0]) - log_odds(before[0])
@@ -88,33 +91,38 @@ def overview(model: Model, count: int) -> Overview:
                 rest = np.logaddexp.reduce(other_priors + np.delete(one.evidence, label))
                 log_odds = float(one.evidence[label] - rest + np.logaddexp.reduce(other_priors))
                 if log_odds > 0 and one.column not in covered:
-                    part = Part(_part_kind(schema, one), one.column, one.value, log_odds)
+                    part = Part(_part_kind(schema, one.column), one.column, one.value, log_odds)
                     profiles[label].append(part)
         covered |= {one.column for features in by_class for one in features}
     chosen = (_largest_first(_interleaved(parts)[:count]) for parts in profiles)
-    return Overview(list(map(ClassProfile, model.classes.tolist(), chosen)))
+    ranked = sorted(column_importances(model).items(), key=lambda item: -item[1])
+    columns = [ColumnImportance(*item) for item in ranked]
+    return Overview(list(map(ClassProfile, model.classes.tolist(), chosen)), columns)
 
 
 def _largest_first(parts: list[Part]) -> list[Part]:
     return sorted(parts, key=lambda part: -abs(part.log_odds))
 
 
-def _part_kind(schema: Schema, contribution: Contribution) -> str:
-    return "word" if schema.kinds.get(contribution.column) == "text" else "value"
+def _part_kind(schema: Schema, column: str) -> str:
+    return "word" if schema.kinds.get(column) == "text" else "value"
 
 
 def _nearest_rows(model: Model, row: FeatureCache, count: int) -> list[Neighbour]:
     view, held = model.pool.first_view("knn"), model.training
     if not (count and view and isinstance(held, Examples) and (voters := view.voters(row))):
         return []
-    labels = model.classes.tolist()
+    labels, own = model.classes.tolist(), model.schema.values(row.original or row.batch, 0)
     neighbours: list[Neighbour] = []
     for index, distance, vote in zip(voters.rows, voters.distances, voters.votes, strict=True):
         if index >= 0 and len(neighbours) < count:
             first = (held.batch_rows == index).argmax()
             number, label = int(held.row_numbers[first]), labels[held.labels[first]]
             values = model.schema.values(held.batch, int(index))
-            neighbours.append(Neighbour(number, values, label, float(distance), float(vote)))
+            differing = {name: value for name, value in values.items() if value != own[name]}
+            neighbours.append(
+                Neighbour(number, values, label, float(distance), float(vote), differing)
+            )
     return neighbours
 
 

@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 import pytest
 from auto.tasks import candidates, task_of
+from auto.views.parts import parts_of
 from scipy import sparse
 
 import nearbayes.auto.views
 from nearbayes import InputError, load
 from nearbayes.auto.updating.updates import read_update
+from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.groups.view import GroupsView
 from nearbayes.auto.views.margin.view import MarginView
@@ -132,15 +134,34 @@ def test_the_parts_add_up_and_an_unknown_cell_has_none(case):
             FeatureCache(task.batch.take([0])),
             *(with_unknown_cells(task, [n]) for n in (1, 7)),
         ):
-            parts = view.contributions(row)
-            total = centred(sum(part.evidence for part in parts))
-            np.testing.assert_allclose(total, centred(view.evidence(row)[0]), atol=1e-5)
-            if row.unknown is not None:
-                assert not {part.column for part in parts} & set(names[row.unknown[0]])
             if view.family == "knn":
                 assert view.voters(row).votes.sum() == pytest.approx(1)
-            elif row.unknown is None:
-                assert any(part.column for part in parts)
+                continue
+            evidence = view.evidence(row)[0]
+            # Bernoulli's absent terms and the complement rule's prior belong to no column.
+            likelihood = type(getattr(view, "likelihood", None)).__name__
+            is_whole = likelihood != "Bernoulli" and not getattr(view, "cancels_prior", False)
+            for pair in (0, 1), (2, 0), (1, 2):
+                parts = parts_of(view, row, *pair)
+                if row.unknown is not None:
+                    assert not {column for column, _ in parts} & set(names[row.unknown[0]])
+                    continue
+                assert parts or is_whole
+                odds = evidence[pair[0]] - evidence[pair[1]]
+                assert not is_whole or sum(parts.values()) == pytest.approx(odds, abs=1e-5)
+
+
+@each_case
+def test_a_row_has_the_same_parts_alone_as_among_others(case):
+    task, views = fitted(case)
+    contrast = Contrast(np.arange(60) % 3, (np.arange(60) + 1 + np.arange(60) // 3 % 2) % 3)
+    for view in views.values():
+        together = view.attributions(with_unknown_cells(task, range(60)), contrast)
+        for row in 0, 31, 59:
+            alone = view.attributions(with_unknown_cells(task, [row]), contrast.take([row]))
+            for whole, one in zip(together, alone, strict=True):
+                found = whole.log_odds[slice(*whole.items.starts[row : row + 2])]
+                np.testing.assert_allclose(found, one.log_odds, atol=1e-5)
 
 
 @each_case

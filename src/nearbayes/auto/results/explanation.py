@@ -1,10 +1,23 @@
 """Why a row got its prediction."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from nearbayes.auto.results.result import Result, Section
+
+_MAX_LOG_ODDS = 700.0  # whose exponential is still a float
+
+
+def times_likelier(log_odds: float) -> str:
+    """The factor in favour of whichever class the log-odds favour.
+
+    >>> times_likelier(0.05), times_likelier(-1.0), times_likelier(7.0), times_likelier(99.0)
+    ('1.05x', '2.72x', '1,100x', '>1,000,000x')
+    """
+    factor = math.exp(min(abs(log_odds), _MAX_LOG_ODDS))
+    return ">1,000,000x" if factor > 1e6 else f"{float(f'{factor:.3g}'):,.7g}x"
 
 
 @dataclass(frozen=True)
@@ -21,12 +34,18 @@ class Part:
         The word or value as people write it, or a description.
     log_odds : float
         The share, in natural logarithms.
+    odds_ratio : float
+        exp(log_odds): how many times likelier it makes the prediction. Below 1 it speaks against.
     """
 
     kind: str
     column: str
     name: str
     log_odds: float
+    odds_ratio: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "odds_ratio", math.exp(min(self.log_odds, _MAX_LOG_ODDS)))
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,8 @@ class Neighbour:
         Its class.
     distance, vote : float
         Its distance from the query, and its share of the votes.
+    differences : dict
+        Those of its `values` that are not the same as the query's.
     """
 
     row: int
@@ -50,6 +71,7 @@ class Neighbour:
     label: Any
     distance: float
     vote: float
+    differences: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -88,13 +110,26 @@ class Explanation(Result):
         yield (
             f"{self.prediction} ({self.probability:.1%}) rather than "
             f"{self.runner_up} ({self.runner_up_probability:.1%})",
-            ("Kind", "Column", "Evidence", "Log-odds"),
-            [(p.kind, p.column, p.name, p.log_odds) for p in self.parts],
+            ("Kind", "Column", "Evidence", "Favours", "Times likelier", "Log-odds"),
+            [
+                (
+                    p.kind,
+                    p.column,
+                    p.name,
+                    str(self.prediction if p.log_odds >= 0 else self.runner_up),
+                    times_likelier(p.log_odds),
+                    p.log_odds,
+                )
+                for p in self.parts
+            ],
         )
         yield (
             "Nearest training rows",
-            ("Row", "Values", "Label", "Distance", "Vote"),
-            [(n.row, n.values, str(n.label), n.distance, n.vote) for n in self.neighbours],
+            ("Row", "What differs", "Label", "Distance", "Vote"),
+            [
+                (n.row, n.differences or "nothing", str(n.label), n.distance, n.vote)
+                for n in self.neighbours
+            ],
         )
 
 
@@ -123,6 +158,22 @@ class ClassProfile:
 
 
 @dataclass(frozen=True)
+class ColumnImportance:
+    """How much one column counts in the model's predictions.
+
+    Attributes
+    ----------
+    name : str
+        The column.
+    importance : float
+        Its share. Those of all the columns add up to 1.
+    """
+
+    name: str
+    importance: float
+
+
+@dataclass(frozen=True)
 class Overview(Result):
     """The result of `AutoClassifier.overview`.
 
@@ -130,9 +181,12 @@ class Overview(Result):
     ----------
     classes : list of ClassProfile
         One for each class, in the order of `classes_`.
+    columns : list of ColumnImportance
+        The columns that the model reads, the most important first.
     """
 
     classes: list[ClassProfile]
+    columns: list[ColumnImportance]
 
     def _sections(self) -> Iterator[Section]:
         def named(part: Part) -> str:
@@ -142,4 +196,9 @@ class Overview(Result):
             "What identifies each class",
             ("Class", "Words and values"),
             [(str(c.label), ", ".join(map(named, c.parts))) for c in self.classes],
+        )
+        yield (
+            "The columns that count most",
+            ("Column", "Importance"),
+            [(c.name, c.importance) for c in self.columns if len(self.columns) > 1],
         )

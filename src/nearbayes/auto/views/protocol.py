@@ -18,6 +18,7 @@ import numpy as np
 
 from nearbayes.auto.options import Family
 from nearbayes.auto.results.summary import TuningCurve
+from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 class Contribution:
     """A word or a value, and its evidence for each class."""
 
-    column: str  # "" for evidence that belongs to the row as a whole
+    column: str
     value: str  # as people write it: "arrived", "37", "30 to 40"
     evidence: np.ndarray  # (classes,)
 
@@ -52,12 +53,12 @@ class View(Stored, ABC):
         """For each row, from 1 if it is like the training rows down to 0. None means all 1."""
         return None
 
-    def contributions(self, cache: FeatureCache) -> list[Contribution]:
-        """For a batch of one row, parts that add up to its evidence, up to a constant.
+    def attributions(self, cache: FeatureCache, contrast: Contrast) -> list[Attribution]:
+        """Each row's evidence for one class against another, split among its words and values.
 
-        The parts of different views merge where column and value agree.
+        Unknown cells get none. What the parts leave over belongs to the row as a whole.
         """
-        return [Contribution("", "", self.evidence(cache)[0])]
+        return []
 
     def voters(self, cache: FeatureCache) -> Voters | None:
         """For a batch of one row, the training rows that voted on it."""
@@ -91,6 +92,16 @@ class View(Stored, ABC):
     @property
     def importance(self) -> np.ndarray | None:
         """How much each number and category column counts, on any scale, if the view can tell."""
+        return None
+
+    @property
+    def column_information(self) -> np.ndarray | None:
+        """As `importance`, but only to rank the columns for people: no prediction depends on it."""
+        return self.importance
+
+    @property
+    def feature_importance(self) -> np.ndarray | None:
+        """How much each feature of the view's source counts, on any scale, if the view can tell."""
         return None
 
     @property

@@ -48,25 +48,24 @@ def marginal_cells(count: int) -> np.ndarray:
     return reduce(np.kron, [np.array([[1.0, 0, 1], [0, 1, 1]])] * count)
 
 
-def shapley_values(evidence: np.ndarray, counts: np.ndarray, cell: int) -> np.ndarray:
-    """Split `evidence[cell]` among the conditions. The cell is in base 3, as in `CountTable`.
+def shapley_values(evidence: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(cells, conditions, classes): each cell's evidence, split among its known conditions.
 
-    A condition gets what knowing it adds to the expected evidence, averaged over all the orders in
-    which the conditions could be learned. The evidence expected beforehand is shared evenly.
+    Cells are in base 3, as in `CountTable`. A condition gets what knowing it adds to the expected
+    evidence, averaged over all the orders in which the conditions could be learned. The evidence
+    expected beforehand is shared evenly.
     """
     count = len(counts).bit_length() - 1
-    powers = 3 ** np.arange(count)
-    known = cell // powers % 3 < 2
-    shares = np.zeros((count, evidence.shape[1]))
-    if not known.any():
-        return shares + evidence[cell] / count
-    cells, shift = np.arange(1 << known.sum()), np.arange(known.sum())
-    ternary = (cells[:, None] >> shift & 1) @ powers[known] + 2 * powers[~known].sum()
-    masses = counts @ marginal_cells(count)[:, ternary] + 1e-9
-    own = np.flatnonzero(ternary == cell)[0]
-    possible = ((cells ^ own) & cells[:, None] == 0) * masses  # given each known subset
-    expected = possible @ evidence[ternary] / possible.sum(axis=1, keepdims=True)
-    shares[known] = shapley_factors(len(shift)) @ expected
+    powers, masses = 3 ** np.arange(count), counts @ marginal_cells(count) + 1e-9
+    shares = np.zeros((len(evidence), count, evidence.shape[1]))
+    for pattern in range(1, 1 << count):
+        known = np.flatnonzero(pattern >> np.arange(count) & 1)
+        cells = np.arange(1 << len(known))
+        ternary = ((cells[:, None] >> np.arange(len(known)) & 1) - 2) @ powers[known] + 3**count - 1
+        # For each cell and each subset that is learned, the masses of the cells that agree.
+        possible = ((cells ^ cells[:, None, None]) & cells[:, None] == 0) * masses[ternary]
+        expected = possible @ evidence[ternary] / possible.sum(axis=2, keepdims=True)
+        shares[ternary[:, None], known] = shapley_factors(len(known)) @ expected
     return shares
 
 

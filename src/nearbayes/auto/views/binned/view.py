@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.binned.interactions import (
     MAX_CONDITIONS,
     Interaction,
@@ -127,20 +128,13 @@ class BinnedView(FeatureView, tag="binned_view"):
         evidence += self._bias(cache)
         return evidence
 
-    def contributions(self, cache: FeatureCache) -> list[Contribution]:
+    def attributions(self, cache: FeatureCache, contrast: Contrast) -> list[Attribution]:
         """The bias is shared evenly among the tables."""
-        row, columns, parts = self.features(cache)[0], [], []
-        share = np.ravel(self._bias(cache)) / len(self.tables)
-        for table, evidence in zip(self.tables, self._evidence, strict=True):
-            offsets = [lookup[row[column]] for column, lookup in table.lookups(self.source)]
-            columns += table.columns
-            if isinstance(table.feature, int):
-                parts.append(evidence[offsets[0]] + share)
-            else:
-                parts += list(
-                    shapley_values(evidence + share, table.counts.sum(axis=0), sum(offsets))
-                )
-        return self.source.contributions(cache, np.array(columns), np.array(parts))
+        levels, (steps, offsets, _) = self.features(cache), self._lookups
+        bias = cache.known_share(self.importance)[:, 0] * contrast.of(self.bias) / len(self.tables)
+        parts = np.zeros(levels.shape)
+        _split(levels, steps, offsets, *self._parts, *contrast, bias, parts)
+        return self.source.attributions(cache, parts)
 
     @cached_property
     def columns(self) -> set[str]:
@@ -228,6 +222,23 @@ class BinnedView(FeatureView, tag="binned_view"):
         cells = np.ascontiguousarray(np.vstack(self._evidence), np.float64)
         return np.array(steps, np.uint32), np.concatenate(offsets).astype(np.uint32), cells
 
+    @cached_property
+    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each cell's parts start, and one part for each of its table's columns.
+
+        A part has its evidence for each class, and then its share of the table's bias.
+        """
+        parts = []
+        for table, evidence in zip(self.tables, self._evidence, strict=True):
+            with_bias = np.column_stack([evidence, np.ones(len(evidence))])
+            if isinstance(table.feature, int):
+                parts.append(with_bias[:, None])
+            else:
+                parts.append(shapley_values(with_bias, table.counts.sum(axis=0)))
+        sizes = np.concatenate([np.full(len(one), one.shape[1]) for one in parts])
+        flat = np.concatenate([one.reshape(-1, one.shape[2]) for one in parts])
+        return (sizes.cumsum() - sizes).astype(np.uint32), np.ascontiguousarray(flat)
+
     def _loaded(self) -> None:
         require(self.bias.ndim == 1 and len(self.tables) > 0, "count tables")
         sizes = self.source.sizes
@@ -252,3 +263,30 @@ def _add_up(
                 for label in range(out.shape[1]):
                     out[row, label] += cells[cell, label]
                 cell = 0
+
+
+@vector_kernel
+def _split(
+    table: np.ndarray,
+    steps: np.ndarray,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    parts: np.ndarray,
+    toward: np.ndarray,
+    against: np.ndarray,
+    bias: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    one, share = np.uint64(1), np.uint64(parts.shape[1] - 1)
+    for row in range(len(table)):
+        a, b = np.uint64(toward[row]), np.uint64(against[row])
+        cell = first = np.uint64(0)
+        for step in range(np.uint64(len(steps))):
+            cell += offsets[steps[step, 1] + np.uint32(table[row, steps[step, 0]])]
+            if steps[step, 2]:
+                for own in range(first, step + one):
+                    at = starts[cell] + own - first
+                    out[row, steps[own, 0]] += (
+                        parts[at, a] - parts[at, b] + bias[row] * parts[at, share]
+                    )
+                cell, first = np.uint64(0), step + one

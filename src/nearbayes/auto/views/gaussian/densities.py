@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Contrast
 from nearbayes.features.projection import class_sums
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored
@@ -103,9 +104,10 @@ class LinearDensities:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return points @ self.slopes - self._offsets
 
-    def parts(self, point: np.ndarray, axes: np.ndarray) -> np.ndarray:
-        """Each dimension's share of the scores of `point @ axes`."""
-        return (point[:, None] - axes @ self.means.T / 2) * (axes @ self.slopes)
+    def parts(self, points: np.ndarray, axes: np.ndarray | None, contrast: Contrast) -> np.ndarray:
+        """Each dimension's share of the log-odds of `points @ axes`."""
+        means, slopes = _unprojected(self.means, axes), _unprojected(self.slopes.T, axes)
+        return points * contrast.of(slopes) - contrast.of(means * slopes / 2)
 
     def without(self, unknown: np.ndarray) -> LinearDensities:
         """The marginal densities of the other dimensions, by a Schur complement."""
@@ -141,13 +143,21 @@ class QuadraticDensities:
             squares[start : start + step] = np.einsum("ncw,ncw->nc", white, white)
         return self._log_kernel(squares) - self.volumes
 
-    def parts(self, point: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    def parts(self, points: np.ndarray, axes: np.ndarray | None, contrast: Contrast) -> np.ndarray:
         """Each dimension gets its share of the squared distance, and an even share of volume."""
-        white = np.einsum("cvw,cw->cv", self.whiteners, point @ axes - self.means)
-        gradients = axes @ np.einsum("cvw,cv->wc", self.whiteners, white)
-        squares = np.maximum((white**2).sum(axis=1), 1e-300)
-        shares = (point[:, None] - axes @ self.means.T) * gradients / squares
-        return shares * self._log_kernel(squares) - self.volumes / len(point)
+        projected, means = points if axes is None else points @ axes, _unprojected(self.means, axes)
+        parts = np.empty(points.shape)
+        parts[:] = -contrast.of(self.volumes)[:, None] / points.shape[1]
+        for label in np.flatnonzero(np.bincount(np.concatenate(contrast))):
+            signs = (contrast.toward == label) * 1.0 - (contrast.against == label)
+            rows = slice(None) if signs.all() else np.flatnonzero(signs)
+            gaps = projected[rows] - self.means[label]
+            gradients = gaps @ (self.whiteners[label].T @ self.whiteners[label])
+            squares = np.maximum(np.einsum("nw,nw->n", gaps, gradients), 1e-300)
+            gradients *= (signs[rows] * self._log_kernel(squares) / squares)[:, None]
+            gaps = gaps if axes is None else points[rows] - means[label]
+            parts[rows] += np.multiply(gaps, _unprojected(gradients, axes), out=gaps)
+        return parts
 
     def without(self, unknown: np.ndarray) -> QuadraticDensities:
         """The marginal densities of the other dimensions: project the unknown ones out."""
@@ -171,6 +181,10 @@ class QuadraticDensities:
         matrix = self.whiteners.reshape(-1, self.means.shape[1]).T
         shift = np.einsum("cvw,cw->cv", self.whiteners, self.means).ravel()
         return matrix, shift
+
+
+def _unprojected(rows: np.ndarray, axes: np.ndarray | None) -> np.ndarray:
+    return rows if axes is None else rows @ axes.T
 
 
 Densities = LinearDensities | QuadraticDensities

@@ -4,20 +4,24 @@ With one set of axes for all classes this is linear discriminant analysis. With 
 class it is quadratic, and has the heavy tails of Student's t, so that outliers cost little.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.gaussian.densities import ClassMoments, Densities, Shrinkage
-from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
+
+_BLOCK_VALUES = 1 << 14  # the arrays of a block stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,24 +36,22 @@ class GaussianView(FeatureView, tag="gaussian_view"):
         return self._densities(self._projected(features))
 
     def evidence(self, cache: FeatureCache) -> np.ndarray:
-        points, unknown = self._projected(self.features(cache)), self._marginalised(cache)
+        points = self._projected(self.features(cache))
         evidence = self._densities(points)
-        if unknown is not None and len(rows := np.flatnonzero(unknown.any(axis=1))):
-            patterns = combined(
-                np.zeros(len(rows), np.uint64), *np.packbits(unknown[rows], axis=1).T
-            )
-            order = patterns.argsort()
-            for alike in np.split(rows[order], np.flatnonzero(np.diff(patterns[order])) + 1):
-                evidence[alike] = self._densities.without(unknown[alike[0]])(points[alike])
+        for rows, densities in self._marginal_densities(cache):
+            evidence[rows] = densities(points[rows])
         return evidence
 
-    def contributions(self, cache: FeatureCache) -> list[Contribution]:
-        point = self.features(cache)[0].astype(float)
-        densities, unknown = self._densities, self._marginalised(cache)
-        if unknown is not None and unknown.any():
-            densities = densities.without(unknown[0])
-        parts = densities.parts(point, np.eye(len(point)) if self.axes is None else self.axes)
-        return self.source.contributions(cache, np.arange(len(point)), parts)
+    def attributions(self, cache: FeatureCache, contrast: Contrast) -> list[Attribution]:
+        points = self.features(cache)
+        parts = np.empty(points.shape)
+        step = _BLOCK_VALUES // points.shape[1] + 256
+        blocks = ((slice(at, at + step), self._densities) for at in range(0, len(points), step))
+        for rows, densities in chain(blocks, self._marginal_densities(cache)):
+            parts[rows] = densities.parts(
+                points[rows].astype(float), self.axes, contrast.take(rows)
+            )
+        return self.source.attributions(cache, parts)
 
     def updated(self, update: UpdateBatch) -> Self:
         source, old = update.get(self.source.extended), self.moments
@@ -64,20 +66,34 @@ class GaussianView(FeatureView, tag="gaussian_view"):
 
     @cached_property
     def importance(self) -> np.ndarray | None:
-        """The variance between the classes' means."""
         if not isinstance(self.source, TableSpace):
             return None
+        return self.source.by_column(self.feature_importance)
+
+    @property
+    def feature_importance(self) -> np.ndarray:
+        """The variance between the classes' means."""
         means, counts = self.moments.means, self.moments.counts
         means = means if self.axes is None else means @ self.axes.T
-        return self.source.by_column(counts @ (means - np.average(means, 0, counts)) ** 2)
+        return counts @ (means - np.average(means, 0, counts)) ** 2
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)
         require(len(self.moments.counts) == n_classes, "the classes of a view")
 
-    def _marginalised(self, cache: FeatureCache) -> np.ndarray | None:
-        """Principal axes mix the features, so there unknown ones keep their neutral values."""
-        return self.source.unknown_features(cache) if self.axes is None else None
+    def _marginal_densities(self, cache: FeatureCache) -> Iterator[tuple[Any, Densities]]:
+        """The rows of each pattern of unknown features, with the densities of the other features.
+
+        Principal axes mix the features, so there unknown ones keep their neutral values.
+        """
+        unknown = self.source.unknown_features(cache) if self.axes is None else None
+        if unknown is not None and len(rows := np.flatnonzero(unknown.any(axis=1))):
+            patterns = combined(
+                np.zeros(len(rows), np.uint64), *np.packbits(unknown[rows], axis=1).T
+            )
+            order = patterns.argsort()
+            for alike in np.split(rows[order], np.flatnonzero(np.diff(patterns[order])) + 1):
+                yield alike, self._densities.without(unknown[alike[0]])
 
     def _projected(self, features: np.ndarray) -> np.ndarray:
         # In float32, BLAS would round a row differently in each size of batch.

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.binned.interactions import shapley_factors
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.groups.search import MAX_COLUMNS, Axis
-from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.features.columns import Schema
-from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.storage.stored import require
@@ -86,24 +86,32 @@ class GroupsView(FeatureView, tag="groups_view"):
         evidence += cache.known_share(self.column_importance) * self.bias
         return evidence
 
-    def contributions(self, cache: FeatureCache) -> list[Contribution]:
+    def attributions(self, cache: FeatureCache, contrast: Contrast) -> list[Attribution]:
         """Each table's evidence is split among its columns by their Shapley values.
 
         The bias is shared among the known columns by their importance.
         """
+        levels = np.ascontiguousarray(self.features(cache).T)
+        shares = self.column_importance / self.column_importance.sum()
+        parts = np.outer(shares, contrast.of(self.bias))
+        # Zeros take no memory until they are written, and few rows write few of them.
+        memo = (
+            np.zeros((*self.cells.shape, MAX_COLUMNS), np.float32),
+            np.zeros(self.cells.shape, bool),
+        )
+        tables = self.axes, self.offsets, self.cells, *self._subsets
+        _split(levels, *tables, shapley_factors(MAX_COLUMNS), *contrast, *memo, parts)
+        return self.source.attributions(cache, parts.T)
+
+    @cached_property
+    def _subsets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each axis's offset for an unknown cell, and whether each subset of players knows it."""
         columns, starts = self.axes.astype(np.int64).transpose(2, 0, 1)
-        row, sizes = self.features(cache)[0], self.source.sizes
-        known, unknown = (self.offsets[starts + one[columns]] for one in (row, sizes))
         # A column that has two axes is one player, at the first of them.
         players = (columns[:, :, None] == columns[:, None]).argmax(axis=2)
-        subsets = np.arange(1 << MAX_COLUMNS)[:, None, None] >> players & 1
-        values = self.cells[np.where(subsets, known, unknown).sum(axis=2)].astype(float)
-        parts = np.outer(
-            self.column_importance * (row < sizes) / self.column_importance.sum(), self.bias
-        )
-        np.add.at(parts[:, 1:], columns.T, np.tensordot(shapley_factors(MAX_COLUMNS), values, 1))
-        used = np.flatnonzero(self.column_importance)
-        return self.source.contributions(cache, used, parts[used])
+        knows = np.arange(1 << MAX_COLUMNS)[:, None] >> players[:, None] & 1
+        unknown = self.offsets[starts + self.source.sizes[columns]]
+        return np.ascontiguousarray(unknown), np.ascontiguousarray(knows, bool)
 
     @cached_property
     def columns(self) -> set[str]:
@@ -158,3 +166,77 @@ def _add_up(
                     cell += offsets[table[axis, 1] + np.uint32(levels[row, table[axis, 0]])]
                 for label in range(np.uint64(cells.shape[1])):
                     out[row, label + np.uint64(1)] += cells[cell, label]
+
+
+@inline
+def _add_shapley_values(
+    known: tuple[int, ...],
+    unknown: np.ndarray,
+    knows: np.ndarray,
+    factors: np.ndarray,
+    evidence: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for subset in range(1 << MAX_COLUMNS):
+        cell = np.uint64(0)
+        for axis in range(MAX_COLUMNS):
+            cell += known[axis] if knows[subset, axis] else unknown[axis]
+        for axis in range(MAX_COLUMNS):
+            out[axis] += factors[axis, subset] * evidence[cell]
+
+
+@vector_kernel
+def _split(
+    levels: np.ndarray,
+    axes: np.ndarray,
+    offsets: np.ndarray,
+    cells: np.ndarray,
+    unknown: np.ndarray,
+    knows: np.ndarray,
+    factors: np.ndarray,
+    toward: np.ndarray,
+    against: np.ndarray,
+    values: np.ndarray,
+    done: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`levels` and `out` are (columns, rows). A cell's `values` are found when first needed."""
+    for table in range(len(axes)):
+        (c0, s0), (c1, s1), (c2, s2), (c3, s3) = (
+            axes[table, 0],
+            axes[table, 1],
+            axes[table, 2],
+            axes[table, 3],
+        )
+        l0, l1, l2, l3 = levels[c0], levels[c1], levels[c2], levels[c3]
+        o0, o1, o2, o3 = out[c0], out[c1], out[c2], out[c3]
+        for row in range(np.uint64(len(toward))):
+            known = (
+                offsets[s0 + np.uint32(l0[row])],
+                offsets[s1 + np.uint32(l1[row])],
+                offsets[s2 + np.uint32(l2[row])],
+                offsets[s3 + np.uint32(l3[row])],
+            )
+            cell, a, b = (
+                np.uint64(known[0] + known[1] + known[2] + known[3]),
+                toward[row],
+                against[row],
+            )
+            # The first class has no evidence, so a pair that includes it needs only one turn.
+            label, sign = np.uint64(max(a, b) - 1), np.float32(1 if a > b else -1)
+            for _ in range(1 + (min(a, b) > 0)):
+                if not done[cell, label]:
+                    done[cell, label] = True
+                    _add_shapley_values(
+                        known,
+                        unknown[table],
+                        knows[table],
+                        factors,
+                        cells[:, label],
+                        values[cell, label],
+                    )
+                o0[row] += sign * values[cell, label, 0]
+                o1[row] += sign * values[cell, label, 1]
+                o2[row] += sign * values[cell, label, 2]
+                o3[row] += sign * values[cell, label, 3]
+                label, sign = np.uint64(min(a, b) - 1), -sign

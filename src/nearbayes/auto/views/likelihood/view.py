@@ -6,13 +6,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.likelihood.term_odds import term_odds
 from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureSource, FeatureView
 from nearbayes.auto.views.sources.table_columns import TableColumns
 from nearbayes.auto.views.sources.vectors import VectorColumn
 from nearbayes.bayes import Bernoulli, TermCounts
 from nearbayes.features.columns import Schema
+from nearbayes.features.matrices import with_values
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
@@ -35,18 +38,33 @@ class LikelihoodView(FeatureView, tag="likelihood_view"):
         scores *= self.scale
         return scores - np.log(self.likelihood.class_count) if self.cancels_prior else scores
 
-    def contributions(self, cache: FeatureCache) -> list[Contribution]:
-        row = self.features(cache)
-        if isinstance(self.likelihood, TermCounts):
-            terms = sparse.csr_array(as_input(type(self.likelihood), row))
-            values = terms.data > 0 if isinstance(self.likelihood, Bernoulli) else terms.data
-            features, parts = terms.indices, values[:, None] * self._scorer.weights(terms.indices)
-        else:
-            features, parts = np.arange(self.source.width), self._scorer.by_column(row)[0]
-        parts = self.scale * parts
-        # Absent terms are evidence under Bernoulli, and the complement rule cancels the prior.
-        rest = Contribution("", "", self.score(row)[0] - parts.sum(axis=0))
-        return [*self.source.contributions(cache, features, parts), rest]
+    def attributions(self, cache: FeatureCache, contrast: Contrast) -> list[Attribution]:
+        """Bernoulli's evidence from absent terms belongs to the row as a whole."""
+        features = self.features(cache)
+        if not isinstance(self.likelihood, TermCounts):
+            toward, against = (self._scorer.by_column(features, labels) for labels in contrast)
+            return self.source.attributions(cache, self.scale * (toward - against))
+        terms = sparse.csr_array(as_input(type(self.likelihood), features))
+        if not terms.data.all():  # other views of these rows have no entries for stored zeros
+            (terms := terms.copy()).eliminate_zeros()
+        if isinstance(self.likelihood, Bernoulli):
+            terms = with_values(terms, 1.0 * (terms.data > 0))
+        return self.source.attributions(cache, term_odds(self._scorer, terms, contrast, self.scale))
+
+    @property
+    def column_information(self) -> np.ndarray | None:
+        if not isinstance(source := self.source, TableColumns):
+            return None
+        return np.bincount(source.indices, self.feature_importance, source.levels.width)
+
+    @property
+    def feature_importance(self) -> np.ndarray:
+        """A column's information on the class, or a term's count x the variance of its weights."""
+        prior = self.likelihood.class_count / self.likelihood.class_count.sum()
+        if not isinstance(self.likelihood, TermCounts):
+            return np.maximum(self._scorer.information(prior), 0)
+        weights = self._scorer.weights()
+        return self.likelihood.term_totals * ((weights - (weights @ prior)[:, None]) ** 2 @ prior)
 
     def top_features(self, count: int) -> list[list[Contribution]]:
         if not (isinstance(self.source, VectorColumn) and isinstance(self.likelihood, TermCounts)):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.cache import FeatureCache
-from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.likelihood.term_odds import term_odds
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.terms import TermSource
 from nearbayes.bayes.terms.linear import LinearScorer
@@ -29,11 +30,9 @@ class MarginView(FeatureView, tag="margin_view"):
         first, *others = (scorer(matrix) for scorer, matrix in self._by_bag(features))
         return sum(others, first)
 
-    def contributions(self, cache: FeatureCache) -> list[Contribution]:
+    def attributions(self, cache: FeatureCache, contrast: Contrast) -> list[Attribution]:
         bags = self._by_bag(self.features(cache))
-        parts = [scorer.weights(row.indices) * row.data[:, None] for scorer, row in bags]
-        terms = np.concatenate([row.indices for _, row in bags])
-        return self.source.contributions(cache, terms, np.concatenate(parts))
+        return self.source.attributions(cache, [term_odds(*bag, contrast) for bag in bags])
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)

@@ -1,16 +1,17 @@
 """Every cell of a table as a small integer, its level. All views of a table share the levels."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.bayes.bins import bin_edges, find_bin
-from nearbayes.features.columns import Schema
+from nearbayes.features.columns import Batch, Schema
 from nearbayes.runtime.arrays import read_only
 from nearbayes.runtime.compile import vector_kernel
 from nearbayes.runtime.forks import cached_property
@@ -102,18 +103,43 @@ class Levels(FeatureSource, tag="levels"):
             return levels
         return np.where(cache.unknown, self.sizes.astype(levels.dtype), levels)
 
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        """A column may be among the features several times, and gets the sum."""
-        values, found = self.schema.values(cache.batch, 0), []
-        for column in np.unique(features):
-            name, total = self.names[column], evidence[features == column].sum(axis=0, dtype=float)
-            if cache.unknown is not None and cache.unknown[0, column]:
-                name = ""  # whatever a view makes of an unknown cell belongs to the row as a whole
-            shown = "missing" if values.get(name) in (None, "") else str(values[name])
-            found.append(Contribution(name, shown, total))
-        return found
+    def attributions(self, cache: FeatureCache, log_odds: np.ndarray) -> list[Attribution]:
+        """Whatever a view makes of an unknown cell belongs to the row as a whole."""
+        known = log_odds if cache.unknown is None else np.where(cache.unknown, 0.0, log_odds)
+        return [Attribution.dense(None, known, partial(self._cells, cache.batch))]
+
+    def _cells(
+        self, batch: Batch, rows: np.ndarray, columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The names of these cells' columns, and their values as people write them."""
+        values, numeric = np.empty(len(rows), object), columns < self.n_numbers
+        starts, spellings = self._spellings
+        at = columns[~numeric] - self.n_numbers
+        codes = batch.categories[rows[~numeric], at]
+        values[~numeric] = spellings[np.where(codes < 0, -1, starts[at] + codes)]
+        at = columns[numeric]
+        numbers = batch.numbers[rows[numeric], at]
+        shown, whole = (
+            numbers.astype(object),
+            (np.trunc(numbers) == numbers) & (abs(numbers) < 2**53),
+        )
+        shown[whole], shown[np.isnan(numbers)] = numbers[whole].astype(np.int64), "missing"
+        for index, column in enumerate(self.schema.numbers):
+            if column.kind != "number":
+                dates, inverse = np.unique(numbers[at == index], return_inverse=True)
+                written = [column.shown(date) or "missing" for date in dates.tolist()]
+                shown[at == index] = np.array(written, object)[inverse]
+        values[numeric] = shown
+        return np.array(self.names, object)[columns], values
+
+    @cached_property
+    def _spellings(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each category column's values start, and all of them, with "missing" last."""
+        columns = self.schema.categories
+        values = [value or "missing" for column in columns for value in column.values]
+        return np.cumsum([0, *(len(c.values) for c in columns)]), np.array(
+            [*values, "missing"], object
+        )
 
     def display_groups(self, column: int) -> np.ndarray:
         """The group that each level is shown in: a quintile of a number, or one category."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.protocol import Contribution, View
 from nearbayes.features.columns import Schema
@@ -44,11 +45,9 @@ class FeatureSource(Stored, ABC):
         """As `View.familiarity`."""
         return None
 
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        """Name the evidence of some features of one row, which is (features, classes)."""
-        return [Contribution("", "", evidence.sum(axis=0))]
+    def attributions(self, cache: FeatureCache, log_odds: Any) -> list[Attribution]:
+        """From the log-odds of each feature, in the form that `transform` gives, to named items."""
+        return []
 
     def top_features(self, score: Score, count: int) -> list[list[Contribution]]:
         """As `View.top_features`, for the view that scores features with `score`."""

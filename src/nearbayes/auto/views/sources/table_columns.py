@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.errors import InputError
@@ -53,10 +53,10 @@ class TableColumns(FeatureSource, tag="table_columns"):
             np.maximum(numbers, 0) if self.variant == "bernoulli" else np.fmax(numbers, 0)
         )
 
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        return self.levels.contributions(cache, self.indices[features], evidence)
+    def attributions(self, cache: FeatureCache, log_odds: Any) -> list[Attribution]:
+        by_column = np.zeros((len(cache.batch), self.levels.width))
+        by_column[:, self.indices] = log_odds.toarray() if sparse.issparse(log_odds) else log_odds
+        return self.levels.attributions(cache, by_column)
 
     def extended(self, update: UpdateBatch) -> Self:
         return replace(self, levels=update.get(self.levels.extended))

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.levels import Levels, sample_rows
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
@@ -97,10 +97,15 @@ class TableSpace(FeatureSource, tag="table_space"):
     def unknown_features(self, cache: FeatureCache) -> np.ndarray | None:
         return None if cache.unknown is None else cache.unknown[:, self.feature_columns]
 
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        return self.levels.contributions(cache, self.feature_columns[features], evidence)
+    def attributions(self, cache: FeatureCache, log_odds: np.ndarray) -> list[Attribution]:
+        count, (columns, indices) = (
+            self.levels.n_numbers,
+            np.unique(self.indicators[0], return_inverse=True),
+        )
+        by_column = np.zeros((len(log_odds), self.levels.width))
+        by_column[:, columns] = log_odds[:, count:] @ np.eye(len(columns))[indices]
+        by_column[:, :count] += log_odds[:, :count]
+        return self.levels.attributions(cache, by_column)
 
     def extended(self, update: UpdateBatch) -> Self:
         return replace(self, levels=update.get(self.levels.extended))

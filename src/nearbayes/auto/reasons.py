@@ -1,0 +1,180 @@
+"""Each row's strongest reasons, for many rows at once."""
+
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from nearbayes.auto.decisions import positive_index
+from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.model import Model
+from nearbayes.auto.options import Options
+from nearbayes.auto.results.reasons import Reasons
+from nearbayes.auto.row_hashes import hash_rows
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.sampling import stratified_sample
+from nearbayes.auto.views.attribution import Attribution, Contrast
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.protocol import View
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Batch
+from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.threads import map_blocks
+
+MAX_REASONS = 100
+_MIN_LOG_ODDS = 1e-6  # less is only rounding
+_BLOCK_VALUES = 1_000_000  # letters, numbers and class scores
+_SURROGATE_ROWS = 5000
+_SURROGATES: WeakKeyDictionary[Model, list[View]] = WeakKeyDictionary()
+
+
+def find_reasons(
+    model: Model, batch: Batch, count: int, positive: Any = None
+) -> tuple[np.ndarray, Reasons]:
+    """The rows' probabilities, which come from the same features, and their reasons."""
+    if not (isinstance(count, int | np.integer) and 1 <= count <= MAX_REASONS):
+        raise InputError(f"count is {count!r}. Give a whole number from 1 to {MAX_REASONS}.")
+    index = None if positive is None else positive_index(model.classes, positive)
+    speakers = {view: explaining_view(model, view) for view in weighted_views(model)}
+    probabilities, shape = np.empty((len(batch), len(model.classes))), (len(batch), count)
+    classes, log_odds = np.empty((2, len(batch)), int), np.zeros(shape)
+    columns, values = np.empty(shape, object), np.empty(shape, object)
+
+    def fill(start: int, stop: int) -> None:
+        rows = slice(start, stop)
+        cache = model.features(batch.take(rows))
+        pool = model.pool_for(cache)
+        scores = pool.log_probabilities(cache)
+        np.exp(scores, out=probabilities[rows])
+        toward = model.choose_classes(probabilities[rows]) if index is None else index
+        classes[:, rows] = contrast = Contrast.with_runner_up(
+            scores, np.broadcast_to(toward, len(scores))
+        )
+        weights = [(speakers[view], weight) for view, _, weight in pool.row_weights(cache)]
+        found = _pooled(model, cache, contrast, weights)
+        _pick(found, log_odds[rows], columns[rows], values[rows])
+
+    if len(batch):
+        size = batch.row_size + 4 * len(model.classes)
+        with one_blas_thread():
+            map_blocks(fill, len(batch), 20 * size, 1 + int(_BLOCK_VALUES / size))
+    texts = [column.name for column in model.schema.texts]
+    (toward, against), several = model.classes[classes], len(model.schema.used) > 1
+    return probabilities, Reasons(toward, against, columns, values, log_odds, texts, several)
+
+
+def weighted_views(model: Model) -> list[View]:
+    return [
+        view for view, weight in zip(model.pool.views, model.pool.weights, strict=True) if weight
+    ]
+
+
+def explaining_view(model: Model, view: View) -> View | None:
+    """The view whose parts stand for this one's evidence, or None if others do that already.
+
+    Votes of neighbours do not split among columns. If no Naive Bayes view with weight reads the
+    same columns, one without weight stands in.
+    """
+    if view.family == "bayes":
+        return view
+    other = bayes_view_beside(model, view)
+    return None if other in weighted_views(model) else other
+
+
+def bayes_view_beside(model: Model, view: View) -> View | None:
+    """The Naive Bayes view with the most weight that reads any of this view's columns."""
+    everything = set(model.schema.kinds)
+    others = [other for other in model.pool.views if other.family == "bayes"] or _surrogates(model)
+    wanted = view.columns or everything
+    return next((other for other in others if wanted & (other.columns or everything)), None)
+
+
+def _surrogates(model: Model) -> list[View]:
+    """For a model of KNN alone: Naive Bayes views, trained once on a sample of its rows."""
+    if model not in _SURROGATES and isinstance(held := model.training, Examples):
+        keys = hash_rows(model.schema, held.batch)[held.batch_rows]
+        rows, factors = stratified_sample(
+            keys, held.labels, max(_SURROGATE_ROWS, 20 * len(model.classes))
+        )
+        present, labels = np.unique(held.labels[rows], return_inverse=True)
+        if len(present) < len(model.classes):
+            rows, factors, labels = np.arange(len(held)), np.ones(len(held)), held.labels
+        sample = Examples.of(
+            held.batch.take(held.batch_rows[rows]), labels, held.weights[rows] * factors
+        )
+        fitted, _ = fit_examples(Options("bayes"), model.schema, model.classes, sample, rows)
+        _SURROGATES[model] = fitted.pool.views
+    return _SURROGATES.get(model, [])
+
+
+def _pooled(
+    model: Model, cache: FeatureCache, contrast: Contrast, weights: list[tuple[View | None, Any]]
+) -> list[Attribution]:
+    """The weighted sum of the views' attributions, with none to cells that say nothing."""
+    totals: dict[tuple[str | None, bool], Attribution] = {}
+    for view, weight in weights:
+        for one in view.attributions(cache, contrast) if view else ():
+            factors = np.ravel(weight)
+            odds = one.log_odds * (
+                factors.repeat(np.diff(one.items.starts)) if len(factors) > 1 else factors
+            )
+            if (key := (one.column, one.is_dense)) in totals:
+                odds += totals[key].log_odds
+            totals[key] = replace(one, log_odds=odds)
+    schema, batch = model.schema, cache.batch
+    if table := totals.get((None, True)):
+        cells = table.log_odds.reshape(len(batch), -1)
+        cells[:, [c.name in schema.optional for c in schema.numbers + schema.categories]] = 0
+        if model.screen is None:  # then no view has been told which cells are unknown
+            cells[np.hstack([np.isnan(batch.numbers), batch.categories < 0])] = 0
+    return [one for one in totals.values() if one.column not in schema.optional]
+
+
+def _pick(
+    found: list[Attribution], log_odds: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> None:
+    """Fill the three arrays of (rows, reasons). Only the chosen items are named."""
+    owners, items = np.full(log_odds.shape, -1, np.int32), np.zeros(log_odds.shape, np.int32)
+    for number, one in enumerate(found):
+        starts, listed = (
+            one.items.starts.astype(np.int64),
+            one.items.items.astype(np.int32, copy=False),
+        )
+        scratch = np.zeros(listed.max(initial=0) + 1)
+        _keep_largest(starts, listed, one.log_odds, number, scratch, log_odds, owners, items)
+    for number, one in enumerate(found):
+        chosen = owners == number
+        columns[chosen], values[chosen] = one.name(chosen.nonzero()[0], items[chosen])
+
+
+@vector_kernel
+def _keep_largest(
+    starts: np.ndarray,
+    items: np.ndarray,
+    odds: np.ndarray,
+    owner: int,
+    sums: np.ndarray,
+    best_odds: np.ndarray,
+    best_owners: np.ndarray,
+    best_items: np.ndarray,
+) -> None:
+    """Add up each item's occurrences in a row, and insert it into the row's descending list."""
+    last = best_odds.shape[1] - 1
+    for row in range(len(best_odds)):
+        entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+        for entry in entries:
+            sums[np.uint64(items[entry])] += odds[entry]
+        for entry in entries:
+            item = np.uint64(items[entry])
+            # Rounding keeps the order of equal items, whatever the order of their sums.
+            total, sums[item] = np.float32(sums[item]), 0
+            if total > max(best_odds[row, last], _MIN_LOG_ODDS):
+                at = last
+                while at and total > best_odds[row, at - 1]:
+                    best_odds[row, at] = best_odds[row, at - 1]
+                    best_owners[row, at] = best_owners[row, at - 1]
+                    best_items[row, at] = best_items[row, at - 1]
+                    at -= 1
+                best_odds[row, at], best_owners[row, at], best_items[row, at] = total, owner, item
