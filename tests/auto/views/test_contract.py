@@ -146,8 +146,8 @@ def test_the_parts_add_up_and_an_unknown_cell_has_none(case):
                 if row.unknown is not None:
                     assert not {column for column, _ in parts} & set(names[row.unknown[0]])
                     continue
-                assert parts or is_whole
                 odds = evidence[pair[0]] - evidence[pair[1]]
+                assert parts or odds == pytest.approx(0, abs=1e-5)
                 assert not is_whole or sum(parts.values()) == pytest.approx(odds, abs=1e-5)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.views.attribution import Attribution, named_by
+from nearbayes.auto.views.attribution import Attribution, Naming, named_by
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.sources.bags import NGRAMS, TermBag
+from nearbayes.auto.views.sources.text_column import TextColumn
 from nearbayes.features.text import Tokens, Vocabulary
 from nearbayes.features.text.ngrams import ngrams
 from nearbayes.features.text.ragged import Ragged
@@ -24,19 +25,33 @@ def attribute_words(
     """
     found = []
     for bag, matrix in zip(bags, matrices, strict=True):
-        tokens = cache.get(bag.column.transform).words
         (starts, keys), terms = cache.get(_TermsOfWords(bag))
         log_odds, scratch = np.zeros(len(keys)), np.zeros((len(bag.vocabulary), 2))
         entries = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
         _spread(*entries, matrix.data, starts, keys, *terms, scratch, log_odds)
-        found.append(_by_spelling(bag.column.name, tokens, log_odds))
+        found += _by_column(cache, [bag.column], log_odds)
     return found
 
 
-def _by_spelling(column: str, tokens: Tokens, log_odds: np.ndarray) -> Attribution:
-    kept = np.where(tokens.word_of >= 0, np.arange(len(tokens.word_of), dtype=np.int32), -1)
-    name = named_by(column, lambda spellings: tokens.spellings.take(spellings).tolist())
-    return Attribution(column, tokens.rows.mapped(kept), log_odds, name)
+def _by_column(
+    cache: FeatureCache, columns: Sequence[TextColumn], log_odds: np.ndarray
+) -> list[Attribution]:
+    """In each row, `log_odds` has the words of these columns, one column after another."""
+    words = [cache.get(column.transform).words for column in columns]
+    items = [
+        one.rows.mapped(np.where(one.word_of < 0, -1, np.arange(len(one.word_of), dtype=np.int32)))
+        for one in words
+    ]
+    lengths = np.column_stack([np.diff(one.starts) for one in items])
+    owners = np.tile(np.arange(len(columns), dtype=np.int16), len(lengths)).repeat(lengths.ravel())
+    return [
+        Attribution(column.name, items[at], log_odds[owners == at], _naming(column.name, words[at]))
+        for at, column in enumerate(columns)
+    ]
+
+
+def _naming(column: str, tokens: Tokens) -> Naming:
+    return named_by(column, lambda spellings: tokens.spellings.take(spellings).tolist())
 
 
 @dataclass(frozen=True)
