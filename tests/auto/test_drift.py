@@ -1,4 +1,5 @@
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -58,16 +59,14 @@ def test_without_tolerance_the_test_is_scipys_g_test():
         assert p_values(usual, sizes[0], new, sizes[1], 0.0) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("draw", [texts, table, wide])
-def test_false_alarms_are_rare(draw):
-    alarms = []
-    for seed, rows in enumerate([60, 60, 300, 300, 3000]):
-        model = AutoClassifier("bayes" if seed % 2 == 0 else "auto").fit(*draw(rows, seed))
-        sizes = [30, 30, 300, 300, 3000] + [50_000] * (rows == 3000)
-        alarms += [
-            model.drift(draw(n, [seed, at])[0] if at else draw(n, 99)[0]).drifted
-            for at, n in enumerate(sizes)
-        ]
+def test_false_alarms_are_rare():
+    """An unlucky training set would alarm on every batch, so each meets only one."""
+    cases = [*product([texts, table, wide], ["auto", "bayes"], [60, 60, 300], [30, 300, 3000])]
+    cases += product([texts, table, wide], ["bayes"], [60, 5000], [50_000])
+    alarms = [
+        AutoClassifier(family).fit(*draw(rows, [seed, 0])).drift(draw(new, [seed, 1])[0]).drifted
+        for seed, (draw, family, rows, new) in enumerate(cases)
+    ]
     assert np.mean(alarms) <= 0.05
 
 
