@@ -74,7 +74,9 @@ def test_categorical_columns(task, declared):
     assert_allclose(model.left_out(X, plan, [alpha], declared)[0], found.sum(axis=1))
     for scores, row, rest in zip(found, plan.rows, others, strict=True):
         refit = Categorical.count(X, labels, n_classes, rest).scorer(alpha, declared)
-        assert_allclose(scores, refit.by_column(X)[row], atol=1e-12)
+        assert_allclose(
+            scores, refit.by_column(X[[row] * n_classes], np.arange(n_classes)).T, atol=1e-12
+        )
         assert_allclose(scores.sum(axis=0), refit(X)[row])
 
 
@@ -88,7 +90,8 @@ def test_gaussian_columns(task, tied):
     (found,) = model.left_out(X, plan, [1e-3], tied=tied)
     for scores, row, rest in zip(found, plan.rows, others, strict=True):
         refit = Gaussian.count(X, labels, n_classes, rest).scorer(1e-3, tied=tied)
-        assert_allclose(scores, refit.by_column(X)[row].sum(axis=0), rtol=1e-7)
+        by_column = refit.by_column(X[[row] * n_classes], np.arange(n_classes))
+        assert_allclose(scores, by_column.sum(axis=1), rtol=1e-7)
         assert_allclose(scores, refit(X)[row], rtol=1e-7)
 
 

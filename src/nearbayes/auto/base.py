@@ -13,13 +13,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearbayes.auto import explaining, fitting
+from nearbayes.auto.drift.detection import detect_drift
+from nearbayes.auto.importance import feature_importances
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_number
 from nearbayes.auto.reading import read_labelled
+from nearbayes.auto.reasons import find_reasons
 from nearbayes.auto.results.decisions import Decisions
+from nearbayes.auto.results.drift import Drift
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.results.explanation import Explanations, Overview
+from nearbayes.auto.results.reasons import Reasons
 from nearbayes.auto.results.summary import LeftOut, Summary
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.updating import streams, updates
@@ -337,6 +342,45 @@ class BaseAutoClassifier(Stored):
         rows = (model.features(batch.take(slice(row, row + 1))) for row in range(len(batch)))
         return Explanations(explaining.explain_row(model, row, neighbours) for row in rows)
 
+    def reasons(self, X: Any, count: int = 3) -> Reasons:
+        """Find each row's strongest words and values, toward `positive` or else its prediction.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        count : int, default=3
+            The most reasons for each row.
+
+        Returns
+        -------
+        Reasons
+            Arrays of columns, values and log-odds. `phrases()` writes them for people.
+        """
+        return self.decide_with_reasons(X, count)[1]
+
+    def decide_with_reasons(self, X: Any, count: int = 3) -> tuple[Decisions, Reasons]:
+        """Do the work of `decide` and of `reasons` in one pass.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        count : int, default=3
+            The most reasons for each row.
+
+        Returns
+        -------
+        decisions : Decisions
+            As from `decide`.
+        reasons : Reasons
+            As from `reasons`.
+        """
+        model = self._fitted()
+        with using_threads(self.n_jobs):
+            probabilities, reasons = find_reasons(model, model.read(X), count, self.positive)
+        return self._decide(model, probabilities), reasons
+
     def overview(self, count: int = 10) -> Overview:
         """List the words or values that best identify each class.
 
@@ -351,6 +395,37 @@ class BaseAutoClassifier(Stored):
             The lists, which are empty for a table that only KNN classifies.
         """
         return explaining.overview(self._fitted(), count)
+
+    def drift(self, X: Any) -> Drift:
+        """Test whether new rows differ from the training rows. They need no labels.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+
+        Returns
+        -------
+        Drift
+            The verdict, what has changed, the unfamiliar share and the accuracy to expect.
+        """
+        return self.drift_batches([X])
+
+    def drift_batches(self, batches: Iterable[Any]) -> Drift:
+        """Test for drift as `drift` does, holding one batch at a time.
+
+        Parameters
+        ----------
+        batches : iterable of X
+            The rows.
+
+        Returns
+        -------
+        Drift
+            The result for all the batches together.
+        """
+        with using_threads(self.n_jobs):
+            return detect_drift(self._fitted(), batches)
 
     def alone(self, family: str) -> Self:
         """Make a model of one family's best view, to compare with the pool.
@@ -403,6 +478,10 @@ class BaseAutoClassifier(Stored):
     @property
     def holds_rows_(self) -> bool:
         return isinstance(self._fitted().training, Examples)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return feature_importances(self._fitted(), self.n_features_in_)
 
     @property
     def n_features_in_(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.decisions import positive_index
+from nearbayes.auto.drift.reference import with_reference
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.fading import fit_fading
@@ -92,4 +93,5 @@ def fit_examples(
         task.screen,
         [digest(hashes)],
     )
+    model = with_reference(model, task, selection)
     return model, left_out_scores(task, selection, rows)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.decisions import choose_classes
+from nearbayes.auto.drift.reference import DriftReference, without_scores
 from nearbayes.auto.pooling.fading import NEARLY_COMPLETE, fit_fading
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import Summary
@@ -41,6 +42,7 @@ class Model(Stored, tag="model"):
     row_weight: float  # how many of the user's ordinary rows the views count as 1
     screen: CellScreen | None  # None without a table or calibration
     update_digests: list[int]  # one for each set of rows that was given; see `digest`
+    reference: DriftReference | None = None  # None in a format-1 file
 
     def read(self, X: Any) -> Batch:
         """The rows to predict. A warning names the columns that seem to have changed."""
@@ -127,7 +129,7 @@ class Model(Stored, tag="model"):
             present = " and ".join(self.best_by_family)
             raise InputError(f"This model has no {family!r} view, only {present}.")
         return replace(
-            self,
+            without_scores(self),
             summary=replace(self.summary, threshold=None),
             schema=self.best_by_family[family].narrowed(self.schema),
             pool=self.best_by_family[family],
@@ -146,6 +148,8 @@ class Model(Stored, tag="model"):
         )
         if self.screen is not None:
             self.screen.check(self.schema)
+        if self.reference is not None:
+            self.reference.check(self.schema, len(self.classes))
         n_rows = 0
         if isinstance(held, Examples):
             self.schema.check(held.batch)

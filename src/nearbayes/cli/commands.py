@@ -1,4 +1,4 @@
-"""The six commands. Each imports its work when it runs, so that --help is quick."""
+"""The commands. Each imports its work when it runs, so that --help is quick."""
 
 import sys
 from typing import Any
@@ -95,6 +95,7 @@ def train(
 @value_option("--text texts", "TEXT", "A text, in place of DATA.", multiple=True)
 @value_option("--output -o", "OUT.csv", "Write here, not to stdout.")
 @flag_option("--proba", "Add each class's probability.")
+@value_option("--reasons", "N", "Add each row's N strongest reasons.", type=IntRange(1, 100))
 @value_option("--keep", "COLUMN", "Copy this column to the output.", multiple=True)
 @MIN_CONFIDENCE
 @flag_option("--lines", "DATA is one text on each line.")
@@ -135,10 +136,23 @@ def evaluate(
 @JSON
 @_READING
 def explain(model: str, data: str | None, reading: FileOptions, **options: Any) -> None:
-    """Explain one prediction, or what marks out each class."""
+    """Explain one prediction, or rank the columns and what marks out each class."""
     from nearbayes.cli import predicting
 
     predicting.explain(model, None if data is None else _data_file(data, reading), **options)
+
+
+@app.command(epilog=DATA)
+@argument("model")
+@argument("data")
+@JSON
+@flag_option("--lines", "DATA is one text on each line.")
+@_READING
+def drift(model: str, data: str, reading: FileOptions, lines: bool, as_json: bool) -> None:
+    """Test whether new rows, without labels, differ from the training rows."""
+    from nearbayes.cli import drift
+
+    drift.drift(model, _data_file(data, reading, lines=lines), as_json)
 
 
 @app.command(epilog=DATA)

@@ -32,6 +32,7 @@ def predict(
     proba: bool,
     keep: Sequence[str],
     min_confidence: float | None,
+    reasons: int | None,
 ) -> None:
     if (data is None) == (not texts):
         raise InputError("Give one of DATA, - for stdin, or --text.")
@@ -43,13 +44,16 @@ def predict(
     if min_confidence is not None:
         model.set_params(min_confidence=min_confidence)
     names = ["prediction", "confidence"] + [f"p_{label}" for label in model.classes_] * proba
+    names += [f"reason_{number + 1}" for number in range(reasons or 0)]
     batches = _bounded_batches(model, data, keep) if data else [(_as_rows(model, texts), {})]
     with (
         progress(spinner=output is not None),
         replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
     ):
         for number, (X, kept) in enumerate(batches):
-            decisions = model.decide(X)
+            decisions, why = (
+                model.decide_with_reasons(X, reasons) if reasons else (model.decide(X), None)
+            )
             predictions = list(map(str, decisions.predictions.tolist()))
             for row in decisions.withheld.nonzero()[0].tolist():
                 predictions[row] = ""
@@ -57,6 +61,7 @@ def predict(
                 header = [f"input_{name}" if name in names else name for name in kept] + names
                 write_rows(stream, [[name] for name in header])
             scores = list(decisions.probabilities.T) if proba else []
+            scores += why.phrases().T.tolist() if why else []
             write_rows(stream, [*kept.values(), predictions, decisions.confidence, *scores])
             stream.flush()
     say_notes(data.notes if data else [])
@@ -111,7 +116,7 @@ def explain(
     if as_json:
         show_json(result.to_dict())
     elif data is None and text is None:
-        results.show_overview(result)
+        results.show_overview(result, top)
     else:
         results.show_explanation(result, top)
     say_notes(data.notes if data else [])

@@ -9,7 +9,7 @@ from nearbayes.io.spelling import clipped, listed
 
 if TYPE_CHECKING:
     from nearbayes.auto.results.evaluation import Evaluation
-    from nearbayes.auto.results.explanation import Explanation, Overview, Part
+    from nearbayes.auto.results.explanation import Explanation, Neighbour, Overview, Part
     from nearbayes.auto.results.summary import ModelScore, Summary
     from nearbayes.auto.results.update import Update
     from nearbayes.features.columns import Schema
@@ -125,6 +125,8 @@ def show_evaluation(evaluation: Evaluation, name: str, min_confidence: float | N
 
 
 def show_explanation(explanation: Explanation, top: int) -> None:
+    from nearbayes.auto.results.explanation import times_likelier
+
     winner, loser = str(explanation.prediction), str(explanation.runner_up)
     shown, rest = explanation.parts[: top + 1], explanation.parts[top + 1 :]
     shares = [(_named(part), part.log_odds) for part in shown]
@@ -132,22 +134,34 @@ def show_explanation(explanation: Explanation, top: int) -> None:
     show_table(
         f"{winner} ({percent(explanation.probability)}) rather than "
         f"{loser} ({percent(explanation.runner_up_probability)})",
-        ("Evidence", ">Log-odds", "Favours"),
+        ("Evidence", ">Log-odds", ">Times likelier", "Favours"),
         (
-            (name, f"{share:+.3f}", "" if abs(share) < 5e-4 else winner if share > 0 else loser)
+            (
+                name,
+                f"{share:+.3f}",
+                times_likelier(share),
+                "" if abs(share) < 5e-4 else winner if share > 0 else loser,
+            )
             for name, share in [*shares, ("Total", explanation.log_odds)]
         ),
     )
     show_table(
         "Nearest training rows",
-        (">Row", "Label", ">Distance", ">Vote", "Values"),
+        (">Row", "Label", ">Distance", ">Vote", "What differs"),
         (
-            (str(n.row), str(n.label), f"{n.distance:.3f}", percent(n.vote), _values(n.values))
+            (str(n.row), str(n.label), f"{n.distance:.3f}", percent(n.vote), _differences(n))
             for n in explanation.neighbours
         ),
     )
     if explanation.familiarity < 0.5 and all(n.distance for n in explanation.neighbours):
         show("This row is unlike the training rows, so its evidence counts for less.")
+
+
+def _differences(neighbour: Neighbour) -> str:
+    if len(neighbour.values) <= 1:
+        return _values(neighbour.values)
+    cells = {name: "missing" if v is None else v for name, v in neighbour.differences.items()}
+    return "".join(f"{name} = " for name in cells if len(cells) == 1) + _values(cells) or "nothing"
 
 
 def _named(part: Part) -> str:
@@ -165,7 +179,12 @@ def _values(values: dict[str, Any]) -> str:
     return clipped(", ".join(f"{name} = {cell}" for name, cell in cells.items()), 400)
 
 
-def show_overview(overview: Overview) -> None:
+def show_overview(overview: Overview, top: int) -> None:
+    show_table(
+        "The columns that count most",
+        ("Column", ">Importance"),
+        ((c.name, percent(c.importance)) for c in overview.columns[:top] if overview.columns[1:]),
+    )
     show_table(
         "What marks out each class",
         ("Class", "Words and values"),

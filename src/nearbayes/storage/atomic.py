@@ -20,7 +20,8 @@ _KINDS = {
     "a model": re.compile(rb"(?s)PK\x03\x04.{26}nearbayes\.json"),
     "a report": re.compile(rb"(?is)\s*<!doctype html>.{0,4000}?nearbayes report"),
     "predictions": re.compile(
-        rb'((?:"[^"]*"|[^",\n])*+,)*?prediction,confidence(,p_[^,\n]*|,"p_(?:[^"]|"")*")*+(\r?\n|\Z)'
+        rb'((?:"[^"]*"|[^",\n])*+,)*?prediction,confidence(,p_[^,\n]*|,"p_(?:[^"]|"")*")*+'
+        rb"(,reason_\d+)*+(\r?\n|\Z)"
     ),
 }
 _START_BYTES = 2**22

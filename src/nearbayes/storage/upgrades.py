@@ -140,6 +140,7 @@ def _from_version_1(name: str, old: Fields, build: Build) -> Any:
         case "Model":
             _match_stems(fields)
             fields |= {"screen": _screen_of_version_1(fields, build), "update_digests": []}
+            fields["reference"] = None
         case "Layout":
             return fields  # completed with its likelihood, which holds the categories
         case "Mixed":

@@ -66,4 +66,4 @@ def test_the_gain_of_each_question_is_that_of_splitting_the_cells(half):
 def test_a_condition_that_changes_nothing_gets_no_share():
     answers = np.arange(27)[:, None] // 3 ** np.arange(3) % 3
     evidence = (3.0 * answers[:, 0] - answers[:, 2] - 1)[:, None]
-    assert shapley_values(evidence, np.ones(8), 1 + 9).ravel() == pytest.approx([1.5, 0, -0.5])
+    assert shapley_values(evidence, np.ones(8))[1 + 9].ravel() == pytest.approx([1.5, 0, -0.5])

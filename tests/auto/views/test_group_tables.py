@@ -5,6 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 from auto.tasks import task_of
+from auto.views.parts import parts_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -98,8 +99,8 @@ def test_contributions_are_shapley_values():
     for order in permutations(range(3)):
         for count, column in enumerate(order):
             expected[column] += (value(order[: count + 1]) - value(order[:count])) / 6
-    found = [part.evidence for part in view.contributions(FeatureCache(row))]
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    found = list(parts_of(view, FeatureCache(row), 1, 0).values())
+    np.testing.assert_allclose(found, expected[:, 1] - expected[:, 0], atol=1e-5)
     np.testing.assert_allclose(value([]), 0, atol=1e-6)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from auto.tasks import candidates, task_of
+from auto.views.parts import parts_of
 from scipy.special import rel_entr, softmax
 from sklearn import naive_bayes
 from sklearn.feature_extraction.text import CountVectorizer
@@ -64,10 +65,9 @@ def test_each_words_shares_add_up_to_a_views_evidence():
     task = task_of(*corpus(200), stop_words=["w3"])
     reading = FeatureCache(task.schema.read(["W1001, w1 w3 w2001  w1 w1 w100x"]))
     for view in (c.build() for c in candidates(task) if c.family == "bayes"):
-        parts, evidence = view.contributions(reading), view.evidence(reading)[0]
-        assert {part.value for part in parts} <= {"", "W1001", ",", "w1", "w2001", "w100x"}
-        total = sum(part.evidence for part in parts)
-        np.testing.assert_allclose(total - total.mean(), evidence - evidence.mean(), atol=1e-5)
+        parts, evidence = parts_of(view, reading, 1, 0), view.evidence(reading)[0]
+        assert {word for _, word in parts} <= {"W1001", ",", "w1", "w2001", "w100x"}
+        assert sum(parts.values()) == pytest.approx(evidence[1] - evidence[0], abs=1e-5)
 
 
 @pytest.mark.parametrize("variant", ["multinomial", "bernoulli", "complement"])

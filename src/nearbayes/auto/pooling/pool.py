@@ -83,6 +83,11 @@ class Pool(Stored, tag="pool"):
             yield "doubt", np.logaddexp(log_softmax(scores) + np.log1p(-share), guess)
 
     def outputs(self, cache: FeatureCache) -> Iterator[ViewOutput]:
+        for view, familiarity, weight in self.row_weights(cache):
+            yield ViewOutput(view, view.evidence(cache), familiarity, weight)
+
+    def row_weights(self, cache: FeatureCache) -> Iterator[tuple[View, Any, Any]]:
+        """Each view in use, with its familiarity and its weight, as in `ViewOutput`."""
         curves = [DEFAULT_CURVE] * len(self.views) if self.fading is None else self.fading
         for view, weight, curve in zip(self.views, self.weights.tolist(), curves, strict=True):
             if weight:
@@ -90,7 +95,7 @@ class Pool(Stored, tag="pool"):
                 familiarity = 1.0 if known is None else known[:, None]
                 if cache.unknown is not None and view.reads_table and self.uses_familiarity:
                     familiarity = familiarity * np.interp(cache.get(self.known_share), KNOTS, curve)
-                yield ViewOutput(view, view.evidence(cache), familiarity, weight * familiarity)
+                yield view, familiarity, weight * familiarity
 
     def narrowed(self, schema: Schema) -> Schema:
         """The schema in which the columns that no view with weight reads are optional."""

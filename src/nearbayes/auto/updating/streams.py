@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.drift.reference import rescored, without_scores
 from nearbayes.auto.fitting import fit
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
@@ -47,6 +48,7 @@ def fit_stream(options: Options, read: Callable[[], Batches]) -> tuple[Model, Le
     left_out = replace(left_out, rows=sample.indices[left_out.rows])
     sample = replace(sample, X=None)  # frees its memory
     if held_back is None:
+        model = without_scores(model)
         for X, y in _remaining_rows(sample, read()):
             model = add_counts(model, read_update(model, X, y))
         note = f"Settings and estimates come from a sample of {len(sample.y):,} rows."
@@ -129,6 +131,7 @@ def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Mode
         calibration=refit.curve,
         uniform_share=refit.uniform_share,
     )
-    return replace(
+    model = replace(
         model, schema=pool.narrowed(model.schema), pool=pool, summary=replace(summary, **fields)
     )
+    return rescored(model, batch, labels)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.drift.reference import with_added_rows
 from nearbayes.auto.fitting import fit_examples
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
@@ -67,6 +68,7 @@ def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> t
         _checked_groups(model, groups[0] if groups else None, len(y))
         arrivals.add(update := read_update(model, X, y))
         model = add_counts(model, update)
+        model = with_added_rows(model, update.batch, update.hashes)
     if arrivals.is_repeat() and not repeat:
         return old, arrivals.skipped()
     summary = replace(model.summary, notes=list(dict.fromkeys([*model.summary.notes, _STALE])))

@@ -201,9 +201,17 @@ class TableScorer(Scorer):
         found = np.empty(X.shape[1], np.uint64)
         sum_codes(*dense_block(X, start, stop), self.starts, self.table, found, out)
 
-    def by_column(self, X: np.ndarray) -> np.ndarray:
-        """(rows, columns, classes)."""
+    def by_column(self, X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(rows, columns): each cell's log-likelihood under one class for each row."""
         rows = table_rows(X, self.starts)
-        parts = np.zeros((*rows.shape, self.n_classes))
-        parts[rows >= 0] = self.table[rows[rows >= 0]]
-        return parts
+        return (
+            np.where(rows >= 0, self.table[rows, labels[:, None]], 0.0)
+            if len(self.table)
+            else 0.0 * rows
+        )
+
+    def information(self, prior: np.ndarray) -> np.ndarray:
+        """The mutual information of each column and the class."""
+        joint = np.exp(self.table) * prior
+        gains = joint * (self.table - np.log(joint.sum(axis=1, keepdims=True) + 1e-300))
+        return np.diff(np.append(0, gains.sum(axis=1).cumsum())[self.starts])

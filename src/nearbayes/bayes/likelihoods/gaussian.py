@@ -185,8 +185,16 @@ class NormalScorer(Scorer):
         if sum_normals(*dense_block(X, start, stop), self._columns, self._normals, tile, out):
             check_finite(X, allow_nan=True)
 
-    def by_column(self, X: np.ndarray) -> np.ndarray:
-        """(rows, columns, classes)."""
-        z = ((X - self._columns[0]) * self._columns[1]).clip(-MAX_Z, MAX_Z)[:, :, None]
-        means, half_precisions, log_peaks = self._normals.transpose(0, 2, 1)
+    def by_column(self, X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(rows, columns): each cell's log-likelihood under one class for each row."""
+        z = ((X - self._columns[0]) * self._columns[1]).clip(-MAX_Z, MAX_Z)
+        means, half_precisions, log_peaks = self._normals.take(labels, axis=1)
         return np.where(z == z, log_peaks - half_precisions * (z - means) ** 2, 0.0)
+
+    def information(self, prior: np.ndarray) -> np.ndarray:
+        """For each column, the entropy of one normal for all rows, less that within a class."""
+        means, half_precisions, _ = self._normals
+        variances = 0.5 / np.maximum(half_precisions, 1e-100)
+        return (
+            np.log(prior @ (variances + (means - prior @ means) ** 2)) - prior @ np.log(variances)
+        ) / 2

@@ -23,6 +23,7 @@ from nearbayes.insight.notes import warnings_as_notes
 from nearbayes.insight.report import charts, filters
 from nearbayes.insight.report.comparison import compare
 from nearbayes.insight.report.embedding_plot import embed_rows
+from nearbayes.insight.report.reasons import reasons_and_drift
 from nearbayes.insight.sample import ExperimentSample
 from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.table import Table
@@ -83,6 +84,7 @@ def render(
         curves=_curves(model, examined),
         profiles=_profiles(model),
         notes=summary.notes + notes,
+        **reasons_and_drift(model, evaluated.batch if evaluated else None, test is not None),
     )
 
 

@@ -1,6 +1,5 @@
 """Bags of terms as a source of features."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from heapq import merge
@@ -8,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.bags import TermBag, TrainingBag
 from nearbayes.auto.views.sources.protocol import FeatureSource, Score
 from nearbayes.auto.views.sources.text_column import TextColumn
+from nearbayes.auto.views.sources.word_attribution import attribute_words
 from nearbayes.features.columns import Schema
 from nearbayes.storage.stored import require
 
@@ -55,25 +56,10 @@ class TermSource(FeatureSource, tag="term_source"):
         coverage = sum(cache.get(bag.transform).coverage for bag in self.bags)
         return np.minimum(coverage / (self.full_coverage * len(self.bags)), 1)
 
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        """A term's evidence is split evenly among the words that it occurs in.
-
-        `evidence` has a row for each of the text's terms, bag after bag.
-        """
-        evidence = evidence - evidence.mean(axis=1, keepdims=True)
-        totals: dict[tuple[str, str], Any] = defaultdict(float)
-        for bag in self.bags:
-            known, name = cache.get(bag.transform).matrix.indices, bag.column.name
-            if len(known):
-                terms, words = bag.locate(cache.get(bag.column.transform))
-                entries = known.searchsorted(terms)
-                shares = evidence[entries] / np.bincount(entries)[entries, None]
-                for word, share in zip(words, shares, strict=True):
-                    totals[name, word] += share
-                evidence = evidence[len(known) :]
-        return [Contribution(*key, total) for key, total in totals.items()]
+    def attributions(self, cache: FeatureCache, log_odds: Any) -> list[Attribution]:
+        return attribute_words(
+            cache, self.bags, log_odds if isinstance(log_odds, list) else [log_odds]
+        )
 
     def top_features(self, score: Score, count: int) -> list[list[Contribution]]:
         """Those of each class's top words that, as texts of their own, favour the class."""

@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.views.attribution import Attribution, named_by
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.matrices import frequencies
+from nearbayes.features.text.ragged import Ragged
 from nearbayes.features.text.term_weights import TermWeights
 from nearbayes.storage.stored import require
 
@@ -52,12 +54,13 @@ class VectorColumn(FeatureSource, tag="vector_column"):
         filled = np.diff(vectors.indptr) > 0 if sparse.issparse(vectors) else vectors.any(axis=1)
         return filled.astype(float)
 
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        if sparse.issparse(cache.batch.vectors[self.name]):
-            return list(map(self.contribution, features, evidence))
-        return _as_one(self.name, self.width, evidence)
+    def attributions(self, cache: FeatureCache, log_odds: Any) -> list[Attribution]:
+        if not sparse.issparse(cache.batch.vectors[self.name]):
+            return _as_one(self.name, log_odds)
+        name = named_by(self.name, lambda features: [f"column {at}" for at in features])
+        return [
+            Attribution(self.name, Ragged(log_odds.indptr, log_odds.indices), log_odds.data, name)
+        ]
 
     def contribution(self, feature: int, evidence: np.ndarray) -> Contribution:
         return Contribution(self.name, f"column {feature}", evidence)
@@ -109,10 +112,8 @@ class VectorSpace(FeatureSource, tag="vector_space"):
         squares = np.einsum("ij,ij->i", points, points)
         return (squares > 0) / np.maximum(squares / self.radius**2, 1) ** 2
 
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        return _as_one(self.name, self.width, evidence)
+    def attributions(self, cache: FeatureCache, log_odds: Any) -> list[Attribution]:
+        return _as_one(self.name, log_odds)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         found = [column.width for column in schema.vectors if column.name == self.name]
@@ -122,9 +123,10 @@ class VectorSpace(FeatureSource, tag="vector_space"):
         require(self.centre.ndim == 1 and self.centre.dtype == np.float32, "vector centre")
 
 
-def _as_one(name: str, width: int, evidence: np.ndarray) -> list[Contribution]:
+def _as_one(column: str, log_odds: Any) -> list[Attribution]:
     """One dimension of an embedding means nothing to people, so all are shown together."""
-    return [Contribution(name, f"{width} numbers", evidence.sum(axis=0, dtype=float))]
+    name = named_by(column, lambda _: [f"{log_odds.shape[1]} numbers"])
+    return [Attribution.dense(column, log_odds.sum(axis=1)[:, None], name)]
 
 
 def _directions(vectors: Any) -> np.ndarray:
