@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.decisions import given_costs, positive_index
+from nearbayes.auto.drift.reference import with_reference
 from nearbayes.auto.forward.validation import with_forward_validation
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
@@ -102,4 +103,5 @@ def fit_examples(
         task.screen,
         [digest(hashes)],
     )
+    model = with_reference(model, task, selection)
     return model, left_out_scores(task, selection, rows)

@@ -1,12 +1,15 @@
 """Split a tag's log-odds into words and values, and list what marks out each tag."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from nearbayes.auto.explaining import differing
 from nearbayes.auto.results.explanation import ClassProfile, Neighbour, Overview, Part
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.sources.levels import Levels
@@ -23,13 +26,12 @@ def explain_row(model: TagModel, cache: FeatureCache, n_neighbours: int) -> TagE
     probabilities, ranked = expit(log_odds), np.argsort(-log_odds, kind="stable")
     chosen = probabilities >= model.thresholds
     shown = np.concatenate([ranked[chosen[ranked]], ranked[~chosen[ranked]][:1]])
-    found = [part for view in model.linear for part in _linear_parts(view, cache, shown)]
     reasons = []
-    for at, tag in enumerate(shown):
+    for tag in shown:
         values = np.array([scores[0, tag] for scores in inputs.scores])
         below, above, wide, narrow, rival = familiarity * values * model.coefficients[:-2, tag]
         slope = (below + above) / (values[:2].sum() or 1)
-        parts = [Part(*names, float(scores[at] * slope)) for names, scores in found]
+        parts = [part for view in model.linear for part in _linear_parts(view, cache, tag, slope)]
         parts.append(Part("neighbours", "", "the nearest rows", float(wide + narrow)))
         parts.append(Part("tags", "", "the other tags", float(rival)))
         prior = Part("prior", "", "base rate", float(inputs.prior[tag]))
@@ -43,31 +45,42 @@ def explain_row(model: TagModel, cache: FeatureCache, n_neighbours: int) -> TagE
     return TagExplanation(model.tags[chosen].tolist(), reasons, familiarity, neighbours)
 
 
-def _linear_parts(
-    view: TagWeights, cache: FeatureCache, tags: np.ndarray
-) -> Iterator[tuple[tuple[str, str, str], np.ndarray]]:
-    """The kind, column and name of a row's words and values, with their scores for the tags."""
-    source, row = view.source, feature_matrix(view.source, cache)
-    features, scores = row.indices, view.weights[row.indices][:, tags].toarray() * row.data[:, None]
+def _linear_parts(view: TagWeights, cache: FeatureCache, tag: int, slope: float) -> list[Part]:
+    """The log-odds that a row's words and values give the tag."""
+    source, scores = view.source, feature_matrix(view.source, cache).astype(float)
+    scores.data *= slope * view.weights[scores.indices][:, [tag]].toarray().ravel()
+    features = cache.get(source.transform)
     if isinstance(source, Levels):
-        features = first_levels(source).searchsorted(features, "right") - 1
-        scores = scores - view.centres[features][:, tags]
-    # A source may shift the evidence by a constant, which the column of zeros shows.
-    evidence = np.pad(scores.astype(float), ((0, 0), (0, 1)))
+        columns = first_levels(source).searchsorted(scores.indices, "right") - 1
+        centred = scores.data - slope * view.centres[columns, tag]
+        scores = np.bincount(columns, centred, source.width)[None]
+    elif isinstance(features, list):
+        ends = np.cumsum([0, *(bag.shape[1] for bag in features)])
+        scores = [scores[:, start:stop] for start, stop in pairwise(ends)]
+    elif not sparse.issparse(features):
+        scores = scores.toarray()
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for attribution in source.attributions(cache, scores):
+        for column, value, log_odds in attribution.listed():
+            totals[column, value] += log_odds
     kind = "word" if isinstance(source, TermSource) else "value"
-    for one in source.contributions(cache, features, evidence) if len(features) else ():
-        yield (kind, one.column, one.value), one.evidence[:-1] - one.evidence[-1]
+    return [Part(kind, *names, log_odds) for names, log_odds in totals.items()]
 
 
 def _neighbours(model: TagModel, cache: FeatureCache) -> list[Neighbour]:
     view, held, found = model.neighbours, model.examples, []
     rows, distances, votes = (part[0] for part in view.search(cache.get(view.source.transform)))
-    votes = votes * view.row_weights[rows]
+    votes, own = (
+        votes * view.row_weights[rows],
+        model.schema.values(cache.original or cache.batch, 0),
+    )
     for at in np.flatnonzero(votes):
         row, share = rows[at], float(votes[at] / votes.sum())
         tags = model.tags[model.tag_matrix[[row]].indices].tolist()
         number, values = int(held.row_numbers[row]), model.schema.values(held.batch, row)
-        found.append(Neighbour(number, values, tags, float(distances[at]), share))
+        found.append(
+            Neighbour(number, values, tags, float(distances[at]), share, differing(values, own))
+        )
     return found
 
 
@@ -81,7 +94,7 @@ def overview(model: TagModel, count: int) -> Overview:
                 by_tag[tag].append(Part(kind, column, name, float(score * slopes[tag])))
     best = (sorted(parts, key=lambda part: -part.log_odds)[:count] for parts in by_tag)
     kept = ([part for part in parts if part.log_odds > 0] for parts in best)
-    return Overview(list(map(ClassProfile, model.tags.tolist(), kept)))
+    return Overview(list(map(ClassProfile, model.tags.tolist(), kept)), [])
 
 
 def _top_words(view: TagWeights) -> Iterator[tuple[int, str, str, str, float]]:

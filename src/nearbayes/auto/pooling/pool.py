@@ -24,10 +24,14 @@ class ViewOutput:
     """One view's evidence on some rows, and the factor that the pool multiplies it by."""
 
     view: View
-    evidence: np.ndarray
+    cache: FeatureCache
     base_weight: float
     familiarity: Any  # 1.0, or a column with a value for each row
     fading: Any  # likewise, for unknown cells
+
+    @cached_property
+    def evidence(self) -> np.ndarray:
+        return self.view.evidence(self.cache)
 
     @property
     def weight(self) -> Any:
@@ -90,6 +94,7 @@ class Pool(Stored, tag="pool"):
             yield "doubt", np.logaddexp(log_softmax(scores) + np.log1p(-share), guess)
 
     def outputs(self, cache: FeatureCache) -> Iterator[ViewOutput]:
+        """One for each view in use."""
         curves = [DEFAULT_CURVE] * len(self.views) if self.fading is None else self.fading
         for view, weight, curve in zip(self.views, self.weights.tolist(), curves, strict=True):
             if weight:
@@ -98,7 +103,7 @@ class Pool(Stored, tag="pool"):
                 fading: Any = 1.0
                 if cache.unknown is not None and view.reads_table and self.uses_familiarity:
                     fading = np.interp(cache.get(self.known_share), KNOTS, curve)
-                yield ViewOutput(view, view.evidence(cache), weight, familiarity, fading)
+                yield ViewOutput(view, cache, weight, familiarity, fading)
 
     def narrowed(self, schema: Schema) -> Schema:
         """The schema in which the columns that no view with weight reads are optional."""

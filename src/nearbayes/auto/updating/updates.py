@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.drift.reference import with_added_rows
 from nearbayes.auto.fitting import fit_examples
 from nearbayes.auto.forward.reading import read_times
 from nearbayes.auto.model import Model
@@ -85,6 +86,7 @@ def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> t
             revived = model.schema.revived(X, update.batch.take(slice(0)))[0]
             arrivals.unused |= revived.kinds.keys() - model.schema.kinds.keys()
         model = add_counts(model, update)
+        model = with_added_rows(model, update.batch, update.hashes)
     if arrivals.is_repeat() and not repeat:
         return old, arrivals.skipped()
     summary = replace(model.summary, notes=list(dict.fromkeys([*model.summary.notes, _STALE])))
