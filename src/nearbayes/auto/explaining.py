@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from itertools import pairwise, zip_longest
+from typing import Any
 
 import numpy as np
 
