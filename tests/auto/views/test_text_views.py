@@ -13,8 +13,8 @@ from nearbayes import AutoClassifier, load
 from nearbayes.auto.options import Options
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.margin import tuning as margin_tuning
-from nearbayes.auto.views.neighbours import texts as text_neighbours
-from nearbayes.auto.views.sources import bags
+from nearbayes.auto.views.sources import bags, embeddings
+from nearbayes.auto.views.sources.information import information_gains
 from nearbayes.errors import InputError
 from nearbayes.features.encoder import SentenceEncoder
 
@@ -113,7 +113,7 @@ def test_a_terms_gain_is_a_power_of_its_information():
     task, held = task_of(texts, labels), CountVectorizer(binary=True).fit_transform(texts)
     counts = held.T @ np.eye(task.n_classes)[labels] + 2 * task.prior
     information = rel_entr(counts / counts.sum(axis=1, keepdims=True), task.prior).sum(axis=1)
-    gains = text_neighbours._information_gains(task, held, task.weights)
+    gains = information_gains(task, held, task.weights, 0.3)
     np.testing.assert_allclose(gains, (information + 0.02) ** 0.3, rtol=1e-5)
 
 
@@ -208,7 +208,7 @@ class Synonyms(SentenceEncoder):
 
 
 def test_an_encoder_classifies_words_that_training_never_saw(monkeypatch):
-    monkeypatch.setattr(text_neighbours, "SentenceEncoder", Synonyms)
+    monkeypatch.setattr(embeddings, "SentenceEncoder", Synonyms)
     texts = [f"{'ab'[row % 2]}{row}" for row in range(100)]
     task = task_of(texts, np.arange(100) % 2, embed="synonyms", kinds="text")
     meaning = next(c for c in candidates(task) if c.name == "nearest by meaning").build()

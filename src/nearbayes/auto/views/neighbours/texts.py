@@ -1,28 +1,25 @@
 """KNN candidates for texts: on a bag of terms, or on an encoder's vectors."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from nearbayes.auto.validation.folds import Split
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.neighbours.metrics import TermGains
 from nearbayes.auto.views.neighbours.view import NeighboursView
 from nearbayes.auto.views.neighbours.voting import VoteSearch
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.bags import TrainingBag
 from nearbayes.auto.views.sources.embeddings import Embeddings
+from nearbayes.auto.views.sources.information import information_gains
 from nearbayes.auto.views.sources.terms import TermSource
-from nearbayes.bayes import Multinomial
-from nearbayes.features.encoder import SentenceEncoder
-from nearbayes.features.matrices import presence, with_values
+from nearbayes.features.matrices import presence
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels
 from nearbayes.runtime.threads import map_threads
 
 _MAX_K = 30
-_PRIOR_TEXTS, _MIN_INFORMATION, _GAIN_POWER = 2.0, 0.02, 0.3
+_GAIN_POWER = 0.3
 # An encoder is far slower than any other view, but the user asked for it, so it pays no penalty.
 _ENCODER_COST = 1.0
 
@@ -39,7 +36,9 @@ def term_neighbours(
     present = presence(matrix) if learns_gains else None
 
     def fit(weights: np.ndarray) -> tuple[TermGains | None, LabelledIndex]:
-        gains = TermGains(_information_gains(task, present, weights)) if learns_gains else None
+        gains = None
+        if learns_gains:
+            gains = TermGains(information_gains(task, present, weights, _GAIN_POWER))
         return gains, search.index(task, gains(matrix) if gains else matrix, metric, weights)
 
     def held_out(split: Split) -> NeighbourLabels:
@@ -69,34 +68,20 @@ def term_neighbours(
 
 def embedding_neighbours(task: Task, names: list[str], search: VoteSearch) -> list[Candidate]:
     """One candidate for each of these text columns."""
-    encoder, metric = SentenceEncoder(str(task.options.embed)), task.options.metric or "cosine"
+    metric = task.options.metric or "cosine"
 
-    def candidate(name: str) -> Candidate:
-        source = Embeddings(name, encoder)
-        index = search.index(task, source.transform(FeatureCache(task.batch)), metric)
+    def candidate(source: Embeddings) -> Candidate:
+        vectors = task.features.get(source.transform)
+        index = search.index(task, vectors, metric)
         return search.candidate(
             task,
-            "nearest by meaning" + f" of {name}" * (len(task.schema.kinds) > 1),
+            "nearest by meaning" + f" of {source.column}" * (len(task.schema.kinds) > 1),
             search.left_out(task, index, task.validation_rows),
             lambda voting: NeighboursView(source, None, index, voting),
-            {"metric": metric, "encoder": encoder.name},
+            {"metric": metric, "encoder": source.encoder.name},
             cost=_ENCODER_COST,
+            familiarity=task.features.get(source.familiarity)[task.validation_rows],
             default_weight=3.0,
         )
 
-    return list(map(candidate, names))
-
-
-def _information_gains(task: Task, present: Any, weights: np.ndarray) -> np.ndarray:
-    """A power of the KL divergence, in nats, of each term's class shares from the prior.
-
-    The shares are smoothed as (the class's texts with the term + 2 prior) / (all such texts + 2).
-    """
-    model = Multinomial.count(present, task.labels, task.n_classes, weights)
-    counts, total = model.counts, model.term_totals + _PRIOR_TEXTS
-    prior = task.prior[counts.indices]
-    # With s the smoothed count, the sum of s log(s / 2 prior) needs only the classes that occur.
-    smoothed = counts.data + _PRIOR_TEXTS * prior
-    terms = with_values(counts, smoothed * np.log(smoothed / (_PRIOR_TEXTS * prior)))
-    information = terms @ np.ones(task.n_classes) / total + np.log(_PRIOR_TEXTS / total)
-    return ((np.maximum(information, 0) + _MIN_INFORMATION) ** _GAIN_POWER).astype(np.float32)
+    return [candidate(source) for source in task.embeddings if source.column in names]

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from itertools import chain
 
 from nearbayes.auto.validation.task import Task
+from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
 from nearbayes.auto.views.likelihood.tuning import term_candidate, term_search
-from nearbayes.auto.views.margin.tuning import MAX_CLASSES, margin_candidate
+from nearbayes.auto.views.margin.tuning import MAX_CLASSES, margin_candidate, supervised
 from nearbayes.auto.views.neighbours.texts import embedding_neighbours, term_neighbours
 from nearbayes.auto.views.neighbours.voting import VoteSearch
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.bags import TrainingBag, count_terms, count_words
+from nearbayes.auto.views.sources.text_column import JoinedColumn, TextColumn, Tokenised
 from nearbayes.bayes import TERM_VARIANTS
+from nearbayes.features.text import TermMatrix
 from nearbayes.progress import announce
 from nearbayes.runtime.threads import map_threads
 
@@ -25,14 +28,19 @@ def candidates(task: Task) -> Iterator[Candidate]:
     options, names = task.options, sorted(column.name for column in task.schema.texts)
     if options.embed:
         yield from embedding_neighbours(task, names, VoteSearch())
+        yield from _embedding_gaussians(task)
     announce("Counting words")
-    bags = [bag for name in names for bag in _bags(task, name) if bag.matrix.nnz]
+    separate, joined = text_bags(task)
+    bags = separate + joined
     has_margin_view = bool(bags) and _wants_margin_view(task)
 
     def margin() -> Iterator[Candidate]:
         if has_margin_view:
             announce("Training the linear classifier")
-            yield margin_candidate(task, bags)
+            train = supervised(task, learns_gains=_has_long_texts(task))
+            yield margin_candidate(task, separate, "margin-trained on all terms", train)
+            if joined:
+                yield margin_candidate(task, joined, "margin-trained on joined texts", train)
 
     def bayes() -> Iterator[Candidate]:
         if options.wants("bayes"):
@@ -51,17 +59,47 @@ def candidates(task: Task) -> Iterator[Candidate]:
     yield from chain(*task.map(list, [margin(), bayes(), knn()]))
 
 
-def _bags(task: Task, name: str) -> list[TrainingBag]:
-    column, texts, word_counts = count_words(task, name, punctuation=True)
+def text_bags(task: Task) -> tuple[list[TrainingBag], list[TrainingBag]]:
+    """The bags of each text column and, if several have words, those of the columns joined.
+
+    Whether a word means the same in every column is left to the pool.
+    """
+    names = sorted(column.name for column in task.schema.texts)
+    separate = [bag for n in names for bag in _bags(task, *count_words(task, n, punctuation=True))]
+    members = list(dict.fromkeys(one.bag.column for one in separate))
+    if len(members) < 2:
+        return separate, []
+    column, texts = JoinedColumn.of(members, task.batch)
+    return separate, _bags(task, column, texts, count_terms("word", texts))
+
+
+def _bags(
+    task: Task, column: TextColumn, texts: Tokenised, word_counts: TermMatrix
+) -> list[TrainingBag]:
     limit = _MAX_STREAMED_LETTERS if task.options.model == "bayes" else _MAX_LETTERS
     affordable = min(max(_SHORT_TEXT * len(task.batch), _FEW_LETTERS), limit)
-    kinds = ["word", "bigram"] + ["char"] * (sum(map(len, task.batch.texts[name])) < affordable)
+    letters = sum(sum(map(len, part.texts(task.batch))) for part in column.parts)
+    kinds = ["word", "bigram"] + ["char"] * (letters < affordable)
 
     def bag(kind: str) -> TrainingBag:
         counts = word_counts if kind == "word" else count_terms(kind, texts)
         return TrainingBag.fit(task, column, kind, counts, task.options.term_weights or "tfidf")
 
-    return task.map(bag, kinds[::-1])[::-1]  # the slowest first
+    slowest_first = task.map(bag, kinds[::-1])
+    return [one for one in reversed(slowest_first) if one.matrix.nnz]
+
+
+def _embedding_gaussians(task: Task) -> Iterator[Candidate]:
+    if task.options.wants("bayes") and not task.options.variant:
+        for source in task.embeddings:
+            name = "Gaussian meaning" + f" of {source.column}" * (len(task.schema.kinds) > 1)
+            points_of = task.features.get(source.transform).__getitem__
+            yield from gaussian_candidates(task, source, points_of, name)
+
+
+def _has_long_texts(task: Task) -> bool:
+    letters = sum(sum(map(len, texts)) for texts in task.batch.texts.values())
+    return letters >= _SHORT_TEXT * len(task.batch)
 
 
 def _wants_margin_view(task: Task) -> bool:

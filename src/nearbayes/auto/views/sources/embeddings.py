@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearbayes.auto.views.cache import FeatureCache
-from nearbayes.auto.views.protocol import View
+from nearbayes.auto.views.protocol import Contribution, View
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.encoder import SentenceEncoder
@@ -35,8 +35,22 @@ class Embeddings(FeatureSource, tag="embeddings"):
     def transform(self, cache: FeatureCache) -> np.ndarray:
         return self.encoder.encode(cache.batch.texts[self.column])
 
+    def contributions(
+        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
+    ) -> list[Contribution]:
+        """One dimension of an embedding means nothing to people, so all are shown together."""
+        return [Contribution(self.column, "meaning of the text", evidence.sum(axis=0, dtype=float))]
+
     def check(self, schema: Schema, n_classes: int) -> None:
         require(schema.kinds.get(self.column) == "text", "a text column")
+
+
+def embeddings_of(schema: Schema, location: str | None) -> list[Embeddings]:
+    """A source for each text column, all with one encoder. Without a location there are none."""
+    if not location:
+        return []
+    encoder = SentenceEncoder(location)
+    return [Embeddings(name, encoder) for name in sorted(column.name for column in schema.texts)]
 
 
 def find_encoder(views: Iterable[View]) -> SentenceEncoder | None:

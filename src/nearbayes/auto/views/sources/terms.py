@@ -46,7 +46,7 @@ class TermSource(FeatureSource, tag="term_source"):
 
     @property
     def columns(self) -> set[str]:
-        return {bag.column.name for bag in self.bags}
+        return {part.name for bag in self.bags for part in bag.column.parts}
 
     def transform(self, cache: FeatureCache) -> Any:
         return _features([cache.get(bag.transform).matrix for bag in self.bags])
@@ -65,20 +65,22 @@ class TermSource(FeatureSource, tag="term_source"):
         evidence = evidence - evidence.mean(axis=1, keepdims=True)
         totals: dict[tuple[str, str], Any] = defaultdict(float)
         for bag in self.bags:
-            known, name = cache.get(bag.transform).matrix.indices, bag.column.name
+            known = cache.get(bag.transform).matrix.indices
             if len(known):
                 terms, words = bag.locate(cache.get(bag.column.transform))
                 entries = known.searchsorted(terms)
                 shares = evidence[entries] / np.bincount(entries)[entries, None]
                 for word, share in zip(words, shares, strict=True):
-                    totals[name, word] += share
+                    for name, fraction in bag.column.shares(cache, word).items():
+                        totals[name, word] += fraction * share
                 evidence = evidence[len(known) :]
         return [Contribution(*key, total) for key, total in totals.items()]
 
     def top_features(self, score: Score, count: int) -> list[list[Contribution]]:
         """Those of each class's top words that, as texts of their own, favour the class."""
         columns = dict.fromkeys(bag.column for bag in self.bags)
-        by_class = zip(*(self._top_words(score, column) for column in columns), strict=True)
+        lists = (self._top_words(score, one, part) for one in columns for part in one.parts)
+        by_class = zip(*lists, strict=True)
         return [_merged(lists, label)[:count] for label, lists in enumerate(by_class)]
 
     def extended(self, update: UpdateBatch) -> Self:
@@ -86,12 +88,14 @@ class TermSource(FeatureSource, tag="term_source"):
 
     def check(self, schema: Schema, n_classes: int) -> None:
         require(bool(self.bags) and 0 < self.full_coverage <= 1, "a view of terms")
-        for bag in self.bags:
-            require(schema.kinds.get(bag.column.name) == "text", "a text column")
-            require(len(bag.column.top_words) == n_classes, "the classes' top words")
+        for part in (part for bag in self.bags for part in bag.column.parts):
+            require(schema.kinds.get(part.name) == "text", "a text column")
+            require(len(part.top_words) == n_classes, "the classes' top words")
 
-    def _top_words(self, score: Score, column: TextColumn) -> list[list[Contribution]]:
-        texts = sorted({"", *"\n".join(column.top_words).split("\n")})
+    def _top_words(
+        self, score: Score, column: TextColumn, part: TextColumn
+    ) -> list[list[Contribution]]:
+        texts = sorted({"", *"\n".join(part.top_words).split("\n")})
         words, blank = column.tokenise(texts), column.tokenise([""] * len(texts))
         matrices = [bag.weigh(words if bag.column is column else blank).matrix for bag in self.bags]
         evidence = score(_features(matrices))
@@ -99,11 +103,11 @@ class TermSource(FeatureSource, tag="term_source"):
         by_word = dict(zip(texts, evidence - evidence.mean(axis=1, keepdims=True), strict=True))
         return [
             [
-                Contribution(column.name, word, by_word[word])
+                Contribution(part.name, word, by_word[word])
                 for word in line.split("\n")
                 if by_word[word][label] > 0
             ]
-            for label, line in enumerate(column.top_words)
+            for label, line in enumerate(part.top_words)
         ]
 
 

@@ -1,5 +1,6 @@
-"""A text column: how it splits into words, and which words best identify each class."""
+"""A text column, or several joined: how it splits into words, and each class's top words."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, get_args
@@ -10,6 +11,7 @@ import numpy as np
 from nearbayes.auto.options import Options
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.bayes import Multinomial
+from nearbayes.features.columns import Batch
 from nearbayes.features.matrices import presence
 from nearbayes.features.text import StemTable, TermMatrix, Terms, Tokens, Vocabulary, tokenise
 from nearbayes.features.text.folding import Folding
@@ -55,9 +57,25 @@ class TextColumn(Stored, tag="text_column"):
         orthography = orthography_of(language)
         dropped = stop_list(stop_words, Folding(orthography=orthography))
         column = cls(name, punctuation, orthography, stemmer, dropped)
-        words = column.words(texts)
-        column = column._remembering(words)
+        return column.fitted_to(texts)
+
+    def fitted_to(self, texts: Sequence[str]) -> tuple[Self, Tokenised]:
+        """The column with the stems of these texts, and the texts tokenised."""
+        words = self.words(texts)
+        column = self._remembering(words)
         return column, Tokenised(words, words.stemmed(column.stemmer))
+
+    @property
+    def parts(self) -> list["TextColumn"]:
+        """The user's columns that this one reads."""
+        return [self]
+
+    def texts(self, batch: Batch) -> Sequence[str]:
+        return batch.texts[self.name]
+
+    def shares(self, cache: FeatureCache, word: str) -> dict[str, float]:
+        """For a batch of one row, the share of a word's occurrences that each column holds."""
+        return {self.name: 1.0}
 
     def words(self, texts: Sequence[str]) -> Tokens:
         """The texts' words, without the stop words."""
@@ -70,7 +88,7 @@ class TextColumn(Stored, tag="text_column"):
         return Tokenised(words, words.stemmed(self.stemmer))
 
     def transform(self, cache: FeatureCache) -> Tokenised:
-        return self.tokenise(cache.batch.texts[self.name])
+        return self.tokenise(self.texts(cache.batch))
 
     def extended(self, update: UpdateBatch) -> Self:
         """With the stems of the update's new words, and top words for its new classes."""
@@ -83,6 +101,10 @@ class TextColumn(Stored, tag="text_column"):
         found = find_top_words(stems, Terms().count(stems), *labelled)
         old = dict(zip(update.old_classes.tolist(), self.top_words, strict=True))
         return replace(grown, top_words=[old.get(label, new) for label, new in enumerate(found)])
+
+    def count_spellings(self, cache: FeatureCache) -> Counter[str]:
+        tokens = cache.get(self.transform).words
+        return Counter(tokens.spellings.take(tokens.rows.items).tolist())
 
     def _remembering(self, tokens: Tokens) -> Self:
         """The column with the stems of these words fixed, the commonest first if room is short."""
@@ -105,6 +127,43 @@ class TextColumn(Stored, tag="text_column"):
         )
         require(isinstance(self.stemmer, StemTable | None), "a column's stemmer")
         require(all(isinstance(w, str) for w in (*self.stop_words, *self.top_words)), "words")
+
+
+@dataclass(frozen=True, eq=False)
+class JoinedColumn(TextColumn, tag="joined_column"):
+    """Several text columns read as one text, so that a word means the same in each.
+
+    It has no top words but those of its members.
+    """
+
+    members: list[TextColumn] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, members: list[TextColumn], batch: Batch) -> tuple[Self, Tokenised]:
+        """The column, and its training texts tokenised."""
+        first = members[0]
+        reading = first.punctuation, first.orthography, first.stemmer, first.stop_words
+        column = cls("all texts", *reading, members=members)
+        return column.fitted_to(column.texts(batch))
+
+    @property
+    def parts(self) -> list[TextColumn]:
+        return self.members
+
+    def texts(self, batch: Batch) -> Sequence[str]:
+        return list(map("\n".join, zip(*(one.texts(batch) for one in self.members), strict=True)))
+
+    def shares(self, cache: FeatureCache, word: str) -> dict[str, float]:
+        counts = {one.name: cache.get(one.count_spellings)[word] for one in self.members}
+        return {name: count / sum(counts.values()) for name, count in counts.items() if count}
+
+    def extended(self, update: UpdateBatch) -> Self:
+        grown = self._remembering(update.get(self.transform).words)
+        return replace(grown, members=[update.get(one.extended) for one in self.members])
+
+    def _loaded(self) -> None:
+        super()._loaded()
+        require({type(one) for one in self.members} == {TextColumn}, "the joined columns")
 
 
 def frequency_cutoff(frequency: np.ndarray, count: int) -> int:
