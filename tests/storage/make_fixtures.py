@@ -43,6 +43,9 @@ TEXTS = [
     f"{WORDS[row % 3].split()[row // 3 % 3]} {WORDS[3 + row % 2]} {WORDS[row % 5].split()[row % 3]}"
     for row in range(48)
 ]
+SCATTERED = {name: np.where(side == ROW % 2, TEXTS, "") for side, name in enumerate("ab")}
+WIDE = np.round(np.sin(np.outer(ROW + 1, np.arange(120)) ** 2) + np.eye(3, 120)[ROW % 3] * 4, 1)
+UNLABELLED = np.vstack([NUMBERS, NUMBERS + 0.1])  # all but the first 24 rows have no label
 TABLE = pl.DataFrame(
     {"size": NUMBERS[:, 0], "home": [f"zone {n}" for n in COUNTS[:, 1]], "text": TEXTS}
 )
@@ -84,11 +87,16 @@ def kinds():
         "auto-counts": (auto("bayes", variant="multinomial"), COUNTS),
         "auto-knn-texts": (auto("knn"), TEXTS),
         "auto-knn-table": (auto("knn"), TABLE.drop("text")),
+        "auto-two-texts": (auto(kinds="text"), pl.DataFrame(SCATTERED)),
+        "auto-few-rows": (auto(kinds="vector"), WIDE),
+        "unlabelled-rows": (auto(), UNLABELLED),
         "auto-embed": (auto("knn", calibration="none", embed=ENCODER), TEXTS),
     }
 
 
 def fitted(model, X):
+    if X is UNLABELLED:
+        return model.fit(X[:-8], [*LABELS[:24], *[None] * 64])
     y = ROW / 2 if isinstance(model, nb.KNeighborsRegressor) else LABELS
     return model.fit(X[:-8], np.resize(y, np.shape(X)[0] - 8))
 

@@ -16,6 +16,8 @@ from nearbayes.auto.reading import read_training
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import digest, hash_groups, with_labels
 from nearbayes.auto.summarising import left_out_scores, summarise
+from nearbayes.auto.unlabelled.rows import UnlabelledRows, read_unlabelled
+from nearbayes.auto.unlabelled.selection import select_with_unlabelled
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.task import make_task
@@ -37,6 +39,7 @@ def fit(
     schema, read = read_training(options, X, y, groups)
     batch, classes, labels, rows = read.batch, read.classes, read.labels, read.rows
     weights, groups = check_weights(sample_weight, read.n_given), hash_groups(groups, read.n_given)
+    schema, unlabelled = read_unlabelled(options, schema, X, read, weights, groups)
     weights, groups = (None if column is None else column[rows] for column in (weights, groups))
     if groups is not None and len(batch) > 1 and (groups == groups[0]).all():
         raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
@@ -50,12 +53,18 @@ def fit(
             rows[kept],
         )
         groups = None if groups is None else groups[kept]
-    return fit_examples(options, schema, classes, Examples.of(batch, labels, weights, groups), rows)
+    examples = Examples.of(batch, labels, weights, groups)
+    return fit_examples(options, schema, classes, examples, rows, unlabelled)
 
 
 @one_blas_thread()
 def fit_examples(
-    options: Options, schema: Schema, classes: np.ndarray, examples: Examples, rows: np.ndarray
+    options: Options,
+    schema: Schema,
+    classes: np.ndarray,
+    examples: Examples,
+    rows: np.ndarray,
+    unlabelled: UnlabelledRows | None = None,
 ) -> tuple[Model, LeftOut]:
     """`rows` are the examples' indices in the user's data."""
     if len(classes) < 2:
@@ -73,7 +82,11 @@ def fit_examples(
         # Pooling leaves a thread idle, so the baselines cost little time beside it.
         steps: list[Any] = [select, partial(recipe.baselines, task)]
         selection, baselines = task.map(operator.call, steps)
+    selection, unlabelled, notes = select_with_unlabelled(
+        task, classes, candidates, selection, unlabelled
+    )
     summary = summarise(task, classes, selection, baselines)
+    summary = replace(summary, notes=summary.notes + notes)
     pool, hashes = selection.pool, with_labels(task.example_hashes, classes, examples.labels)
     training: Examples | HashSketch = task.examples
     if "knn" not in selection.best:
@@ -91,5 +104,6 @@ def fit_examples(
         task.row_weight,
         task.screen,
         [digest(hashes)],
+        unlabelled,
     )
     return model, left_out_scores(task, selection, rows)

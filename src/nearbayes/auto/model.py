@@ -15,6 +15,7 @@ from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.row_hashes import hash_rows, with_labels
 from nearbayes.auto.screening import CellScreen
+from nearbayes.auto.unlabelled.rows import UnlabelledRows
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.views.cache import FeatureCache
@@ -41,6 +42,7 @@ class Model(Stored, tag="model"):
     row_weight: float  # how many of the user's ordinary rows the views count as 1
     screen: CellScreen | None  # None without a table or calibration
     update_digests: list[int]  # one for each set of rows that was given; see `digest`
+    unlabelled: UnlabelledRows | None = None  # if labels are few; updates use them again
 
     def read(self, X: Any) -> Batch:
         """The rows to predict. A warning names the columns that seem to have changed."""
@@ -132,6 +134,7 @@ class Model(Stored, tag="model"):
             schema=self.best_by_family[family].narrowed(self.schema),
             pool=self.best_by_family[family],
             best_by_family={family: self.best_by_family[family]},
+            unlabelled=None,
             training=self.sketch.plus(np.zeros(0, np.uint64))
             if family == "bayes"
             else self.training,
@@ -146,6 +149,8 @@ class Model(Stored, tag="model"):
         )
         if self.screen is not None:
             self.screen.check(self.schema)
+        if self.unlabelled is not None:
+            self.schema.check(self.unlabelled.batch)
         n_rows = 0
         if isinstance(held, Examples):
             self.schema.check(held.batch)

@@ -80,7 +80,7 @@ class DataFile:
             yield replace(table, aside=aside, label=label)
 
     def labelled(
-        self, model: BaseAutoClassifier | None = None, whole: bool = False
+        self, model: BaseAutoClassifier | None = None, whole: bool = False, few: int = 0
     ) -> Iterator[tuple[Table, np.ndarray]]:
         """Rows that have a label, and the labels, spelt as the model's classes are."""
         schema = None if model is None else model.schema_
@@ -93,7 +93,7 @@ class DataFile:
         label, found = None, False
         for table in batches:
             label = label or self._label(table, schema)
-            table, y = reader.split(replace(table, label=label))
+            table, y = reader.split(replace(table, label=label), few)
             if len(table):
                 found = True
                 yield table, y

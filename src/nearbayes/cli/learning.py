@@ -10,6 +10,7 @@ import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.results.result import to_json
+from nearbayes.auto.unlabelled.rows import MAX_LABELLED
 from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile, is_pipe
 from nearbayes.cli.options import ColumnOptions, ModelOptions
@@ -106,7 +107,7 @@ def _fit(
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     """Fit on the whole file. Returns X, y and the groups."""
     data.use = columns.used_names()
-    ((table, y),) = data.labelled(whole=True)
+    ((table, y),) = data.labelled(whole=True, few=MAX_LABELLED)
     _set_file_parameters(model, table, y, columns, group)
     groups = _groups(table, group) if group else None
     with _errors_naming(data):
@@ -142,7 +143,7 @@ def _set_file_parameters(
         kinds = kinds if isinstance(kinds, str) else categories | (kinds or {})
     model.set_params(kinds=kinds, use=_names(table, columns.use) or None, ignore=ignore or None)
     if model.positive is not None:
-        spelling = find_name(model.positive, sorted(set(y.tolist())))
+        spelling = find_name(model.positive, sorted(set(y.tolist()) - {None}))
         model.set_params(positive=spelling or model.positive)
 
 

@@ -86,8 +86,8 @@ class Labels:
         self._seen: set[Any] = set()
         self.skipped = 0
 
-    def split(self, table: Table) -> tuple[Table, np.ndarray]:
-        """The rows that have a label, and their labels."""
+    def split(self, table: Table, few: int = 0) -> tuple[Table, np.ndarray]:
+        """The rows that have a label, and their labels. If `few` or fewer do, the rest get None."""
         assert table.label is not None
         cells = table.frame[table.label].alias("label")
         if cells.dtype.is_nested():
@@ -103,6 +103,9 @@ class Labels:
                 "limit for classes. Is it a quantity, or the wrong column? Choose with --label."
             )
         codes = cells.cast(pl.Enum(list(classes)), strict=False).to_physical()
+        if codes.null_count() and 0 < codes.count() <= few:
+            labels = np.array([*classes.values(), None], object)
+            return table, labels[codes.cast(pl.Int64).fill_null(-1).to_numpy()]
         if codes.null_count():
             self.skipped += codes.null_count()
             table = table.take(codes.is_not_null().to_numpy())

@@ -47,6 +47,7 @@ CASES = {
     "texts": (TEXTS, {}),
     "two texts": (pl.DataFrame({"a": TEXTS, "b": TEXTS[3:] + TEXTS[:3]}), {"kinds": "text"}),
     "encoder": (TEXTS, {"model": "knn", "calibration": "none", "embed": "Xenova/all-MiniLM-L6-v2"}),
+    "encoder, tuned": (TEXTS, {"embed": "Xenova/all-MiniLM-L6-v2"}),
     **{
         f"{variant} columns": (TABLE, {"variant": variant, "model": "bayes"})
         for variant in ("gaussian", "categorical", "multinomial", "bernoulli", "complement")

@@ -57,7 +57,12 @@ def retune(
     weights = np.append(held.weights, np.full(len(update.batch), np.median(held.weights)))
     examples, rows = Examples.of(batch, labels, weights, groups), np.arange(len(batch))
     options = replace(options, refuses_few_rows=False)
-    grown, left_out = fit_examples(options, update.schema, update.classes, examples, rows)
+    unlabelled = model.unlabelled and model.unlabelled.updated(
+        model.schema, X, update.category_codes
+    )
+    grown, left_out = fit_examples(
+        options, update.schema, update.classes, examples, rows, unlabelled
+    )
     return arrivals.recorded(grown), left_out, arrivals.added(grown)
 
 

@@ -13,6 +13,8 @@ from nearbayes.auto.validation.folds import Folds
 from nearbayes.auto.validation.sampling import stratified_sample
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.units import Units
+from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.sources.embeddings import Embeddings, embeddings_of
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined
 from nearbayes.runtime.forks import cached_property
@@ -64,6 +66,15 @@ class Task:
     @cached_property
     def folds(self) -> Folds:
         return Folds.stratified(self.labels, self.unit_hashes, self.validation_rows)
+
+    @cached_property
+    def features(self) -> FeatureCache:
+        """Of the training rows, so that no text is encoded twice."""
+        return FeatureCache(self.batch)
+
+    @cached_property
+    def embeddings(self) -> list[Embeddings]:
+        return embeddings_of(self.schema, self.options.embed)
 
     def targets(self, rows: np.ndarray) -> Targets:
         units = rows if self.units is None else self.units[rows]
