@@ -145,7 +145,6 @@ def test_terms_outside_a_vocabulary_are_counted_apart(training, texts, terms):
         assert sorted(unknown.data) == sorted(n for t, n in expected.items() if t not in known)
         tokens = tokenise([text], "punctuation")
         assert Counter(terms.listed(tokens)) == expected
-        assert Counter(vocabulary[c] for c in terms.locate(tokens, vocabulary)[0]) == row
 
 
 @pytest.mark.parametrize(
@@ -210,25 +209,6 @@ def test_the_table_folds_as_the_definition_does(folding):
         spellings |= {character + mark for mark in "\u0655\u093c\u094d\u0316"}
     words, word_of = folding.words(Vocabulary.of(spellings))
     assert words.take(word_of).tolist() == list(map(folding, spellings))
-
-
-def test_terms_lead_back_to_the_words_as_written():
-    tokens = tokenise(["Ünd the Cats, RUNNING"])
-
-    def located(terms, known):
-        found = zip(*terms.locate(tokens, Vocabulary.of(known)), strict=True)
-        return {known[c]: (tokens.spellings[a], tokens.spellings[b]) for c, a, b in found}
-
-    assert located(
-        Terms("word", 1, 2, StemTable("english"), ("the",)), ["run", "ünd cat", "dog"]
-    ) == {
-        "run": ("RUNNING", "RUNNING"),
-        "ünd cat": ("Ünd", "Cats"),
-    }
-    assert located(Terms("char_wb", 2, 5), [" ca", "ing "]) == {
-        " ca": ("Cats", "Cats"),
-        "ing ": ("RUNNING", "RUNNING"),
-    }
 
 
 def test_a_stem_is_shown_in_its_commonest_spelling():

@@ -18,6 +18,8 @@ from nearbayes.auto.reading import read_training
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import digest, hash_groups, with_labels
 from nearbayes.auto.summarising import left_out_scores, summarise
+from nearbayes.auto.unlabelled.rows import UnlabelledRows, read_unlabelled
+from nearbayes.auto.unlabelled.selection import select_with_unlabelled
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.task import make_task
@@ -44,6 +46,7 @@ def fit(
     schema, read = read_training(options, X, y, groups, times)
     batch, classes, labels, rows = read.batch, read.classes, read.labels, read.rows
     weights, groups = check_weights(sample_weight, read.n_given), hash_groups(groups, read.n_given)
+    schema, unlabelled = read_unlabelled(options, schema, X, read, weights, groups)
     weights, groups = (None if column is None else column[rows] for column in (weights, groups))
     if groups is not None and len(batch) > 1 and (groups == groups[0]).all():
         raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
@@ -59,13 +62,18 @@ def fit(
         groups = None if groups is None else groups[kept]
     times = None if read.times is None else read.times[read.rows.searchsorted(rows)]
     examples = Examples.of(batch, labels, weights, groups, times)
-    return fit_examples(options, schema, classes, examples, rows)
+    return fit_examples(options, schema, classes, examples, rows, unlabelled)
 
 
 @one_blas_thread()
 @with_forward_validation
 def fit_examples(
-    options: Options, schema: Schema, classes: np.ndarray, examples: Examples, rows: np.ndarray
+    options: Options,
+    schema: Schema,
+    classes: np.ndarray,
+    examples: Examples,
+    rows: np.ndarray,
+    unlabelled: UnlabelledRows | None = None,
 ) -> tuple[Model, LeftOut]:
     """`rows` are the examples' indices in the user's data."""
     if len(classes) < 2:
@@ -84,7 +92,11 @@ def fit_examples(
         # Pooling leaves a thread idle, so the baselines cost little time beside it.
         steps: list[Any] = [select, partial(recipe.baselines, task, classes)]
         selection, baselines = task.map(operator.call, steps)
+    selection, unlabelled, notes = select_with_unlabelled(
+        task, classes, candidates, selection, unlabelled
+    )
     summary = summarise(task, classes, selection, baselines)
+    summary = replace(summary, notes=summary.notes + notes)
     pool, hashes = selection.pool, with_labels(task.example_hashes, classes, examples.labels)
     training: Examples | HashSketch = task.examples
     if "knn" not in selection.best:
@@ -102,6 +114,7 @@ def fit_examples(
         task.row_weight,
         task.screen,
         [digest(hashes)],
+        unlabelled=unlabelled,
     )
     model = with_reference(model, task, selection)
     return model, left_out_scores(task, selection, rows)

@@ -13,8 +13,8 @@ from nearbayes.storage.atomic import check_replaceable
 from nearbayes.storage.loading import load_with
 
 
-def open_model(path: str) -> BaseAutoClassifier:
-    """Load a model without importing scikit-learn."""
+def open_model(path: str, embed: str | None = None) -> BaseAutoClassifier:
+    """Load a model without importing scikit-learn. `embed` says where its encoder now is."""
     model = load_with(path, Substitutes(auto_classifier=BaseAutoClassifier))
     refuse_tagger(model, path)
     if not hasattr(model, "schema_"):
@@ -22,7 +22,9 @@ def open_model(path: str) -> BaseAutoClassifier:
             f"{path} holds a {type(model).__name__}, which only Python can use. The command line "
             "takes a model from `nearbayes train`, or a fitted AutoClassifier."
         )
-    return model
+    if embed is not None and not model.embed:
+        raise InputError(f"--embed says where a model's encoder now is, but {path} has none.")
+    return model if embed is None else model.set_params(embed=embed)
 
 
 def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str | None]) -> None:

@@ -17,14 +17,12 @@ from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.forward import Forward
 from nearbayes.auto.results.summary import LeftOut, Summary
 from nearbayes.auto.validation.estimates import estimate
-from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.task import validation_size
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.errors import InputError
-from nearbayes.features.columns import Schema
 from nearbayes.progress import announce
 
-Fit = Callable[[Options, Schema, np.ndarray, Examples, np.ndarray], tuple[Model, LeftOut]]
+Fit = Callable[..., tuple[Model, LeftOut]]  # `fit_examples`, without forward validation
 
 _EARLIER_SHARE = 0.8
 _MIN_SCORED = 30

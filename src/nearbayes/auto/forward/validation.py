@@ -26,6 +26,7 @@ from nearbayes.auto.pooling.final_step import PoolFit, fit_pool
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.forward import Forward, Period
 from nearbayes.auto.results.summary import LeftOut, ModelScore
+from nearbayes.auto.unlabelled.rows import UnlabelledRows
 from nearbayes.auto.validation.estimates import as_line
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.scoring import Targets
@@ -48,17 +49,22 @@ def with_forward_validation(fit: Fit) -> Fit:
 
     @wraps(fit)
     def fit_dated(
-        options: Options, schema: Schema, classes: np.ndarray, examples: Examples, rows: np.ndarray
+        options: Options,
+        schema: Schema,
+        classes: np.ndarray,
+        examples: Examples,
+        rows: np.ndarray,
+        unlabelled: UnlabelledRows | None = None,
     ) -> tuple[Model, LeftOut]:
         if schema.time is None or examples.times is None or len(classes) < 2:
-            return fit(options, schema, classes, examples, rows)
+            return fit(options, schema, classes, examples, rows, unlabelled)
         dated = DatedRows(schema, examples, len(classes))
         if schema.time.asked:
             return _fit_forward(fit, options, dated, classes, rows)
         found = worse_on_later_rows(fit, options, dated, classes)
         if found is None:
             schema, examples = replace(schema, time=None), replace(examples, times=None)
-        model, left_out = fit(options, schema, classes, examples, rows)
+        model, left_out = fit(options, schema, classes, examples, rows, unlabelled)
         return model if found is None else reported(model, *found), left_out
 
     return fit_dated

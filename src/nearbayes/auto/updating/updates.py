@@ -73,7 +73,12 @@ def retune(
         times = np.append(held.times, read_times(model.schema, X, times, len(y))[update.rows])
     examples, rows = Examples.of(batch, labels, weights, groups, times), np.arange(len(batch))
     options = replace(options, refuses_few_rows=False)
-    grown, left_out = fit_examples(options, update.schema, update.classes, examples, rows)
+    unlabelled = model.unlabelled and model.unlabelled.updated(
+        model.schema, X, update.category_codes
+    )
+    grown, left_out = fit_examples(
+        options, update.schema, update.classes, examples, rows, unlabelled
+    )
     return arrivals.recorded(grown), left_out, arrivals.added(grown)
 
 

@@ -117,23 +117,6 @@ class Terms(Stored, tag="ngrams"):
         data, begins, ends = self._occurrences(self.words(tokens))
         return [data[begin:end].tobytes().decode() for begin, end in zip(begins, ends, strict=True)]
 
-    def locate(self, tokens: Tokens, vocabulary: Vocabulary) -> tuple[np.ndarray, ...]:
-        """For each occurrence of a known term in one text: its column, and its first and last word.
-
-        The words are given as indices into `tokens.spellings`.
-        """
-        tokens = self.words(tokens)
-        spellings = tokens.rows.items[tokens.word_of[tokens.rows.items] >= 0]
-        spans = self._occurrences(tokens)
-        columns = vocabulary.interner.find(spans)
-        known = columns >= 0
-        # The spans lie in the words joined by spaces, with one more space at the start.
-        lengths = tokens.words.lengths()[tokens.word_of[spellings]]
-        word_ends = (lengths + 1).cumsum()
-        first = word_ends.searchsorted(spans.begins[known], "right").clip(max=len(spellings) - 1)
-        last = np.maximum((word_ends - lengths).searchsorted(spans.ends[known]) - 1, first)
-        return columns[known], spellings[first], spellings[last]
-
     @cached_property
     def _stop_list(self) -> Vocabulary:
         return Vocabulary.of(set(self.stop_words))

@@ -42,17 +42,6 @@ class TermBag(Stored, tag="term_bag"):
     def transform(self, cache: FeatureCache) -> Weighted:
         return self.weigh(cache.get(self.column.transform))
 
-    def locate(self, texts: Tokenised) -> tuple[np.ndarray, list[str]]:
-        """For each word of each occurrence of a known term in one text: the term, and the word.
-
-        The term is its index, and the word is as the text spells it.
-        """
-        tokens = _tokens_for(self.kind, texts)
-        terms, first, last = NGRAMS[self.kind].locate(tokens, self.vocabulary)
-        if self.kind == "bigram":
-            terms, first = terms.repeat(2), np.column_stack([first, last]).ravel()
-        return terms, tokens.spellings.take(first).tolist()
-
     def extended(self, update: UpdateBatch) -> Self:
         """The bag with the update's new terms, as far as there is room."""
         counts = count_terms(self.kind, update.get(self.column.transform))

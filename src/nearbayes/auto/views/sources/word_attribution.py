@@ -29,7 +29,7 @@ def attribute_words(
         log_odds, scratch = np.zeros(len(keys)), np.zeros((len(bag.vocabulary), 2))
         entries = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
         _spread(*entries, matrix.data, starts, keys, *terms, scratch, log_odds)
-        found += _by_column(cache, [bag.column], log_odds)
+        found += _by_column(cache, bag.column.parts, log_odds)
     return found
 
 
