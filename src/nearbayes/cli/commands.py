@@ -11,6 +11,7 @@ from nearbayes.cli.options import (
     GROUP,
     JSON,
     MIN_CONFIDENCE,
+    MOVED_ENCODER,
     POSITIVE,
     REPORT,
     TIME,
@@ -107,6 +108,7 @@ def train(
 @value_option("--keep", "COLUMN", "Copy this column to the output.", multiple=True)
 @MIN_CONFIDENCE
 @flag_option("--lines", "DATA is one text on each line.")
+@MOVED_ENCODER
 @_READING
 def predict(
     model: str, data: str | None, reading: FileOptions, lines: bool, **options: Any
@@ -126,6 +128,7 @@ def predict(
 @POSITIVE
 @REPORT
 @JSON
+@MOVED_ENCODER
 @_READING
 def evaluate(
     model: str, data: str, labelling: LabelOptions, reading: FileOptions, **options: Any
@@ -144,6 +147,7 @@ def evaluate(
 @value_option("--top", "N", "How many words or values to list.", type=IntRange(1), default=10)
 @value_option("--neighbours", "N", "How many rows to list.", type=IntRange(0), default=5)
 @JSON
+@MOVED_ENCODER
 @_READING
 def explain(model: str, data: str | None, reading: FileOptions, **options: Any) -> None:
     """Explain one prediction, or rank the columns and what marks out each class."""
@@ -157,12 +161,13 @@ def explain(model: str, data: str | None, reading: FileOptions, **options: Any) 
 @argument("data")
 @JSON
 @flag_option("--lines", "DATA is one text on each line.")
+@MOVED_ENCODER
 @_READING
-def drift(model: str, data: str, reading: FileOptions, lines: bool, as_json: bool) -> None:
+def drift(model: str, data: str, reading: FileOptions, lines: bool, **options: Any) -> None:
     """Test whether new rows, without labels, differ from the training rows."""
     from nearbayes.cli import drift
 
-    drift.drift(model, _data_file(data, reading, lines=lines), as_json)
+    drift.drift(model, _data_file(data, reading, lines=lines), **options)
 
 
 @app.command(epilog=DATA)
@@ -187,6 +192,7 @@ def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options
 @flag_option("--repeat", "Add the rows even if the model has seen them all.")
 @JSON
 @GROUP
+@MOVED_ENCODER
 @_READING
 def update(
     model: str,

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 _MAX_LINES = 10  # of each kind
 
 
-def drift(path: str, data: DataFile, as_json: bool) -> None:
-    model = open_model(path)
+def drift(path: str, data: DataFile, as_json: bool, embed: str | None) -> None:
+    model = open_model(path, embed)
     with progress():
         found = model.drift_batches(table.features for table in data.tables(model))
     if as_json:

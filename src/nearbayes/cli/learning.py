@@ -86,11 +86,17 @@ def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json:
 
 
 def update(
-    path: str, data: DataFile, group: str | None, repeat: bool, output: str, as_json: bool
+    path: str,
+    data: DataFile,
+    group: str | None,
+    repeat: bool,
+    output: str,
+    as_json: bool,
+    embed: str | None,
 ) -> None:
     check_outputs({"a model": output}, data.paths)
     with progress(), locked(output):  # from load to save, or another writer's rows would be lost
-        model = open_model(path)
+        model = open_model(path, embed)
         remembered = model.file_settings_
         group = group or remembered.get("group")
         with _errors_naming(data):

@@ -40,6 +40,7 @@ JSON = flag_option("--json as_json", "Print one JSON object.")
 REPORT = value_option("--report", "PAGE.html", "Write a self-contained report.")
 GROUP = value_option("--group", "COLUMN", "Leave out whole groups, such as threads or patients.")
 TIME = value_option("--time", "COLUMN", "Train for the next period: score rows from earlier ones.")
+MOVED_ENCODER = value_option("--embed", "ENCODER", "Where the model's encoder is, if it has moved.")
 MIN_CONFIDENCE = value_option(
     "--min-confidence", "P", "Leave the prediction empty below this confidence.", type=_PROBABILITY
 )

@@ -33,6 +33,7 @@ def predict(
     keep: Sequence[str],
     min_confidence: float | None,
     reasons: int | None,
+    embed: str | None,
 ) -> None:
     if (data is None) == (not texts):
         raise InputError("Give one of DATA, - for stdin, or --text.")
@@ -40,7 +41,7 @@ def predict(
         raise InputError("--keep copies a column of DATA. Leave it out with --text.")
     output = None if output == "-" else output
     check_outputs({"predictions": output}, [path, *(data.paths if data else [])])
-    model = open_model(path)
+    model = open_model(path, embed)
     if min_confidence is not None:
         model.set_params(min_confidence=min_confidence)
     names = ["prediction", "confidence"] + [f"p_{label}" for label in model.classes_] * proba
@@ -74,9 +75,10 @@ def evaluate(
     positive: str | None,
     report: str | None,
     as_json: bool,
+    embed: str | None,
 ) -> None:
     check_outputs({"a report": report}, [path, against, *data.paths])
-    model, other = open_model(path), None if against is None else open_model(against)
+    model, other = open_model(path, embed), None if against is None else open_model(against)
     if positive is not None:
         model.set_params(positive=positive)
     with progress():
@@ -114,10 +116,11 @@ def explain(
     top: int,
     neighbours: int,
     as_json: bool,
+    embed: str | None,
 ) -> None:
     if (data is None) != (row is None) or (data is not None and text is not None):
         raise InputError("Give DATA with --row N, or --text, or neither for the whole model.")
-    model = open_model(path)
+    model = open_model(path, embed)
     result: Any
     with progress():
         if data is not None and row is not None:
