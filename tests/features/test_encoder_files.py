@@ -1,6 +1,8 @@
 """Where an encoder's files come from: a mock hub on loopback, or a folder that may move."""
 
 import shutil
+import subprocess
+import sys
 import time
 from threading import Thread
 
@@ -131,6 +133,15 @@ def test_a_moved_folder_can_be_given_its_new_path(tmp_path):
         model.predict(TEXTS)
     model.set_params(embed=tmp_path / "new").save(tmp_path / "m.nbm")
     np.testing.assert_allclose(load(tmp_path / "m.nbm").predict_proba(TEXTS), before)
+
+
+def test_a_command_is_told_where_the_folder_has_moved(tmp_path):
+    trained(write_folder(tmp_path / "old", tiny_model()), path := str(tmp_path / "m.nbm"))
+    (tmp_path / "old").rename(tmp_path / "new")
+    command = [sys.executable, "-m", "nearbayes", "predict", path, "--text", TEXTS[0]]
+    assert "--embed" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    found = subprocess.check_output([*command, "--embed", str(tmp_path / "new")], text=True)
+    assert found.startswith("prediction,confidence")
 
 
 def test_a_relative_folder_is_found_from_another_directory(tmp_path, monkeypatch):
