@@ -254,7 +254,7 @@ def test_a_file_of_labels_must_match_the_rows(read, tmp_path):
 def test_a_header_that_recurs_as_a_label_is_data():
     frame = pl.DataFrame({"some text": list("abcdefghij"), "ham": ["ham", "spam"] * 5})
     with pytest.raises(InputError, match="starts with data"):
-        find_label(Table(frame, rows=np.arange(1, 11), source="rows.csv"))
+        find_label(Table(frame, has_header=True, rows=np.arange(1, 11), source="rows.csv"))
 
 
 @pytest.mark.parametrize("zone", ["+05:30", "-03:00", "Asia/Kolkata"])

@@ -1,6 +1,7 @@
 """What the user, or a model, knows about a file before it is read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class TrainingFile:
     decimal: str | None = None
     sheet: str | None = None
     first_index: int | None = None  # of a LIBSVM file's features: 0 or 1
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)  # by column
 
 
 @dataclass(frozen=True)

@@ -38,15 +38,20 @@ class Header:
         return len(trimmed(self.cells))
 
     def chunk(self, frame: pl.DataFrame, decimal: str | None, notes: list[str]) -> Chunk:
-        """The rows of `frame`, with what the header declares about their columns."""
+        """The rows of `frame`, with the names and roles that the header gives their columns."""
         label, aside, categories = (
             tuple(self.names[index] for index in indices if index < frame.width)
             for indices in (self.roles.labels, self.roles.aside, self.roles.categories)
         )
         aside += label[1:]  # one is predicted, and the others would give it away
-        return Chunk(
-            frame, decimal, self.named, tuple(notes), aside, next(iter(label), None), categories
-        )
+        if self.roles.typed:  # Orange writes ? for a missing value
+            indices = [at for at in self.roles.labels + self.roles.categories if at < frame.width]
+            cells = pl.selectors.by_index(sorted(set(indices))) & pl.selectors.string()
+            frame = frame.with_columns(cells.replace("?", None))
+        frame = frame.clone()
+        frame.columns = self.names[: frame.width]
+        roles = aside, next(iter(label), None), categories
+        return Chunk(frame, decimal, self.named, tuple(notes), *roles, has_header=self.named)
 
 
 def trimmed(row: Row) -> Row:

@@ -1,12 +1,13 @@
-"""What spreadsheets leave around data: padding, empty rows, nameless columns, repeated headers."""
+"""What spreadsheets leave around data: padding, nameless columns, and rows that are no records."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import polars as pl
 
+from nearbayes.io.dialect import Dialect
 from nearbayes.io.header import Header
-from nearbayes.io.spelling import as_written, key_of
-from nearbayes.io.subheader import is_number
+from nearbayes.io.records import Records, Rows, SkippedRows
+from nearbayes.io.table import Chunk
 
 
 def stripped(frame: pl.DataFrame) -> pl.DataFrame:
@@ -16,13 +17,22 @@ def stripped(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 class Margins:
-    """Removes the margins from `stripped` frames, and names their columns.
+    """Turns `stripped` frames into chunks without margins, whose columns have names.
 
     The first frame decides which nameless columns at the end hold data.
     """
 
-    def __init__(self, header: Header, first: pl.DataFrame) -> None:
-        self._header = header
+    def __init__(
+        self,
+        header: Header,
+        dialect: Dialect,
+        first: pl.DataFrame,
+        separator: str,
+        decimal: str | None,
+        skipped: SkippedRows,
+    ) -> None:
+        self._header, self._separator, self._decimal = header, separator, decimal
+        self._skipped, self.notes = skipped, list(header.notes)
         self._width, min_width = first.width, max(header.last_named, 1)
         max_strays = first.height / 10 if header.named else 0
         while self._width > min_width and first.to_series(self._width - 1).count() <= max_strays:
@@ -31,52 +41,31 @@ class Margins:
         self._ends_in_prose = last.dtype == pl.String and (
             (last.str.count_matches(" ") >= 3).sum() > len(last) / 2
         )
+        self.records = Records(header, dialect, self._without_extra_columns(first), skipped)
 
-    def clear(self, frame: pl.DataFrame, separator: str, notes: list[str]) -> pl.DataFrame:
-        """The data alone. Anything that is changed or dropped is added to `notes`."""
-        frame = self._without_extra_columns(frame, separator, notes)
-        if frame.width > 1:  # with one column, an empty row is an empty text, and is kept
-            frame = _without_rows(frame, lambda _, column: column.is_null())
-        if self._header.named and frame.width > 1 and set(frame.dtypes) == {pl.String}:
-            cells, before = self._header.cells, frame.height
-            frame = _without_rows(frame, lambda index, column: column.fill_null("") == cells[index])
-            if frame.height < before:
-                notes.append("Skipped rows that repeat the header.")
-        if frame.width > 2 and frame.height > 2 and _ends_in_totals(frame):
-            frame = frame[:-1]
-            notes.append("Skipped the row of totals.")
-        frame.columns = self._header.names[: self._width]
-        return frame
+    def chunks(self, rows: Rows) -> Iterator[Chunk]:
+        """Take a block of rows, and give the records that are ready."""
+        for frame in self.records.add(Rows(self._without_extra_columns(rows.frame), rows.lines)):
+            yield self._header.chunk(frame, self._decimal, self.notes)
 
-    def _without_extra_columns(
-        self, frame: pl.DataFrame, separator: str, notes: list[str]
-    ) -> pl.DataFrame:
+    def last_chunks(self, name: str) -> Iterator[Chunk]:
+        """The remaining records, with the notes on all the rows of `name` that were skipped."""
+        for frame in self.records.last():
+            yield self._header.chunk(
+                frame, self._decimal, [*self.notes, *self._skipped.notes(name)]
+            )
+
+    def _without_extra_columns(self, frame: pl.DataFrame) -> pl.DataFrame:
         columns = frame.get_columns()
         kept, extra = columns[: self._width], columns[self._width :]
         if any(column.count() for column in extra):
             last = self._header.names[self._width - 1]
             if self._ends_in_prose:
-                glue = f"{separator} ".lstrip() or " "  # the cells have lost their spaces
+                glue = f"{self._separator} ".lstrip() or " "  # the cells have lost their spaces
                 joined = pl.concat_str(pl.all(), separator=glue, ignore_nulls=True)
                 kept[-1] = pl.DataFrame([kept[-1], *extra]).select(joined.replace("", None))[:, 0]
-                notes.append(f"Some texts of {last!r} spill into nameless columns; joined them.")
+                note = f"Some texts of {last!r} spill into nameless columns; joined them."
             else:
-                notes.append(f"Left out stray cells in the nameless columns after {last!r}.")
+                note = f"Left out stray cells in the nameless columns after {last!r}."
+            self.notes += [note] * (note not in self.notes)
         return pl.DataFrame(kept)
-
-
-def _ends_in_totals(frame: pl.DataFrame) -> bool:
-    title, *rest = map(as_written, frame.row(-1))
-    if key_of(title).rstrip(":") not in ("total", "totals", "grand total", "sum"):
-        return False
-    return all(map(is_number, filter(None, rest))) and (frame.to_series() == title).sum() == 1
-
-
-def _without_rows(frame: pl.DataFrame, test: Callable[[int, pl.Series], pl.Series]) -> pl.DataFrame:
-    """Drop the rows whose every cell passes `test`. The first column usually settles it."""
-    passing = pl.repeat(True, frame.height, eager=True)
-    for index, column in enumerate(frame):
-        passing &= test(index, column)
-        if not passing.any():
-            return frame
-    return frame.filter(~passing)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -42,3 +42,10 @@ def _prepared(column: Sequence[str] | np.ndarray) -> list[str | None] | np.ndarr
         return column.astype(np.float32)  # seven digits, however small the value
     safe = {text: safe_cell(text) or None for text in set(column)}
     return list(map(safe.__getitem__, column))
+
+
+def write_header(stream: BinaryIO, kept: Iterable[str], classes: Iterable[object]) -> None:
+    """The names of the kept input columns, of the prediction, and of these classes' scores."""
+    names = ["prediction", "confidence", *(f"p_{label}" for label in classes)]
+    header = [f"input_{name}" if name in names else name for name in kept] + names
+    write_rows(stream, [[name] for name in header])

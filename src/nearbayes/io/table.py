@@ -28,6 +28,7 @@ class Chunk:
     categories: tuple[str, ...] = ()  # columns that the file declares to be categories
     vectors: Any = None  # a wide matrix of all the features; the frame then has only the label
     first_index: int | None = None  # of a LIBSVM file's features: 0 or 1
+    has_header: bool = False  # whether the names come from a row, which could instead be data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +53,12 @@ class Table(Chunk):
             return name
         if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
             return names[int(wanted) - 1]
-        hint = " If the file has no header row, add --no-header." if self.named else ""
-        raise InputError(f"{self.source} has {no_such_column(wanted, names)}{hint}")
+        raise InputError(f"{self.source} has {no_such_column(wanted, names)}{self.header_hint}")
+
+    @property
+    def header_hint(self) -> str:
+        """What to add to the message for a missing column."""
+        return " If the file has no header row, add --no-header." * self.has_header
 
     def matrix(self) -> np.ndarray | None:
         """The numbers of a .npy file, uncopied."""

@@ -27,7 +27,7 @@ from nearbayes.io.table import Chunk, Table
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINE = re.compile(r'\s*\{[ \t]*"[^\n]*?"[ \t]*:')
-_JSON_LIST = re.compile(r'\s*\[\s*\{\s*"')
+_JSON_DOCUMENT = re.compile(r'\s*(\[\s*\{|\{ *\n)\s*"')
 _MAX_BATCH_ROWS = 100_000  # even short rows can have many scores each
 _DAMAGE = (
     pl.exceptions.PolarsError,
@@ -59,7 +59,9 @@ def _read(file: File, dialect: Dialect, name: str | None, whole: bool) -> Iterat
     origin = os.fspath(file) if isinstance(file, os.PathLike) else file
     name, count = name or display_name(str(origin)), 0
     with _reading_errors(name):
-        for chunk in _without_empty_end(_chunks(origin, name, dialect, whole)):
+        for chunk in _chunks(origin, name, dialect, whole):
+            if not chunk.frame.height:
+                continue
             rows = np.arange(count + 1, count + chunk.frame.height + 1)
             count += len(rows)
             yield _checked(Table(**vars(chunk), rows=rows, source=name))
@@ -88,14 +90,12 @@ def _checked(table: Table) -> Table:
 
 
 def _without_empty_end(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """In a single column of texts, empty rows are kept only if some text follows them."""
+    """Empty lines are rows only if some text follows them."""
     empty: list[Chunk] = []
     for chunk in chunks:
         frame = chunk.frame
-        end = frame.height
-        if frame.dtypes == [pl.String] and chunk.vectors is None:
-            filled = (frame.to_series().alias("cell").str.strip_chars() != "").arg_true()
-            end = filled[-1] + 1 if len(filled) else 0
+        filled = (frame.to_series() != "").arg_true()
+        end = filled[-1] + 1 if len(filled) else 0
         if end:
             yield from empty
             yield replace(chunk, frame=frame[:end])
@@ -134,10 +134,14 @@ def _text_chunks(rest: Iterator[str], name: str, dialect: Dialect) -> Iterator[C
     is_table = dialect.separator or (dialect.header is False and "\t" in first.partition("\n")[0])
     wants_texts = dialect.only_text and dialect.training.columns
     if dialect.lines:
-        return texts.read_lines(blocks, text_column)
-    if _JSON_LIST.match(first) or (suffix == ".json" and not _JSON_LINE.match(first)):
+        return _without_empty_end(texts.read_lines(blocks, text_column))
+    if _JSON_DOCUMENT.match(first) or (suffix == ".json" and not _JSON_LINE.match(first)):
         return json_rows.read_json("".join(blocks), name, dialect)
     if _JSON_LINE.match(first) or suffix in (".jsonl", ".ndjson"):
+        if suffix not in (".jsonl", ".ndjson") and "\n" not in first.rstrip():
+            if (second := next(rest, None)) is None:
+                return json_rows.read_json(first, name, dialect)
+            blocks = chain([first, second], rest)
         return json_rows.read_json_lines(blocks, name, dialect)
     if suffix == ".arff" or arff.is_arff(first):
         return arff.read_arff(blocks, name, dialect)
@@ -147,7 +151,8 @@ def _text_chunks(rest: Iterator[str], name: str, dialect: Dialect) -> Iterator[C
         return libsvm.read_libsvm(blocks, name, dialect.training)
     if dialect.only_text and suffix not in (".csv", ".tsv") and _is_plain(first, dialect):
         notes = (f"Read {name} as one text on each line.",)
-        return (replace(chunk, notes=notes) for chunk in texts.read_lines(blocks, text_column))
+        chunks = _without_empty_end(texts.read_lines(blocks, text_column))
+        return (replace(chunk, notes=notes) for chunk in chunks)
     return read_delimited(first, rest, name, dialect)
 
 

@@ -24,6 +24,7 @@ from nearbayes.io.limits import MAX_ROW_BYTES
 from nearbayes.io.lines import too_long
 from nearbayes.io.margins import Margins, stripped
 from nearbayes.io.numbers import decimal_mark
+from nearbayes.io.records import Rows, SkippedRows
 from nearbayes.io.table import Chunk
 
 SEPARATORS = "\t;,|"  # the first wins a tie, since it is rarer inside cells
@@ -97,14 +98,14 @@ def read_delimited(
     # With semicolons either mark is possible, so then only the cells themselves can overrule the
     # training file's mark. Unquoted cells between commas cannot hold a decimal comma.
     as_if = ";" if usual and (separator != "," or '"' in first) else separator
-    for frame in parser.frames(chain([first], blocks)):
-        notes = list(header.notes)
+    for block in parser.blocks(chain([first], blocks)):
         if margins is None:
-            margins = Margins(header, frame)
-            decimal = decimal or decimal_mark(frame, as_if) or usual
-        frame = margins.clear(frame, separator, notes)
-        parser.rows += frame.height
-        yield header.chunk(frame, decimal, notes)
+            decimal = decimal or decimal_mark(block.frame, as_if) or usual
+            margins = Margins(header, dialect, block.frame, separator, decimal, parser.skipped)
+        yield from margins.chunks(block)
+        parser.rows = margins.records.count
+    if margins is not None:
+        yield from margins.last_chunks(name)
 
 
 def _inside_quotes(data: np.ndarray, separator: str) -> np.ndarray | None:
@@ -116,6 +117,13 @@ def _inside_quotes(data: np.ndarray, separator: str) -> np.ndarray | None:
     if not np.isin(beside, (_QUOTE, _LINE_FEED, ord(separator))).all():
         return None
     return np.logical_xor.accumulate(is_quote) if len(quotes) else is_quote
+
+
+def _lines_before(data: np.ndarray, row_ends: np.ndarray, rows: int) -> np.ndarray:
+    """For each row of a block, how many of the block's lines come before it."""
+    if np.count_nonzero(line_ends := data == _LINE_FEED) == rows:
+        return np.arange(rows)
+    return np.append(0, np.flatnonzero(row_ends[line_ends])[:-1] + 1)
 
 
 def _without_padded_quotes(text: str, separator: str) -> str:
@@ -150,8 +158,9 @@ class _Parser:
         self.schema = {str(index): pl.String for index in range(width)}
         self.quoted = True
         self.rows = self.lines = 0  # read so far
+        self.skipped = SkippedRows()
 
-    def frames(self, blocks: Iterable[str]) -> Iterator[pl.DataFrame]:
+    def blocks(self, blocks: Iterable[str]) -> Iterator[Rows]:
         rest = ""  # a row whose quoted cell goes on in the next block
         for block in blocks:
             if len(rest) > MAX_ROW_BYTES:
@@ -161,14 +170,14 @@ class _Parser:
                 rest = text
                 continue
             self.quoted = self.quoted and not _has_bare_quotes(text, self.separator)
-            frame, rest = self._regular(text) or self._irregular(text)
+            rows, rest = self._regular(text) or self._irregular(text)
             self.lines += text.count("\n") - rest.count("\n")
-            if frame.height:
-                yield frame
+            if len(rows):
+                yield rows
         if rest:
             raise InputError(f"{self._location(0, 0)} opens a quote that never closes. Close it.")
 
-    def _regular(self, text: str) -> tuple[pl.DataFrame, str] | None:
+    def _regular(self, text: str) -> tuple[Rows, str] | None:
         """The whole rows and the text after them, or None if Polars cannot be trusted here."""
         content = text.encode(errors="replace")
         data = np.frombuffer(content, np.uint8)
@@ -197,20 +206,26 @@ class _Parser:
                 )
                 if frame.height == rows:
                     bare = content.isascii() and not any(byte in content for byte in b' \t"')
-                    return frame if bare else stripped(frame), content[end:].decode()
+                    lines = self.lines + 1 + _lines_before(data[:end], ends[:end], frame.height)
+                    return Rows(frame if bare else stripped(frame), lines), content[end:].decode()
         return None
 
-    def _irregular(self, text: str) -> tuple[pl.DataFrame, str]:
+    def _irregular(self, text: str) -> tuple[Rows, str]:
         text = _without_padded_quotes(text, self.separator) if self.quoted else text
         reader = _records(text, self.separator, self.quoted, strict=True)
         rows: list[list[str]] = []
+        starts: list[int] = []
+        empty: list[int] = []
         lines = 0
         try:
             for row in reader:
                 if len(row) != self.width and trimmed(row):
                     self._check_width(row, len(rows), lines)
-                if self.width == 1 or trimmed(row):
+                if self.width == 1 or trimmed(row) or len(row) >= max(self.needed, 2):
                     rows.append(row[: self.width] + [""] * (self.width - len(row)))
+                    starts.append(self.lines + lines + 1)
+                else:
+                    empty.append(self.lines + lines + 1)
                 lines = reader.line_num
         except csv.Error as error:
             if "end of data" not in str(error):
@@ -221,7 +236,8 @@ class _Parser:
         columns = list(zip(*rows, strict=True)) or None
         frame = pl.DataFrame(columns, self.schema, orient="col")
         rest = text.split("\n", lines)[-1] if lines < reader.line_num else ""
-        return stripped(frame), rest
+        self.skipped.add(np.array(empty, int))
+        return Rows(stripped(frame), np.array(starts, int)), rest
 
     def _check_width(self, row: list[str], rows: int, lines: int) -> None:
         if len(row) < self.needed or len(trimmed(row)) > self.width:

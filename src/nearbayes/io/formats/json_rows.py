@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON lists of objects."""
+"""JSON Lines, JSON lists of objects, and the tables that pandas writes as one object."""
 
 import json
 import re
@@ -12,6 +12,8 @@ from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.formats.arrays import unnested
 from nearbayes.io.formats.mixed import typed_column
+from nearbayes.io.header import column_names, count_known
+from nearbayes.io.spelling import as_written
 from nearbayes.io.table import Chunk
 
 # Of these escapes, only half a surrogate pair is no character. Cutting a text can leave one.
@@ -41,9 +43,50 @@ def read_json(text: str, name: str, dialect: Dialect) -> Iterator[Chunk]:
         objects = json.loads(_without_half_characters(text))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not JSON ({error}). Mend it there.") from error
-    if not isinstance(objects, list) or not all(isinstance(row, dict) for row in objects):
+    if isinstance(objects, dict):
+        rows = _objects_of_table(objects, name, dialect)
+        objects = [objects] if rows is None and "\n" not in text.strip() else rows  # one JSON line
+    if not _all_of(dict, objects):
         raise InputError(f"{name} is not a list of JSON objects. Give one object for each row.")
     yield Chunk(_frame(objects, _decimal(dialect)), _decimal(dialect))
+
+
+def _all_of(kind: type, items: Any) -> bool:
+    return isinstance(items, list) and all(isinstance(item, kind) for item in items)
+
+
+def _objects_of_table(table: dict[str, Any], name: str, dialect: Dialect) -> list[Any] | None:
+    """The rows of pandas' `to_json`, or None if this is some other object."""
+    data, columns, parts = table.get("data"), table.get("columns"), list(table.values())
+    if table.keys() == {"schema", "data"} and _all_of(dict, data):  # orient="table"
+        schema = table["schema"]
+        unnamed_index = isinstance(schema, dict) and schema.get("primaryKey") == ["index"]
+        unwanted = {"index"} if unnamed_index else set()
+        return [{key: row[key] for key in row if key not in unwanted} for row in table["data"]]
+    if table.keys() - {"index"} == {"columns", "data"} and isinstance(columns, list):  # "split"
+        if not _all_of(list, data) or set(map(len, table["data"])) - {len(columns)}:
+            raise InputError(
+                f'{name} needs a cell for each of its "columns" in each row of "data".'
+            )
+        names = column_names(list(map(as_written, columns)), dialect.training.columns, [])
+        return [dict(zip(names, row, strict=True)) for row in table["data"]]
+    if not parts or not _all_of(dict, parts):
+        return None
+    outer, inner = list(table), list(dict.fromkeys(key for part in parts for key in part))
+    if count_known([f"{key}.{sub}" for key in outer[:100] for sub in table[key]], dialect.expected):
+        return None  # one row of nested objects
+    as_columns, as_index = (
+        (count_known(names, dialect.expected), all(map(str.isdecimal, index)))
+        for names, index in ((outer, inner), (inner, outer))
+    )
+    if as_columns == as_index:
+        raise InputError(
+            f"{name} is an object of objects, and does not show which keys name the columns. "
+            'Name one with --label, or save it with to_json(orient="records").'
+        )
+    if as_index > as_columns:
+        return parts
+    return [{column: cells.get(row) for column, cells in table.items()} for row in inner]
 
 
 def _decimal(dialect: Dialect) -> str:

@@ -4,8 +4,10 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
+import numpy as np
 import polars as pl
 from python_calamine import (
     CalamineError,
@@ -23,6 +25,7 @@ from nearbayes.io.header import Header, count_known, find_header
 from nearbayes.io.limits import MAX_WORKBOOK_BYTES
 from nearbayes.io.margins import Margins, stripped
 from nearbayes.io.numbers import decimal_mark
+from nearbayes.io.records import Rows, SkippedRows
 from nearbayes.io.spelling import as_written, find_name, listed
 from nearbayes.io.table import Chunk
 
@@ -53,19 +56,47 @@ def read_workbook(content: bytes, name: str, dialect: Dialect) -> Iterator[Chunk
     rows = sheet.to_python(empty_as_none=True)
     tall = _fill_merged(rows, merged, sheet.start or (0, 0))
     header = _find_header(rows, tall, name, dialect)
-    notes = list(header.notes)
     if len(sheets) > 1:
         titles = listed(sheet.name for sheet in sheets)
-        notes.append(f"Read the sheet {sheet.name!r}; --sheet picks one of {titles}.")
+        header.notes.append(f"Read the sheet {sheet.name!r}; --sheet picks one of {titles}.")
     if rows := rows[header.data_start :]:
         columns = [  # Calamine gives an error as an empty text
             [None if cell == "" else cell for cell in column] if "" in column else column
             for column in zip(*rows, strict=True)
         ]
         decimal = dialect.decimal or _decimal_mark(rows, dialect.training.decimal)
-        typed = [typed_column(str(index), cells, decimal) for index, cells in enumerate(columns)]
+        typed = [
+            typed_column(str(index), _with_days(cells), decimal)
+            for index, cells in enumerate(columns)
+        ]
         frame = stripped(pl.DataFrame(typed))
-        yield header.chunk(Margins(header, frame).clear(frame, " ", notes), decimal, notes)
+        lines = np.arange(len(rows)) + (sheet.start or (0, 0))[0] + header.data_start + 1
+        margins = Margins(header, dialect, frame, " ", decimal, SkippedRows())
+        yield from margins.chunks(Rows(frame, lines))
+        yield from margins.last_chunks(name)
+
+
+def _with_days(cells: Sequence[Any]) -> Sequence[Any]:
+    """The cells, with durations in place of clock times if some of those pass 24 hours.
+
+    Under a format such as h:mm, Calamine gives 30 hours as 06:00 on the workbook's first day.
+    """
+    types = set(map(type, cells))
+    if not types & {date, datetime} or not types & {time, timedelta, datetime}:
+        return cells
+    years = {cell.year for cell in cells if isinstance(cell, date)}
+    if years != {1900} and not (years == {1904} and types & {time, timedelta}):
+        return cells
+    return [_duration(cell) if isinstance(cell, date | time) else cell for cell in cells]
+
+
+def _duration(cell: date | time) -> timedelta:
+    if isinstance(cell, time):
+        return datetime.combine(date.min, cell) - datetime.min
+    moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+    if moment.year == 1904:  # some workbooks count their days from then
+        return moment - datetime(1904, 1, 1)
+    return moment - datetime(1899, 12, 31 if moment.month < 3 else 30)  # Excel has a 29 Feb 1900
 
 
 def _candidates(book: CalamineWorkbook, name: str, dialect: Dialect) -> list[str]:
