@@ -17,7 +17,7 @@ from nearbayes.cli.paths import check_outputs
 from nearbayes.cli.tag_routing import Substitutes
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
-from nearbayes.io.output import write_rows
+from nearbayes.io.output import write_header, write_rows
 from nearbayes.io.tag_lists import DEFAULT_SEPARATOR, TagLists
 from nearbayes.storage.atomic import locked, replacing
 from nearbayes.storage.loading import load_with
@@ -76,7 +76,6 @@ def predict(values: Values, tagger: Any) -> None:
     data = _data(values, tagger) if values["data"] else None
     output, proba = None if values["output"] == "-" else values["output"], values["proba"]
     tags = np.array(list(map(str, tagger.classes_.tolist())), object)
-    names = ["prediction", "confidence"] + [f"p_{tag}" for tag in tags] * proba
     separator = tagger.file_settings_.get("tags", DEFAULT_SEPARATOR)
     batches: Any = (
         predicting._bounded_batches(tagger, data, values["keep"])
@@ -93,8 +92,7 @@ def predict(values: Values, tagger: Any) -> None:
             predictions = [_joined(tags[row].tolist(), separator) for row in chosen]
             confidence = np.where(chosen, probabilities, 1 - probabilities).min(axis=1)
             if not number:  # not before, so that a bad file prints nothing
-                header = [f"input_{name}" if name in names else name for name in kept] + names
-                write_rows(stream, [[name] for name in header])
+                write_header(stream, kept, tags if proba else [])
             scores = list(probabilities.T) if proba else []
             write_rows(stream, [*kept.values(), predictions, confidence, *scores])
             stream.flush()

@@ -10,6 +10,7 @@ from scipy.special import logit
 from nearbayes.auto.options import Options
 from nearbayes.auto.reading import read_training
 from nearbayes.auto.results.update import Update
+from nearbayes.auto.row_checks import check_groups_given, check_several_groups, skipped_update
 from nearbayes.auto.row_hashes import hash_groups
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.task import MAX_VALIDATION_ROWS, Task, make_task
@@ -57,21 +58,14 @@ def update(
     held, new = model.examples, read_tags(y, model.tag_sets)
     if not (n_new := new.matrix.shape[0]):
         raise InputError("There are no rows to add. Give at least one.")
-    if groups is None and held.groups is not None:
-        raise InputError(
-            "This model was trained with groups, so new rows need theirs too. Pass groups=."
-        )
+    check_groups_given(groups, held.groups is not None)
     schema, old_rows = model.schema.revived(X, held.batch)
     schema, category_codes = schema.extended(X)
     check_count(batch := schema.read(X), new)
     same_columns = schema.kinds == model.schema.kinds
     seen = model.count_seen(model.schema.read(X), new) if same_columns else 0
     if seen == n_new and not repeat and not model.expects_repeats:
-        note = (
-            f"The model has already seen these {n_new:,} rows, and is unchanged. "
-            "To count them again, give --repeat (repeat=True)."
-        )
-        return model, Update(0, seen, [], False, [note])
+        return model, skipped_update(n_new)
     if (groups := hash_groups(groups, n_new)) is not None:
         old = np.arange(len(held), dtype=np.uint64) if held.groups is None else held.groups
         groups = np.concatenate([old, groups])
@@ -101,8 +95,7 @@ def _fit_rows(
     tags = tag_sets.matrix
     if not tags.nnz:
         raise InputError("No row has a tag. Tag some rows.")
-    if groups is not None and len(batch) > 1 and (groups == groups[0]).all():
-        raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
+    check_several_groups(groups)
     examples = Examples.of(batch, _strata(tags), weights, groups)
     task, order = _task(options, schema, examples, tag_sets)
     announce("Counting words and values")
