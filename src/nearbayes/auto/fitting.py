@@ -14,6 +14,7 @@ from nearbayes.auto.pooling.fading import fit_fading
 from nearbayes.auto.pooling.selection import select_views
 from nearbayes.auto.reading import read_training
 from nearbayes.auto.results.summary import LeftOut
+from nearbayes.auto.row_checks import check_several_groups
 from nearbayes.auto.row_hashes import digest, hash_groups, with_labels
 from nearbayes.auto.summarising import left_out_scores, summarise
 from nearbayes.auto.updating.sketch import HashSketch
@@ -38,8 +39,7 @@ def fit(
     batch, classes, labels, rows = read.batch, read.classes, read.labels, read.rows
     weights, groups = check_weights(sample_weight, read.n_given), hash_groups(groups, read.n_given)
     weights, groups = (None if column is None else column[rows] for column in (weights, groups))
-    if groups is not None and len(batch) > 1 and (groups == groups[0]).all():
-        raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
+    check_several_groups(groups)
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         present, labels = np.unique(labels[kept], return_inverse=True)

@@ -176,6 +176,7 @@ def _training_file(model: BaseAutoClassifier) -> TrainingFile:
     schema, settings = model.schema_, model.file_settings_
     return TrainingFile(
         columns=tuple(column.name for column in schema.columns if column.name != schema.label),
+        categories={c.name: c.values for c in schema.columns if c.kind == "category"},
         vector_width=schema.vectors[0].width if schema.used == schema.vectors[:1] else 0,
         **{name: settings.get(name) for name in (*_REMEMBERED, "first_index")},
     )

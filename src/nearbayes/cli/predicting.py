@@ -11,7 +11,7 @@ from nearbayes.cli import results
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
-from nearbayes.io.output import write_rows
+from nearbayes.io.output import write_header, write_rows
 from nearbayes.io.spelling import as_written, listed
 from nearbayes.storage.atomic import replacing
 
@@ -42,7 +42,6 @@ def predict(
     model = open_model(path)
     if min_confidence is not None:
         model.set_params(min_confidence=min_confidence)
-    names = ["prediction", "confidence"] + [f"p_{label}" for label in model.classes_] * proba
     batches = _bounded_batches(model, data, keep) if data else [(_as_rows(model, texts), {})]
     with (
         progress(spinner=output is not None),
@@ -54,8 +53,7 @@ def predict(
             for row in decisions.withheld.nonzero()[0].tolist():
                 predictions[row] = ""
             if not number:  # not before, so that a bad file prints nothing
-                header = [f"input_{name}" if name in names else name for name in kept] + names
-                write_rows(stream, [[name] for name in header])
+                write_header(stream, kept, model.classes_ if proba else [])
             scores = list(decisions.probabilities.T) if proba else []
             write_rows(stream, [*kept.values(), predictions, decisions.confidence, *scores])
             stream.flush()
@@ -95,10 +93,11 @@ def score(
     model: BaseAutoClassifier, data: DataFile, keep: bool, against: BaseAutoClassifier | None = None
 ) -> tuple[Evaluation, Any]:
     """The model's evaluation, and the pair (X, y) if we `keep` it. Otherwise the file streams."""
+    options: dict[str, Any] = {} if against is None else {"against": against}  # a tagger has none
     if not keep:
-        return model.evaluate_batches(data.batches(model), against=against), None
+        return model.evaluate_batches(data.batches(model), **options), None
     ((table, y),) = data.labelled(model, whole=True)
-    return model.evaluate(table.features, y, against=against), (table.features, y)
+    return model.evaluate(table.features, y, **options), (table.features, y)
 
 
 def explain(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.errors import InputError
 from nearbayes.insight import checks
 from nearbayes.insight.findings import LEVELS, Diagnosis, Finding, Passed
 from nearbayes.insight.notes import warnings_as_notes
@@ -40,6 +41,11 @@ def diagnose(
         The findings, worst first, and the rows that may be mislabelled.
     """
     model = model or BaseAutoClassifier()
+    if not isinstance(model, BaseAutoClassifier):
+        raise InputError(
+            "`diagnose` is for one class a row, and takes an AutoClassifier as its model, not "
+            f"this {type(model).__name__}."
+        )
     with warnings_as_notes() as notes:
         if not hasattr(model, "classes_"):
             model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups)

@@ -34,7 +34,7 @@ def find_label(table: Table) -> str:
     likely = [name for name in ends if 2 <= distinct[name] <= max(head.height // 5, 2)]
     if not table.named and len(likely) == 1:
         return likely[0]
-    if any(
+    if table.has_header and any(
         (head[name].alias("cell") == name).any() for name in likely if head[name].dtype == pl.String
     ):
         raise InputError(

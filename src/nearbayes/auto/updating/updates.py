@@ -12,6 +12,7 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
+from nearbayes.auto.row_checks import check_groups_given, skipped_update
 from nearbayes.auto.row_hashes import digest, hash_groups, hash_rows, with_labels
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.units import repeat_discounts
@@ -121,10 +122,7 @@ def add_counts(model: Model, update: UpdateBatch) -> Model:
 
 
 def _checked_groups(model: Model, groups: Any, n_rows: int) -> np.ndarray | None:
-    if groups is None and model.summary.left_out_by == "group":
-        raise InputError(
-            "This model was trained with groups, so new rows need theirs too. Pass groups=."
-        )
+    check_groups_given(groups, model.summary.left_out_by == "group")
     return hash_groups(groups, n_rows)
 
 
@@ -156,11 +154,7 @@ class _Arrivals:
         return replace(grown, update_digests=digests)
 
     def skipped(self) -> Update:
-        note = (
-            f"The model has already seen these {self.rows:,} rows, and is unchanged. "
-            "To count them again, give --repeat (repeat=True)."
-        )
-        return Update(0, self.rows, [], False, [note])
+        return skipped_update(self.rows)
 
     def added(self, grown: Model) -> Update:
         old, coverage = self.model, self.model.sketch.coverage

@@ -19,7 +19,7 @@ def by_name(source: Source, wanted: Collection[str]) -> dict[str, int]:
 
 def missing_columns(source: Source, missing: Sequence[str]) -> InputError:
     others = f" It also lacks {listed(missing[1:])}." if missing[1:] else ""
-    hint = " For a file with no header, add --no-header." if source.table is not None else ""
+    hint = source.table.header_hint if source.table is not None else ""
     return InputError(
         f"{source.title} has {no_such_column(missing[0], source.names)}{others} "
         f"The model needs it, though its cells may be empty.{hint}"
