@@ -85,7 +85,7 @@ class DataFile:
     ) -> Iterator[tuple[Table, np.ndarray]]:
         """Rows that have a label, and the labels, spelt as the model's classes are."""
         schema = None if model is None else model.schema_
-        reader = self.tag_reader or labels.Labels(() if model is None else model.classes_)
+        classes = labels.Labels(() if model is None or self.tag_reader else model.classes_)
         batches = self.tables(model, whole)
         if self.labelling.labels is not None:
             batches = labels.with_label_file(
@@ -94,7 +94,10 @@ class DataFile:
         label, found = None, False
         for table in batches:
             label = label or self._label(table, schema)
-            table, y = reader.split(replace(table, label=label), few)
+            table = replace(table, label=label)
+            table, y = (
+                self.tag_reader.split(table) if self.tag_reader else classes.split(table, few)
+            )
             if len(table):
                 found = True
                 yield table, y
@@ -176,6 +179,7 @@ def _training_file(model: BaseAutoClassifier) -> TrainingFile:
     schema, settings = model.schema_, model.file_settings_
     return TrainingFile(
         columns=tuple(column.name for column in schema.columns if column.name != schema.label),
+        categories={c.name: c.values for c in schema.columns if c.kind == "category"},
         vector_width=schema.vectors[0].width if schema.used == schema.vectors[:1] else 0,
         **{name: settings.get(name) for name in (*_REMEMBERED, "first_index")},
     )

@@ -66,7 +66,7 @@ def train(
             results.show_evaluation(evaluation, test.name)
     test_notes = test.notes + evaluation.notes if test and evaluation else []
     say_notes(data.notes, model.summary_.notes, test_notes)
-    _say_saved(model, output)
+    say_saved(model, output)
     if report:
         say(f"Wrote {report}.")
 
@@ -99,7 +99,7 @@ def update(
         model = open_model(path, embed)
         remembered = model.file_settings_
         group = group or remembered.get("group")
-        with _errors_naming(data):
+        with errors_naming(data):
             batches: Any = _with_groups(model, data, group) if group else data.batches(model)
             outcome = model.update_batches(batches, repeat=repeat)
         if group and not group.isdecimal():  # a position holds for one file only
@@ -110,7 +110,7 @@ def update(
     else:
         results.show_update(outcome, model.summary_)
     say_notes(data.notes, outcome.notes)
-    _say_saved(model, output)
+    say_saved(model, output)
 
 
 def _fit(
@@ -123,9 +123,9 @@ def _fit(
     """Fit on the whole file. Returns X, y and the groups."""
     data.use = columns.used_names()
     ((table, y),) = data.labelled(whole=True, few=MAX_LABELLED)
-    _set_file_parameters(model, table, y, columns, group)
-    groups = _groups(table, group) if group else None
-    with _errors_naming(data):
+    set_file_parameters(model, table, y, columns, group)
+    groups = groups_of(table, group) if group else None
+    with errors_naming(data):
         model.fit(table.features, y, groups=groups, times=time and table.column(time))
     model.file_settings_ = data.settings(table, group)
     return table.features, y, groups
@@ -133,9 +133,9 @@ def _fit(
 
 def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
     data.use = columns.used_names()
-    with data.rereadable(), _errors_naming(data):
+    with data.rereadable(), errors_naming(data):
         (table, y), *more = islice(data.labelled(), 2)
-        _set_file_parameters(model, table, y, columns, None)
+        set_file_parameters(model, table, y, columns, None)
         if more:
             model.fit_batches(data.batches)
         else:
@@ -143,7 +143,7 @@ def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOption
     model.file_settings_ = data.settings(table, None)
 
 
-def _set_file_parameters(
+def set_file_parameters(
     model: BaseAutoClassifier,
     table: Table,
     y: np.ndarray,
@@ -180,10 +180,10 @@ def _with_groups(
                 f"{data.name} has no column {column!r}, which tells the model each row's group. "
                 "Add it, or name another with --group."
             )
-        yield table.features, y, _groups(table, column, rows_before)
+        yield table.features, y, groups_of(table, column, rows_before)
 
 
-def _groups(table: Table, column: str, rows_before: int = 0) -> np.ndarray:
+def groups_of(table: Table, column: str, rows_before: int = 0) -> np.ndarray:
     """Each row's group. A row with none is a group of its own, named as no cell can be."""
     cells = table.frame[table.column(column)].alias("group").cast(str).fill_null("").to_list()
     keys = {cell: key_of(cell) for cell in set(cells)}
@@ -192,7 +192,7 @@ def _groups(table: Table, column: str, rows_before: int = 0) -> np.ndarray:
 
 
 @contextmanager
-def _errors_naming(data: DataFile) -> Iterator[None]:
+def errors_naming(data: DataFile) -> Iterator[None]:
     """Put the file's name before the library's messages, which speak only of rows and labels."""
     try:
         yield
@@ -202,7 +202,7 @@ def _errors_naming(data: DataFile) -> Iterator[None]:
         raise InputError(f"{data.name}: {error}") from error
 
 
-def _say_saved(model: BaseAutoClassifier, path: str) -> None:
+def say_saved(model: BaseAutoClassifier, path: str) -> None:
     status = Path(path).stat()
     size, readers = status.st_size, "others can" if status.st_mode & 0o044 else "only you can"
     holds = f" It holds the training rows, and {readers} read it." if model.holds_rows_ else ""

@@ -11,7 +11,7 @@ from nearbayes.cli import results
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
-from nearbayes.io.output import write_rows
+from nearbayes.io.output import write_header, write_rows
 from nearbayes.io.spelling import as_written, listed
 from nearbayes.storage.atomic import replacing
 
@@ -44,9 +44,7 @@ def predict(
     model = open_model(path, embed)
     if min_confidence is not None:
         model.set_params(min_confidence=min_confidence)
-    names = ["prediction", "confidence"] + [f"p_{label}" for label in model.classes_] * proba
-    names += [f"reason_{number + 1}" for number in range(reasons or 0)]
-    batches = _bounded_batches(model, data, keep) if data else [(_as_rows(model, texts), {})]
+    batches = bounded_batches(model, data, keep) if data else [(as_rows(model, texts), {})]
     with (
         progress(spinner=output is not None),
         replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
@@ -59,8 +57,7 @@ def predict(
             for row in decisions.withheld.nonzero()[0].tolist():
                 predictions[row] = ""
             if not number:  # not before, so that a bad file prints nothing
-                header = [f"input_{name}" if name in names else name for name in kept] + names
-                write_rows(stream, [[name] for name in header])
+                write_header(stream, kept, model.classes_ if proba else [], reasons or 0)
             scores = list(decisions.probabilities.T) if proba else []
             scores += why.phrases().T.tolist() if why else []
             write_rows(stream, [*kept.values(), predictions, decisions.confidence, *scores])
@@ -102,10 +99,11 @@ def score(
     model: BaseAutoClassifier, data: DataFile, keep: bool, against: BaseAutoClassifier | None = None
 ) -> tuple[Evaluation, Any]:
     """The model's evaluation, and the pair (X, y) if we `keep` it. Otherwise the file streams."""
+    options: dict[str, Any] = {} if against is None else {"against": against}  # a tagger has none
     if not keep:
-        return model.evaluate_batches(data.batches(model), against=against), None
+        return model.evaluate_batches(data.batches(model), **options), None
     ((table, y),) = data.labelled(model, whole=True)
-    return model.evaluate(table.features, y, against=against), (table.features, y)
+    return model.evaluate(table.features, y, **options), (table.features, y)
 
 
 def explain(
@@ -124,9 +122,9 @@ def explain(
     result: Any
     with progress():
         if data is not None and row is not None:
-            (result,) = model.explain(_find_row(model, data, row), neighbours=neighbours)
+            (result,) = model.explain(find_row(model, data, row), neighbours=neighbours)
         elif text is not None:
-            (result,) = model.explain(_as_rows(model, [text]), neighbours=neighbours)
+            (result,) = model.explain(as_rows(model, [text]), neighbours=neighbours)
         else:
             result = model.overview(top)
     if as_json:
@@ -138,7 +136,7 @@ def explain(
     say_notes(data.notes if data else [])
 
 
-def _as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> list[dict[str, str]]:
+def as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> list[dict[str, str]]:
     needed = model.schema_.inputs.required or model.schema_.inputs.used
     if len(needed) > 1 or needed[0].kind not in ("text", "category"):
         raise InputError(
@@ -148,7 +146,7 @@ def _as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> list[dict[str, 
     return [{needed[0].name: text.strip()} for text in texts]
 
 
-def _bounded_batches(
+def bounded_batches(
     model: BaseAutoClassifier, data: DataFile, keep: Sequence[str]
 ) -> Iterator[tuple[Any, dict[str, list[str]]]]:
     """Each batch as X, with the cells of the columns to keep."""
@@ -163,7 +161,7 @@ def _cells(table: Table, name: str) -> list[str]:
     return list(map(as_written, table.frame[name].to_list()))
 
 
-def _find_row(model: BaseAutoClassifier, data: DataFile, row: int) -> Any:
+def find_row(model: BaseAutoClassifier, data: DataFile, row: int) -> Any:
     for table in data.tables(model):
         if row <= table.rows[-1]:
             return table.take(table.rows == row).features

@@ -34,7 +34,7 @@ def _decimal(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def _with_interval(accuracy: float | None, interval: tuple[float, float]) -> str:
+def with_interval(accuracy: float | None, interval: tuple[float, float]) -> str:
     return f"{percent(accuracy)} (95% interval {percent(interval[0])} to {percent(interval[1])})"
 
 
@@ -87,7 +87,7 @@ def _show_estimates(summary: Summary) -> None:
         show_periods(forward)
     if summary.accuracy is None:
         return
-    accuracy = _with_interval(summary.accuracy, summary.interval)
+    accuracy = with_interval(summary.accuracy, summary.interval)
     accuracy += ", if every row is answered" if summary.guarantee else ""
     rows = "in the next period" if forward else "on new rows"
     lines = [
@@ -192,7 +192,7 @@ def show_evaluation(evaluation: Evaluation, name: str) -> None:
     )
     _show_confused(evaluation.confused, len(classes))
     _show_coverage(evaluation.coverage)
-    accuracy = _with_interval(evaluation.accuracy, evaluation.interval)
+    accuracy = with_interval(evaluation.accuracy, evaluation.interval)
     show(f"Accuracy on {evaluation.rows:,} rows of {name}: {accuracy}.", "bold")
     if answered := evaluation.answered:
         show(
@@ -243,7 +243,7 @@ def show_explanation(explanation: Explanation, top: int) -> None:
 
     winner, loser = str(explanation.prediction), str(explanation.runner_up)
     shown, rest = explanation.parts[: top + 1], explanation.parts[top + 1 :]
-    shares = [(_named(part), part.log_odds) for part in shown]
+    shares = [(part_name(part), part.log_odds) for part in shown]
     shares += [(f"{len(rest)} smaller parts", sum(part.log_odds for part in rest))] * bool(rest)
     show_table(
         f"{winner} ({percent(explanation.probability)}) rather than "
@@ -273,16 +273,18 @@ def show_explanation(explanation: Explanation, top: int) -> None:
 
 def _differences(neighbour: Neighbour) -> str:
     if len(neighbour.values) <= 1:
-        return _values(neighbour.values)
+        return row_values(neighbour.values)
     cells = {name: "missing" if v is None else v for name, v in neighbour.differences.items()}
-    return "".join(f"{name} = " for name in cells if len(cells) == 1) + _values(cells) or "nothing"
+    return (
+        "".join(f"{name} = " for name in cells if len(cells) == 1) + row_values(cells) or "nothing"
+    )
 
 
-def _named(part: Part) -> str:
+def part_name(part: Part) -> str:
     return f"{part.column} = {part.name}" if part.kind == "value" else part.name
 
 
-def _values(values: dict[str, Any]) -> str:
+def row_values(values: dict[str, Any]) -> str:
     cells = {
         name: clipped(" ".join(str(value).split()), 200)
         for name, value in values.items()
@@ -302,7 +304,7 @@ def show_overview(overview: Overview, top: int) -> None:
     show_table(
         "What marks out each class",
         ("Class", "Words and values"),
-        ((str(c.label), ", ".join(map(_named, c.parts))) for c in overview.classes),
+        ((str(c.label), ", ".join(map(part_name, c.parts))) for c in overview.classes),
     )
 
 
@@ -328,7 +330,7 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
         f"Labels to check first, of {len(diagnosis.suspect_rows):,}",
         (">Row", "Label", "Likelier", ">Confidence", "Values"),
         (
-            (str(s.row), str(s.label), str(s.likelier), percent(s.confidence), _values(s.values))
+            (str(s.row), str(s.label), str(s.likelier), percent(s.confidence), row_values(s.values))
             for s in diagnosis.suspects[:10]
         ),
     )

@@ -2,7 +2,7 @@
 
 from nearbayes.auto.results.explanation import Overview
 from nearbayes.auto.results.update import Update
-from nearbayes.cli.results import MAX_COLUMN_LINES, _named, _values, _with_interval, percent
+from nearbayes.cli.results import MAX_COLUMN_LINES, part_name, percent, row_values, with_interval
 from nearbayes.cli.terminal import show, show_table
 from nearbayes.features.columns import Schema
 from nearbayes.io.spelling import listed
@@ -46,7 +46,7 @@ def _show_figures(evaluation: TagEvaluation, title: str, headline: str) -> None:
         ),
         f"--json lists {more:,} rarer tags." if more > 0 else "",
     )
-    show(f"{headline}: {_with_interval(evaluation.micro_f1, evaluation.interval)}.", "bold")
+    show(f"{headline}: {with_interval(evaluation.micro_f1, evaluation.interval)}.", "bold")
     show(
         f"Macro F1 {percent(evaluation.macro_f1)}, precision {percent(evaluation.precision)}, "
         f"recall {percent(evaluation.recall)}. "
@@ -57,7 +57,7 @@ def _show_figures(evaluation: TagEvaluation, title: str, headline: str) -> None:
 def show_explanation(explanation: TagExplanation, top: int) -> None:
     for one in explanation.tags:
         shown, rest = one.parts[: top + 1], one.parts[top + 1 :]
-        shares = [(_named(part), part.log_odds) for part in shown]
+        shares = [(part_name(part), part.log_odds) for part in shown]
         shares += [(f"{len(rest)} smaller parts", sum(part.log_odds for part in rest))] * bool(rest)
         show_table(
             f"{one.tag}: {'yes' if one.predicted else 'no'} ({percent(one.probability)}, with a "
@@ -74,7 +74,7 @@ def show_explanation(explanation: TagExplanation, top: int) -> None:
                 ", ".join(map(str, n.label)),
                 f"{n.distance:.3f}",
                 percent(n.vote),
-                _values(n.values),
+                row_values(n.values),
             )
             for n in explanation.neighbours
         ),
@@ -87,7 +87,7 @@ def show_overview(overview: Overview) -> None:
     show_table(
         "What marks out each tag",
         ("Tag", "Words and values"),
-        ((str(c.label), ", ".join(map(_named, c.parts))) for c in overview.classes),
+        ((str(c.label), ", ".join(map(part_name, c.parts))) for c in overview.classes),
     )
 
 

@@ -17,7 +17,7 @@ from nearbayes.cli.paths import check_outputs
 from nearbayes.cli.tag_routing import Substitutes
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
-from nearbayes.io.output import write_rows
+from nearbayes.io.output import write_header, write_rows
 from nearbayes.io.tag_lists import DEFAULT_SEPARATOR, TagLists
 from nearbayes.storage.atomic import locked, replacing
 from nearbayes.storage.loading import load_with
@@ -46,8 +46,10 @@ def train(values: Values, table: Table | None) -> None:
         data.use = columns.used_names()
         ((table, y),) = [data.tag_reader.split(table)] if table else data.labelled(whole=True)
         _set_columns(tagger, table, columns, group)
-        with learning._errors_naming(data):
-            tagger.fit(table.features, y, groups=learning._groups(table, group) if group else None)
+        with learning.errors_naming(data):
+            tagger.fit(
+                table.features, y, groups=learning.groups_of(table, group) if group else None
+            )
         tagger.file_settings_ = data.settings(table, group) | {"tags": data.tag_reader.separator}
         evaluation, rows = predicting.score(tagger, test, bool(report)) if test else (None, None)
         if report:
@@ -66,7 +68,7 @@ def train(values: Values, table: Table | None) -> None:
             tag_results.show_evaluation(evaluation, test.name)  # type: ignore[arg-type]
     test_notes = test.notes + evaluation.notes if test and evaluation else []
     say_notes(data.notes, table.notes, tagger.summary_.notes, test_notes)
-    learning._say_saved(tagger, output)
+    learning.say_saved(tagger, output)
     if report:
         say(f"Wrote {report}.")
 
@@ -76,12 +78,11 @@ def predict(values: Values, tagger: Any) -> None:
     data = _data(values, tagger) if values["data"] else None
     output, proba = None if values["output"] == "-" else values["output"], values["proba"]
     tags = np.array(list(map(str, tagger.classes_.tolist())), object)
-    names = ["prediction", "confidence"] + [f"p_{tag}" for tag in tags] * proba
     separator = tagger.file_settings_.get("tags", DEFAULT_SEPARATOR)
     batches: Any = (
-        predicting._bounded_batches(tagger, data, values["keep"])
+        predicting.bounded_batches(tagger, data, values["keep"])
         if data
-        else [(predicting._as_rows(tagger, values["texts"]), {})]
+        else [(predicting.as_rows(tagger, values["texts"]), {})]
     )
     with (
         progress(spinner=output is not None),
@@ -93,8 +94,7 @@ def predict(values: Values, tagger: Any) -> None:
             predictions = [_joined(tags[row].tolist(), separator) for row in chosen]
             confidence = np.where(chosen, probabilities, 1 - probabilities).min(axis=1)
             if not number:  # not before, so that a bad file prints nothing
-                header = [f"input_{name}" if name in names else name for name in kept] + names
-                write_rows(stream, [[name] for name in header])
+                write_header(stream, kept, tags if proba else [])
             scores = list(probabilities.T) if proba else []
             write_rows(stream, [*kept.values(), predictions, confidence, *scores])
             stream.flush()
@@ -125,9 +125,9 @@ def explain(values: Values, tagger: Any) -> None:
     data, X = _data(values, tagger) if values["data"] else None, None
     with progress():
         if data:
-            X = predicting._find_row(tagger, data, values["row"])
+            X = predicting.find_row(tagger, data, values["row"])
         elif values["text"] is not None:
-            X = predicting._as_rows(tagger, [values["text"]])
+            X = predicting.as_rows(tagger, [values["text"]])
         top = values["top"]
         result = tagger.overview(top) if X is None else tagger.explain(X, values["neighbours"])[0]
     if values["as_json"]:
@@ -150,9 +150,9 @@ def update(values: Values, _: Any) -> None:
         remembered, data.tag_reader = tagger.file_settings_, _reader(values, tagger)
         group, groups = values["group"] or remembered.get("group"), None
         ((table, y),) = data.labelled(tagger, whole=True)
-        with learning._errors_naming(data):
+        with learning.errors_naming(data):
             if group:
-                groups = learning._groups(table, group, tagger.summary_.rows)
+                groups = learning.groups_of(table, group, tagger.summary_.rows)
             outcome = tagger.update(table.features, y, groups=groups, repeat=values["repeat"])
         if group and not group.isdecimal():  # a position holds for one file only
             tagger.file_settings_ = {"group": group} | remembered
@@ -162,7 +162,7 @@ def update(values: Values, _: Any) -> None:
     else:
         tag_results.show_update(outcome, tagger.summary_)
     say_notes(data.notes, outcome.notes)
-    learning._say_saved(tagger, output)
+    learning.say_saved(tagger, output)
 
 
 def _group(options: type, values: Values) -> Any:
@@ -194,9 +194,9 @@ def _open(path: str) -> Any:
 
 def _set_columns(tagger: Any, table: Table, columns: ColumnOptions, group: str | None) -> None:
     from nearbayes.auto.base import BaseAutoClassifier
-    from nearbayes.cli.learning import _set_file_parameters
+    from nearbayes.cli.learning import set_file_parameters
 
-    _set_file_parameters(model := BaseAutoClassifier(), table, np.zeros(0), columns, group)
+    set_file_parameters(model := BaseAutoClassifier(), table, np.zeros(0), columns, group)
     tagger.kinds, tagger.use, tagger.ignore = model.kinds, model.use, model.ignore
 
 

@@ -18,6 +18,9 @@ from nearbayes.features.columns import Schema
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
+_SLIGHT_FADING = 0.25  # a view that keeps less of its weight counts as partly unfamiliar
+_FAMILIAR_SHARE = 0.5  # of the pool's weight, for a row to count as familiar
+
 
 @dataclass(frozen=True)
 class ViewOutput:
@@ -68,23 +71,26 @@ class Pool(Stored, tag="pool"):
         faded_weight: Any = 0.0
         for output in self.outputs(cache):
             scores += output.weight * output.evidence
-            familiarity = output.familiarity * np.minimum(4 * output.fading, 1.0)
+            familiarity = output.familiarity * np.minimum(output.fading / _SLIGHT_FADING, 1.0)
             familiar_weight = familiar_weight + output.base_weight * familiarity
             faded_weight = faded_weight + output.base_weight * output.fading
         scores += self.log_prior
         yield "views", scores
-        # The later steps correct the views, so they fade out where the views know nothing.
+        # The later steps correct the views. They apply fully to a familiar, complete row, and
+        # shrink to nothing as it becomes unfamiliar or blank.
         total = self.weights.sum() or np.inf
-        trust = np.minimum(2 * familiar_weight / total, 1.0) * np.minimum(faded_weight / total, 1.0)
-        scores = scores + trust * self.bias
+        strength = np.minimum(familiar_weight / total / _FAMILIAR_SHARE, 1.0) * np.minimum(
+            faded_weight / total, 1.0
+        )
+        scores = scores + strength * self.bias
         yield "bias", scores
         if self.calibration is not None:
             scores = log_softmax(scores)
-            scores = trust * self.calibration.log_probabilities(scores) + (1 - trust) * scores
+            scores = strength * self.calibration.log_probabilities(scores) + (1 - strength) * scores
             yield "curve", scores
         if self.duplicate_votes is not None:
             voted = self.duplicate_votes.apply(cache.original or cache.batch, log_softmax(scores))
-            scores = np.where(trust > 0, voted, scores) if self.weights.any() else voted
+            scores = np.where(strength > 0, voted, scores) if self.weights.any() else voted
             yield "duplicates", scores
         if self.balanced:
             scores = scores - self.log_prior

@@ -38,10 +38,11 @@ class Attribution:
     """The log-odds that a view gives each item of each row: a word, a cell or a vector's entry.
 
     Attributions to one batch that agree in `column` and `is_dense` have the same items, so their
-    log-odds add.
+    log-odds add. If `column` is None, each row has one item for every number column and then every
+    category column, in the schema's order.
     """
 
-    column: str | None  # None for all the number and category columns together
+    column: str | None
     items: Ragged  # an item may occur in a row more than once
     log_odds: np.ndarray  # one for each occurrence
     name: Naming
@@ -53,6 +54,11 @@ class Attribution:
         rows, width = log_odds.shape
         items = Ragged(np.arange(rows + 1) * width, np.tile(np.arange(width, dtype=np.int32), rows))
         return cls(column, items, log_odds.ravel(), name, is_dense=True)
+
+    @classmethod
+    def whole(cls, column: str, name: str, log_odds: np.ndarray) -> Self:
+        """One dimension of a vector means nothing to people, so all are shown as one item."""
+        return cls.dense(column, log_odds.sum(axis=1)[:, None], named_by(column, lambda _: [name]))
 
     def listed(self) -> list[tuple[str, str, float]]:
         """For a batch of one row: the column, value and log-odds of each item that has any."""

@@ -77,11 +77,11 @@ def render(
     examined, summary = training or data, model.summary_
     diagnosis = examined and examine(examined)
     announce("Drawing the report")
-    return _template().render(
+    return page_template().render(
         summary=summary,
         schema=model.schema_,
-        source=_source(X),
-        test_source=test and _source(test[0]),
+        source=source_name(X),
+        test_source=test and source_name(test[0]),
         trained=training is not None,
         tested=test is not None,
         headline=evaluated.evaluation if test and evaluated else summary,
@@ -102,7 +102,7 @@ def _left_out(training: ScoredData) -> EvaluatedRows | None:
     return EvaluatedRows(training.batch, rows, training.evaluation) if len(rows) else None
 
 
-def _template() -> Any:
+def page_template() -> Any:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -122,7 +122,7 @@ def _template() -> Any:
     return environment.get_template("page.html")
 
 
-def _source(X: Any) -> str:
+def source_name(X: Any) -> str:
     return PurePath(X.source).name if isinstance(X, Table) else ""
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from nearbayes.features.inputs import require_fitted
 from nearbayes.insight.notes import warnings_as_notes
-from nearbayes.insight.report.page import _source, _template
+from nearbayes.insight.report.page import page_template, source_name
 from nearbayes.tagging.base import BaseAutoTagger
 
 __all__ = ["BaseAutoTagger", "render_tagger"]
@@ -18,11 +18,11 @@ def render_tagger(model: Any, X: Any, y: Any, test: tuple[Any, Any] | None, grou
     summary = model.summary_
     with warnings_as_notes() as notes:
         evaluation = model.evaluate(*test) if test else summary.estimate
-    page = _template().environment.get_template("tags.html")
+    page = page_template().environment.get_template("tags.html")
     return page.render(
         summary=summary,
         schema=model.schema_,
-        source=_source(X) or (test and _source(test[0])),
+        source=source_name(X) or (test and source_name(test[0])),
         tested=test is not None,
         evaluation=evaluation,
         scores=sorted(evaluation.tags, key=lambda score: -score.rows) if evaluation else [],

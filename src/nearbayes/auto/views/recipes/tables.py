@@ -63,9 +63,9 @@ def _for_columns(task: Task) -> list[Candidate]:
         if options.variant:
             yield from column_candidates(task, levels, cache)
             return
-        groups = tables and tables.candidate()
-        binned = binned_candidates(task, levels, table, interacts=groups is None)
-        binned += [groups] if groups else []
+        grouped = tables and tables.candidate()
+        binned = binned_candidates(task, levels, table, interacts=grouped is None)
+        binned += [grouped] if grouped else []
         yield from binned
         if len(task.validation_rows) < LARGE or _loss(task, binned[-1]) >= _NEGLIGIBLE_LOSS:
             space = TableSpace.fit(task, levels, table, "clipped")

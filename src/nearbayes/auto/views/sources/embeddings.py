@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.protocol import Contribution, View
 from nearbayes.auto.views.sources.protocol import FeatureSource
@@ -40,6 +41,9 @@ class Embeddings(FeatureSource, tag="embeddings"):
     ) -> list[Contribution]:
         """One dimension of an embedding means nothing to people, so all are shown together."""
         return [Contribution(self.column, "meaning of the text", evidence.sum(axis=0, dtype=float))]
+
+    def attributions(self, cache: FeatureCache, log_odds: np.ndarray) -> list[Attribution]:
+        return [Attribution.whole(self.column, "(the meaning of the whole text)", log_odds)]
 
     def check(self, schema: Schema, n_classes: int) -> None:
         require(schema.kinds.get(self.column) == "text", "a text column")

@@ -60,7 +60,7 @@ class VectorColumn(FeatureSource, tag="vector_column"):
 
     def attributions(self, cache: FeatureCache, log_odds: Any) -> list[Attribution]:
         if not sparse.issparse(cache.batch.vectors[self.name]):
-            return _as_one(self.name, self.width, log_odds)
+            return [Attribution.whole(self.name, f"{self.width} numbers", log_odds)]
         name = named_by(self.name, lambda features: [f"column {at}" for at in features])
         return [
             Attribution(self.name, Ragged(log_odds.indptr, log_odds.indices), log_odds.data, name)
@@ -132,7 +132,7 @@ class VectorSpace(FeatureSource, tag="vector_space"):
         return (squares > 0) / np.maximum(squares / self.radius**2, 1) ** 2
 
     def attributions(self, cache: FeatureCache, log_odds: Any) -> list[Attribution]:
-        return _as_one(self.name, len(self.centre), log_odds)
+        return [Attribution.whole(self.name, f"{len(self.centre)} numbers", log_odds)]
 
     def check(self, schema: Schema, n_classes: int) -> None:
         found = [column.width for column in schema.vectors if column.name == self.name]
@@ -141,12 +141,6 @@ class VectorSpace(FeatureSource, tag="vector_space"):
     def _loaded(self) -> None:
         require(self.centre.ndim == 1 and self.centre.dtype == np.float32, "vector centre")
         require(self.log_length is None or self.log_length[1] > 0, "vector lengths")
-
-
-def _as_one(column: str, width: int, log_odds: Any) -> list[Attribution]:
-    """One dimension of an embedding means nothing to people, so all are shown together."""
-    name = named_by(column, lambda _: [f"{width} numbers"])
-    return [Attribution.dense(column, log_odds.sum(axis=1)[:, None], name)]
 
 
 def _lengths_matter(log_lengths: np.ndarray, labels: np.ndarray | None, width: int) -> bool:
