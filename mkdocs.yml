@@ -18,12 +18,19 @@ nav:
       - installing.md
       - tutorial-texts.md
       - tutorial-tables.md
+      - tutorial-decisions.md
       - from-scikit-learn.md
   - Guides:
       - command-line.md
       - python.md
       - files.md
       - columns.md
+      - time.md
+      - tags.md
+      - unlabelled-rows.md
+      - decisions.md
+      - explanations.md
+      - drift.md
       - diagnosis.md
       - encoders.md
       - clusters.md
