@@ -106,7 +106,7 @@ class DataFile:
                 f"{self.name}: no row has a label in {label!r}. Choose a column with --label, or "
                 "give a file of labels with --labels."
             )
-        self.notes += reader.notes
+        self.notes += (self.tag_reader or classes).notes
 
     def batches(self, model: BaseAutoClassifier | None = None) -> Iterator[tuple[Any, np.ndarray]]:
         """The labelled rows as pairs (X, y)."""
