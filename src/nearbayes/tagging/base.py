@@ -91,7 +91,7 @@ class BaseAutoTagger(Stored):
 
         Parameters
         ----------
-        X, y
+        X, y : rows and their tags
             As in `fit`. An indicator matrix has the columns that it had there.
         groups : array-like of shape (n_rows,), optional
             As in `fit`. A tagger that was trained with groups needs them.
@@ -151,7 +151,7 @@ class BaseAutoTagger(Stored):
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight : rows, their tags and their weights
             As in `fit`.
 
         Returns
@@ -166,7 +166,7 @@ class BaseAutoTagger(Stored):
 
         Parameters
         ----------
-        X, y
+        X, y : rows and their tags
             As in `fit`.
 
         Returns

@@ -199,3 +199,19 @@ def test_it_learns_a_new_class_and_stays_unchanged_or_says_why_not(case):
         np.testing.assert_allclose(updated(view, [slice(0, 50), slice(50, 120)]), whole, atol=0.01)
         assert centred(whole)[Y == 0, 0].mean() > centred(whole)[Y != 0, 0].mean()
         np.testing.assert_array_equal(view.evidence(FeatureCache(task.batch)), before)
+
+
+@pytest.mark.parametrize("case", [case for case, (X, _) in CASES.items() if X is TABLE])
+def test_it_follows_the_categories_when_a_new_one_renumbers_them(case):
+    task, views = fitted(case)
+    pool = SimpleNamespace(uses_familiarity=False)
+    model = SimpleNamespace(schema=task.schema, classes=np.arange(3), row_weight=1, pool=pool)
+
+    def evidence(view, town):
+        update = read_update(model, TABLE[:3].with_columns(town=pl.lit(town)), Y[:3])
+        return centred(view.updated(update).evidence(FeatureCache(update.schema.read(TABLE))))
+
+    for candidate, view in views.items():
+        if candidate.family != "knn" and not isinstance(view, GroupsView):
+            first, last = evidence(view, "a village"), evidence(view, "village")
+            np.testing.assert_allclose(first, last, atol=1e-3)

@@ -39,13 +39,13 @@ class Selection:
 
 
 def select_views(
-    task: Task, classes: np.ndarray, groups: list[list[Candidate]], *, averages: bool
+    task: Task, classes: np.ndarray, by_input: list[list[Candidate]], *, averages: bool
 ) -> Selection:
-    """`groups` has the candidates for the texts, and those for the other columns.
+    """`by_input` has the candidates for the texts, and those for the other columns.
 
     Where weights cannot be fitted, the views' evidence is averaged, or else added.
     """
-    options, candidates = task.options, list(chain(*groups))
+    options, candidates = task.options, list(chain(*by_input))
     evidence = np.empty((len(candidates), len(task.validation_rows), task.n_classes), np.float32)
     for out, candidate in zip(evidence, candidates, strict=True):
         familiarity = candidate.familiarity if options.calibrates else None
@@ -79,7 +79,7 @@ def select_views(
     weights = dict(zip(candidates, fit.weights, strict=True))
     leaders = [one.candidate for one in best.values()]
     kept = sorted((c for c in candidates if weights[c] or c in leaders), key=lambda c: -weights[c])
-    views = {candidate: candidate.build() for candidate in kept + _for_overview(groups, kept)}
+    views = {candidate: candidate.build() for candidate in kept + _for_overview(by_input, kept)}
     pool = Pool(
         list(views.values()),
         np.array([weights[candidate] for candidate in views]),
@@ -114,7 +114,7 @@ def _score_alone(task: Task, candidate: Candidate, evidence: np.ndarray) -> Scor
     return ScoredCandidate(candidate, weight, score)
 
 
-def _for_overview(groups: list[list[Candidate]], kept: list[Candidate]) -> list[Candidate]:
+def _for_overview(by_input: list[list[Candidate]], kept: list[Candidate]) -> list[Candidate]:
     """More candidates, so that each group has a view that lists the classes' top features."""
-    listing = [[one for one in group if one.lists_top_features] for group in groups]
+    listing = [[one for one in some if one.lists_top_features] for some in by_input]
     return [group[0] for group in listing if group and not any(one in kept for one in group)]

@@ -118,34 +118,38 @@ def make_task(
     that writing every row twice changes nothing. Much-repeated rows are discounted."""
     batch, labels = examples.batch, examples.labels
     row_hashes, rows = hash_rows(schema, batch), np.arange(len(batch))
-    found, example_hashes = Units(schema, examples, row_hashes), row_hashes
-    unit_hashes, n_duplicates = found.hashes, len(batch) - len(found.repeats)
-    discounts = found.discounts if normalise else np.ones(len(batch))
+    row_units, example_hashes = Units(schema, examples, row_hashes), row_hashes
+    unit_hashes, n_duplicates = row_units.hashes, len(batch) - len(row_units.repeats)
+    discounts = row_units.discounts if normalise else np.ones(len(batch))
     weights = examples.weights * discounts
-    faded = weights * examples.recency()  # the latest rows stay ordinary ones
+    recency_weights = weights * examples.recency()  # the latest rows stay ordinary ones
 
     can_merge = not batch.vectors or batch.size < _MAX_MERGED_SIZE
     if (
         normalise
         and can_merge
-        and found.left_out_by != "row"
+        and row_units.left_out_by != "row"
         and (n_duplicates or discounts.min() < 1)
     ):
         # A cluster of near-duplicates that is large enough to be discounted is merged too.
-        values = row_hashes * ((discounts == 1) | (found.left_out_by == "group"))
-        rows, batch_rows = _representatives(combined(values, labels, unit_hashes), row_hashes)
+        merge_keys = row_hashes * ((discounts == 1) | (row_units.left_out_by == "group"))
+        rows, batch_rows = _representatives(combined(merge_keys, labels, unit_hashes), row_hashes)
         batch, labels, weights = batch.take(rows), labels[rows], np.bincount(batch_rows, weights)
         row_hashes, unit_hashes, discounts = row_hashes[rows], unit_hashes[rows], discounts[rows]
         examples = replace(examples, batch=batch, batch_rows=batch_rows)
-        faded = np.bincount(batch_rows, faded)
-    repeats = np.median(found.repeats) if found.left_out_by == "copies" and not can_merge else 1
+        recency_weights = np.bincount(batch_rows, recency_weights)
+    repeats = (
+        np.median(row_units.repeats) if row_units.left_out_by == "copies" and not can_merge else 1
+    )
     ordinary_weight = float(np.median(weights / discounts) * repeats) if normalise else 1.0
 
     screens = options.calibrates and (schema.numbers or schema.categories)
     screen, limits = CellScreen.fit(batch, labels, row_hashes) if screens else (None,) * 2
-    units = rows if found.left_out_by == "row" else np.unique(unit_hashes, return_inverse=True)[1]
+    units = (
+        rows if row_units.left_out_by == "row" else np.unique(unit_hashes, return_inverse=True)[1]
+    )
     single_unit_classes = _single_unit_classes(labels, units, n_classes)
-    by_row = found.left_out_by == "group" or found.near_share > 0
+    by_row = row_units.left_out_by == "group" or row_units.near_share > 0
     keys = combined(row_hashes, unit_hashes) if by_row else unit_hashes
     eligible, factors = np.flatnonzero(~single_unit_classes[labels]), np.ones(len(labels))
     size = validation_size(n_classes, options)
@@ -157,16 +161,16 @@ def make_task(
         batch if screen is None else screen.without_outliers(batch),
         labels,
         n_classes,
-        faded / ordinary_weight,
+        recency_weights / ordinary_weight,
         row_hashes,
         unit_hashes,
         units if units.max() + 1 < len(units) else None,
         eligible[chosen],
         factors,
         single_unit_classes,
-        found.left_out_by,
+        row_units.left_out_by,
         n_duplicates,
-        found.near_share,
+        row_units.near_share,
         examples,
         example_hashes,
         rows,
