@@ -325,6 +325,9 @@ class Schema(Stored, tag="schema"):
         for name in dormant:
             if (new := _cells_of(dormant[name], source, indices or {})) is None:
                 continue
+            unknown = dormant[name].reason == "constant" and not dormant[name].values
+            if unknown and len(new.distinct()[0]) < 2:  # it may well be the same constant
+                continue
             old = [_constant(dormant[name])] * len(batch)
             cells = Cells([*old, *new.objects()])
             try:
