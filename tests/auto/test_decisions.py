@@ -63,6 +63,10 @@ def test_every_line_of_the_head_to_head_decides_by_the_same_rule(plain):
         ({"precision": 0.9}, "--precision.*--positive"),
         ({"costs": {"fraud": 2}, "positive": "fraud", "precision": 0.9}, "--cost.*--precision"),
         ({"max_error": 0.1, "min_confidence": 0.9}, "--max-error.*--min-confidence"),
+        ({"costs": {"fraud": 2}, "max_error": 0.1}, "--cost.*--max-error"),
+        ({"positive": "fraud", "precision": 0.6, "max_error": 0.1}, "--precision.*--max-error"),
+        ({"balanced": True, "max_error": 0.1}, "--balanced.*--max-error"),
+        ({"costs": {"fraud": 2}, "min_confidence": 0.9}, "--cost.*--min-confidence"),
         ({"model": "bayes", "k": 3}, "--k.*--model"),
         ({"costs": {"frod": 2}}, "'frod'.*--cost.*'fine', 'fraud'"),
         ({"costs": {"fraud": 2, "FRAUD": 3}}, "twice"),
@@ -199,6 +203,25 @@ def test_a_comparison_matches_scipy_whatever_the_other_models_columns_and_labels
     assert found.classes[-1].label == "billing"
     same = model.evaluate(new, truth, against=model).against
     assert (same.difference, same.p_value, same.changed) == (0, 1, 0)
+
+
+@pytest.mark.parametrize("options", [{"costs": {"fraud": 20}}, {"balanced": True}], ids=str)
+def test_the_difference_in_cost_is_scipys_paired_t(plain, options):
+    (X, y), (new, truth) = fraud(1500), fraud(900, seed=1)
+    model, share = AutoClassifier(**options).fit(X, y), np.mean(y == "fraud")
+    costs = (20, 1) if "costs" in options else (0.5 / share, 0.5 / (1 - share))
+    paid = [(m.predict(new) != truth) * np.where(truth == "fraud", *costs) for m in (model, plain)]
+    batches = [(new[:400], truth[:400]), (new[400:], truth[400:])]
+    found, test = model.evaluate_batches(batches, against=plain).against, stats.ttest_rel(*paid)
+    assert (found.cost.mean_cost, found.cost.other_mean_cost) == pytest.approx(np.mean(paid, 1))
+    assert found.cost.interval == pytest.approx(test.confidence_interval())
+    assert found.cost.p_value == pytest.approx(test.pvalue, abs=0, rel=1e-4)
+    assert found.difference < 0
+    assert found.verdict == "This model's mistakes cost less."
+    assert plain.evaluate(new, truth, against=model).against.verdict.endswith("cost more.")
+    same = model.evaluate(new, truth, against=model).against.cost
+    assert (same.interval, same.p_value) == ((0, 0), 1)
+    assert model.evaluate(new[:1], truth[:1], against=plain).against.cost.p_value == 1
 
 
 @pytest.mark.parametrize(

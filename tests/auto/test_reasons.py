@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from nearbayes import AutoClassifier, InputError
+from nearbayes.auto.results.explanation import Part, listed_parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearbayes.DataWarning")
 
@@ -18,7 +19,9 @@ def test_reasons_are_the_largest_parts_of_the_explanation(helpdesk, tickets):
             for key in zip(found.columns[row], map(str, found.values[row]), strict=True)
             if key[0]
         ]
-        largest = sorted(parts.values(), reverse=True)[:4]
+        count = sum(bool(part.column) for part in why.parts)
+        minimum = max(np.log(1.5) * min(5 / count, 1), np.log(1.02))
+        largest = sorted((odds for odds in parts.values() if odds >= minimum), reverse=True)[:4]
         assert (found.toward[row], found.against[row]) == (why.prediction, why.runner_up)
         assert [parts[key] for key in named] == pytest.approx(largest, abs=1e-4)
         assert found.log_odds[row, : len(named)] == pytest.approx(largest, abs=1e-4)
@@ -36,8 +39,21 @@ def test_reasons_favour_the_positive_class_and_skip_unknown_cells(tickets, optio
         {"message": "", "amount": None, "channel": "fax"},
     ]
     first, second = model.reasons(rows, 3).phrases().tolist()
-    assert set(first) == {"message: Password", "amount = 85", "channel = web"}
+    assert set(first) - {"channel = web", ""} == {"message: Password", "amount = 85"}
     assert second == ["", "", ""]
+
+
+def test_a_weak_part_is_no_reason_and_is_not_listed():
+    X = pd.DataFrame({"strong": list("aaaabbbb") * 250, "weak": list("cd") * 1000})
+    chance = 0.25 + 0.45 * (X.strong == "a") + 0.03 * (X.weak == "c")
+    y = np.arange(2000) // 8 < 250 * chance
+    model = AutoClassifier("bayes", calibration="none").fit(X, y)
+    (why,) = model.explain(X[:1])
+    assert 1 < next(part.odds_ratio for part in why.parts if part.column == "weak") < 1.5
+    assert model.reasons(X[:1], 2).phrases().tolist() == [["strong = a", ""]]
+    parts = [Part("word", "", str(odds), odds) for odds in (0.001, 2.0, 0.004, 0.003)]
+    assert [part.name for part in listed_parts(parts)] == ["2.0", "3 smaller parts"]
+    assert [part.name for part in listed_parts(parts[:2])] == ["2.0"]
 
 
 def test_a_view_without_weight_speaks_for_knn():

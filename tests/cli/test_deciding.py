@@ -4,9 +4,9 @@ import pytest
 
 
 def test_train_saves_costs_and_a_guarantee(run):
-    trained = run("train mail.csv --cost SPAM=20 --max-error 0.1 --json").json
+    trained = run("train mail.csv --cost SPAM=20 --json").json
     assert (trained["costs"], trained["positive"]) == ({"spam": 20}, "spam")
-    assert trained["guarantee"]["coverage"] > 0.9
+    assert run("train mail.csv --max-error 0.1 --json").json["guarantee"]["coverage"] > 0.9
     assert min(trained[name] for name in ("roc_auc", "average_precision", "f1")) > 0.9
     assert "Coverage: " in run("train mail.csv --max-error 0.1").out
     assert run("evaluate model.nbm mail.csv --positive ham --json").json["positive"] == "ham"
@@ -37,6 +37,29 @@ def test_evaluate_compares_two_models(run):
     assert "Precision against recall" in page
     run("train mail.csv -o mail.nbm")
     assert "--against" in run("evaluate model.nbm birds.csv --against mail.nbm", status=2).err
+
+
+def test_a_comparison_with_costs_leads_with_the_cost(run):
+    run("train birds.csv --label species --balanced")
+    run("train birds.csv --label species --use island -o old.nbm")
+    out = run("evaluate model.nbm birds.csv --against old.nbm --report r.html").out
+    for text in out, Path("r.html").read_text("utf-8"):
+        assert "mistakes cost less." in text
+        assert text.index("in cost for each row") < text.index("points")
+
+
+def test_train_says_when_a_minimum_confidence_works_against_the_rule(run):
+    out = " ".join(run("train mail.csv --balanced --min-confidence 0.9").out.split())
+    assert "--min-confidence 0.9 withholds unsure predictions that --balanced asks for" in out
+    assert "withholds" not in run("train mail.csv --min-confidence 0.9").out
+
+
+def test_explain_lists_no_empty_part_and_heads_whole_texts_as_content(run):
+    run("train mail.csv --model knn")
+    out = run("explain model.nbm mail.csv --row 1").out
+    assert "Content" in out
+    assert "What differs" not in out
+    assert " 1x" not in out
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.decisions import find_class
+from nearbayes.auto.decisions import class_costs, find_class
 from nearbayes.auto.model import Model
 from nearbayes.auto.reading import LabelledBatch, read_labelled
 from nearbayes.auto.results.comparison import Comparer
@@ -41,13 +41,24 @@ class ModelEvaluator:
         return read, (predictions, (predictions == labels) & (labels >= 0))
 
 
+def _costs_by_label(model: Model) -> dict[Any, float] | None:
+    """The costs that the model decides by. Balancing is scaled to give the balanced error."""
+    classes, summary = model.classes, model.summary
+    costs = class_costs(classes, summary.costs, summary.balanced, model.pool.log_prior)
+    if costs is None:
+        return None
+    costs /= len(classes) if summary.balanced else 1
+    return dict(zip(classes.tolist(), costs.tolist(), strict=True))
+
+
 def evaluate(ours: ModelEvaluator, other: ModelEvaluator | None, batches: Batches) -> Evaluation:
     batches = (batch for batch in batches if len(batch[1]))
     if other is None:
         for X, y in batches:
             ours.add(X, y)
         return ours.totals.evaluation()
-    comparer, rows_before = Comparer(ours.model.classes, other.model.classes), 0
+    costs = _costs_by_label(ours.model) or _costs_by_label(other.model)
+    comparer, rows_before = Comparer(ours.model.classes, other.model.classes, costs), 0
     for X, y in batches:
         read, outcomes = ours.add(X, y)
         try:

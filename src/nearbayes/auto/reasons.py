@@ -1,5 +1,6 @@
 """Each row's strongest reasons, for many rows at once."""
 
+import math
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -24,7 +25,10 @@ from nearbayes.runtime.compile import vector_kernel
 from nearbayes.runtime.threads import map_blocks
 
 MAX_REASONS = 100
-_MIN_LOG_ODDS = 1e-6  # less is only rounding
+# A reason must reach the odds ratio that is commonly called a small effect. A row of many words
+# or cells divides its evidence among them, so its minimum falls in proportion, down to a floor.
+_SMALL_EFFECT, _FLOOR = math.log(1.5), math.log(1.02)
+_FEW_ITEMS = 5
 _BLOCK_VALUES = 1_000_000  # letters, numbers and class scores
 _SURROGATE_ROWS = 5000
 _SURROGATES: WeakKeyDictionary[Model, list[View]] = WeakKeyDictionary()
@@ -137,13 +141,19 @@ def _pick(
 ) -> None:
     """Fill the three arrays of (rows, reasons). Only the chosen items are named."""
     owners, items = np.full(log_odds.shape, -1, np.int32), np.zeros(log_odds.shape, np.int32)
+    counts = np.zeros(len(log_odds), np.int64)
     for number, one in enumerate(found):
         starts, listed = (
             one.items.starts.astype(np.int64),
             one.items.items.astype(np.int32, copy=False),
         )
         scratch = np.zeros(listed.max(initial=0) + 1)
-        _keep_largest(starts, listed, one.log_odds, number, scratch, log_odds, owners, items)
+        _keep_largest(
+            starts, listed, one.log_odds, number, scratch, counts, log_odds, owners, items
+        )
+    minimum = np.maximum(_SMALL_EFFECT * _FEW_ITEMS / np.maximum(counts, _FEW_ITEMS), _FLOOR)
+    weak = log_odds < minimum[:, None]
+    owners[weak], log_odds[weak] = -1, 0
     for number, one in enumerate(found):
         chosen = owners == number
         columns[chosen], values[chosen] = one.name(chosen.nonzero()[0], items[chosen])
@@ -156,11 +166,15 @@ def _keep_largest(
     odds: np.ndarray,
     owner: int,
     sums: np.ndarray,
+    counts: np.ndarray,
     best_odds: np.ndarray,
     best_owners: np.ndarray,
     best_items: np.ndarray,
 ) -> None:
-    """Add up each item's occurrences in a row, and insert it into the row's descending list."""
+    """Add up each item's occurrences in a row, and insert it into the row's descending list.
+
+    `counts` gains the number of each row's items that have any evidence.
+    """
     last = best_odds.shape[1] - 1
     for row in range(len(best_odds)):
         entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
@@ -170,7 +184,8 @@ def _keep_largest(
             item = np.uint64(items[entry])
             # Rounding keeps the order of equal items, whatever the order of their sums.
             total, sums[item] = np.float32(sums[item]), 0
-            if total > max(best_odds[row, last], _MIN_LOG_ODDS):
+            counts[row] += total != 0
+            if total > best_odds[row, last]:
                 at = last
                 while at and total > best_odds[row, at - 1]:
                     best_odds[row, at] = best_odds[row, at - 1]

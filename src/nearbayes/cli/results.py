@@ -117,6 +117,18 @@ def _show_rule(summary: Summary) -> None:
         )
 
 
+def show_withholding(summary: Summary, min_confidence: float | None) -> None:
+    """Say so if the minimum confidence withholds predictions that the decision rule asks for."""
+    rule = summary.threshold
+    if min_confidence and (summary.balanced or (rule and rule.probability < min_confidence)):
+        show(
+            f"These figures are for answering every row. --min-confidence {min_confidence:g} "
+            f"withholds unsure predictions that {'--precision' if rule else '--balanced'} asks "
+            "for, so the saved model's recall is lower. Use --test or evaluate to measure it.",
+            "bold",
+        )
+
+
 def _ranking(scored: ModelScore | Summary | Evaluation) -> list[str]:
     return list(map(_decimal, (scored.roc_auc, scored.average_precision, scored.f1)))
 
@@ -226,12 +238,18 @@ def show_comparison(comparison: Comparison, name: str) -> None:
         (["(withheld)" if cell is None else str(cell) for cell in row] for row in cells),
     )
     low, high = (f"{100 * end:+.2f}" for end in comparison.interval)
-    show(
-        f"Against {name} ({percent(comparison.other_accuracy)}): "
-        f"{100 * comparison.difference:+.2f} points of accuracy (95% interval {low} to {high}, "
-        f"p = {comparison.p_value:.2g}).",
-        "bold",
+    accuracy = (
+        f"({percent(comparison.other_accuracy)}): {100 * comparison.difference:+.2f} points of "
+        f"accuracy (95% interval {low} to {high}, p = {comparison.p_value:.2g})."
     )
+    if cost := comparison.cost:
+        show(
+            f"Against {name} (cost {cost.other_mean_cost:.3f}): {cost.difference:+.3f} in cost for "
+            f"each row (95% interval {cost.interval[0]:+.3f} to {cost.interval[1]:+.3f}, "
+            f"p = {cost.p_value:.2g}).",
+            "bold",
+        )
+    show(f"Against {name} {accuracy}", "" if cost else "bold")
     show(
         f"{comparison.verdict} Rows now right: {comparison.gained:,}; "
         f"now wrong: {comparison.lost:,}."
@@ -239,12 +257,10 @@ def show_comparison(comparison: Comparison, name: str) -> None:
 
 
 def show_explanation(explanation: Explanation, top: int) -> None:
-    from nearbayes.auto.results.explanation import times_likelier
+    from nearbayes.auto.results.explanation import listed_parts, shows_differences, times_likelier
 
     winner, loser = str(explanation.prediction), str(explanation.runner_up)
-    shown, rest = explanation.parts[: top + 1], explanation.parts[top + 1 :]
-    shares = [(part_name(part), part.log_odds) for part in shown]
-    shares += [(f"{len(rest)} smaller parts", sum(part.log_odds for part in rest))] * bool(rest)
+    shares = [(part_name(part), part.log_odds) for part in listed_parts(explanation.parts, top)]
     show_table(
         f"{winner} ({percent(explanation.probability)}) rather than "
         f"{loser} ({percent(explanation.runner_up_probability)})",
@@ -259,11 +275,18 @@ def show_explanation(explanation: Explanation, top: int) -> None:
             for name, share in [*shares, ("Total", explanation.log_odds)]
         ),
     )
+    differences = shows_differences(explanation.neighbours)
     show_table(
         "Nearest training rows",
-        (">Row", "Label", ">Distance", ">Vote", "What differs"),
+        (">Row", "Label", ">Distance", ">Vote", "What differs" if differences else "Content"),
         (
-            (str(n.row), str(n.label), f"{n.distance:.3f}", percent(n.vote), _differences(n))
+            (
+                str(n.row),
+                str(n.label),
+                f"{n.distance:.3f}",
+                percent(n.vote),
+                _differences(n) if differences else row_values(n.values),
+            )
             for n in explanation.neighbours
         ),
     )
@@ -272,8 +295,6 @@ def show_explanation(explanation: Explanation, top: int) -> None:
 
 
 def _differences(neighbour: Neighbour) -> str:
-    if len(neighbour.values) <= 1:
-        return row_values(neighbour.values)
     cells = {name: "missing" if v is None else v for name, v in neighbour.differences.items()}
     return (
         "".join(f"{name} = " for name in cells if len(cells) == 1) + row_values(cells) or "nothing"

@@ -20,7 +20,8 @@ from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax
 
-_DOUBTFUL_GAIN = 4.0  # total log loss that a pool must save on guessing to be believed by half
+# A pool whose total log loss is this much below a uniform guess's is averaged equally with it.
+_DOUBTFUL_GAIN = 4.0
 _DOUBTFUL_ROWS = 7
 
 

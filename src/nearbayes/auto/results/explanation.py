@@ -8,6 +8,7 @@ from typing import Any
 from nearbayes.auto.results.result import Result, Section
 
 _MAX_LOG_ODDS = 700.0  # whose exponential is still a float
+_MIN_LISTED = math.log(1.005)  # a smaller factor is written as "1x"
 
 
 def times_likelier(log_odds: float) -> str:
@@ -74,6 +75,21 @@ class Neighbour:
     differences: dict[str, Any]
 
 
+def listed_parts(parts: list[Part], top: int | None = None) -> list[Part]:
+    """The prior, the `top` largest parts, and the sum of the rest; but none that reads "1x"."""
+    shown = parts if top is None else parts[: top + 1]
+    shown = [part for part in shown if abs(part.log_odds) >= _MIN_LISTED]
+    count = len(parts) - len(shown)
+    rest = sum(part.log_odds for part in parts) - sum(part.log_odds for part in shown)
+    name = f"{count:,} smaller part{'s' * (count > 1)}"
+    return shown + [Part("", "", name, rest)] * (abs(rest) >= _MIN_LISTED)
+
+
+def shows_differences(neighbours: list[Neighbour]) -> bool:
+    """Whether to show only the cells that differ: if there are several, and some are left out."""
+    return any(len(n.values) > max(len(n.differences), 1) for n in neighbours)
+
+
 @dataclass(frozen=True)
 class Explanation(Result):
     """Why one row got its prediction.
@@ -120,14 +136,21 @@ class Explanation(Result):
                     times_likelier(p.log_odds),
                     p.log_odds,
                 )
-                for p in self.parts
+                for p in listed_parts(self.parts)
             ],
         )
+        differences = shows_differences(self.neighbours)
         yield (
             "Nearest training rows",
-            ("Row", "What differs", "Label", "Distance", "Vote"),
+            ("Row", "What differs" if differences else "Content", "Label", "Distance", "Vote"),
             [
-                (n.row, n.differences or "nothing", str(n.label), n.distance, n.vote)
+                (
+                    n.row,
+                    (n.differences or "nothing") if differences else n.values,
+                    str(n.label),
+                    n.distance,
+                    n.vote,
+                )
                 for n in self.neighbours
             ],
         )
