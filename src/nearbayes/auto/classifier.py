@@ -38,7 +38,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
         prediction is the class with the least expected cost. The probabilities stay calibrated.
     max_error : float, optional
         Save the lowest confidence at which the error among answered rows is under this, with 95%
-        confidence. `predict` gives None below it.
+        confidence. `predict` gives None below it. Not with `costs`, `precision` or `balanced`.
     k : int, optional
         How many neighbours vote.
     votes : {"uniform", "distance", "exponential"}, optional

@@ -21,9 +21,14 @@ _RANGES = {
     "n_jobs": (Integral, lambda jobs: jobs != 0, "a whole number other than 0"),
 }
 _ONLY_FOR = {"knn": ("k", "votes", "metric", "recall", "embed"), "bayes": ("variant", "alpha")}
+_CANCELS = "the first predicts a class at a low confidence, and the second withholds those rows"
 _EXCLUSIVE = {
     ("costs", "precision"): "each decides when a class is predicted",
     ("max_error", "min_confidence"): "each sets the confidence below which a row is not answered",
+    ("costs", "max_error"): _CANCELS,
+    ("precision", "max_error"): _CANCELS,
+    ("balanced", "max_error"): _CANCELS,
+    ("costs", "min_confidence"): _CANCELS,
 }
 
 
@@ -71,7 +76,7 @@ class Options:
                 "precision, and the class that it is for."
             )
         for pair, reason in _EXCLUSIVE.items():
-            if all(parameters[name] is not None for name in pair):
+            if all(_is_given(name, parameters[name]) for name in pair):
                 first, second = map(both_names, pair)
                 raise InputError(f"Give {first} or {second}, not both: {reason}.")
         model = parameters["model"]
@@ -104,6 +109,10 @@ def both_names(name: str) -> str:
     'max_error (--max-error)'
     """
     return f"{name} (--{'cost' if name == 'costs' else name.replace('_', '-')})"
+
+
+def _is_given(name: str, value: Any) -> bool:
+    return bool(value) if name == "balanced" else value is not None
 
 
 def _checked_costs(costs: Any) -> dict[Any, float] | None:

@@ -62,6 +62,7 @@ def train(
         )
     else:
         results.show_training(model.schema_, model.summary_)
+        results.show_withholding(model.summary_, model.min_confidence)
         if test is not None and evaluation is not None:
             results.show_evaluation(evaluation, test.name)
     test_notes = test.notes + evaluation.notes if test and evaluation else []

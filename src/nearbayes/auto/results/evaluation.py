@@ -218,6 +218,15 @@ class Evaluation(Result):
             [(str(c.label), *astuple(c)[1:]) for c in self.classes],
         )
         yield (
+            "Cost for each row, against the other model",
+            ("This model", "Other model", "Difference", "From", "To", "p-value"),
+            [
+                (c.mean_cost, c.other_mean_cost, c.difference, *c.interval, c.p_value)
+                for c in [self.against and self.against.cost]
+                if c
+            ],
+        )
+        yield (
             "Against the other model",
             ("Difference in accuracy", "From", "To", "p-value", "Rows gained", "Rows lost"),
             [(c.difference, *c.interval, c.p_value, c.gained, c.lost) for c in [self.against] if c],
