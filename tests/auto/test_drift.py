@@ -166,3 +166,9 @@ def test_a_format_1_model_does_what_it_can(path, request):
     assert (model.reasons(X).log_odds > 0).any()
     assert model.feature_importances_.shape == (model.n_features_in_,)
     assert model.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_few_labels_never_promise_certainty():
+    y = np.arange(50) % 2
+    X = np.random.default_rng(0).normal(size=(50, 2)) + 20 * y[:, None]
+    assert AutoClassifier().fit(X, y).drift(X + 0.01).expected_accuracy == pytest.approx(51 / 52)

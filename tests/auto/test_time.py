@@ -7,6 +7,7 @@ import pytest
 import nearbayes
 from nearbayes import AutoClassifier
 from nearbayes.auto.forward.periods import DatedRows
+from nearbayes.auto.pooling import final_step
 from nearbayes.auto.updating import sample
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.errors import InputError
@@ -203,3 +204,96 @@ def test_texts_need_their_time_only_if_it_helps():
     assert model.predict(["yes about order"]).tolist() == ["yes"]
     weekend = X.created.dt.day_of_week > 4
     assert AutoClassifier("bayes").fit(rows, weekend, times="created").score(rows, weekend) == 1
+
+
+def flipped():
+    """Rows whose label follows `a` and then `b`, and those of the next period."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(1800, 2)), columns=["a", "b"])
+    X["created"] = pd.date_range("2015-01-01", periods=len(X))
+    y = np.where(np.where(X.index < 800, X.a, X.b) > 0, "yes", "no")
+    return X[:1500], y[:1500], X[1500:], y[1500:]
+
+
+def test_a_guarantee_and_a_threshold_hold_on_later_rows_without_times():
+    X, y, later, labels = flipped()
+    model = AutoClassifier(max_error=0.1).fit(X, y)
+    assert model.evaluate(later, labels).answered.accuracy > 0.9
+    assert "--time" in model.summary_.notes[0]
+    model.update(later, labels)
+    assert model.summary_.forward.asked
+    model = AutoClassifier(positive="yes", precision=0.9).fit(X, y)
+    assert np.mean(labels[model.predict(later[["a", "b"]]) == "yes"] == "yes") > 0.9
+
+
+def test_a_stream_refuses_a_guarantee_that_later_rows_disprove(monkeypatch):
+    X, y, _, _ = flipped()
+    monkeypatch.setattr(sample, "MAX_ROWS", 1000)
+    batches = [(X[at : at + 500], y[at : at + 500]) for at in range(0, len(y), 500)]
+    with pytest.raises(InputError, match=r"--max-error.*--time"):
+        AutoClassifier("bayes", max_error=0.2).fit_batches(lambda: batches)
+
+
+def test_only_forward_scores_say_that_every_prediction_is_withheld(monkeypatch):
+    real, results = final_step.pick_guarantee, []
+
+    def fails_on_left_out_rows(target, confidence, hits, targets, refuses):
+        results.append(real(target, confidence, hits & refuses, targets, refuses))
+        return results[-1]
+
+    monkeypatch.setattr(final_step, "pick_guarantee", fails_on_left_out_rows)
+    X, y, _, _ = dated(n_rows=600)
+    summary = AutoClassifier("bayes", max_error=0.2).fit(X, y, times="created").summary_
+    assert summary.guarantee.coverage == results[-1].coverage > 0
+    assert not any("withheld" in note for note in summary.notes)
+
+
+@pytest.mark.parametrize("times", [None, "created"])
+def test_drift_expects_the_forward_accuracy(times):
+    X, y, later, _ = dated(2.5)
+    model = AutoClassifier("bayes").fit(X, y, times=times)
+    found = model.drift(later)
+    assert not found.drifted
+    assert found.usual_accuracy == model.summary_.accuracy
+    assert found.expected_accuracy == pytest.approx(found.usual_accuracy, abs=0.04)
+
+
+def test_the_weekday_counts_for_its_date_and_is_no_drift():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"created": pd.date_range("2022-01-03", periods=1344, freq="30min")})
+    X["noise"] = random.normal(size=len(X))
+    y = (X.created.dt.day_of_week > 4) ^ (random.random(len(X)) < 0.05)
+    model = AutoClassifier("bayes").fit(X, y, times="created")
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert model.feature_importances_[0] > 0.9
+    weekend = X[-96:].assign(created=X.created + pd.Timedelta(weeks=1))
+    assert not model.drift(weekend).drifted
+    assert model.drift(weekend.assign(noise=weekend.noise + 2)).drifted
+    assert model.drift(weekend.assign(created=None)).columns[0].condition == "is blank"
+
+
+def test_the_majority_line_and_the_class_rows_are_those_of_the_scored_rows():
+    X, _, _, _ = dated(n_rows=600)
+    y = np.where(X.a > np.linspace(2, 0.5, len(X)), "rare", "usual")
+    model = AutoClassifier("bayes", positive="rare", precision=0.5).fit(X, y, times="created")
+    line, scored = model.summary_.head_to_head[0], y[model.left_out_.rows]
+    assert (line.roc_auc, line.f1) == (0.5, 0)
+    assert line.accuracy == pytest.approx(np.mean(scored == "usual"))
+    assert line.average_precision == pytest.approx(np.mean(scored == "rare"))
+    assert model.summary_.forward.class_rows["rare"] == np.sum(scored == "rare")
+
+
+def test_the_interval_stops_at_guessing_if_every_period_was_better():
+    X, y, _, _ = flipped()
+    y = np.where(np.where(X.index < 900, X.a, X.b) > 0, "yes", "no")
+    summary = AutoClassifier("bayes").fit(X, y, times="created").summary_
+    assert 0.45 < summary.interval[0] < min(one.accuracy for one in summary.forward.periods)
+
+
+def test_a_year_and_a_counter_that_have_moved_on_blank_no_row():
+    X, y, later, labels = dated()
+    X, later = (
+        one[["a", "b"]].assign(year=one.created.dt.year, counter=one.index // 30)
+        for one in (X, later)
+    )
+    model = AutoClassifier().fit(X, y)
+    assert model.score(later, labels) > np.mean((later.a > 0) == (labels == "yes")) - 0.02

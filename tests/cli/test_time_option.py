@@ -1,11 +1,13 @@
 """train --time, in the terminal, as JSON and in the report."""
 
+import re
 from pathlib import Path
 
 
 def test_periods_are_shown_everywhere(run):
     out = run("train birds.csv --label species --time seen --report page.html").out
     assert "By seen, scored from earlier rows only" in out
+    assert re.search(r"^seen +time ", out, re.MULTILINE)
     assert "Expected accuracy in the next period" in out
     assert "2024-01-28" in Path("page.html").read_text()
     assert len(run("predict model.nbm birds.csv").rows) == 90

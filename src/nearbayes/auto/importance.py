@@ -7,6 +7,7 @@ from nearbayes.auto.reasons import bayes_view_beside, weighted_views
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.protocol import View
+from nearbayes.features.columns import Schema
 
 _MEASURED_ROWS = 500
 _MIN_GAIN = 0.01  # of the prior's log loss; a view with weight counts even if it is useless alone
@@ -35,11 +36,23 @@ def feature_importances(model: Model, n_features: int) -> np.ndarray:
     """One share for each input column. A matrix that is read as one vector has many columns."""
     names = [column.name for column in model.schema.columns if column.kind != "label"]
     if len(names) == n_features:
-        shares = column_importances(model)
+        shares = _by_input(model.schema, column_importances(model))
         return np.array([shares.get(name, 0.0) for name in names])
     views = [*model.pool.views, bayes_view_beside(model, model.pool.views[0])]
     known = (view.feature_importance for view in views if view)
     return _shares(next((one for one in known if one is not None), np.ones(n_features)))
+
+
+def _by_input(schema: Schema, shares: dict[str, float]) -> dict[str, float]:
+    """A derived column's share goes in equal parts to the columns that it is computed from."""
+    if schema.time is None:
+        return shares
+    totals, derived = dict(shares), {column.name for column in schema.time.derived}
+    for name in sorted(derived):
+        sources = schema.time.inputs(skipped=derived - {name})
+        for source in sources:
+            totals[source] = totals.get(source, 0.0) + shares[name] / len(sources)
+    return totals
 
 
 def _within(model: Model, view: View) -> dict[str, float]:

@@ -85,6 +85,11 @@ class CellScreen(Stored, tag="cell_screen"):
             found = placeholders | (beyond_range(some, self.limits) > self._margins(some))
             deviations = self._deviations(np.where(placeholders, np.nan, some)) / self.max_deviation
             suspect = (n_outside >= _MANY_OUTSIDE) & (found & ~placeholders).any(axis=1)
+            # A few columns that have moved on, such as a year and a counter, make no row far.
+            inside = np.where(wild[rows], np.nan, some)
+            judged = ~suspect & (np.count_nonzero(~np.isnan(inside), axis=1) > 1)
+            by_inside = self._deviations(inside[judged]) / self.max_deviation
+            deviations[judged] = np.minimum(deviations[judged], by_inside)
             far = deviations > np.where(suspect, _FAR_IF_SUSPECT, _FAR)
             far &= (n_outside > 1) & (n_outside > found.sum(axis=1))
             wild[rows] = found | (far[:, None] & ~np.isnan(some))

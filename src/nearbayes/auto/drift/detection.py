@@ -17,7 +17,7 @@ from nearbayes.auto.results.drift import ColumnDrift, Drift, ShareChange
 from nearbayes.auto.row_hashes import hash_rows
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.errors import InputError
-from nearbayes.features.columns import Batch, Column
+from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.runtime.blas import one_blas_thread
 
 _FALSE_ALARMS = 0.05
@@ -28,10 +28,15 @@ _COLUMN_TOLERANCE, _SCORE_TOLERANCE = 0.03, 0.06
 # tests. A test in one direction counts half.
 _INDEPENDENT_TESTS = {"value": 8, "length": 8, "direction": 8, "rare": 4, "unseen": 2}
 _MAX_WORDS = 20
+_BLANK = "is blank"
 _RISES_ONLY = ("unseen", "rare")  # their reference is an upper bound
 _NO_SCORES = (
     "This model has no left-out scores to compare with, so only its columns and words were tested. "
     "Train it again to test its classes and confidence too."
+)
+_PART_OF_CALENDAR = (
+    "These rows cover other weekdays or hours than the training rows did. That is no drift, but it "
+    "can move the classes and the confidence, so those were not tested."
 )
 _NO_REFERENCE = (
     "This model is from an earlier version and holds no rows, so there is nothing to test these "
@@ -55,6 +60,9 @@ def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
         np.zeros(len(classes), bool),
     )
     less_confident, less_familiar, usual_unfamiliar = False, False, None
+    found, words = _compare_columns(model, columns, totals, size) if columns else ([], [])
+    found, calendar_matters = _without_calendar(model.schema, found)
+    notes = [] if scores else [_NO_SCORES if columns else _NO_REFERENCE]
     if columns and scores:
         usual_unfamiliar = 1 - (1 - scores.unfamiliar) * columns.seen_share(model.schema)
         usual, level = scores.classes, _FALSE_ALARMS / 2 / 3
@@ -64,7 +72,9 @@ def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
         )
         chances = p_values(before, scores.size, after, size, _SCORE_TOLERANCE)
         less_confident, less_familiar = ((chances / 2 < level) & (after > before)).tolist()
-    found, words = _compare_columns(model, columns, totals, size) if columns else ([], [])
+        if calendar_matters:
+            less_confident, moved, notes = False, np.zeros_like(moved), [_PART_OF_CALENDAR]
+    doubt = 1 / (2 + (scores.size if scores else model.summary.rows))  # Laplace's rule
     drifted = less_confident or less_familiar or moved.any() or any(one.drifted for one in found)
     changes = map(
         ShareChange,
@@ -77,7 +87,7 @@ def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
     return Drift(
         drifted=bool(drifted) if columns else None,
         rows=rows,
-        expected_accuracy=min(max(accuracy, 0.0), 1.0)
+        expected_accuracy=min(max(accuracy, doubt), 1 - doubt)
         if scores or model.pool.uses_familiarity
         else None,
         usual_accuracy=model.summary.accuracy,
@@ -88,7 +98,7 @@ def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
         columns=found,
         words=words,
         classes=sorted(changes, key=_worst_first),
-        notes=[] if scores else [_NO_SCORES if columns else _NO_REFERENCE],
+        notes=notes,
     )
 
 
@@ -194,6 +204,17 @@ def _compare_columns(
     return found, sorted(words, key=_worst_first)[:_MAX_WORDS]
 
 
+def _without_calendar(schema: Schema, found: list[ColumnDrift]) -> tuple[list[ColumnDrift], bool]:
+    """The weekday and the hour only say when the rows were collected, unless they went blank.
+
+    The flag tells whether they changed and the model reads them.
+    """
+    names = () if schema.time is None else schema.time.calendar_names
+    calendar = [c for c in found if c.name in names and not (c.drifted and c.condition == _BLANK)]
+    matters = any(one.drifted and one.name not in schema.optional for one in calendar)
+    return [one for one in found if one not in calendar], matters
+
+
 def _compare_names(
     column: Column, reference: ColumnShares, at: int, totals: _Totals, size: float, level: float
 ) -> list[ShareChange]:
@@ -213,7 +234,7 @@ def _compare_names(
 
 def _described(column: Column, aspect: str, cut: float | None) -> str:
     if cut is None:
-        return "is blank"
+        return _BLANK
     if aspect == "value":
         return (
             f"is above {cut:.5g}"

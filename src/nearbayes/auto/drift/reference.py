@@ -19,6 +19,7 @@ from nearbayes.storage.stored import Stored, require
 if TYPE_CHECKING:
     from nearbayes.auto.model import Model
     from nearbayes.auto.pooling.selection import Selection
+    from nearbayes.auto.validation.scoring import Targets
     from nearbayes.auto.validation.task import Task
 
 _MIN_ROWS, _MAX_ROWS, _MAX_VALUES = 500, 4000, 400_000  # of the sample; values count letters too
@@ -175,6 +176,24 @@ def rescored(model: Model, batch: Batch, labels: np.ndarray) -> Model:
     probabilities, unfamiliar = map(np.concatenate, zip(*blocks, strict=True))
     known = probabilities, labels[rows], unfamiliar, np.ones(len(rows))
     return _with_scores(model, ScoreShares.fit(model, *known))
+
+
+def with_forward_scores(model: Model, probabilities: np.ndarray, targets: Targets) -> Model:
+    """The model with its forward scores as its reference. The unfamiliar share stays."""
+    if model.reference is None or (left_out := model.reference.scores) is None:
+        return model
+    unfamiliar = np.full(len(targets), left_out.unfamiliar)
+    known = probabilities, targets.labels, unfamiliar, targets.weights
+    return _with_scores(model, ScoreShares.fit(model, *known))
+
+
+def with_accuracy_moved(model: Model, change: float) -> Model:
+    """The model that expects so much more accuracy at every confidence."""
+    if model.reference is None or (scores := model.reference.scores) is None:
+        return model
+    curve = scores.accuracy.copy()
+    curve[1, 1:] += change
+    return _with_scores(model, replace(scores, accuracy=curve))
 
 
 def without_scores(model: Model) -> Model:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.drift.reference import with_accuracy_moved
 from nearbayes.auto.forward.periods import DatedRows, EarlierFit, ForwardSplit, probe_options
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
@@ -48,8 +49,8 @@ def worse_on_later_rows(
         examples = dated.examples.take(split.earlier)
         present, labels = np.unique(examples.labels, return_inverse=True)
         earlier = replace(examples, labels=labels, times=None)
-        lenient = replace(options, refuses_few_rows=False)
-        model, _ = fit(lenient, dated.schema, classes[present], earlier, split.earlier)
+        plain = replace(options, precision=None, max_error=None)  # a threshold could hide the loss
+        model, _ = fit(plain, dated.schema, classes[present], earlier, split.earlier)
     except InputError:  # the earlier rows lack a class or the cells that the options need
         return None
     known = np.exp(model.log_probabilities(dated.examples.batch.take(split.later)))
@@ -59,7 +60,8 @@ def worse_on_later_rows(
     if not _is_worse(later, model.summary, _SURE_Z):
         return None
     period = dated.period(split, predictions == dated.examples.labels[split.later])
-    return later, Forward(dated.name, False, [period], None)
+    class_rows = {score.label: score.rows for score in later.classes}
+    return later, Forward(dated.name, False, [period], None, class_rows=class_rows)
 
 
 def reported(model: Model, later: Evaluation, forward: Forward) -> Model:
@@ -70,8 +72,9 @@ def reported(model: Model, later: Evaluation, forward: Forward) -> Model:
     note = (
         f"The latest rows by {forward.column!r} score {later.accuracy:.1%} from earlier rows, "
         f"against {summary.accuracy:.1%} when time is ignored, so expect the lower figure. To "
-        f"train, calibrate and set any threshold for the next period, give --time (times=)."
+        "train and calibrate for the next period, give --time (times=)."
     )
+    model = with_accuracy_moved(model, later.accuracy - summary.accuracy)
     figures = {field.name: getattr(later, field.name) for field in fields(later)}
     figures = {name: figures[name] for name in _estimates() if name in figures}
     summary = replace(
@@ -88,6 +91,18 @@ def forward_figures(summary: Summary) -> dict[str, Any]:
     """The fields of a summary that a forward check has set, if it has."""
     names = () if summary.forward is None else (*_estimates(), "class_recall")
     return {name: getattr(summary, name) for name in names}
+
+
+def check_stream(options: Options, summary: Summary) -> None:
+    """Refuse a guarantee or a threshold if the stream's sample scored worse on its later rows."""
+    if summary.forward is None or (options.max_error is None and options.precision is None):
+        return
+    asked = "--max-error (max_error=)" if options.max_error else "--precision (precision=)"
+    raise InputError(
+        f"The latest rows by {summary.forward.column!r} score worse than left-out ones, so {asked} "
+        "would not hold on new rows, and a stream cannot be trained for the next period. Give "
+        "--time (times= of fit), which reads all the rows into memory."
+    )
 
 
 def _estimates() -> list[str]:

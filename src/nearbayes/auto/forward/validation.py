@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.drift.reference import with_forward_scores
 from nearbayes.auto.forward.check import Fit, reported, worse_on_later_rows
 from nearbayes.auto.forward.periods import (
     MIN_ROWS,
@@ -25,10 +26,12 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import PoolFit, fit_pool
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.forward import Forward, Period
-from nearbayes.auto.results.summary import LeftOut, ModelScore
+from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
+from nearbayes.auto.summarising import majority_class
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
 from nearbayes.auto.validation.estimates import as_line
 from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.notes import AT_CHANCE, guarantee_notes
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
 from nearbayes.calibration.scores import log_softmax
@@ -64,6 +67,8 @@ def with_forward_validation(fit: Fit) -> Fit:
         found = worse_on_later_rows(fit, options, dated, classes)
         if found is None:
             schema, examples = replace(schema, time=None), replace(examples, times=None)
+        elif options.max_error is not None or options.precision is not None:
+            return _fit_forward_unasked(fit, options, dated, classes, rows)
         model, left_out = fit(options, schema, classes, examples, rows, unlabelled)
         return model if found is None else reported(model, *found), left_out
 
@@ -79,7 +84,7 @@ class _Scores:
     known: np.ndarray  # a mask of the rows whose class the earlier rows have; only they are below
     parts: np.ndarray  # (3, rows, classes): the evidence of each family, and against absent classes
     has_both_families: bool
-    calibrated: dict[str, np.ndarray]  # log-probabilities, by line of the head-to-head table
+    calibrated: dict[str, np.ndarray]  # log-probabilities, by family
     uncalibrated: dict[str, np.ndarray]  # by family
 
     @classmethod
@@ -94,7 +99,7 @@ class _Scores:
         raw = {f: one / max(best[f].weights[0], _MIN_FACTOR) for f, one in alone.items()}
         calibrated, uncalibrated = (
             {name: log_softmax(one + log_prior) for name, one in evidence.items()}
-            for evidence in ({"majority": absent} | alone, raw)
+            for evidence in (alone, raw)
         )
         half = fit.prior_evidence(final.log_prior) / 2
         parts, both = np.array([knn + half, bayes + half, absent]), _has_both_families(pool)
@@ -117,6 +122,24 @@ class _Scores:
         )
 
 
+def _fit_forward_unasked(
+    fit: Fit, options: Options, dated: DatedRows, classes: np.ndarray, rows: np.ndarray
+) -> tuple[Model, LeftOut]:
+    """Later rows score worse, so a guarantee or threshold from left-out scores would not hold."""
+    assert dated.schema.time is not None
+    schema = replace(dated.schema, time=replace(dated.schema.time, asked=True))
+    note = (
+        f"The latest rows by {dated.name!r} score worse than left-out ones, so the model was "
+        "trained and checked for the next period, as with --time (times=)."
+    )
+    try:
+        model, left_out = _fit_forward(fit, options, replace(dated, schema=schema), classes, rows)
+    except InputError as error:
+        raise InputError(f"{note} {error}") from error
+    summary = replace(model.summary, notes=[note, *model.summary.notes])
+    return replace(model, summary=summary), left_out
+
+
 def _fit_forward(
     fit: Fit, options: Options, dated: DatedRows, classes: np.ndarray, rows: np.ndarray
 ) -> tuple[Model, LeftOut]:
@@ -124,7 +147,7 @@ def _fit_forward(
     _check_splits(dated, splits)
     announce("Weighing old rows against recent ones")
     dated = tune(options, dated)
-    lenient = replace(options, refuses_few_rows=False)  # the forward scores decide that
+    lenient = replace(options, refuses_few_rows=False, max_error=None)  # forward scores decide
     model, left_out = fit(lenient, dated.schema, classes, dated.examples, rows)
     announce("Scoring each period from earlier rows")
     scores = _Scores.join(
@@ -138,7 +161,7 @@ def _fit_forward(
     if not (scores.has_both_families and _has_both_families(model.pool)):
         parts = np.array([parts[0] + parts[1], parts[2]])
     refit = fit_pool(options, classes, targets, parts, np.ones(len(parts)))
-    lines = [
+    lines = [_majority_line(options, classes, targets)] + [
         _scored(line, scores.calibrated[line.family], options, classes, targets)
         for line in model.summary.head_to_head
         if line.family in scores.calibrated
@@ -151,16 +174,20 @@ def _fit_forward(
     periods = [dated.period(*pair) for pair in zip(splits, np.split(hits, ends), strict=True)]
     half_life = None if dated.examples.half_life is None else round(dated.examples.half_life)
     late = classes[np.unique(dated.examples.labels[scores.rows[~known]])].tolist()
+    left_out_accuracy = None if half_life else left_out_accuracy
+    class_rows = np.bincount(targets.labels, minlength=len(classes)).tolist()
+    by_class = dict(zip(classes.tolist(), class_rows, strict=True))
+    notes = [note for note in model.summary.notes if note != AT_CHANCE]
+    notes += guarantee_notes(model.summary)
     summary = replace(
         model.summary,
-        forward=Forward(
-            dated.name, True, periods, None if half_life else left_out_accuracy, half_life
-        ),
+        forward=Forward(dated.name, True, periods, left_out_accuracy, half_life, by_class),
         scored_rows=len(known),
-        interval=_widened(model.summary.interval, model.summary.accuracy or 0.0, periods),
-        notes=[*model.summary.notes, *_notes(dated, late, targets.unscored_share, refit.at_chance)],
+        interval=_widened(model.summary, periods),
+        notes=[*notes, *_notes(dated, late, targets.unscored_share, refit.at_chance)],
     )
-    return replace(model, summary=summary), replace(
+    model = with_forward_scores(replace(model, summary=summary), refit.probabilities, targets)
+    return model, replace(
         left_out,
         rows=rows[scores.rows[known]],
         labels=targets.labels,
@@ -231,17 +258,28 @@ def _scored(
     return replace(line, accuracy=accuracy, log_loss=targets.accuracy_and_loss(evidence)[1])
 
 
-def _widened(
-    interval: tuple[float, float], accuracy: float, periods: list[Period]
-) -> tuple[float, float]:
-    """A prediction interval: add the variance between the periods that chance does not explain."""
+def _majority_line(options: Options, classes: np.ndarray, targets: Targets) -> ModelScore:
+    totals = np.bincount(targets.labels, targets.weights, len(classes))
+    line = majority_class(options, classes, np.exp(targets.log_prior), totals / totals.sum())
+    return replace(line, accuracy=(line.accuracy or 0.0) * (1 - targets.unscored_share))
+
+
+def _widened(summary: Summary, periods: list[Period]) -> tuple[float, float]:
+    """A prediction interval: add the variance between the periods that chance does not explain.
+
+    A change may make the model useless, but is not expected to make it worse than a random guess,
+    unless a period came close to that.
+    """
+    interval, accuracy = summary.interval, summary.accuracy or 0.0
     if len(periods) < 2:
         return interval
     by_chance = np.mean([accuracy * (1 - accuracy) / period.rows for period in periods])
     between = max(np.var([period.accuracy for period in periods], ddof=1) - 1.5 * by_chance, 0)
     spread = _T_95 * np.sqrt(between * (1 + 1 / len(periods)))
     below, above = np.hypot(np.subtract(interval, accuracy), spread).tolist()
-    return max(accuracy - below, 0.0), min(accuracy + above, 1.0)
+    worst = min(period.accuracy for period in periods) - (accuracy - interval[0])
+    floor = min(1 / len(summary.classes), worst, interval[0])
+    return max(accuracy - below, floor, 0.0), min(accuracy + above, 1.0)
 
 
 def _notes(dated: DatedRows, late: list[Any], late_share: float, at_chance: bool) -> Iterator[str]:

@@ -81,7 +81,7 @@ class Drift(Result):
     classes : list of ShareChange
         The classes, worst first.
     notes : list of str
-        Which tests this model cannot make.
+        Which tests could not be made.
     """
 
     drifted: bool | None

@@ -1,6 +1,7 @@
 """What scoring rows from earlier rows found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from nearbayes.auto.results.result import Section
 from nearbayes.storage.stored import Stored
@@ -36,8 +37,9 @@ class Forward(Stored, tag="forward"):
     column : str or None
         The time column, or None if the times were given apart from the rows.
     asked : bool
-        Whether times were given. If not, a date column was checked and its later rows scored
-        worse. The estimates are then forward ones, but the model itself takes no account of time.
+        Whether the model was trained for the next period. If not, a date column was checked and
+        its later rows scored worse. The estimates are then forward ones, but the model itself
+        takes no account of time.
     periods : list of Period
         The scored periods, the earliest first.
     left_out_accuracy : float or None
@@ -45,6 +47,8 @@ class Forward(Stored, tag="forward"):
         half-life, which would weigh that figure toward the latest rows.
     half_life : int or None
         A row's weight halves with every so many later rows. None if all rows weigh the same.
+    class_rows : dict
+        By label, the number of scored rows that the class's recall rests on.
     """
 
     column: str | None
@@ -52,6 +56,7 @@ class Forward(Stored, tag="forward"):
     periods: list[Period]
     left_out_accuracy: float | None
     half_life: int | None = None
+    class_rows: dict[Any, int] = field(default_factory=dict)
 
     def section(self) -> Section:
         """The periods as a table for a notebook."""
