@@ -129,8 +129,8 @@ def _fit_forward_unasked(
     assert dated.schema.time is not None
     schema = replace(dated.schema, time=replace(dated.schema.time, asked=True))
     note = (
-        f"The latest rows by {dated.name!r} score worse than left-out ones, so the model was "
-        "trained and checked for the next period, as with --time (times=)."
+        f"The latest rows by {dated.name!r} score worse than left-out ones, so each period was "
+        "scored from earlier rows to train for the next one, as with --time (times=)."
     )
     try:
         model, left_out = _fit_forward(fit, options, replace(dated, schema=schema), classes, rows)
