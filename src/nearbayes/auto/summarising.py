@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearbayes.auto.decisions import class_costs, given_costs, ranked_class
+from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.selection import Selection
 from nearbayes.auto.results.ranking import f1_scores, overall
 from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
@@ -23,6 +24,7 @@ def summarise(
         for one in best
     ]
     best_first = best + [one for one in scored if one not in best]
+    majority = majority_class(task.options, classes, task.prior, task.prior)
     summary = Summary(
         rows=len(task.examples),
         scored_rows=int(np.bincount(task.examples.batch_rows)[task.validation_rows].sum()),
@@ -35,9 +37,7 @@ def summarise(
         textbook=textbook,
         curves=[curve for one in best_first for curve in one.candidate.curves],
         notes=[],
-        **selection.fit.summary_fields(
-            [one.score for one in scored], [_majority_class(task, classes), *lines]
-        ),
+        **selection.fit.summary_fields([one.score for one in scored], [majority, *lines]),
     )
     return replace(summary, notes=training_notes(task, summary, selection.fit.at_chance))
 
@@ -64,9 +64,10 @@ def left_out_scores(task: Task, selection: Selection, rows: np.ndarray) -> LeftO
     )
 
 
-def _majority_class(task: Task, classes: np.ndarray) -> ModelScore:
-    """The best that one answer for every row can do under the decision rule."""
-    prior, options = task.prior, task.options
+def majority_class(
+    options: Options, classes: np.ndarray, prior: np.ndarray, shares: np.ndarray
+) -> ModelScore:
+    """The best single answer under the decision rule, scored on rows with these class shares."""
     positive = ranked_class(options, classes, np.log(prior))
     costs = class_costs(classes, given_costs(options, classes), options.balanced, np.log(prior))
     ranks = prior * (1.0 if costs is None else costs) * (1 + 1e-9 * prior)  # ties go to the largest
@@ -76,12 +77,12 @@ def _majority_class(task: Task, classes: np.ndarray) -> ModelScore:
     return ModelScore(
         "majority",
         "majority class",
-        float(prior @ chosen),
-        float(-prior @ np.log(prior)),
+        float(shares @ chosen),
+        float(-shares @ np.log(prior)),
         {"class": classes.tolist()[chosen.argmax()]},
         roc_auc=0.5,
-        average_precision=overall(prior.tolist(), only),
-        f1=overall(f1_scores(prior * chosen, prior, chosen), only),
+        average_precision=overall([share or None for share in shares.tolist()], only),
+        f1=overall(f1_scores(shares * chosen, shares, chosen), only),
     )
 
 

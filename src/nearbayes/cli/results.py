@@ -43,7 +43,7 @@ def columns_as_json(schema: Schema) -> list[dict[str, str]]:
 
 
 def show_training(schema: Schema, summary: Summary) -> None:
-    lines = [(column.name, column.kind, column.detail) for column in schema.with_derived]
+    lines = [(column.name, column.read_as, column.detail) for column in schema.with_derived]
     if len(lines) > MAX_COLUMN_LINES:
         alike: dict[tuple[str, str], list[str]] = {}
         for name, kind, detail in lines:
@@ -73,7 +73,10 @@ def _show_estimates(summary: Summary) -> None:
         ),
         caption=_textbook_caption(summary),
     )
-    scores = zip(summary.classes, summary.class_rows, summary.class_recall, strict=True)
+    counts = summary.class_rows
+    if forward:
+        counts = [forward.class_rows.get(label, 0) for label in summary.classes]
+    scores = zip(summary.classes, counts, summary.class_recall, strict=True)
     lowest = sorted(scores, key=lambda score: 2 if score[2] is None else score[2])[:10]
     show_table(
         "Recall by class" + (", the lowest" if len(summary.classes) > len(lowest) else ""),

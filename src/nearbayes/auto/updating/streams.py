@@ -12,7 +12,7 @@ import numpy as np
 
 from nearbayes.auto.drift.reference import rescored, without_scores
 from nearbayes.auto.fitting import fit
-from nearbayes.auto.forward.check import forward_figures
+from nearbayes.auto.forward.check import check_stream, forward_figures
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import fit_pool
@@ -46,6 +46,7 @@ def fit_stream(options: Options, read: Callable[[], Batches]) -> tuple[Model, Le
         return fit(options, sample.X, sample.y)
     sample, held_back = _hold_back(options, sample)
     model, left_out = fit(options, sample.X, sample.y)
+    check_stream(options, model.summary)
     left_out = replace(left_out, rows=sample.indices[left_out.rows])
     sample = replace(sample, X=None)  # frees its memory
     if held_back is None:

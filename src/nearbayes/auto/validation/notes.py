@@ -10,6 +10,10 @@ from nearbayes.io.spelling import listed
 
 _FEW_ROWS = 30
 MANY_NEAR_COPIES = 0.1
+AT_CHANCE = (
+    "The model is not clearly better than chance, so the estimate is that of guessing. "
+    "It needs more rows, or columns that say more about the label."
+)
 
 
 def training_notes(task: Task, summary: Summary, at_chance: bool) -> list[str]:
@@ -21,10 +25,7 @@ def training_notes(task: Task, summary: Summary, at_chance: bool) -> list[str]:
     ]
     notes += guarantee_notes(summary)
     if at_chance:
-        notes.append(
-            "The model is not clearly better than chance, so the estimate is that of guessing. "
-            "It needs more rows, or columns that say more about the label."
-        )
+        notes.append(AT_CHANCE)
     return list(dict.fromkeys(notes))
 
 

@@ -71,6 +71,11 @@ class Column(Stored, tag="column"):
     trimmed: bool = True
 
     @property
+    def read_as(self) -> str:
+        """For people: the kind, but "time" or "date" for a column that others are derived from."""
+        return self.reason if self.reason in ("time", "date") else self.kind
+
+    @property
     def detail(self) -> str:
         """For people: what was found, or why the column is left out."""
         if self.kind == "category":

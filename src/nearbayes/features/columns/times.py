@@ -48,7 +48,7 @@ class TimeColumns(Stored, tag="time_columns"):
 
     def with_derived(self, days: np.ndarray, dates: list[tuple[Column, np.ndarray]]) -> TimeColumns:
         """With each derived column that varies in the training rows, whose `days` these are."""
-        weekday, hour = self._calendar_names
+        weekday, hour = self.calendar_names
         derived, whole_days = [], np.unique(np.floor(days[~np.isnan(days)]))
         if len(whole_days) >= _MIN_DAYS and np.median(np.diff(whole_days)) <= _MAX_GAP:
             names = dict.fromkeys(_WEEKDAYS[:-1], 1)
@@ -69,7 +69,7 @@ class TimeColumns(Stored, tag="time_columns"):
         self, source: Source, indices: dict[str, int], days: Mapping[str, np.ndarray]
     ) -> tuple[Source, dict[str, int]]:
         """The source and its indices with the derived columns. `days` has each of `inputs`."""
-        times, (weekday, hour) = days[self.column.name], self._calendar_names
+        times, (weekday, hour) = days[self.column.name], self.calendar_names
         codes = np.nan_to_num(_seconds(times) // SECONDS_A_DAY % 7, nan=7).astype(int)
         cells = {weekday: Cells(np.take(_WEEKDAYS, codes).tolist())}
         cells[hour] = ArrayCells(_hours(times))
@@ -85,7 +85,8 @@ class TimeColumns(Stored, tag="time_columns"):
         return longer, indices | {name: width + at for at, name in enumerate(names)}
 
     @property
-    def _calendar_names(self) -> tuple[str, str]:
+    def calendar_names(self) -> tuple[str, str]:
+        """Those of the weekday and the hour, whether or not they are derived."""
         return f"weekday of {self.column.name}", f"hour of {self.column.name}"
 
     def _days_name(self, date: Column) -> str:
@@ -94,7 +95,7 @@ class TimeColumns(Stored, tag="time_columns"):
     def _loaded(self) -> None:
         columns = self.column, *self.dates, *self.derived
         require(all(isinstance(column, Column) for column in columns), "the time columns")
-        names = {*self._calendar_names, *map(self._days_name, self.dates)}
+        names = {*self.calendar_names, *map(self._days_name, self.dates)}
         require(names >= {column.name for column in self.derived}, "the derived columns")
 
 
