@@ -144,6 +144,6 @@ def _shortfall(target: float, cuts: _Cuts, targets: Targets) -> str:
                 f"checked on.{advice}"
             )
     return (
-        f"No confidence gives {wanted} on left-out rows. Allow more errors, or add columns that "
+        f"No confidence gives {wanted} in validation. Allow more errors, or add columns that "
         f"say more about the label.{advice}"
     )

@@ -115,7 +115,7 @@ def _show_rule(summary: Summary) -> None:
             f"Coverage: {percent(guarantee.coverage)} of rows are answered, from a confidence of "
             f"{guarantee.min_confidence:.4g}. Their error is under "
             f"{100 * guarantee.max_error:.3g}% with 95% confidence, and was "
-            f"{percent(guarantee.error)} on left-out rows.",
+            f"{percent(guarantee.error)} in validation.",
             "bold",
         )
 
