@@ -101,7 +101,8 @@ def test_a_sample_has_every_rare_row_and_the_classes_true_shares(counts, size):
     assert len(rows) == min(size, len(labels))
     assert all(n == count for n, count in zip(taken, counts, strict=True) if count <= size / 24)
     shares = np.bincount(labels[rows], factors) / factors.sum()
-    np.testing.assert_allclose(shares, np.divide(counts, len(labels)), atol=0.07)
+    chance = 4 * np.sqrt(0.25 / size) if (factors == 1).all() else 1e-9  # a plain random sample
+    np.testing.assert_allclose(shares, np.divide(counts, len(labels)), atol=chance)
 
 
 def test_every_row_of_a_rare_class_is_tuned_on_and_weighted_back(monkeypatch):

@@ -18,6 +18,7 @@ from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined
+from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
@@ -102,7 +103,8 @@ class GaussianView(FeatureView, tag="gaussian_view"):
 
     @cached_property
     def _densities(self) -> Densities:
-        return self.shrinkage.densities(self.moments)
+        with one_blas_thread():  # or the rounding would depend on who asks first
+            return self.shrinkage.densities(self.moments)
 
     def _loaded(self) -> None:
         n_classes, width = self.moments.sums.shape

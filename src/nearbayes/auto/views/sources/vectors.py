@@ -148,7 +148,7 @@ def _lengths_matter(log_lengths: np.ndarray, labels: np.ndarray | None, width: i
     if len(log_lengths) < 2 or log_lengths.std() < _MIN_LENGTH_SPREAD:
         return False
     if labels is None or width < MIN_EMBEDDING_WIDTH:
-        return True
+        return width < MIN_EMBEDDING_WIDTH
     quartiles = np.quantile(log_lengths, [0.25, 0.5, 0.75])
     return any(is_informative(log_lengths > quartile, labels) for quartile in quartiles)
 
