@@ -335,9 +335,14 @@ def show_overview(overview: Overview, top: int) -> None:
 def show_update(outcome: Update, summary: Summary) -> None:
     if outcome.retuned:
         _show_estimates(summary)
-    classes = f" New classes: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
+    show_added(outcome, "classes")
+
+
+def show_added(outcome: Update, labels: str) -> None:
+    """`labels` is the word for the model's labels: classes or tags."""
+    new = f" New {labels}: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
     seen = f" Of the rows given, the model had already seen {outcome.seen:,}." * bool(outcome.seen)
-    show(f"Added {outcome.rows:,} rows.{seen}{classes}")
+    show(f"Added {outcome.rows:,} rows.{seen}{new}")
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:

@@ -2,10 +2,16 @@
 
 from nearbayes.auto.results.explanation import Overview
 from nearbayes.auto.results.update import Update
-from nearbayes.cli.results import MAX_COLUMN_LINES, part_name, percent, row_values, with_interval
+from nearbayes.cli.results import (
+    MAX_COLUMN_LINES,
+    part_name,
+    percent,
+    row_values,
+    show_added,
+    with_interval,
+)
 from nearbayes.cli.terminal import show, show_table
 from nearbayes.features.columns import Schema
-from nearbayes.io.spelling import listed
 from nearbayes.tagging.results import TagEvaluation, TagExplanation, TagSummary
 
 _MAX_TAG_LINES = 50
@@ -94,6 +100,4 @@ def show_overview(overview: Overview) -> None:
 def show_update(outcome: Update, summary: TagSummary) -> None:
     if outcome.retuned:
         _show_estimate(summary)
-    new = f" New tags: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
-    seen = f" Of the rows given, the model had already seen {outcome.seen:,}." * bool(outcome.seen)
-    show(f"Added {outcome.rows:,} rows.{seen}{new}")
+    show_added(outcome, "tags")

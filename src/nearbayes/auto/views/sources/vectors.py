@@ -147,8 +147,10 @@ def _lengths_matter(log_lengths: np.ndarray, labels: np.ndarray | None, width: i
     """Short vectors are measurements. An embedding's length counts if it goes with the label."""
     if len(log_lengths) < 2 or log_lengths.std() < _MIN_LENGTH_SPREAD:
         return False
-    if labels is None or width < MIN_EMBEDDING_WIDTH:
-        return width < MIN_EMBEDDING_WIDTH
+    if width < MIN_EMBEDDING_WIDTH:
+        return True
+    if labels is None:
+        return False
     quartiles = np.quantile(log_lengths, [0.25, 0.5, 0.75])
     return any(is_informative(log_lengths > quartile, labels) for quartile in quartiles)
 
