@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
 
 from nearbayes import InputError, load
 from nearbayes.search import Searcher
@@ -37,6 +38,35 @@ def test_a_saved_inverted_file_finds_the_same_rows(data, tmp_path):
     searcher.save(tmp_path / "index.nbm")
     for copy in (load(tmp_path / "index.nbm"), pickle.loads(pickle.dumps(searcher))):
         assert np.array_equal(copy.search(queries, 10).rows, searcher.search(queries, 10).rows)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_an_inverted_file_on_principal_axes_keeps_its_recall(metric, tmp_path):
+    random = np.random.default_rng(1)
+    points = random.normal(size=(40_400, 8)) @ random.normal(size=(8, 256))
+    queries, rows = np.split(points + 0.5 * random.normal(size=points.shape), [400])
+    searcher = Searcher(rows, metric, recall=0.95)
+    assert len(searcher.projection.axes) <= 48
+    found = searcher.search(queries, 10, ties=False)
+    table = pairwise_distances(queries, rows, metric)
+    true = np.take_along_axis(table, found.rows.reshape(-1, 10), axis=1)
+    np.testing.assert_allclose(found.distances.reshape(-1, 10), true, rtol=1e-9)
+    recall = (true <= np.sort(table, axis=1)[:, 9:10]).mean()
+    assert recall >= 0.94
+    assert searcher.recall == pytest.approx(recall, abs=0.02)
+
+    alone = [searcher.search(query[None], 10, ties=False).rows for query in queries]
+    assert np.array_equal(np.concatenate(alone), found.rows)
+    searcher.save(tmp_path / "index.nbm")
+    for copy in (load(tmp_path / "index.nbm"), pickle.loads(pickle.dumps(searcher))):
+        assert np.array_equal(copy.search(queries, 10, ties=False).rows, found.rows)
+    assert len(searcher.search(queries[:2], 5000, ties=False).rows) == 10_000
+
+
+def test_full_recall_is_exact(data):
+    rows, queries = data
+    found = Searcher(rows, algorithm="ivf", recall=1).search(queries, 10)
+    assert np.array_equal(found.rows, Searcher(rows).search(queries, 10).rows)
 
 
 @pytest.mark.parametrize("algorithm", ["ivf", "hnsw", "lsh"])

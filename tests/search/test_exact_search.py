@@ -11,6 +11,7 @@ from nearbayes import InputError
 from nearbayes.runtime.threads import using_threads
 from nearbayes.search import Searcher, find_duplicates
 from nearbayes.search.clusters import ClusteredIndex
+from nearbayes.search.flat import ProjectedIndex
 
 METRICS = ["euclidean", "manhattan", "cosine"]
 SHAPES = {
@@ -178,6 +179,69 @@ def test_tight_clusters_are_rounded_about_their_own_centres():
     index = Searcher(rows)._index
     assert isinstance(index, ClusteredIndex)
     assert index.mean_candidates(rows[:20], 10) < 200
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("width", [64, 130, 1000])
+def test_sums_of_the_largest_codes_do_not_overflow(metric, width):
+    random = np.random.default_rng(7)
+    signs = random.choice([-1.0, 1.0], (40, width))
+    halves = np.arange(width) % 4 < 2
+    rows = np.vstack([signs, -signs, signs * halves, -signs * halves, np.ones((2, width))])
+    rows[-1] = -1
+    check(Searcher(rows, metric, algorithm="brute"), rows, rows[::9], 3, metric)
+
+
+def few_factors(random, count, width=96):
+    factors = random.normal(size=(count, 6)) @ np.random.default_rng(0).normal(size=(6, width))
+    return factors + 0.1 * random.normal(size=(count, width))
+
+
+def with_first_pass(rows, metric="euclidean", **options):
+    searcher = Searcher(rows, metric, algorithm="brute", **options)
+    assert searcher._index.for_batch(1, 10) is searcher._index
+    assert isinstance(searcher._index.for_batch(10**6, 10), ProjectedIndex)
+    return searcher
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    ("size", "offset", "dtype"),
+    [(1, 0, np.float32), (1e-100, 0, float), (1e100, 0, float), (1, 1e4, float)],
+)
+def test_a_first_pass_on_principal_axes_equals_a_scan(metric, size, offset, dtype):
+    random = np.random.default_rng(8)
+    rows = few_factors(random, 9000)
+    rows[:40] = rows[40]  # ties
+    rows[50:90] = rows[90] + np.eye(40, 96) / 100  # near one another, off the axes
+    rows[91:94] *= [[1e3], [1e9], [1e25]]
+    unlike = [random.normal(size=(4, 96)) * spread for spread in (1e-20, 1, 30, 1e20)]
+    queries = np.vstack([few_factors(random, 12), rows[[0, 55, 90, 91, 92, 93]], *unlike])
+    rows, queries = ((size * points + offset).astype(dtype) for points in (rows, queries))
+    searcher = with_first_pass(rows, metric)
+    for k in 1, 10, 200:
+        check(searcher, rows, queries, k, metric)
+
+
+def test_a_first_pass_settles_most_queries_by_itself(monkeypatch):
+    random, passed_on = np.random.default_rng(9), []
+    searcher = with_first_pass(few_factors(random, 9000))
+    full = searcher._index.shortlist
+
+    def counted(queries, *sizes):
+        passed_on.append(len(queries))
+        return full(queries, *sizes)
+
+    monkeypatch.setattr(searcher._index, "shortlist", counted)
+    searcher.search(few_factors(random, 1000), 10)
+    assert sum(passed_on) < 100
+    searcher.search(random.normal(size=(1000, 96)) * 30, 10)
+    assert sum(passed_on) > 500
+
+
+def test_rows_that_spread_over_all_axes_get_no_first_pass():
+    index = Searcher(np.random.default_rng(9).normal(size=(6000, 64)))._index
+    assert index.for_batch(10**6, 10) is index
 
 
 def test_only_members_are_found():

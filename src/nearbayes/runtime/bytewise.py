@@ -1,12 +1,26 @@
 """Sums over bytes: the only code that names CPU instructions, with a portable path beside them."""
 
+import math
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nearbayes.runtime.lanes import BITS, CPU, FEATURES, I64, LANES, TRIPLE, call, shuffle
+from nearbayes.runtime.lanes import (
+    BITS,
+    CPU,
+    FEATURES,
+    I32,
+    I64,
+    LANES,
+    TRIPLE,
+    address,
+    broadcast,
+    call,
+    shuffle,
+)
 
 _DOT_PRODUCT = """
 define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
@@ -27,11 +41,20 @@ def _has_arm_dot() -> bool:
     return "sdot" in machine.emit_assembly(binding.parse_assembly(_DOT_PRODUCT))
 
 
-VNNI, AVX2, ARM_DOT = BITS == 512, BITS == 256, _has_arm_dot()
+X86, ARM_DOT = BITS > 128, _has_arm_dot()
+VNNI = BITS == 512 or (X86 and "+avxvnni" in FEATURES.split(","))
 # x86 multiplies unsigned bytes by signed ones, so there the stored side is shifted up.
-STORED_SHIFT = 128 if VNNI or AVX2 else 0
-# AVX2 adds pairs of products in 16 bits, which holds 2 x 255 x 64.
-QUERY_LEVELS = 64 if AVX2 else 127
+STORED_SHIFT = 128 if X86 else 0
+
+# Without VNNI, AVX2 is fastest if the products stay in 16 bits. Each half of a 32-bit lane then
+# sums two columns of every four, and is widened after a chunk of words. A pair of products must not
+# saturate: 2 x 255 x 64 < 2^15. The sum may wrap around on the way, if it ends within 2^15. By the
+# Cauchy-Schwarz inequality it does, while the two norms over a half are within these limits, to
+# which rounding adds up to 2.83.
+HALF_SUMS = X86 and not VNNI
+CHUNK = 16 if HALF_SUMS else 1 << 20
+QUERY_LEVELS = 64 if HALF_SUMS else 127
+STORED_NORM, QUERY_NORM = (222.0, 142.0) if HALF_SUMS else (math.inf, math.inf)
 
 
 def _split(builder: Any, vector: Any, bits: int) -> Any:
@@ -50,26 +73,27 @@ def _halves(builder: Any, vector: Any, bits: int, shift_down: Any) -> tuple[Any,
 
 
 def _add_products(builder: Any, total: Any, stored: Any, query: Any) -> Any:
+    """Each 32-bit lane adds four products of a stored byte and a signed query byte."""
     operands = _split(builder, stored, 8), _split(builder, query, 8)
     if VNNI:
-        return call(builder, "llvm.x86.avx512.vpdpbusd.512", total.type, total, *operands)
+        return call(builder, f"llvm.x86.avx512.vpdpbusd.{BITS}", total.type, total, *operands)
     if ARM_DOT:
         return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, *operands)
-    if AVX2:
-        shorts = ir.VectorType(ir.IntType(16), 2 * LANES)
-        pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *operands)
-        sums = call(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, _filled(pairs, 1))
-        return builder.add(total, sums)
+    if HALF_SUMS:
+        halves = _split(builder, total, 16)
+        pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", halves.type, *operands)
+        return _split(builder, builder.add(halves, pairs), 32)
     left, right = (_halves(builder, operand, 16, builder.ashr) for operand in operands)
     pairs = builder.add(*map(builder.mul, left, right))
     return builder.add(total, builder.add(*_halves(builder, pairs, 32, builder.ashr)))
 
 
 def _add_differences(builder: Any, total: Any, stored: Any, query: Any) -> Any:
+    """Each 64-bit lane adds eight absolute differences of unsigned bytes."""
     left, right = _split(builder, stored, 8), _split(builder, query, 8)
-    if VNNI or AVX2:
-        name = "llvm.x86.avx512.psad.bw.512" if VNNI else "llvm.x86.avx2.psad.bw"
-        return builder.add(total, call(builder, name, ir.VectorType(I64, LANES // 2), left, right))
+    if X86:
+        name = "llvm.x86.avx512.psad.bw.512" if BITS == 512 else "llvm.x86.avx2.psad.bw"
+        return builder.add(total, call(builder, name, total.type, left, right))
     above = builder.icmp_unsigned(">", left, right)
     sums = builder.sub(builder.select(above, left, right), builder.select(above, right, left))
     for bits in (16, 32, 64):
@@ -77,27 +101,91 @@ def _add_differences(builder: Any, total: Any, stored: Any, query: Any) -> Any:
     return builder.add(total, sums)
 
 
-@intrinsic
-def accumulate(_: Any, total: Any, stored: Any, query: Any) -> Any:
-    """Add to each lane a sum over its bytes.
+def _as_int32(builder: Any, total: Any) -> Any:
+    if total.type.element == I64:
+        words = _split(builder, total, 32)
+        return shuffle(builder, words, words, range(0, LANES, 2))
+    if not HALF_SUMS:
+        return total
+    halves = _split(builder, total, 16)
+    return call(builder, "llvm.x86.avx2.pmadd.wd", total.type, halves, _filled(halves, 1))
 
-    32-bit lanes add four products of a stored byte and a signed query byte.
-    64-bit lanes add eight absolute differences of unsigned bytes.
+
+@intrinsic
+def starting_word(_: Any, low: Any, high: Any) -> Any:
+    """What a lane starts a chunk with, to undo STORED_SHIFT.
+
+    `low` and `high` are the sums of the query's bytes in the two halves of its words.
     """
-    add = _add_products if total.dtype == types.int32 else _add_differences
-    return total(total, total, total), lambda c, builder, s, a: add(builder, *a)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        low, high = (builder.mul(part, I32(-STORED_SHIFT)) for part in args)
+        if HALF_SUMS:
+            return builder.or_(builder.and_(low, I32(0xFFFF)), builder.shl(high, I32(16)))
+        return builder.add(low, high)
+
+    return types.int32(types.int32, types.int32), build
 
 
-@intrinsic
-def store_sums(_: Any, array: Any, start: Any, sums: Any) -> Any:
-    """Write a register of sums as float32, from `array.ravel()[start]` on."""
+def tile_sums(word_bits: int, queries: int, group: int, stride: int) -> Any:
+    """Make the innermost loop, `(panel, words, sums, to)`, which holds a tile of sums in registers.
 
-    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        words = _split(builder, args[2], 32)
-        low = shuffle(builder, words, words, range(0, LANES, LANES // sums.count))
-        floats = builder.sitofp(low, ir.VectorType(ir.FloatType(), sums.count))
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), floats.type.as_pointer())
-        builder.store(floats, address, align=4)
+    Words of 32 bits give sums of products, and words of 64 bits sums of absolute differences. All
+    arrays are int32. `panel` has a row of two registers for each word of the stored rows. `words`
+    has a row for each word of `group` queries, with their starting words before each chunk. The
+    sums of query q, of the first `queries`, go to `sums` from `to + q * stride` on.
+    """
+    add = _add_products if word_bits == 32 else _add_differences
+    word, span, lanes = ir.IntType(word_bits), word_bits // 32, BITS // word_bits
+    register, result = ir.VectorType(word, lanes), ir.VectorType(I32, lanes)
 
-    return types.void(array, types.intp, sums), build
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def at(array: int, kind: Any, row: Any, width: int, column: int) -> Any:
+            index = builder.add(builder.mul(row, I64(width)), I64(column))
+            return address(context, builder, signature.args[array], args[array], index, kind)
+
+        def query_word(row: Any, q: int) -> Any:
+            value = builder.load(at(1, word, row, group * span, q * span), align=4)
+            return broadcast(builder, value, register)
+
+        panel = context.make_array(signature.args[0])(context, builder, args[0])
+        steps = builder.extract_value(panel.shape, 0)
+        tile = {
+            (q, r): cgutils.alloca_once(builder, register) for q in range(queries) for r in (0, 1)
+        }
+
+        def add_chunk(chunk: Any, accumulates: bool) -> None:
+            first = builder.mul(chunk, I64(CHUNK))
+            stop = builder.add(first, I64(CHUNK))
+            stop = builder.select(builder.icmp_signed("<", stop, steps), stop, steps)
+            for (q, _), total in tile.items():
+                builder.store(query_word(builder.add(first, chunk), q), total)
+            with cgutils.for_range(builder, stop, start=first) as step:
+                stored = [at(0, register, step.index, 2 * LANES, r * LANES) for r in (0, 1)]
+                stored = [builder.load(pointer, align=4) for pointer in stored]
+                row = builder.add(builder.add(step.index, chunk), I64(1))
+                for (q, r), total in tile.items():
+                    builder.store(
+                        add(builder, builder.load(total), stored[r], query_word(row, q)), total
+                    )
+            for (q, r), total in tile.items():
+                target, value = (
+                    at(2, result, args[3], 1, q * stride + r * lanes),
+                    builder.load(total),
+                )
+                value = _as_int32(builder, value)
+                if accumulates:
+                    value = builder.add(value, builder.load(target, align=4))
+                builder.store(value, target, align=4)
+
+        add_chunk(I64(0), accumulates=False)
+        if HALF_SUMS:
+            chunks = builder.udiv(builder.add(steps, I64(CHUNK - 1)), I64(CHUNK))
+            with cgutils.for_range(builder, chunks, start=I64(1)) as later:
+                add_chunk(later.index, accumulates=True)
+
+    @intrinsic
+    def tile(_: Any, panel: Any, words: Any, sums: Any, to: Any) -> Any:
+        return types.void(panel, words, sums, types.intp), build
+
+    return tile

@@ -15,11 +15,21 @@ from numba import config, njit
 from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+from numba.extending import register_jitable
 
 from nearbayes.progress import announce
 from nearbayes.runtime.forks import at_fork
+from nearbayes.runtime.pipeline import KernelCompiler
+from nearbayes.runtime.precompile import report_missing
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": KernelCompiler,
+}
+
+_JITABLE: set[int] = set()
 
 # A fork waits for any thread that is compiling. Otherwise the child could never take this lock.
 at_fork(
@@ -36,7 +46,8 @@ def _digest(module: str) -> str:
     used = {
         value.__module__
         for value in members.values()
-        if type(value).__module__.startswith("numba.") and value.__module__.startswith("nearbayes.")
+        if type(value).__module__.startswith("numba.") or id(value) in _JITABLE
+        if value.__module__.startswith("nearbayes.")
     }
     digest = hashlib.sha256(Path(members["__file__"]).read_bytes())
     numbers = {k: v for k, v in members.items() if isinstance(v, int | float | np.generic)}
@@ -123,6 +134,7 @@ class _KernelCache(caching.FunctionCache):
             compiled = self._load_overload(signature, context)
         if compiled is None:
             announce("Compiling for this CPU (first run only)")
+            report_missing(self._py_func)
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -158,3 +170,9 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     It may not allocate or return arrays. In return it pays for no reference counting.
     """
     return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
+def jitable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that stays plain Python, and is also compiled into the kernels that call it."""
+    _JITABLE.add(id(function))
+    return register_jitable(function)

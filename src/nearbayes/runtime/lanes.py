@@ -47,13 +47,22 @@ def shuffle(builder: Any, left: Any, right: Any, indices: Iterable[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
-    view, lanes = context.make_array(kind)(context, builder, array), Lanes(kind.dtype)
+def broadcast(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, None), value, I32(0))
+    return shuffle(builder, first, first, [0] * vector.count)
+
+
+def address(
+    context: Any, builder: Any, kind: Any, array: Any, start: Any, target: Any = None
+) -> Any:
+    """A pointer to `array.ravel()[start]`, as the LLVM type `target` or else as a register."""
+    view = context.make_array(kind)(context, builder, array)
+    target = target or context.get_value_type(Lanes(kind.dtype))
     if config.BOUNDSCHECK:
-        for index in (start, builder.add(start, I64(lanes.count - 1))):
+        count = context.get_abi_sizeof(target) * 8 // kind.dtype.bitwidth
+        for index in (start, builder.add(start, I64(count - 1))):
             cgutils.do_boundscheck(context, builder, index, view.nitems)
-    pointer = context.get_value_type(lanes).as_pointer()
-    return builder.bitcast(builder.gep(view.data, [start]), pointer)
+    return builder.bitcast(builder.gep(view.data, [start]), target.as_pointer())
 
 
 @intrinsic
@@ -61,7 +70,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     """A register from `array.ravel()[start:]`. The array must be contiguous."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=1)
+        return builder.load(address(context, builder, array, *args), align=1)
 
     return Lanes(array.dtype)(array, types.intp), build
 
@@ -69,7 +78,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=1)
+        builder.store(args[2], address(context, builder, array, *args[:2]), align=1)
 
     return types.void(array, types.intp, Lanes(array.dtype)), build
 
@@ -80,8 +89,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
     return types.void(array, types.intp), build
 
@@ -91,11 +100,30 @@ def splat(_: Any, value: Any) -> Any:
     kind = Lanes(value)
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(kind), None)
-        first = builder.insert_element(empty, args[0], I32(0))
-        return shuffle(builder, first, first, [0] * kind.count)
+        return broadcast(builder, args[0], context.get_value_type(kind))
 
     return kind(value), build
+
+
+@intrinsic
+def as_floats(_: Any, vector: Any) -> Any:
+    kind = Lanes(types.float32)
+    return kind(vector), lambda c, builder, s, a: builder.sitofp(a[0], c.get_value_type(kind))
+
+
+def stack_array(dtype: Any, length: int) -> Any:
+    """Make a function that gives a kernel an empty, aligned array, which lasts until it returns."""
+    kind = types.Array(dtype, 1, "C")
+
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        array, size = context.make_array(kind)(context, builder), I64(dtype.bitwidth // 8)
+        data = cgutils.alloca_once(builder, context.get_data_type(dtype), length)
+        data.align = 64
+        shape = {"shape": [I64(length)], "strides": [size], "itemsize": size}
+        context.populate_array(array, data=data, meminfo=None, **shape)
+        return array._getvalue()
+
+    return intrinsic(lambda _: (kind(), build))
 
 
 @intrinsic

@@ -4,17 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from nearbayes.runtime.arrays import read_only
 from nearbayes.runtime.compile import inline, vector_kernel
-from nearbayes.runtime.lanes import prefetch
+from nearbayes.runtime.lanes import prefetch, stack_array
 from nearbayes.runtime.threads import map_blocks
+from nearbayes.search.limits import INFINITY, kth_smallest
 from nearbayes.search.shortlist import Shortlist
 
 METRICS = "euclidean", "manhattan", "cosine"  # those with kernels; they allow missing values
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 MIN_NORM, MAX_NORM = 1e-140, 1e140  # sizes whose squares add up without leaving float64
 NO_LENGTHS = np.empty(0)
+AHEAD = 4  # rows that are fetched while one is measured
+
+_values = stack_array(types.float32, 4096)
 
 
 @inline
@@ -40,29 +45,64 @@ def lengths_of(rows: np.ndarray) -> np.ndarray:
     return lengths
 
 
-@vector_kernel
-def _measure(
-    points: Any, lengths: Any, metric: int, queries: Any, rows: Any, distances: Any, counts: Any
-) -> None:
+@inline
+def _measure_rows(source: Any, query: Any, rows: Any, distances: Any) -> None:
+    points, lengths, metric = source
     width = points.shape[1]
+    for position in range(-AHEAD, len(rows)):
+        if position + AHEAD < len(rows):
+            for j in range(0, min(width, 256), 64 // points.itemsize):
+                prefetch(points, rows[position + AHEAD] * width + j)
+        if position < 0:
+            continue
+        point, total = points[rows[position]], 0.0
+        if metric == MANHATTAN:
+            for j in range(np.uint64(width)):
+                total += abs(point[j] - query[j])
+        else:
+            factor = 1 / lengths[rows[position]] if metric == COSINE else 1.0
+            for j in range(np.uint64(width)):
+                total += (point[j] * factor - query[j]) ** 2
+            total = total / 2 if metric == COSINE else np.sqrt(total)
+        distances[position] = total
+
+
+@inline
+def bound_of(distance: float, metric: int, unit: float) -> float:
+    """A distance in the unit of the bounds, with room for its ties."""
+    return (np.sqrt(2 * distance + 1e-13) if metric == COSINE else distance) * unit * (1 + 1e-6)
+
+
+@vector_kernel
+def measure(source: Any, queries: Any, found: Any, k: int, unit: float) -> None:
+    """Replace lower bounds, which are in `unit`, by true distances.
+
+    A long list is measured in two steps. The rows with the lowest bounds come first, and the k-th
+    of their distances rules out most of the others unread.
+    """
+    (all_rows, all_distances, counts), values = found, _values()
     for q in range(len(counts)):
-        query, count = queries[q], counts[q] if counts[q] <= rows.shape[1] else 0
-        for position in range(-4, count):
-            if position + 4 < count:
-                for j in range(0, min(width, 256), 64 // points.itemsize):
-                    prefetch(points, rows[q, position + 4] * width + j)
-            if position < 0:
-                continue
-            point, total = points[rows[q, position]], 0.0
-            if metric == MANHATTAN:
-                for j in range(np.uint64(width)):
-                    total += abs(point[j] - query[j])
-            else:
-                factor = 1 / lengths[rows[q, position]] if metric == COSINE else 1.0
-                for j in range(np.uint64(width)):
-                    total += (point[j] * factor - query[j]) ** 2
-                total = total / 2 if metric == COSINE else np.sqrt(total)
-            distances[q, position] = total
+        rows, distances = all_rows[q], all_distances[q]
+        done, count = 0, counts[q] if counts[q] <= len(rows) else 0
+        for step in range(0 if count > k + k // 2 + 4 else 1, 2):
+            known, limit, stop = min(done or count, len(values)), INFINITY, done
+            for i in range(np.uint64(known)):
+                values[i] = (
+                    bound_of(distances[i], source[2], unit) if done else max(distances[i], 0)
+                )
+            if done or not step:
+                limit = kth_smallest(
+                    values[:known], k if done else k + k // 4, 0 if done else k // 4 + 2
+                )
+            for i in range(done, count):
+                row, bound = rows[i], distances[i]
+                rows[i], distances[i] = rows[stop], distances[stop]
+                rows[stop], distances[stop] = row, bound
+                stop += not np.float32(bound) > limit
+            _measure_rows(source, queries[q], rows[done:stop], distances[done:stop])
+            done = stop
+        if count:
+            counts[q] = done
 
 
 @dataclass(frozen=True)
@@ -100,6 +140,14 @@ class DenseRows:
             return queries / lengths_of(queries)[:, None]
         return queries.astype(np.float64)
 
-    def measure(self, prepared: np.ndarray, found: Shortlist) -> Shortlist:
-        _measure(self.rows, self.lengths, self.metric, prepared, *found)
+    def measure(
+        self, prepared: np.ndarray, found: Shortlist, k: int = 0, unit: float = 0.0
+    ) -> Shortlist:
+        """Turn lower bounds in `unit` into true distances. Without a unit, measure every row."""
+        measure(self.source, prepared, tuple(found), k if unit else found.rows.shape[1], unit)
         return found
+
+    @property
+    def source(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """As kernels take it."""
+        return self.rows, self.lengths, self.metric

@@ -56,7 +56,7 @@ class FaissIndex(Index):
             self.faiss.omp_set_num_threads(before)
 
     def _centred(self, prepared: np.ndarray) -> np.ndarray:
-        offsets = (prepared - self.exact.centres) * self.exact.unit
+        offsets = (prepared - self.exact.codes.centres) * self.exact.codes.unit
         return np.clip(offsets, -1e15, 1e15).astype(np.float32)
 
     def cost(self, k: int) -> float:

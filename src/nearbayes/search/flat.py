@@ -1,20 +1,24 @@
 """Exact dense search at the speed of 8-bit arithmetic. `codes.py` has the bound."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from nearbayes.runtime.arrays import aligned
-from nearbayes.runtime.lanes import BITS
+from nearbayes.runtime.compile import vector_kernel
 from nearbayes.runtime.threads import map_blocks
-from nearbayes.search.codes import LENGTH, pack
-from nearbayes.search.distances import MANHATTAN, DenseRows
-from nearbayes.search.flat_scan import GROUP, RUN, scan
+from nearbayes.search.codes import Codes
+from nearbayes.search.distances import COSINE, DenseRows, bound_of
+from nearbayes.search.flat_scan import DRIFT, GROUP, all_visit, scan, scan_cost
 from nearbayes.search.index import Index
-from nearbayes.search.limits import upper_bounds
-from nearbayes.search.shortlist import Shortlist, bounds_buffer
+from nearbayes.search.projection import TRIAL_QUERIES, Projection, project
+from nearbayes.search.recall import RecallTest
+from nearbayes.search.shortlist import Shortlist
 
 MAX_COLUMNS = 100_000  # 127 x 127 x columns must fit a 32-bit sum
-SAMPLE = 63  # rows that estimate the centre and the scale
 MIN_PARALLEL_BYTES = 1 << 23  # codes worth splitting a lone query over threads for
+LONE_QUERY = 6  # costs as much as this many in a batch, since it has memory to itself
+PROVEN_SHARE = 0.97  # of the queries, which a first pass on principal axes should settle
 
 
 class FlatIndex(Index):
@@ -29,100 +33,101 @@ class FlatIndex(Index):
         clusters: np.ndarray | None = None,
     ) -> None:
         self.points, self.size = points, len(points.members)
-        word = np.int64 if points.metric == MANHATTAN else np.int32
-        height, steps = BITS // 4 // word().itemsize, -(-points.width // word().itemsize)
-        picks = np.linspace(0, self.size - 1, min(SAMPLE, self.size)).astype(np.intp)
-        sample = points.prepare(points.rows[points.members[picks]])
-        if centres is None or clusters is None:
-            centres, clusters = _interquartile_mean(sample), np.zeros(self.size, np.uint8)
-        self.centres = centres
-        self.unit = _unit(sample - centres[clusters[picks]], points.metric)
-        self.slots, self.bounds = _lay_out(points.members, clusters, len(centres), height)
-        self.panels = aligned((self.bounds[-1], steps, height), word)
-        self.stats = aligned((4, len(self.slots)), np.float32)
-        panel_clusters = np.repeat(np.arange(len(centres)), np.diff(self.bounds))
-        source = points.rows, points.lengths, points.metric
-        layout = centres, self.unit, self.slots, panel_clusters
-
-        def fill(start: int, stop: int) -> None:
-            pack(source, layout, start, stop, self._scratch(), self.panels, self.stats)
-
-        map_blocks(fill, len(self.panels), height * (20 + points.width / 2))
-        starts = np.minimum(self.bounds[:-1] * height, len(self.slots) - 1)
-        self.radii = np.fmax.reduceat(self.stats[LENGTH], starts)
+        self.codes, self.bounds = Codes.of(points, centres, clusters)
+        self._spent = 0.0  # nanoseconds
+        self._faster: list[Index | None] = []  # what trying principal axes gave
 
     def cost(self, k: int) -> float:
-        return self.size * (0.05 + self.points.width / 300) + k * (60 + self.points.width)
+        return scan_cost(self.size, self.points.width) + k * (60 + self.points.width)
+
+    def for_batch(self, queries: int, k: int) -> Index:
+        """Principal axes are tried once the searches have taken as long as that will take."""
+        if not self._faster:
+            self._spent += max(queries, LONE_QUERY) * scan_cost(self.size, self.points.width)
+            if self._spent < ProjectedIndex.building_cost(self):
+                return self
+            self._faster = [ProjectedIndex.tuned(self, k)]
+        return self._faster[0] or self
 
     def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
-        prepared, visitors = self.points.prepare(queries), np.arange(len(queries))
+        prepared, panels = self.points.prepare(queries), self.codes.panels
 
         def part(start: int, stop: int) -> Shortlist:
-            visits = np.array([[0, start, stop, len(queries)]])
-            return self.points.measure(
-                prepared, self._scan(prepared, visits, visitors, k, capacity)
-            )
+            found = self._candidates(prepared, all_visit(len(queries), start, stop), k, capacity)
+            return self.points.measure(prepared, found, k, self.codes.unit)
 
-        if len(queries) > GROUP or self.panels.nbytes < MIN_PARALLEL_BYTES:
-            return part(0, len(self.panels))
-        return Shortlist.join(map_blocks(part, len(self.panels), self.panels[0].nbytes / 30))
+        if len(queries) > GROUP or panels.nbytes < MIN_PARALLEL_BYTES:
+            return part(0, len(panels))
+        return Shortlist.join(map_blocks(part, len(panels), panels[0].nbytes / 30))
 
     def mean_candidates(self, queries: np.ndarray, k: int) -> float:
         """How many rows the bound lets through for the average query."""
-        capacity = min(self.capacity(k) + self.size // 16, 1 << 16)
-        return float(self.shortlist(queries, k, capacity).counts.mean())
+        prepared, capacity = self.points.prepare(queries), self.capacity(k) + self.size // 16
+        found = self._candidates(prepared, self._schedule(prepared), k, min(capacity, 1 << 16))
+        return float(found.counts.mean())
 
-    def _scratch(self) -> tuple[np.ndarray, ...]:
-        """Space to encode one row: its offsets, its codes as words and as bytes, its statistics."""
-        words = np.zeros(self.panels.shape[1], self.panels.dtype)
-        offsets = np.empty(self.points.width, np.float32)
-        return offsets, words, words.view(np.uint8), np.zeros(5, np.float32)
+    def _schedule(self, prepared: np.ndarray) -> Any:
+        return all_visit(len(prepared), 0, len(self.codes.panels))
 
-    def _scan(
-        self, prepared: np.ndarray, visits: np.ndarray, visitors: np.ndarray, k: int, capacity: int
-    ) -> Shortlist:
-        count, word = len(prepared), self.panels.dtype
-        groups, found = -(-count // GROUP), Shortlist.empty(count, capacity)
-        buffers = (
-            np.zeros((groups, self.panels.shape[1], GROUP), word),
-            np.zeros(groups * GROUP, word),
-            np.empty((count, 5), np.float32),
-            np.empty(count, np.int64),
-            aligned((GROUP, RUN), np.float32),
-            bounds_buffer(RUN),
-            upper_bounds(count, k),
-        )
-        index = self.panels, self.stats, self.slots, self.centres, self.radii, self.unit
-        scan(index, prepared, (visits, visitors), self._scratch(), buffers, k, tuple(found))
-        return found
+    def _candidates(self, prepared: np.ndarray, schedule: Any, k: int, capacity: int) -> Shortlist:
+        allowances = np.zeros((len(prepared), 2), np.float32)
+        return Shortlist(*scan(tuple(self.codes), prepared, allowances, schedule, k, capacity)[0])
 
 
-def _interquartile_mean(sample: np.ndarray) -> np.ndarray:
-    """The mean of each column's middle half, which outliers do not move."""
-    quarter = len(sample) // 4
-    return np.sort(sample, axis=0)[quarter : len(sample) - quarter].mean(axis=0, keepdims=True)
+class ProjectedIndex(Index):
+    """An exact search whose first pass scans only the leading principal axes.
+
+    The pass lists every row that seems within some limit. If k of them really are, no other row
+    can be a neighbour. Any other query goes to the `full` index.
+    """
+
+    block, spare_capacity = FlatIndex.block, 1024
+
+    def __init__(self, full: FlatIndex, projection: Projection, codes: Codes) -> None:
+        self.full, self.projection, self.codes = full, projection, codes
+        self.points, self.size = full.points, full.size
+
+    @staticmethod
+    def building_cost(full: FlatIndex) -> float:
+        if not len(Projection.axis_counts(full.points)):
+            return np.inf
+        return 2e7 + 1e5 * full.points.width + 500 * scan_cost(full.size, full.points.width)
+
+    @classmethod
+    def tuned(cls, full: FlatIndex, k: int) -> "ProjectedIndex | None":
+        """None if the rows spread over too many axes."""
+        points, trial = full.points, RecallTest.of(full.points, full, k, TRIAL_QUERIES)
+        projection = Projection.fastest(points, trial, full.size, exact=True)
+        if not len(projection.axes):
+            return None
+        first_pass = FlatIndex(projection.rows(points))
+        seeming = RecallTest.of(first_pass.points, first_pass, k, TRIAL_QUERIES).kth_distance
+        true = np.sqrt(2 * trial.kth_distance) if points.metric == COSINE else trial.kth_distance
+        missing = (true * projection.unit) ** 2 - seeming**2
+        needed = projection.slack_needed(points.prepare(trial.queries), missing)
+        slack = max(float(np.quantile(needed, PROVEN_SHARE)), 0)
+        return cls(full, replace(projection, slack=slack), first_pass.codes)
+
+    def cost(self, k: int) -> float:
+        return scan_cost(self.size, len(self.projection.axes)) + 3 * k * (60 + self.points.width)
+
+    def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
+        prepared, projection, unit = self.points.prepare(queries), self.projection, self.codes.unit
+        projected, allowances = project(projection.parts, projection.weights(unit), prepared)
+        schedule = all_visit(len(queries), 0, len(self.codes.panels))
+        lists, limits = scan(tuple(self.codes), projected, allowances, schedule, k, capacity)
+        unit = projection.bound_unit(unit)
+        found = self.points.measure(prepared, Shortlist(*lists), k, unit)
+        _drop_unproven(tuple(found), self.points.metric, k, unit, limits - allowances[:, DRIFT])
+        return found.completed(k, lambda short: self.full.shortlist(queries[short], k, capacity))
 
 
-def _unit(offsets: np.ndarray, metric: int) -> float:
-    """The factor that takes most offsets into a byte's range, and so well within float32's."""
-    peaks = np.sort(np.abs(offsets).max(axis=1))
-    extent = peaks[len(peaks) // 2] or peaks[-1]
-    if metric == MANHATTAN and extent:  # one step serves all rows: wide tails must not stretch it
-        sizes = np.abs(offsets[offsets != 0])
-        extent = min(peaks[-1], 2 * extent, 60 * np.median(sizes))
-    return float(127 / max(extent, 1e-150)) if extent else 1.0
-
-
-def _lay_out(
-    members: np.ndarray, clusters: np.ndarray, count: int, height: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The row in each slot, or -1, and each cluster's first panel. Clusters fill whole panels."""
-    groups = [members]
-    if count > 1:
-        ends = np.cumsum(np.bincount(clusters, minlength=count))
-        groups = np.split(members[np.argsort(clusters, kind="stable")], ends[:-1])
-    bounds = np.cumsum([0, *(-(-len(group) // height) for group in groups)])
-    slots = np.full(bounds[-1] * height, -1, np.int32)
-    for group, first in zip(groups, bounds * height, strict=False):
-        slots[first : first + len(group)] = group
-    return slots, bounds
+@vector_kernel
+def _drop_unproven(found: Any, metric: int, k: int, unit: float, limits: Any) -> None:
+    """Empty each list that overflowed, or has under k distances within its limit."""
+    _, distances, counts = found
+    for q in range(len(counts)):
+        within = 0
+        for position in range(counts[q] if counts[q] <= distances.shape[1] else 0):
+            within += bound_of(distances[q, position], metric, unit) < limits[q]
+        counts[q] *= within >= k

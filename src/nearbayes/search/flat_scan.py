@@ -6,11 +6,19 @@ A panel holds the codes of two registers of rows, interleaved. A run is several 
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from nearbayes.runtime.bytewise import QUERY_LEVELS, STORED_SHIFT, accumulate, store_sums
-from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.bytewise import (
+    CHUNK,
+    QUERY_LEVELS,
+    QUERY_NORM,
+    starting_word,
+    tile_sums,
+)
+from nearbayes.runtime.compile import inline, jitable, vector_kernel
 from nearbayes.runtime.lanes import (
     LANES,
+    as_floats,
     at_most,
     greatest,
     least,
@@ -19,100 +27,79 @@ from nearbayes.runtime.lanes import (
     magnitude,
     root,
     splat,
+    stack_array,
     store,
 )
 from nearbayes.search.codes import (
+    DOWN,
     ERROR,
+    FLOOR,
     LENGTH,
     NORM,
     RELATIVE_ERROR,
     ROUNDING,
     SCALE,
+    TINY,
     encode,
+    interleave,
     offset_from,
+    row_buffers,
 )
-from nearbayes.search.limits import INFINITY, final_limit, kth_smallest, limit_of, lower_limit_to
-from nearbayes.search.shortlist import add_candidates, prune
+from nearbayes.search.limits import (
+    INFINITY,
+    final_limit,
+    kth_smallest,
+    limit_of,
+    lower_limit_to,
+    upper_bounds,
+)
+from nearbayes.search.shortlist import add_candidates, empty_lists, prune
 
 GROUP = 6  # queries per step: 6 x 2 accumulators fit AVX2's 16 registers
 RUN = 32 * LANES  # the most rows between two passes of the filter
 RUN_BYTES = 24_000  # a run of panels stays in the L1 cache while all queries visit it
-DOWN = np.float32(1 - ROUNDING)
 ZERO, TWO = np.float32(0), np.float32(2)
+SLACK, DRIFT = range(2)  # the columns of `allowances`
+
+_products, _products_of_one = (tile_sums(32, queries, GROUP, RUN) for queries in (GROUP, 1))
+_differences, _differences_of_one = (tile_sums(64, queries, GROUP, RUN) for queries in (GROUP, 1))
+_sums, _bounds = stack_array(types.int32, GROUP * RUN), stack_array(types.float32, RUN)
+_firsts = stack_array(types.uint32, RUN // LANES)
 
 
 @inline
-def _multiply_group(
-    panels: Any, panel: int, words: Any, bias: Any, q: int, sums: Any, to: int
+def _lay_out_query(
+    words: Any, codes: Any, wide: int, group: Any, position: int, steps: int
 ) -> None:
-    steps, height = panels.shape[1:]
-    half, at = height // 2, panel * steps * height
-    a0 = a1 = splat(bias[q])
-    b0 = b1 = splat(bias[q + 1])
-    c0 = c1 = splat(bias[q + 2])
-    d0 = d1 = splat(bias[q + 3])
-    e0 = e1 = splat(bias[q + 4])
-    f0 = f1 = splat(bias[q + 5])
-    group = words[q // GROUP]
-    for j in range(np.uint64(steps)):
-        x0, x1 = load(panels, at), load(panels, at + half)
-        at += height
-        w = splat(group[j, 0])
-        a0, a1 = accumulate(a0, x0, w), accumulate(a1, x1, w)
-        w = splat(group[j, 1])
-        b0, b1 = accumulate(b0, x0, w), accumulate(b1, x1, w)
-        w = splat(group[j, 2])
-        c0, c1 = accumulate(c0, x0, w), accumulate(c1, x1, w)
-        w = splat(group[j, 3])
-        d0, d1 = accumulate(d0, x0, w), accumulate(d1, x1, w)
-        w = splat(group[j, 4])
-        e0, e1 = accumulate(e0, x0, w), accumulate(e1, x1, w)
-        w = splat(group[j, 5])
-        f0, f1 = accumulate(f0, x0, w), accumulate(f1, x1, w)
-    tile = a0, a1, b0, b1, c0, c1, d0, d1, e0, e1, f0, f1
-    for t in range(2 * GROUP):
-        store_sums(sums, to + t // 2 * RUN + t % 2 * half, tile[t])
-
-
-@inline
-def _multiply_one(
-    panels: Any, panel: int, words: Any, bias: Any, q: int, sums: Any, to: int
-) -> None:
-    steps, height = panels.shape[1:]
-    half, at = height // 2, panel * steps * height
-    a0 = a1 = splat(bias[q])
-    group = words[q // GROUP]
-    for j in range(np.uint64(steps)):
-        w = splat(group[j, 0])
-        a0, a1 = accumulate(a0, load(panels, at), w), accumulate(a1, load(panels, at + half), w)
-        at += height
-    store_sums(sums, to, a0)
-    store_sums(sums, to + half, a1)
-
-
-@inline
-def _euclidean_gap(products: Any, stats: Any, at: int, query_stats: Any) -> tuple[Any, Any]:
-    """A lower bound on the square of |q' - x'|, and how far the true distance may be from that."""
-    stride = stats.shape[1]
-    norms = load(stats, NORM * stride + at) * splat(DOWN) + splat(query_stats[NORM] * DOWN)
-    scales = load(stats, SCALE * stride + at) * splat(TWO * query_stats[SCALE])
-    return norms - products * scales, load(stats, ERROR * stride + at) + splat(query_stats[ERROR])
+    """Write a query's words into its group, each chunk after its starting word."""
+    for first in range(0, steps, CHUNK):
+        row, stop = first + first // CHUNK, min(first + CHUNK, steps)
+        low = high = np.int32(0)
+        for j in range(np.uint64(4 * first), np.uint64(0 if wide else 4 * stop)):
+            code = np.int32(np.int8(codes[j]))
+            in_high = np.int32(code * (np.int32(j) >> 1 & 1))
+            low, high = np.int32(low + code - in_high), np.int32(high + in_high)
+        group[row, (position << wide) + wide] = 0
+        group[row, position << wide] = starting_word(low, high)
+        interleave(words[first << wide : stop << wide], wide, group[row + 1 :], position)
 
 
 @inline
 def _euclidean_bounds(products: Any, stats: Any, at: int, query_stats: Any) -> tuple[Any, Any]:
-    stride, (square, margin) = stats.shape[1], _euclidean_gap(products, stats, at, query_stats)
-    norms = load(stats, NORM * stride + at) + splat(query_stats[NORM])
-    slack = norms * splat(np.float32(3 * ROUNDING))
-    low, high = root(greatest(square, splat(ZERO))) - margin, root(square + slack) + margin
-    # A second bound, tighter where one row is far longer than the other:
-    # |q.x - q'.x'| <= |q| |x - x'| + |q - q'| (|x| + |x - x'|).
+    stride = stats.shape[1]
     errors, lengths = load(stats, ERROR * stride + at), load(stats, LENGTH * stride + at)
     error, length = splat(query_stats[ERROR]), splat(query_stats[LENGTH])
+    products = products * load(stats, SCALE * stride + at) * splat(TWO * query_stats[SCALE])
+    norms = load(stats, NORM * stride + at) + splat(query_stats[NORM])
+    square, slack = norms * splat(DOWN) - products, norms * splat(np.float32(3 * ROUNDING))
+    low = root(greatest(square, splat(ZERO))) - (errors + error)
+    high = root(square + slack) + (errors + error)
+    # A second bound, tighter where one row is far longer than the other:
+    # |q.x - q'.x'| <= |q| |x - x'| + |q - q'| (|x| + |x - x'|).
     both = lengths * lengths + length * length
     rounding = both * splat(query_stats[RELATIVE_ERROR])
     uncertainty = splat(TWO) * (length * errors + error * (lengths + errors) + rounding)
-    square = both - products * load(stats, SCALE * stride + at) * splat(TWO * query_stats[SCALE])
+    square = both - products
     return greatest(root(square - uncertainty), low), least(root(square + uncertainty), high)
 
 
@@ -126,90 +113,148 @@ def _manhattan_bounds(inside: Any, stats: Any, at: int, query_stats: Any) -> tup
 
 @inline
 def _filter_registers(
-    sums: Any, start: int, count: int, stats: Any, query_stats: Any, limit: Any, manhattan: bool
+    sums: Any, start: int, count: int, stored: Any, query: Any, limit: Any
 ) -> int:
-    """A bit for each of `count` registers in which a row may be within the limit."""
-    hits = 0
+    """A bit for each of `count` registers in which a row may be within the limit.
+
+    With L = limit + the query's ERROR, a row needs |q' - x'|^2 <= (L + ERROR)^2. Its ERROR is at
+    most its SCALE times `max_steps`, which leaves two multiplications for each register.
+    """
+    (stats, manhattan, max_steps), hits = stored, 0
+    reach = (limit + query[ERROR] + np.float32(TINY)) / DOWN
+    if not reach < INFINITY:
+        return (1 << count) - 1
+    if manhattan:
+        for register in range(count - 1, -1, -1):
+            inside = as_floats(load(sums, register * LANES))
+            low = _manhattan_bounds(inside, stats, start + register * LANES, query)[0]
+            hits = 2 * hits + (at_most(low, splat(limit)) != 0)
+        return hits
+    factor, margin = splat(TWO * query[SCALE]), splat(TWO * reach * max_steps)
+    threshold = splat(reach * reach - query[NORM] * DOWN)
     for register in range(count - 1, -1, -1):
-        approximate, at = load(sums, register * LANES), start + register * LANES
-        if manhattan:
-            mask = at_most(_manhattan_bounds(approximate, stats, at, query_stats)[0], splat(limit))
-        else:
-            square, margin = _euclidean_gap(approximate, stats, at, query_stats)
-            mask = at_most(square, (margin + splat(limit)) * (margin + splat(limit)))
-        hits = 2 * hits + (mask != 0)
+        at, products = start + register * LANES, as_floats(load(sums, register * LANES))
+        scales, floors = (
+            load(stats, SCALE * stats.shape[1] + at),
+            load(stats, FLOOR * stats.shape[1] + at),
+        )
+        hits = 2 * hits + (at_most(floors - scales * (products * factor + margin), threshold) != 0)
     return hits
 
 
 @inline
-def _collect(
-    sums: Any, start: int, stop: int, stored: Any, query_stats: Any, found: Any, upper: Any, q: int
-) -> None:
-    """List the rows of a run whose lower bound is within the query's limit."""
-    (stats, manhattan, k, run), count = stored, (stop - start) // LANES
-    (lows, highs, firsts), registers = run, 0
-    hits = _filter_registers(sums, start, count, stats, query_stats, limit_of(upper, q), manhattan)
+def _bound_registers(
+    sums: Any, start: int, hits: int, stored: Any, query: Any, allowance: Any, run: Any
+) -> int:
+    """Write both bounds of the registers that passed the filter into `run`. Returns their count."""
+    (stats, manhattan, _), (lows, highs, firsts), registers = stored, run, 0
     while hits:
         offset = lowest_bit(hits) * LANES
         hits &= hits - 1
-        approximate, at = load(sums, offset), start + offset
+        approximate, at = as_floats(load(sums, offset)), start + offset
         if manhattan:
-            low, high = _manhattan_bounds(approximate, stats, at, query_stats)
+            low, high = _manhattan_bounds(approximate, stats, at, query)
         else:
-            low, high = _euclidean_bounds(approximate, stats, at, query_stats)
-        store(lows, registers * LANES, low)
+            low, high = _euclidean_bounds(approximate, stats, at, query)
+        if allowance[SLACK]:
+            high = root(high * high + splat(allowance[SLACK]))
+        store(lows, registers * LANES, low - splat(allowance[DRIFT]))
         store(highs, registers * LANES, least(magnitude(high), splat(INFINITY)))
         firsts[np.uint64(registers)] = at
         registers += 1
-    if limit_of(upper, q) == INFINITY:
-        lower_limit_to(upper, q, kth_smallest(highs[: registers * LANES], k, k // 4 + 1))
-    add_candidates(found, upper, q, run, registers)
+    return registers
 
 
 @vector_kernel
-def scan(
-    index: Any, queries: Any, schedule: Any, scratch: Any, buffers: Any, k: int, found: Any
+def _scan(
+    codes: Any, queries: Any, allowances: Any, schedule: Any, buffers: Any, k: int, found: Any
 ) -> None:
-    """Shortlist rows for each query.
-
-    A visit is (cluster, first panel, end panel, end in `visitors`). It says which queries
-    scan which panels.
-    """
-    panels, stats, slots, centres, radii, unit = index
-    (visits, visitors), (offsets, row_words, row_codes, _) = schedule, scratch
-    words, bias, query_stats, active, sums, bounds, upper = buffers
-    (rows, _, counts), manhattan = found, panels.itemsize == 8
-    steps, height = panels.shape[1:]
-    run = max(min(RUN // height, RUN_BYTES // (steps * height * panels.itemsize)), 1)
-    levels, stored = np.int64(QUERY_LEVELS), (stats, panels.itemsize == 8, k, bounds)
+    panels, stats, slots, centres, radii, unit, manhattan = codes
+    (visits, visitors), (rows, _, counts), wide = schedule, found, np.int64(manhattan)
+    (offsets, row_words, row_codes, _), words, query_stats, active, upper = buffers
+    steps, height = panels.shape[1], 2 * LANES >> wide
+    run_panels = max(min(RUN // height, RUN_BYTES // (steps * 8 * LANES)), 1)
+    sums, run = _sums(), (_bounds(), _bounds(), _firsts())
+    # Rounding moves a column by half a step, and ERROR adds under 4% to that.
+    stored = stats, manhattan, np.float32(0.52 * np.sqrt(len(offsets)))
     for visit in range(len(visits)):
         cluster, size = visits[visit, 0], 0
         for position in range(visits[visit - 1, 3] if visit else 0, visits[visit, 3]):
             q = visitors[position]
             offset_from(centres[cluster], queries[q], 1.0, unit, offsets)
-            total = encode(offsets, manhattan, levels, np.int64(0), row_codes, query_stats[size])
+            encode(offsets, manhattan, (QUERY_LEVELS, QUERY_NORM, 0), row_codes, query_stats[size])
             length, relative_error = query_stats[size, LENGTH], query_stats[size, RELATIVE_ERROR]
             gap = length * (1 - relative_error) - radii[cluster] * (1 + relative_error)
             if length < INFINITY and gap > limit_of(upper, q):
                 continue
-            for j in range(np.uint64(steps)):
-                words[np.uint64(size // GROUP), j, np.uint64(size % GROUP)] = row_words[j]
-            bias[size], active[size] = -STORED_SHIFT * total, q
+            _lay_out_query(row_words, row_codes, wide, words[size // GROUP], size % GROUP, steps)
+            active[size] = q
             size += 1
-        for first in range(visits[visit, 1], visits[visit, 2], run):
-            last = min(first + run, visits[visit, 2])
+        for first in range(visits[visit, 1], visits[visit, 2], run_panels):
+            last = min(first + run_panels, visits[visit, 2])
+            start, count = first * height, (last - first) * height // LANES
             for lead in range(0, size, GROUP):
-                for panel in range(first, last):
-                    to = (panel - first) * height
-                    if size - lead > 1:
-                        _multiply_group(panels, panel, words, bias, lead, sums, to)
+                group, alone = words[np.uint64(lead // GROUP)], size - lead == 1
+                for at in range(first, last):
+                    panel, to = panels[np.uint64(at)], (at - first) * height
+                    if manhattan and alone:
+                        _differences_of_one(panel, group, sums, to)
+                    elif manhattan:
+                        _differences(panel, group, sums, to)
+                    elif alone:
+                        _products_of_one(panel, group, sums, to)
                     else:
-                        _multiply_one(panels, panel, words, bias, lead, sums, to)
-                start, stop = first * height, last * height
+                        _products(panel, group, sums, to)
                 for at in range(lead, min(lead + GROUP, size)):
-                    q = active[at]
-                    _collect(sums[at - lead], start, stop, stored, query_stats[at], found, upper, q)
+                    q, query = active[np.uint64(at)], query_stats[np.uint64(at)]
+                    own, limit = sums[(at - lead) * RUN :], limit_of(upper, q)
+                    hits = _filter_registers(own, start, count, stored, query, limit)
+                    if hits:
+                        passed = _bound_registers(
+                            own, start, hits, stored, query, allowances[q], run
+                        )
+                        if limit == INFINITY:
+                            highs = run[1][: passed * LANES]
+                            lower_limit_to(upper, q, kth_smallest(highs, k, k // 4 + 1))
+                        add_candidates(found, upper, q, run, passed)
     for q in range(len(counts)):
         prune(found, q, final_limit(upper, q))
         for position in range(counts[q] if counts[q] <= rows.shape[1] else 0):
             rows[q, position] = slots[np.uint32(rows[q, position])]
+
+
+def scan_cost(rows: float, columns: int) -> float:
+    """Rough nanoseconds for one query of a batch."""
+    return rows * (0.05 + columns / 300)
+
+
+@jitable
+def scan(codes: Any, queries: Any, allowances: Any, schedule: Any, k: int, capacity: int) -> Any:
+    """The arrays of a shortlist with lower bounds, and each query's limit, in the codes' unit.
+
+    `schedule` is (visits, visitors). A visit is (cluster, first panel, end panel, end in
+    `visitors`), and says which queries scan which panels.
+
+    `allowances` are for projected queries, and otherwise zero. A query's SLACK is added to the
+    square of each upper bound, and its DRIFT is taken from each lower bound.
+    """
+    count, steps, manhattan = len(queries), codes[0].shape[1], codes[6]
+    shape = -(-count // GROUP), steps + -(-steps // CHUNK), GROUP * (1 + manhattan)
+    found, upper = empty_lists(count, capacity), upper_bounds(count, k)
+    buffers = (
+        row_buffers(queries.shape[1]),
+        np.zeros(shape, np.int32),
+        np.empty((count, 6), np.float32),
+        np.empty(count, np.int64),
+        upper,
+    )
+    _scan(codes, queries, allowances, schedule, buffers, k, found)
+    return found, upper[:, -1]
+
+
+@jitable
+def all_visit(count: int, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    """The schedule in which all queries scan the same panels of cluster 0."""
+    visits = np.empty((1, 4), np.int64)
+    visits[0, 0], visits[0, 1], visits[0, 2], visits[0, 3] = 0, first, stop, count
+    return visits, np.arange(count)

@@ -32,6 +32,10 @@ class Index(ABC):
         """The length of a shortlist at the first try."""
         return 3 * k + self.spare_capacity
 
+    def for_batch(self, queries: int, k: int) -> "Index":
+        """The index to search next. One that has had many queries may build a faster one."""
+        return self
+
     def query_order(self, queries: Any) -> np.ndarray | None:
         """An order of the queries that makes better use of the CPU's caches, if there is one."""
         return None
@@ -46,6 +50,9 @@ class UnionIndex(Index):
 
     def shortlist(self, queries: Any, k: int, capacity: int) -> Shortlist:
         return Shortlist.join([p.shortlist(queries, min(k, p.size), capacity) for p in self.parts])
+
+    def for_batch(self, queries: int, k: int) -> Index:
+        return UnionIndex(self.parts[0].for_batch(queries, k), self.parts[1])
 
     def cost(self, k: int) -> float:
         return sum(part.cost(k) for part in self.parts)

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.runtime.compile import inline
+from nearbayes.runtime.compile import inline, jitable
 from nearbayes.runtime.lanes import LANES, greatest, lane, least, load, shift_in, splat, store
 
 INFINITY = np.float32(np.inf)
 MAX_SORTED = 4 * LANES
 
 
+@jitable
 def upper_bounds(queries: int, k: int) -> np.ndarray:
     if k > MAX_SORTED:
         upper = np.empty((queries, k + k // 2 + 3), np.float32)
-        upper[:, -3:-1].view(np.int32)[:], upper[:, -1] = (k, 0), INFINITY
+        sizes = upper.view(np.int32)
+        sizes[:, -3], sizes[:, -2], upper[:, -1] = k, 0, INFINITY
         return upper
     upper = np.empty((queries, -(-k // LANES) * LANES), np.float32)
     upper[:, :-k], upper[:, -k:] = -INFINITY, INFINITY

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.runtime.compile import inline, vector_kernel
+from nearbayes.runtime.compile import inline, jitable, vector_kernel
 from nearbayes.runtime.lanes import WIDE_LANES, at_most, bit_count, load, prefetch, splat
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.index import Index
@@ -125,6 +125,12 @@ def _rank(found: Any, noise: float, positions: Any, best: Any, scratch: Any) -> 
     return longest
 
 
+@jitable
+def rank(found: Any, noise: float, positions: Any, best: Any) -> int:
+    """Fill the rows and distances in `best`, at `positions`. Returns the longest list's length."""
+    return _rank(found, noise, positions, best, np.empty((3, found[0].shape[1] + WIDE_LANES)))
+
+
 class Ranking:
     """Collects the neighbours of a batch of queries: k each in a table, further ties aside."""
 
@@ -156,9 +162,9 @@ class Ranking:
         self, index: Index, queries: Any, positions: np.ndarray, capacity: int
     ) -> None:
         rows, distances, counts = index.shortlist(queries, self.k, capacity)
-        scratch = np.empty((3, rows.shape[1] + WIDE_LANES))
-        best = self.rows, self.distances
-        longest = _rank((rows, distances, counts), self.noise, positions, best, scratch)
+        longest = rank(
+            (rows, distances, counts), self.noise, positions, (self.rows, self.distances)
+        )
         self.counts[positions] = counts
         if longest <= min(self.k, rows.shape[1]):
             return

@@ -17,16 +17,18 @@ QUERIES = 1000
 
 @dataclass(frozen=True)
 class RecallTest:
+    rows: np.ndarray  # those that serve as queries
     queries: np.ndarray
     truth: np.ndarray  # each query's nearest rows, itself left out
     kth_distance: np.ndarray  # the distance to the last of them
 
     @classmethod
-    def of(cls, points: DenseRows, exact: Index, k: int) -> "RecallTest":
-        queries = points.rows[points.sample(QUERIES)]
+    def of(cls, points: DenseRows, exact: Index, k: int, count: int = QUERIES) -> "RecallTest":
+        queries = points.rows[rows := points.sample(count)]
         ranking = Ranking(len(queries), min(k + 1, exact.size), ties=False, noise=0.0)
         ranking.search(exact, queries)
-        return cls(queries, ranking.rows[:, min(1, exact.size - 1) :], ranking.distances[:, -1:])
+        truth = ranking.rows[:, min(1, exact.size - 1) :]
+        return cls(rows, queries, truth, ranking.distances[:, -1:])
 
     def hits(self, index: Index) -> np.ndarray:
         """Which of the rows that the index finds are as near as the true ones."""

@@ -10,14 +10,16 @@ from nearbayes.errors import InputError
 from nearbayes.features.matrices import canonical, values_of
 from nearbayes.runtime.arrays import read_only
 from nearbayes.search.choice import flat_or_clustered, tree_is_faster
-from nearbayes.search.clusters import IVFIndex
-from nearbayes.search.distances import COSINE, METRICS, NO_LENGTHS, DenseRows, lengths_of
+from nearbayes.search.clusters import ClusteredIndex
+from nearbayes.search.distances import COSINE, MANHATTAN, METRICS, NO_LENGTHS, DenseRows, lengths_of
 from nearbayes.search.faiss_indexes import HNSWIndex, LSHIndex
 from nearbayes.search.flat import MAX_COLUMNS
 from nearbayes.search.index import Index, UnionIndex
 from nearbayes.search.inverted import MAX_LENGTH_RATIO, InvertedLists, sparse_lengths
+from nearbayes.search.ivf import IVFIndex
 from nearbayes.search.kd_tree import KDTree
 from nearbayes.search.pairwise import PairwiseScan, Precomputed
+from nearbayes.search.projection import Projection
 from nearbayes.search.ranking import COSINE_NOISE, Neighbours, Ranking
 from nearbayes.search.recall import DEFAULT_RECALL
 from nearbayes.search.sklearn_index import BallTree, SklearnIndex
@@ -64,7 +66,7 @@ class Searcher(Uncached, tag="searcher"):
 
     _saved = (
         *("rows", "members", "metric", "metric_params", "leaf_size", "k"),
-        *("algorithm", "target", "recall", "centres", "probes", "max_ratio"),
+        *("algorithm", "target", "recall", "centres", "probes", "max_ratio", "projection"),
     )
 
     def __init__(
@@ -93,6 +95,7 @@ class Searcher(Uncached, tag="searcher"):
         self.algorithm, self.target, self.leaf_size, self.k = algorithm, recall, leaf_size, int(k)
         self.recall: float | None = None
         self.centres: np.ndarray | None = None
+        self.projection: Projection | None = None  # the space that the centres are in
         self.probes, self.max_ratio = 0, 1.0
         self._build()
 
@@ -121,10 +124,11 @@ class Searcher(Uncached, tag="searcher"):
             return ranking.neighbours(rest)
         lengths = _checked_lengths(queries, "Query")
         indexable = self._indexable(lengths) & (lengths > 0) if cosine else self._indexable(lengths)
+        index = self._index.for_batch(count, k)
         if np.count_nonzero(indexable) == count:
-            ranking.search(self._index, queries)
+            ranking.search(index, queries)
         else:
-            ranking.search(self._index, queries, np.flatnonzero(indexable))
+            ranking.search(index, queries, np.flatnonzero(indexable))
             blank = (lengths == 0) & cosine
             ranking.search(self._pairwise, queries, np.flatnonzero(~indexable & ~blank))
             indexable |= blank
@@ -215,11 +219,15 @@ class Searcher(Uncached, tag="searcher"):
             case "lsh":
                 return LSHIndex(points, target, k)
             case "ivf" if self.centres is not None:
-                return IVFIndex(points, self.centres, self.probes, self.max_ratio, k)
+                projection = self.projection or Projection.none()
+                require(points.metric != MANHATTAN or not self.projection, "the axes")
+                clustered = ClusteredIndex(projection.rows(points), self.centres)
+                return IVFIndex(points, projection, clustered, self.probes, self.max_ratio, k)
             case "ivf":
                 index = IVFIndex.tuned(points, target, k)
-                self.centres, self.probes = index.centres, index.probes
+                self.centres, self.probes = index.codes.centres, index.probes
                 self.max_ratio = index.max_ratio
+                self.projection = index.projection if len(index.projection.axes) else None
                 return index
         return flat_or_clustered(points, k)
 
@@ -237,6 +245,10 @@ class Searcher(Uncached, tag="searcher"):
             require(members.ndim == 1 and len(members) > 0, "searched rows")
             require(0 <= members[0] <= members[-1] < count, "searched rows")
             require((members[1:] > members[:-1]).all(), "searched rows")
+        if self.projection is not None:
+            require(isinstance(self.projection, Projection), "the axes")
+            self.projection.check(width)
+            width = len(self.projection.axes)
         if self.centres is not None:
             centres = self.centres = np.array(self.centres, np.float64, order="C")
             require(centres.shape[1:] == (width,) and 1 <= self.probes <= len(centres), "clusters")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearbayes.runtime.compile import inline
+from nearbayes.runtime.compile import inline, jitable
 from nearbayes.runtime.lanes import (
     LANES,
     at_most,
@@ -29,8 +29,7 @@ class Shortlist(NamedTuple):
 
     @classmethod
     def empty(cls, queries: int, capacity: int) -> "Shortlist":
-        shape = queries, capacity
-        return cls(np.empty(shape, np.int32), np.empty(shape), np.zeros(queries, np.int64))
+        return cls(*empty_lists(queries, capacity))
 
     @classmethod
     def packed(cls, counts: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> "Shortlist":
@@ -76,6 +75,12 @@ class Shortlist(NamedTuple):
 
     def filled(self) -> np.ndarray:
         return np.arange(self.rows.shape[1]) < self.counts[:, None]
+
+
+@jitable
+def empty_lists(queries: int, capacity: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shape = queries, capacity
+    return np.empty(shape, np.int32), np.empty(shape), np.zeros(queries, np.int64)
 
 
 @inline

@@ -73,6 +73,7 @@ MODULES = {
     "platt_map": "calibration.platt",
     "pool": "auto.pooling.pool",
     "posterior": "bayes.posterior",
+    "projection": "search.projection",
     "scaling": "features.scaling",
     "schema": "features.columns.schema",
     "score_shares": "auto.drift.reference",

@@ -1,0 +1,179 @@
+"""The approximate index: an inverted file of k-means clusters, on principal axes if that pays."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from nearbayes.progress import announce
+from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.threads import map_blocks
+from nearbayes.search.choice import flat_or_clustered
+from nearbayes.search.clusters import ClusteredIndex, k_means, nearest_centres, schedule_visits
+from nearbayes.search.distances import DenseRows, measure
+from nearbayes.search.flat import LONE_QUERY, FlatIndex
+from nearbayes.search.flat_scan import GROUP, all_visit, scan, scan_cost
+from nearbayes.search.index import Index
+from nearbayes.search.projection import Projection, project
+from nearbayes.search.ranking import rank
+from nearbayes.search.recall import RecallTest
+from nearbayes.search.shortlist import Shortlist
+
+MAX_CLUSTERS = 30_000
+USUAL_PROBES = 8  # a guess, since the axes are chosen before there are clusters
+PROJECTION_MISSES = 0.2  # the share of the allowed misses that may be due to the dropped axes
+STEPS = 256  # values of the max_ratio to choose from
+NEARLY_ZERO = 1e-300
+_QUERIES_AT_ONCE = 16 * GROUP  # each has room to list every centre
+
+
+@kernel
+def _near_clusters(centres: Any, queries: np.ndarray, probes: int, max_ratio: float) -> np.ndarray:
+    """Each query's clusters, the nearest first, with -1 for those that are too far."""
+    codes, source = centres
+    stops, distances = np.empty((len(queries), probes), np.int64), np.empty((len(queries), probes))
+    for start in range(0, len(queries), _QUERIES_AT_ONCE):
+        some = queries[start : start + _QUERIES_AT_ONCE]
+        schedule, none = (
+            all_visit(len(some), 0, len(codes[0])),
+            np.zeros((len(some), 2), np.float32),
+        )
+        found = scan(codes, some, none, schedule, probes, len(source[0]))[0]
+        measure(source, some, found, probes, codes[5])
+        rank(found, 0.0, schedule[1], (stops[start:], distances[start:]))
+    for q in range(len(queries)):
+        for j in range(1, probes):
+            if (distances[q, j] + NEARLY_ZERO) / (distances[q, 0] + NEARLY_ZERO) > max_ratio:
+                stops[q, j] = -1
+    return stops
+
+
+@kernel
+def _search(index: Any, prepared: Any, probes: int, max_ratio: float, k: int, capacity: int) -> Any:
+    """All the steps in one call, since Python between them would take most of a lone query."""
+    source, projection, weights, unit, centres, codes, bounds = index
+    queries, allowances = project(projection, weights, prepared)
+    schedule = schedule_visits(_near_clusters(centres, queries, probes, max_ratio), bounds)
+    found = scan(codes, queries, allowances, schedule, k, capacity)[0]
+    measure(source, prepared, found, k, unit)
+    return found
+
+
+class IVFIndex(Index):
+    """Only near clusters are visited: at most `probes`, and none whose centre is over `max_ratio`
+    times as far as the nearest. So a query in the middle of a cluster visits few."""
+
+    block = 32 * FlatIndex.block  # many queries share each read of a cluster
+    spare_capacity = 128
+
+    def __init__(
+        self,
+        points: DenseRows,
+        projection: Projection,
+        clustered: ClusteredIndex,
+        probes: int,
+        max_ratio: float,
+        k: int,
+    ) -> None:
+        """`clustered` holds the projected rows, of which only the codes are kept."""
+        self.points, self.projection, self.size = points, projection, clustered.size
+        self.codes, self.probes, self.max_ratio, self.k = clustered.codes, probes, max_ratio, k
+        centres, unit = clustered.centre_index, clustered.codes.unit
+        self._arrays = (
+            *(
+                points.source,
+                projection.parts,
+                projection.weights(unit),
+                projection.bound_unit(unit),
+            ),
+            *((tuple(centres.codes), centres.points.source), tuple(self.codes), clustered.bounds),
+        )
+
+    @classmethod
+    def tuned(cls, points: DenseRows, recall: float, k: int) -> Self:
+        announce("Clustering the rows")
+        count = min(int(len(points.members) ** 0.5), MAX_CLUSTERS)
+        trial, projection = (
+            RecallTest.of(points, flat_or_clustered(points, k), k),
+            Projection.none(),
+        )
+        if recall < 1:
+            scanned = LONE_QUERY * USUAL_PROBES * len(points.members) / count
+            projection = Projection.fastest(points, trial, scanned, exact=False)
+        projected = projection.rows(points)
+        clustered, listed = ClusteredIndex(projected, k_means(projected, count)), np.True_
+        if projected is not points:
+            needed = _slack_needed(points, projection, clustered, trial)
+            slack = np.quantile(needed, 1 - PROJECTION_MISSES * (1 - recall), method="higher")
+            projection, listed = (
+                replace(projection, slack=max(float(slack), 0)),
+                needed <= max(slack, 0),
+            )
+        probes, max_ratio, reached = _choose_probes(clustered, trial, listed, recall)
+        index = cls(points, projection, clustered, probes, max_ratio, k)
+        index.recall = reached if projected is points else float(trial.hits(index).mean())
+        return index
+
+    def cost(self, k: int) -> float:
+        count, width = self.codes.centres.shape
+        rows = count + self.size * self.probes / count
+        return 1000 + scan_cost(rows, width) + 100 * self.probes + k * (60 + self.points.width)
+
+    def shortlist(self, queries: np.ndarray, k: int, capacity: int) -> Shortlist:
+        prepared, count = self.points.prepare(queries), len(self.codes.centres)
+        more = max(k / (self.k + 1), 1) ** 0.5  # more neighbours than it was tuned for lie farther
+        probes = min(int(self.probes * more), count)
+        max_ratio = self.max_ratio if more == 1 and probes < count else np.inf
+
+        def visit(some: np.ndarray, probes: int, max_ratio: float) -> Shortlist:
+            return Shortlist(*_search(self._arrays, some, probes, max_ratio, k, capacity))
+
+        found = visit(prepared, probes, max_ratio)
+        return found.completed(min(k, self.size), lambda few: visit(prepared[few], count, np.inf))
+
+
+def _slack_needed(
+    points: DenseRows, projection: Projection, clustered: ClusteredIndex, trial: RecallTest
+) -> np.ndarray:
+    """For each true neighbour, the least slack with which a scan of its cluster lists it."""
+    rows = clustered.points.rows
+    seeming = RecallTest.of(clustered.points, clustered, trial.truth.shape[1]).kth_distance
+    squares = [
+        ((rows[near] - rows[trial.rows]).astype(float) ** 2).sum(axis=1) for near in trial.truth.T
+    ]
+    return projection.slack_needed(
+        points.prepare(trial.queries), np.transpose(squares) - seeming**2
+    )
+
+
+def _choose_probes(
+    clustered: ClusteredIndex, trial: RecallTest, listed: Any, recall: float
+) -> tuple[int, float, float]:
+    """The probes, the ratio and their recall. A true neighbour is found when its cluster is among
+    those visited, if the projection lets it be `listed`."""
+    points, count = clustered.points, len(clustered.codes.centres)
+    clusters = clustered.clusters[np.searchsorted(points.members, trial.truth.astype(np.int32))]
+    queries = points.prepare(points.rows[trial.rows])
+
+    def near_clusters(some: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        order, distances = nearest_centres(clustered.centre_index, some, count)
+        with np.errstate(over="ignore"):
+            return order, (distances + NEARLY_ZERO) / (distances[:, :1] + NEARLY_ZERO)
+
+    def locate(start: int, stop: int) -> np.ndarray:
+        order, ratios = near_clusters(queries[start:stop], count)
+        ranks = np.take_along_axis(np.argsort(order, axis=1), clusters[start:stop], axis=1)
+        return np.array([ranks, np.take_along_axis(ratios, ranks, axis=1)])
+
+    ranks, ratios = np.hstack(map_blocks(locate, len(clusters), 100 * count, 32))
+    probes, plain = trial.min_effort(lambda n: listed & (ranks < n), recall, count)
+    if (more := probes * 3 // 2 + 1) >= count:
+        return probes, np.inf, plain
+    # On clustered rows it pays to allow more clusters, but to skip the far ones.
+    limits = np.quantile(ratios, 1 - np.linspace(1, 0, STEPS) ** 2, method="higher")
+    step, reached = trial.min_effort(
+        lambda n: listed & (ranks < more) & (ratios <= limits[n - 1]), recall, STEPS
+    )
+    if (near_clusters(queries, more)[1] <= limits[step - 1]).sum(axis=1).mean() < probes:
+        return more, float(limits[step - 1]), reached
+    return probes, np.inf, plain
