@@ -1,4 +1,4 @@
-"""Time `NearestNeighbors` beside the fastest peers, and check it against a float64 scan.
+"""Time exact search beside the fastest peers, and check it against a float64 scan.
 
     python benchmarks/search.py [SUITE ...] [--fashion FOLDER] [--embeddings FILE.npy]
 
@@ -13,7 +13,6 @@ from pathlib import Path
 from time import perf_counter
 
 import faiss
-import hnswlib
 import numpy as np
 from pykdtree.kdtree import KDTree
 from scipy import sparse
@@ -26,7 +25,7 @@ from timing import describe_machine, measure, show_seconds, table_row
 from nearbayes import NearestNeighbors
 from nearbayes.runtime.threads import thread_count
 
-K, RECALL, THREADS = 10, 0.98, thread_count()
+K, THREADS = 10, thread_count()
 CHECKED = 8  # queries compared with a float64 scan
 random = np.random.default_rng(7)
 
@@ -138,7 +137,9 @@ def dense(real):
         (100_000, 384),
         (50_000, 1024),
     ):
-        race("generated", latent(count + 3000, width), 3000, FAISS)
+        race("32 factors", latent(count + 3000, width), 3000, FAISS)
+    for count, width in (200_000, 64), (100_000, 256), (50_000, 1024):
+        race("independent columns", normal(count + 3000, width), 3000, FAISS)
     for name, points, metric in real:
         race(name, points, 3000, FAISS, metric)
 
@@ -194,76 +195,6 @@ def texts(real):
         race(f"tf-idf, {length} words", weights, 2000, {"sparse_dot_topn": top_products}, "cosine")
 
 
-def fast_scan(rows):
-    width, cells = rows.shape[1], int(len(rows) ** 0.5)
-    index = faiss.index_factory(width, f"IVF{cells},PQ{width // 2}x4fs,RFlat")
-    index.train(rows[: 50 * cells])
-    index.add(rows)
-
-    def search(queries, effort, refine):
-        index.k_factor, faiss.extract_index_ivf(index).nprobe = refine, effort
-        return index.search(queries, K)[1]
-
-    return [partial(search, refine=refine) for refine in (3, 6, 12)]
-
-
-def faiss_graph(rows):
-    index = faiss.IndexHNSWFlat(rows.shape[1], 16)
-    index.hnsw.efConstruction = 80
-    index.add(rows)
-
-    def search(queries, effort):
-        index.hnsw.efSearch = K + effort
-        return index.search(queries, K)[1]
-
-    return [search]
-
-
-def hnswlib_graph(rows):
-    index = hnswlib.Index("l2", rows.shape[1])
-    index.init_index(len(rows), 16, 80)
-    index.add_items(rows, num_threads=THREADS)
-
-    def search(queries, effort):
-        index.set_ef(K + effort)
-        return index.knn_query(queries, K, num_threads=THREADS)[0]
-
-    return [search]
-
-
-def approximate(real):
-    """Each peer gets the least effort that reaches the recall on these very queries."""
-    peers = {"FAISS IVF-PQ": fast_scan, "FAISS HNSW": faiss_graph, "hnswlib": hnswlib_graph}
-    efforts = np.unique(np.geomspace(1, 512, 56).astype(int)).tolist()
-    for name, make, count, width in [
-        ("clusters", topics, 250_000, 256),
-        ("clusters", topics, 1_000_000, 96),
-        ("12 factors", partial(latent, factors=12, noise=0.3), 300_000, 128),
-    ]:
-        queries, rows = np.split(make(count + 10_000, width), [10_000])
-        truth = NearestNeighbors(n_neighbors=K).fit(rows).kneighbors(queries[:2000])[1]
-
-        def recall(found, truth=truth):
-            return (found[:, :, None] == truth[:, None]).any(axis=2).mean()
-
-        ours = NearestNeighbors(n_neighbors=K, recall=RECALL)
-        built = measure(partial(ours.fit, rows), long_run=10).seconds
-        mine, builds, searches = measure(partial(ours.kneighbors, queries)).seconds, [], []
-        for peer, build in peers.items():
-            seconds, variants = timed(partial(build, rows))
-            builds.append(seconds)
-            for search in variants:
-                enough = (e for e in efforts if recall(search(queries[:2000], e)) >= RECALL)
-                if effort := next(enough, None):
-                    searches.append((measure(partial(search, queries, effort)).seconds, peer))
-        theirs, peer = min(searches)
-        reached = recall(ours.kneighbors(queries[:2000])[1])
-        about = f"{name}, {count:,} x {width}, recall {reached:.3f}"
-        ratio = f"{theirs / mine:.1f}x, build {min(builds) / built:.1f}x"
-        cells = about, "10,000", show_seconds(mine), peer, show_seconds(theirs), ratio
-        print(table_row(*cells), flush=True)
-
-
 def choice(real):
     """`auto` beside the faster of our own two exact indexes."""
     for count, width, k in product([3000, 200_000], [3, 6, 9, 14, 24], [1, 10, 100, 1000]):
@@ -288,7 +219,7 @@ def real_data(options):
 
 
 def main():
-    suites = [dense, manhattan, single, trees, middle, hard, texts, approximate, choice]
+    suites = [dense, manhattan, single, trees, middle, hard, texts, choice]
     named = {suite.__name__: suite for suite in suites}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(named), help=", ".join(named))
