@@ -1,0 +1,1 @@
+"""The HTTP service and the labelling page, which need the `serve` extra."""
