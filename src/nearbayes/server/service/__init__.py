@@ -1,0 +1,1 @@
+"""`nearbayes serve`: one model over HTTP, with a page to try it."""
