@@ -17,9 +17,19 @@ class JsonResponse(JSONResponse):
 
     def render(self, content: Any) -> bytes:
         try:
-            return _ENCODER.encode(content).encode()
+            return self._encode(content).encode()
         except ValueError:  # NaN or infinity, which become null
-            return _ENCODER.encode(to_json(content)).encode()
+            return self._encode(to_json(content)).encode()
+
+    def _encode(self, content: Any) -> str:
+        return _ENCODER.encode(content)
+
+
+class LongJsonResponse(JsonResponse):
+    """For a worker thread. The faster encoder would hold the GIL from start to end."""
+
+    def _encode(self, content: Any) -> str:
+        return "".join(_ENCODER.iterencode(content))
 
 
 def error_response(

@@ -15,7 +15,7 @@ from nearbayes.tagging.base import BaseAutoTagger
 MAX_ROWS, MAX_EXPLAINED_ROWS = 100_000, 100
 _MAX_CELLS = 20_000_000  # rows times columns; a small body can stand for many blank cells
 _MAX_SCORES = 1_000_000  # rows times classes, in memory at once or in an answer
-_MAX_EXPLAINED_SIZE = 1_000_000  # letters and numbers
+_MAX_SIZE = 1_000_000  # letters of one text, and letters and numbers of all the rows to explain
 _LISTED_CLASSES = 10
 _X = re.compile(r"^X(?= )|(?<=^The rows of )X|(?<=': )X(?= has)")  # the library's name for the rows
 
@@ -46,12 +46,16 @@ class Predictor:
         if any(type(row) is dict for row in rows):
             rows = self._checked_objects(rows)
         try:
-            return self.schema.read(rows)
+            batch = self.schema.read(rows)
         except InputError as error:
             message = re.sub(r"^X\[", "rows[", _X.sub('"rows"', str(error)))
             raise InputError(message) from error
         except (RecursionError, OverflowError) as error:
             raise InputError("A cell is nested too deeply, or is too large a number.") from error
+        for name, texts in batch.texts.items():
+            if max(map(len, texts), default=0) > _MAX_SIZE:
+                raise InputError(f"A text in {name!r} has over {_MAX_SIZE:,} letters. Shorten it.")
+        return batch
 
     def _checked_objects(self, rows: list[Any]) -> list[dict[str, Any]]:
         """Rows that spell a column in different ways get the model's spelling, as each would if
@@ -66,6 +70,11 @@ class Predictor:
                         f"rows[{index}], column {name!r}: an object is no {kinds[name]}. "
                         "Send the value alone."
                     )
+        if (fields := _count_fields(rows)) * len(rows) > _MAX_CELLS:
+            raise InputError(
+                f"These {len(rows):,} rows have {fields:,} different fields. Send only the model's "
+                "columns."
+            )
         if all(row.keys() == rows[0].keys() for row in rows):
             return rows
         others = set(chain.from_iterable(rows)) - kinds.keys()
@@ -87,12 +96,13 @@ class Predictor:
     def predict(self, rows: list[Any], probabilities: bool = False) -> dict[str, Any]:
         if probabilities:
             _check_count(rows, self.block_rows, "A request for probabilities")
-        batch, found = self.read(rows), self.written(Answers([], [], np.empty(0)), probabilities)
+            return self.written(self.answer(self.read(rows)), probabilities)
+        batch, predictions, confidence = self.read(rows), [], []
         for start in range(0, len(batch), self.block_rows):
             block = self.answer(batch.take(slice(start, start + self.block_rows)))
-            for name, items in self.written(block, probabilities).items():
-                found[name] = items if name == "classes" else found[name] + items
-        return found
+            predictions += block.predictions
+            confidence += block.confidence
+        return {"predictions": predictions, "confidence": confidence}
 
     def written(self, answers: Answers, probabilities: bool) -> dict[str, Any]:
         found = {"predictions": answers.predictions, "confidence": answers.confidence}
@@ -103,9 +113,9 @@ class Predictor:
     def explain(self, rows: list[Any], neighbours: int = 5) -> dict[str, Any]:
         _check_count(rows, MAX_EXPLAINED_ROWS, "A request to explain")
         batch, found = self.read(rows), []
-        if batch.size > _MAX_EXPLAINED_SIZE:
+        if batch.size > _MAX_SIZE:
             raise InputError(
-                f"A request to explain takes up to {_MAX_EXPLAINED_SIZE:,} letters and numbers. "
+                f"A request to explain takes up to {_MAX_SIZE:,} letters and numbers. "
                 "Send fewer or shorter rows."
             )
         for explanation, prediction, _, probabilities in zip(
@@ -116,6 +126,19 @@ class Predictor:
             withheld = {} if self.is_tagger else {"withheld": prediction is None}
             found.append(explanation.to_dict() | {"probabilities": listed} | withheld)
         return {"explanations": found}
+
+
+def _count_fields(rows: list[dict[str, Any]]) -> int:
+    """Nested ones too. Each is read as a column, with a cell for every row."""
+    fields: dict[tuple[int, str], int] = {}
+    waiting = [(-1, row) for row in rows]
+    while waiting:
+        parent, row = waiting.pop()
+        for name, cell in row.items():
+            number = fields.setdefault((parent, name), len(fields))
+            if type(cell) is dict:
+                waiting.append((number, cell))
+    return len(fields)
 
 
 def _check_count(rows: list[Any], most: int, what: str) -> None:

@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request, Response
 
 from nearbayes.errors import DataWarning
 from nearbayes.server.app import make_app
-from nearbayes.server.messages import JsonResponse
+from nearbayes.server.messages import JsonResponse, LongJsonResponse
 from nearbayes.server.service import batching, bodies
 from nearbayes.server.service.bodies import ExplainBody, PredictBody, read_body
 from nearbayes.server.service.model_file import ModelFile
@@ -36,7 +36,9 @@ def make_service(file: ModelFile, token: str | None) -> FastAPI:
 
     async def on_thread(work: Callable[[], Any], size: int = 0) -> Response:
         pool = one_thread if size > _LARGE_BODY else threads
-        return await asyncio.get_running_loop().run_in_executor(pool, lambda: JsonResponse(work()))
+        return await asyncio.get_running_loop().run_in_executor(
+            pool, lambda: LongJsonResponse(work())
+        )
 
     app = make_app("nearbayes", __package__, token, lifespan=lifespan)
 

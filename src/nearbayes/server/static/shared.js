@@ -72,6 +72,8 @@ export async function api(path, body, options = {}) {
   }
 }
 
+export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
+
 function askForToken(wasWrong) {
   const dialog = byId("sign-in");
   byId("wrong-token").textContent = wasWrong ? "That token is wrong." : "";
@@ -148,7 +150,7 @@ export function nearestRows(neighbours, texts) {
     const labels = [label].flat().map((one, index) => [index > 0 && ", ", element("b", {}, name(one))]);
     return element("li", {},
       element("p", { class: "row-label" },
-        element("span", { class: "key" }, id == null ? `Row ${commas(row)}` : name(id)), " ",
+        element("span", { class: "key" }, id == null ? `Row ${row}` : name(id)), " ",
         labels.length ? labels : "no tags"),
       rowValues(values, texts, { marked: Object.keys(differences ?? {}) }));
   });

@@ -6,12 +6,12 @@ const MAX_CHOICES = 40; // a longer list is searched by typing
 const OPEN_FIELDS = 24; // the others are folded
 
 const figure = (value, column) =>
-  typeof value === "number" ? String(+value.toPrecision(6)).replace(".", column.decimal) : value;
+  typeof value === "number" && !Number.isInteger(value) ? String(+value.toPrecision(6)).replace(".", column.decimal) : value;
 
 function control(column, id, alone) {
   const shared = { id, dir: "auto", "aria-describedby": `${id}-hint` };
   const options = column.values.map((value) => element("option", { value }, clipped(value, 80)));
-  if (column.kind === "text") return [element("textarea", { ...shared, rows: alone ? 5 : 3 })];
+  if (column.kind === "text") return [element("textarea", { ...shared, rows: alone ? 4 : 3 })];
   if (column.kind === "vector") return [element("textarea", { ...shared, rows: 3, spellcheck: "false" })];
   if (column.kind !== "category") {
     return [element("input", { ...shared, spellcheck: "false", placeholder: column.kind === "date" && "YYYY-MM-DD" })];

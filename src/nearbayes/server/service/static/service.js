@@ -2,14 +2,15 @@
 
 import { RowForm } from "./form.js";
 import {
-  api, byId, clipped, counted, element, fill, name, nearestRows, percent, probabilityBars, reasonLists, showProblem,
+  api, byId, clipped, counted, element, fill, hasToken, name, nearestRows, percent, probabilityBars, reasonLists,
+  showProblem,
 } from "./shared.js";
 
 const SHOWN_CLASSES = 5;
-const POLL_MILLISECONDS = 2000;
+const POLL_MILLISECONDS = 2000, PAUSE_MILLISECONDS = 700;
 const UNFAMILIAR = 0.5;
 
-let model, form, texts;
+let model, form, texts, speaking;
 let examplesShown = 0;
 let edits = 0, answeredEdits = 0, asking = false;
 let predictionInView = true;
@@ -33,8 +34,9 @@ async function loadModel() {
   fill(byId("row-title"), isOneText() ? "Type a text" : "Fill in a row");
   byId("example").hidden = model.examples.length === 0;
   byId("panels").hidden = byId("call").hidden = false;
+  byId(isOneText() ? "left" : "panels").append(byId("nearest-panel")); // a table's rows need the width
   if (!sameColumns) {
-    const focused = !form || byId("row").contains(document.activeElement) ? document.activeElement.id || "field-0" : null;
+    const focused = form ? document.activeElement.id : "field-0";
     form = new RowForm(byId("row"), model.columns);
     form.row = typed;
     byId(focused)?.focus();
@@ -72,6 +74,9 @@ function showRefusal(message) {
   fill(byId("refusal"), message && clipped(message, 1000)).hidden = !message;
   byId("panels").classList.toggle("refused", Boolean(message));
   showBrief();
+  // A screen reader hears the prediction once the typing pauses, and not at every letter.
+  clearTimeout(speaking);
+  speaking = setTimeout(() => fill(byId("spoken"), !message && byId("verdict").textContent), PAUSE_MILLISECONDS);
 }
 
 function showAnswer(answer) {
@@ -86,7 +91,7 @@ function showAnswer(answer) {
   const shown = answer.probabilities.filter((one, rank) => rank < SHOWN_CLASSES || chosen.includes(one.label));
   const others = model.classes.length - shown.length;
   const rest = Math.max(1 - shown.reduce((sum, one) => sum + one.probability, 0), 0);
-  fill(byId("verdict"), verdict(answer),
+  fill(byId("verdict"), verdict(answer), " ",
     answer.withheld && warning("The model withholds this prediction, since its confidence is too low."),
     answer.familiarity < UNFAMILIAR && warning("The model finds little here that it knows from training."));
   fill(byId("probabilities"), probabilityBars(shown, chosen), others > 0 && element("p", { class: "key" },
@@ -96,8 +101,9 @@ function showAnswer(answer) {
   fill(byId("nearest"), nearestRows(answer.neighbours, texts));
 }
 
-function verdict({ prediction, probability, withheld }) {
-  const labels = [prediction].flat().map((label, index) => [index > 0 && ", ", name(label)]);
+function verdict({ prediction, probability, withheld, tags }) {
+  const chosen = tags?.filter((one) => one.predicted).map((one) => one.tag) ?? [prediction];
+  const labels = chosen.map((label, index) => [index > 0 && ", ", name(label)]);
   return element("span", { class: `verdict ${withheld || !labels.length ? "unsure" : ""}` },
     element("span", {}, withheld && "Unsure: ", labels.length ? labels : "No tags"), " ",
     !model.tagger && element("span", { class: "figure" }, percent(probability)));
@@ -112,7 +118,7 @@ function reasons(answer) {
     ]);
   }
   return [
-    about("How many times likelier each makes one of these two classes than the other."),
+    about("How many times likelier each makes its class than the other."),
     reasonLists(answer.parts, ["For ", name(answer.prediction)], ["For ", name(answer.runner_up)], options),
   ];
 }
@@ -125,7 +131,7 @@ function showBrief() {
 function showCommand(row) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   const body = JSON.stringify({ rows: [isOneText() ? row[texts[0]] ?? "" : row] });
-  const token = byId("token").value || sessionStorage.length ? ' -H "Authorization: Bearer $NEARBAYES_TOKEN"' : "";
+  const token = hasToken() ? ' -H "Authorization: Bearer $NEARBAYES_TOKEN"' : "";
   byId("command").textContent = `curl ${quoted(new URL("predict", location).href)}${token} --json ${quoted(body)}`;
 }
 
