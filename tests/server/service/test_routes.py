@@ -64,18 +64,25 @@ def test_a_rows_spelling_of_a_column_does_not_depend_on_the_other_rows(serve):
     assert first == second
 
 
+def test_unnamed_fields_must_keep_their_order(serve):
+    service, row = serve("unnamed"), {"a": 50, "b": "S"}
+    assert post(service, "predict", [row]) == post(service, "predict", [[50, "S"]])
+    assert "same order" in post(service, "predict", [row, {"b": "S", "a": 50}])["error"]
+
+
 def test_bad_rows_are_refused_with_their_cause(serve):
     service, good = serve("table"), {"mass": 30, "island": "N"}
     for path, rows, options, words in [
         ("predict", "a text", {}, '"rows" must be a list'),
         ("predict", [good], {"probabilities": "yes"}, '"probabilities" must be true'),
-        ("predict", [{"island": "N"}], {}, "\"rows\" has no column 'mass'"),
+        ("predict", [{"island": "N"}], {}, "request has no column 'mass'"),
         ("predict", [good, good | {"mass": "heavy"}], {}, "rows[1], column 'mass': 'heavy'"),
         ("predict", [good | {"mass": 1e999}], {}, "infinity"),
         ("predict", [good | {"island": {"a": 1}}], {}, "an object is no category"),
         ("predict", [good | {"island": json.loads("[" * 700 + "]" * 700)}], {}, "too deeply"),
         ("predict", [good, "a text"], {}, "rows[1] is no object"),
-        ("predict", ["a text"], {}, "'mass', 'island'"),
+        ("predict", ["a text"], {}, "Each row has 1 features, but the model"),
+        ("predict", [1, 2], {}, "bare number"),
         ("predict", [0] * 100_001, {}, "up to 100,000 rows"),
         ("predict", [{"a": {f"k{n}": 1}} for n in range(5000)], {}, "5,001 different fields"),
         ("explain", [good] * 101, {}, "up to 100 rows"),

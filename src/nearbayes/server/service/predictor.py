@@ -17,7 +17,14 @@ _MAX_CELLS = 20_000_000  # rows times columns; a small body can stand for many b
 _MAX_SCORES = 1_000_000  # rows times classes, in memory at once or in an answer
 _MAX_SIZE = 1_000_000  # letters of one text, and letters and numbers of all the rows to explain
 _LISTED_CLASSES = 10
-_X = re.compile(r"^X(?= )|(?<=^The rows of )X|(?<=': )X(?= has)")  # the library's name for the rows
+_REWORDED = {  # the library's messages speak to a Python caller, of X
+    r"^X\[": "rows[",
+    r"^X has shape.*": "A row is a bare number. Send each row as a list or an object.",
+    r"^X has (\d+) features, but AutoClassifier": r"Each row has \1 features, but the model",
+    r"(?<=': )X has": "it has",
+    r"^X has": "The request has",
+    r"^The rows of X": "The rows",
+}
 
 
 class Answers(NamedTuple):
@@ -48,7 +55,9 @@ class Predictor:
         try:
             batch = self.schema.read(rows)
         except InputError as error:
-            message = re.sub(r"^X\[", "rows[", _X.sub('"rows"', str(error)))
+            message = str(error)
+            for pattern, words in _REWORDED.items():
+                message = re.sub(pattern, words, message)
             raise InputError(message) from error
         except (RecursionError, OverflowError) as error:
             raise InputError("A cell is nested too deeply, or is too large a number.") from error
@@ -74,6 +83,12 @@ class Predictor:
             raise InputError(
                 f"These {len(rows):,} rows have {fields:,} different fields. Send only the model's "
                 "columns."
+            )
+        by_position = not (self.schema.named or kinds.keys() <= rows[0].keys())
+        if by_position and len(set(map(tuple, rows))) > 1:
+            raise InputError(
+                "The model's columns have no names, so it reads fields by position. Give every row "
+                "the same fields in the same order."
             )
         if all(row.keys() == rows[0].keys() for row in rows):
             return rows

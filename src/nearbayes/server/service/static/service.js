@@ -124,8 +124,10 @@ function reasons(answer) {
 }
 
 function showBrief() {
-  const line = !byId("refusal").hidden ? null : byId("verdict").querySelector(".verdict");
-  fill(byId("brief"), line?.cloneNode(true)).hidden = predictionInView || !line;
+  const refusal = byId("refusal").textContent;
+  const line = refusal ? element("span", { class: "wrong" }, clipped(refusal, 120))
+    : byId("verdict").querySelector(".verdict")?.cloneNode(true);
+  fill(byId("brief"), line).hidden = predictionInView || !line;
 }
 
 function showCommand(row) {
