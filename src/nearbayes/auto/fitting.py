@@ -42,7 +42,10 @@ def fit(
     sample_weight: Any = None,
     groups: Any = None,
     times: Any = None,
+    *,
+    picked: Any = None,
 ) -> tuple[Model, LeftOut]:
+    """`picked` is a mask of the rows of X that were picked for being hard, and do not validate."""
     announce("Reading the columns")
     schema, read = read_training(options, X, y, groups, times)
     batch, classes, labels, rows = read.batch, read.classes, read.labels, read.rows
@@ -62,6 +65,8 @@ def fit(
         groups = None if groups is None else groups[kept]
     times = None if read.times is None else read.times[read.rows.searchsorted(rows)]
     examples = Examples.of(batch, labels, weights, groups, times)
+    if picked is not None:
+        examples = replace(examples, picked=np.asarray(picked, bool)[rows])
     return fit_examples(options, schema, classes, examples, rows, unlabelled)
 
 

@@ -246,4 +246,14 @@ def _match_stems(model: Fields) -> None:
             object.__setattr__(bag.column, "stemmer", bag.matched_stems(texts))
 
 
-UPGRADES: dict[int, Callable[[str, Fields, Build], Any]] = {1: _from_version_1}
+# By tag, the fields that version 2 lacked.
+_ADDED_IN_3: dict[str, Fields] = {
+    "examples": {"picked": None},
+}
+
+
+def _from_version_2(tag: str, fields: Fields, build: Build) -> Any:
+    return build(tag, **fields, **_ADDED_IN_3.get(tag, {}))
+
+
+UPGRADES: dict[int, Callable[[str, Fields, Build], Any]] = {1: _from_version_1, 2: _from_version_2}

@@ -9,6 +9,7 @@ from nearbayes.features.columns import Batch
 from nearbayes.storage.stored import Stored, require
 
 _MAX_HALF_LIVES = 10  # so that a class with only old rows is still known
+MIN_ORDINARY_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Examples(Stored, tag="examples"):
     groups: np.ndarray | None  # hashes of the groups' names
     times: np.ndarray | None = None  # days since 1970, or any numbers in order; NaN if missing
     half_life: float | None = None  # a row's weight halves with every so many later rows
+    # A mask of the rows that were picked for being hard. They train, but do not stand for new rows.
+    picked: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -55,6 +58,17 @@ class Examples(Stored, tag="examples"):
         changes: dict[str, Any] = arrays | {"batch": batch, "batch_rows": np.arange(len(rows))}
         return replace(self, **changes)
 
+    def validation_shares(self) -> np.ndarray:
+        """A factor for each weight when its row validates: 1, or 0 for a picked row.
+
+        A class with only picked rows must still be scored, so together they count as half a row.
+        If too few rows are ordinary to estimate anything, all the rows count.
+        """
+        if self.picked is None or np.count_nonzero(~self.picked) < MIN_ORDINARY_ROWS:
+            return np.ones(len(self))
+        sizes, ordinary = np.bincount(self.labels), np.bincount(self.labels, ~self.picked)
+        return np.where(self.picked, (0.5 * (ordinary == 0) / sizes.clip(1))[self.labels], 1.0)
+
     def recency(self) -> np.ndarray:
         """A factor for each weight: 1 for the latest rows, and the mean for one with no time."""
         if self.times is None or self.half_life is None:
@@ -66,9 +80,9 @@ class Examples(Stored, tag="examples"):
 
     def _loaded(self) -> None:
         columns = self.batch_rows, self.row_numbers, self.labels, self.weights, self.groups
-        require(
-            all(c is None or c.shape == (len(self),) for c in (*columns, self.times)), "row counts"
-        )
+        optional = self.times, self.picked
+        require(all(c is None or c.shape == (len(self),) for c in columns + optional), "row counts")
+        require(self.picked is None or self.picked.dtype == bool, "the picked rows")
         require(
             np.array_equal(np.unique(self.batch_rows), np.arange(len(self.batch)))
             and self.batch_rows.dtype.kind == self.labels.dtype.kind == "i"

@@ -32,7 +32,7 @@ class Task:
 
     A *unit* is a set of rows that are left out together: a user's group, or a row with its
     duplicates and near-duplicates. The *validation rows* are those whose left-out scores tune and
-    weigh the views.
+    weigh the views. Rows that were picked for being hard are not among them.
     """
 
     options: Options
@@ -151,10 +151,14 @@ def make_task(
     single_unit_classes = _single_unit_classes(labels, units, n_classes)
     by_row = row_units.left_out_by == "group" or row_units.near_share > 0
     keys = combined(row_hashes, unit_hashes) if by_row else unit_hashes
-    eligible, factors = np.flatnonzero(~single_unit_classes[labels]), np.ones(len(labels))
+    factors = np.ones(len(labels))
+    if examples.picked is not None:
+        merged = examples.batch_rows
+        factors = np.bincount(merged, examples.validation_shares()) / np.bincount(merged)
+    eligible = np.flatnonzero(~single_unit_classes[labels] & (factors > 0))
     size = validation_size(n_classes, options)
     chosen, factors_of_chosen = stratified_sample(keys[eligible], labels[eligible], size)
-    factors[eligible[chosen]] = factors_of_chosen
+    factors[eligible[chosen]] *= factors_of_chosen
     return Task(
         options,
         schema,
