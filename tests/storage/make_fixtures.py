@@ -87,6 +87,7 @@ def kinds():
         "auto-copies": (auto(), np.sin(np.outer(np.arange(68) % 24, [7.7, 19.1])).round(2)),
         "auto-complement": (auto("bayes", calibration="none", variant="complement"), TEXTS),
         "auto-groups": (auto(), GRID),
+        "auto-ids": (auto(), TABLE.with_columns(ticket=pl.Series([f"{n:03}" for n in ROW]))),
         "auto-counts": (auto("bayes", variant="multinomial"), COUNTS),
         "auto-knn-texts": (auto("knn"), TEXTS),
         "auto-knn-table": (auto("knn"), TABLE.drop("text")),
@@ -104,6 +105,8 @@ def fitted(model, X):
         return model.fit(X[:-8], [[LABELS[row], "odd"][: 1 + row % 2] for row in range(40)])
     if "day" in getattr(X, "columns", ()):
         return model.fit(X[:-8], LABELS[:-8], times="day")
+    if "ticket" in getattr(X, "columns", ()):
+        return model.fit(X[:-8], LABELS[:-8], ids="ticket")
     if X is UNLABELLED:
         return model.fit(X[:-8], [*LABELS[:24], *[None] * 64])
     y = ROW / 2 if isinstance(model, nb.KNeighborsRegressor) else LABELS

@@ -68,15 +68,26 @@ def test_a_default_model_is_explained_and_updated_as_it_was(path):
     (unfitted, X), expected = kinds()[path.stem], recorded(path, "uses")
     model = nearbayes.load(path)
     found = uses(model, X)
-    assert found["neighbours"] == expected["neighbours"]
+    voters = expected["neighbours"]  # older releases listed no more than k
+    assert found["neighbours"][: len(voters)] == voters
     for ours, theirs in zip(found["parts"], expected["parts"], strict=True):
         assert ours == [*theirs[:2], pytest.approx(theirs[2], abs=1e-4)]
     if model.holds_rows_:
         model.update(X[-8:], NEW_LABELS)
-        unfitted.fit(X, [*np.resize(LABELS, np.shape(X)[0] - 8), *NEW_LABELS])
+        y = [*np.resize(LABELS, np.shape(X)[0] - 8), *NEW_LABELS]
+        unfitted.fit(X, y, ids=model.id_column_)
         np.testing.assert_allclose(answers(model, X), answers(unfitted, X), atol=1e-4)
     else:
         np.testing.assert_allclose(found["updated"], expected["updated"], atol=1e-5)
+
+
+@each_file("auto")
+def test_a_default_model_forgets_its_rows(path, tmp_path):
+    model, X = nearbayes.load(path), KINDS[path.stem][1]
+    rows = model.summary_.rows
+    assert model.forget(X[:2], LABELS[:2]).rows >= 2
+    model.save(tmp_path / "smaller.nbm")
+    assert nearbayes.load(tmp_path / "smaller.nbm").summary_.rows <= rows - 2
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -17,15 +17,20 @@ from nearbayes.auto.drift.detection import detect_drift
 from nearbayes.auto.importance import feature_importances
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_number
+from nearbayes.auto.reading import ignoring
 from nearbayes.auto.reasons import find_reasons
 from nearbayes.auto.results.decisions import Decisions
 from nearbayes.auto.results.drift import Drift
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.explanation import Explanations, Overview
 from nearbayes.auto.results.reasons import Reasons
+from nearbayes.auto.results.similar import Similar
 from nearbayes.auto.results.summary import LeftOut, Summary
-from nearbayes.auto.results.update import Update
-from nearbayes.auto.updating import rechecking, streams, updates
+from nearbayes.auto.results.update import Forgotten, Update
+from nearbayes.auto.similar import find_similar
+from nearbayes.auto.summarising import NO_IDS
+from nearbayes.auto.updating import forgetting, rechecking, retuning, streams, updates
+from nearbayes.auto.updating.refitting import without_classes
 from nearbayes.auto.updating.sample import Batches, join_batches
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.notes import guarantee_notes
@@ -108,7 +113,14 @@ class BaseAutoClassifier(Stored):
         return find_encoder(view for pool in pools for view in pool.views)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, times: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        ids: Any = None,
     ) -> Self:
         """Tune the views, pool them and calibrate the pool.
 
@@ -125,6 +137,9 @@ class BaseAutoClassifier(Stored):
         times : str, int or array-like of shape (n_rows,), optional
             The name or position of the time column, or each row's date or number. Rows are then
             scored from earlier rows only, so that the estimate holds for the next period.
+        ids : str, int or array-like of shape (n_rows,), optional
+            The name or position of the id column, which is never a feature, or each row's id.
+            Explanations and `similar` name rows by it, and `update` and `forget` find them by it.
 
         Returns
         -------
@@ -134,9 +149,9 @@ class BaseAutoClassifier(Stored):
         options = Options.checked(self.get_params())
         vars(self).pop("file_settings_", None)
         with using_threads(self.n_jobs):
-            return self._adopt(*fitting.fit(options, X, y, sample_weight, groups, times))
+            return self._adopt(*fitting.fit(options, X, y, sample_weight, groups, times, ids=ids))
 
-    def fit_batches(self, read: Callable[[], Batches]) -> Self:
+    def fit_batches(self, read: Callable[[], Batches], *, ids: str | None = None) -> Self:
         """Train Naive Bayes in bounded memory: tune on a sample, then count the other rows.
 
         This needs ``model="bayes"``.
@@ -146,6 +161,8 @@ class BaseAutoClassifier(Stored):
         read : callable
             Returns an iterable of pairs (X, y). It is called once or twice, and must give the
             same rows each time.
+        ids : str, optional
+            The name of the id column, which is never a feature. The model keeps no ids.
 
         Returns
         -------
@@ -155,13 +172,27 @@ class BaseAutoClassifier(Stored):
         options = Options.checked(self.get_params())
         if self.model != "bayes":
             raise InputError('Only model="bayes" can stream: KNN holds its rows. Use fit instead.')
+        if not isinstance(ids, str | None):
+            raise InputError("In a stream, ids must be the name of a column.")
         with using_threads(self.n_jobs):
-            return self._adopt(*streams.fit_stream(options, read))
+            model, left_out = streams.fit_stream(ignoring(options, ids), read)
+        return self._adopt(model if ids is None else fitting.with_id_column(model, ids), left_out)
 
     def update(
-        self, X: Any, y: Any, *, groups: Any = None, times: Any = None, repeat: bool = False
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        ids: Any = None,
+        repeat: bool = False,
+        picked: bool | None = None,
     ) -> Update:
-        """Add rows, with their new words, values and classes.
+        """Add rows, with their new words, values and classes, and correct earlier ones.
+
+        A row whose id the model knows replaces the earlier one. Without ids, a row that comes
+        again with another label corrects it, unless the training rows were mostly repeats.
 
         A model that holds its rows is tuned again on them all. A Naive Bayes model adds counts
         and keeps its settings. Either checks `max_error` again. If the rows are refused, the model
@@ -177,18 +208,30 @@ class BaseAutoClassifier(Stored):
             As in `fit`. A model that was trained with groups needs them.
         times : array-like of shape (n_rows,), optional
             The new rows' times, if those of `fit` were not a column of X.
+        ids : str, int or array-like of shape (n_rows,), optional
+            As in `fit`. By default, the id column of training, if X has it.
         repeat : bool, default=False
             Add the rows even if the model has seen them all. Otherwise it stays as it is.
+        picked : bool, optional
+            Whether the rows were picked for being hard, and so must not lower the estimate. By
+            default, this is judged from how the model does on them before it sees them.
 
         Returns
         -------
         Update
-            How many rows were added, and how many had been seen before.
+            How many rows were added and corrected, and how many had been seen before.
         """
-        return self.update_batches([(X, y, groups)], times=times, repeat=repeat)
+        batches = [(X, y, groups)]
+        return self.update_batches(batches, times=times, ids=ids, repeat=repeat, picked=picked)
 
     def update_batches(
-        self, batches: Iterable[Sequence[Any]], *, times: Any = None, repeat: bool = False
+        self,
+        batches: Iterable[Sequence[Any]],
+        *,
+        times: Any = None,
+        ids: Any = None,
+        repeat: bool = False,
+        picked: bool | None = None,
     ) -> Update:
         """Add rows as `update` does. A Naive Bayes model holds only one batch at a time.
 
@@ -196,9 +239,11 @@ class BaseAutoClassifier(Stored):
         ----------
         batches : iterable of (X, y) or (X, y, groups)
             The rows, their labels, and their groups if the model needs them.
-        times : array-like, optional
+        times, ids : optional
             As in `update`, for the rows of all the batches.
         repeat : bool, default=False
+            As in `update`.
+        picked : bool, optional
             As in `update`.
 
         Returns
@@ -206,25 +251,65 @@ class BaseAutoClassifier(Stored):
         Update
             The totals of all the batches.
         """
+        if not isinstance(picked, bool | None):
+            raise InputError(f"picked is {picked!r:.60}. Give True or False, for all the rows.")
         batches = (batch for batch in batches if len(batch[1]))
         with _UPDATE_LOCKS.setdefault(self, Lock()), using_threads(self.n_jobs):
-            old, left_out = self._fitted(), None
+            old, left_out, notes = self._fitted(), None, []
             if isinstance(old.training, Examples):
-                # A confidence that was set after fitting may stand beside `max_error`.
-                options = Options.checked(self.get_params() | {"min_confidence": None})
-                rows = join_batches(list(batches))
-                if encoder := self._encoder():
-                    options = replace(options, embed=encoder.check().location)
-                model, left_out, update = updates.retune(
-                    old, old.training, options, *rows, repeat, times
+                rows, options = join_batches(list(batches)), self._refit_options()
+                model, left_out, update = retuning.retune(
+                    old,
+                    old.training,
+                    options,
+                    *rows,
+                    times=times,
+                    ids=ids,
+                    repeat=repeat,
+                    picked=picked,
                 )
-            elif old.summary.guarantee:
-                model, update = rechecking.add_batches(old, old.summary.guarantee, batches, repeat)
             else:
-                model, update = updates.add_batches(old, batches, repeat)
+                notes += [NO_IDS] * (ids is not None or old.history.id_column is not None)
+                if guarantee := old.summary.guarantee:
+                    model, update = rechecking.add_batches(old, guarantee, batches, repeat, picked)
+                else:
+                    model, update = updates.add_batches(old, batches, repeat)
             if model is not old:
-                self._adopt(model, left_out)
-        return replace(update, notes=update.notes + guarantee_notes(model.summary))
+                notes += self._replace_model(old, model, left_out)
+        return replace(update, notes=update.notes + notes + guarantee_notes(model.summary))
+
+    def forget(
+        self, X: Any = None, y: Any = None, *, ids: Any = None, groups: Any = None
+    ) -> Forgotten:
+        """Remove rows, with every word, value and class that only they had.
+
+        A model that holds its rows is trained again without them. A Naive Bayes model subtracts
+        their counts, and so needs X. If no row is found, that is an error and nothing changes.
+
+        Parameters
+        ----------
+        X : rows, optional
+            The rows to forget. They are found by the id column if X has it, and otherwise by their
+            values. Then every copy goes, unless the training rows were mostly repeats.
+        y : array-like of shape (n_rows,), optional
+            Their labels, which choose among rows that have the same values.
+        ids : id or list of ids, optional
+            Forget the rows that have these ids.
+        groups : group or list of groups, optional
+            Forget all the rows of these groups.
+
+        Returns
+        -------
+        Forgotten
+            How many rows were removed, and what was not found.
+        """
+        with _UPDATE_LOCKS.setdefault(self, Lock()), using_threads(self.n_jobs):
+            old = self._fitted()
+            model, left_out, result = forgetting.forget(
+                old, self._refit_options(), X, y, ids, groups
+            )
+            notes = self._replace_model(old, model, left_out)
+        return replace(result, notes=result.notes + notes + guarantee_notes(model.summary))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a label for each row.
@@ -350,7 +435,7 @@ class BaseAutoClassifier(Stored):
         X : rows
             As in `predict`.
         neighbours : int, default=5
-            The most training rows to show for each.
+            How many training rows to show for each. Copies of a row are shown once.
 
         Returns
         -------
@@ -400,6 +485,25 @@ class BaseAutoClassifier(Stored):
         with using_threads(self.n_jobs):
             probabilities, reasons = find_reasons(model, model.read(X), count, self.positive)
         return self._decide(model, probabilities), reasons
+
+    def similar(self, X: Any, count: int = 5) -> Similar:
+        """Find the training rows that are nearest to each row. Copies count as separate rows.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        count : int, default=5
+            How many to find for each. A model with fewer rows gives them all.
+
+        Returns
+        -------
+        Similar
+            Arrays of their names, labels and distances, in the shape (n_rows, count).
+        """
+        model = self._fitted()
+        with using_threads(self.n_jobs):
+            return find_similar(model, model.read(X), count)
 
     def overview(self, count: int = 10) -> Overview:
         """List the words or values that best identify each class.
@@ -500,6 +604,10 @@ class BaseAutoClassifier(Stored):
         return isinstance(self._fitted().training, Examples)
 
     @property
+    def id_column_(self) -> str | None:
+        return self._fitted().history.id_column
+
+    @property
     def feature_importances_(self) -> np.ndarray:
         return feature_importances(self._fitted(), self.n_features_in_)
 
@@ -531,6 +639,20 @@ class BaseAutoClassifier(Stored):
         else:
             self.left_out_ = left_out
         return self
+
+    def _refit_options(self) -> Options:
+        # A confidence that was set after fitting may stand beside `max_error`.
+        options = Options.checked(self.get_params() | {"min_confidence": None})
+        if encoder := self._encoder():
+            options = replace(options, embed=encoder.check().location)
+        return options
+
+    def _replace_model(self, old: Model, model: Model, left_out: LeftOut | None) -> list[str]:
+        """Adopt a changed model, and clear the parameters that name a class which it has lost."""
+        changes = without_classes(self.get_params(), old.classes, model.classes)
+        vars(self._adopt(model, left_out)).update(changes)
+        cleared = "The positive class is gone, so positive and precision no longer apply."
+        return [cleared] * ("positive" in changes)
 
     def _log_probabilities(self, model: Model, X: Any) -> np.ndarray:
         with using_threads(self.n_jobs):

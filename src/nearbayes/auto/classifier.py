@@ -84,6 +84,8 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
         The left-out probabilities of the training rows. Model files do not keep them.
     holds_rows_ : bool
         Whether the model contains its training rows.
+    id_column_ : str or None
+        The column that holds the rows' ids, if one does.
     feature_importances_ : ndarray of shape (n_features_in_,)
         How much each column counts in the predictions. The shares add up to 1.
     n_features_in_ : int

@@ -16,7 +16,7 @@ from nearbayes.auto.results.explanation import (
     Overview,
     Part,
 )
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.similar import search_of
 from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.calibration.scores import log_softmax
@@ -110,21 +110,35 @@ def _part_kind(schema: Schema, column: str) -> str:
 
 
 def _nearest_rows(model: Model, row: FeatureCache, count: int) -> list[Neighbour]:
-    view, held = model.pool.first_view("knn"), model.training
-    if not (count and view and isinstance(held, Examples) and (voters := view.voters(row))):
+    """The voters, then the next nearest. Duplicates that have one label are shown once."""
+    if not count or (search := search_of(model)) is None:
         return []
-    labels, own = model.classes.tolist(), model.schema.values(row.original or row.batch, 0)
-    neighbours: list[Neighbour] = []
+    held, voters, indexed = search.held, search.view.voters(row), search.indexed
+    found: dict[tuple[int, int], tuple[int, float, float]] = {}  # by indexed row and label
     for index, distance, vote in zip(voters.rows, voters.distances, voters.votes, strict=True):
-        if index >= 0 and len(neighbours) < count:
-            first = (held.batch_rows == index).argmax()
-            number, label = int(held.row_numbers[first]), labels[held.labels[first]]
-            values = model.schema.values(held.batch, int(index))
-            neighbours.append(
-                Neighbour(
-                    number, values, label, float(distance), float(vote), differing(values, own)
-                )
+        if index >= 0 and len(found) < count:
+            first = int((held.batch_rows == index).argmax())
+            found[indexed[first], held.labels[first]] = first, distance, vote
+    if len(found) < count:
+        further = search.view.nearest(row, count, ties=True)
+        for index, distance in zip(further.rows[:count], further.distances, strict=False):
+            for example in np.flatnonzero(indexed == index).tolist():
+                found.setdefault((index, held.labels[example]), (example, distance, 0.0))
+    labels, own = model.classes.tolist(), model.schema.values(row.original or row.batch, 0)
+    neighbours = []
+    for example, distance, vote in list(found.values())[:count]:
+        values = model.schema.values(*search.locate(example))
+        neighbours.append(
+            Neighbour(
+                int(held.row_numbers[example]),
+                values,
+                labels[held.labels[example]],
+                float(distance),
+                float(vote),
+                differing(values, own),
+                None if held.ids is None else held.ids[example] or None,
             )
+        )
     return neighbours
 
 

@@ -10,15 +10,17 @@ import numpy as np
 from nearbayes.auto.decisions import given_costs, positive_index
 from nearbayes.auto.drift.reference import with_reference
 from nearbayes.auto.forward.validation import with_forward_validation
+from nearbayes.auto.history import History, outcomes_of
+from nearbayes.auto.ids import read_ids
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.fading import fit_fading
 from nearbayes.auto.pooling.selection import select_views
-from nearbayes.auto.reading import read_training
+from nearbayes.auto.reading import find_strays, read_training
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_checks import check_several_groups
 from nearbayes.auto.row_hashes import digest, hash_groups, with_labels
-from nearbayes.auto.summarising import left_out_scores, summarise
+from nearbayes.auto.summarising import NO_IDS, left_out_scores, row_notes, summarise
 from nearbayes.auto.unlabelled.rows import UnlabelledRows, read_unlabelled
 from nearbayes.auto.unlabelled.selection import select_with_unlabelled
 from nearbayes.auto.updating.sketch import HashSketch
@@ -27,12 +29,15 @@ from nearbayes.auto.validation.task import make_task
 from nearbayes.auto.views.recipes import recipe_for
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
+from nearbayes.features.columns.source import as_source
 from nearbayes.features.inputs import check_weights
+from nearbayes.io.spelling import find_name
 from nearbayes.progress import announce
 from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.runtime.threads import using_threads
 
 _MIN_THREADED_SIZE = 8000  # numbers and letters; with fewer, nearly all the time is Python's
+_MAX_OUTCOMES = 200  # that a model without rows keeps
 
 
 def fit(
@@ -43,31 +48,59 @@ def fit(
     groups: Any = None,
     times: Any = None,
     *,
+    ids: Any = None,
     picked: Any = None,
 ) -> tuple[Model, LeftOut]:
     """`picked` is a mask of the rows of X that were picked for being hard, and do not validate."""
     announce("Reading the columns")
-    schema, read = read_training(options, X, y, groups, times)
-    batch, classes, labels, rows = read.batch, read.classes, read.labels, read.rows
+    X = as_source(X)  # once, since it may be an iterator
+    id_column, ids = (None, None) if ids is None else read_ids(X, ids)
+    schema, read = read_training(options, X, y, groups, times, id_column)
+    classes, rows = read.classes, read.rows
     weights, groups = check_weights(sample_weight, read.n_given), hash_groups(groups, read.n_given)
-    schema, unlabelled = read_unlabelled(options, schema, X, read, weights, groups)
-    weights, groups = (None if column is None else column[rows] for column in (weights, groups))
+    schema, unlabelled = read_unlabelled(options, schema, X, read, weights, groups, ids)
+    picked = None if picked is None else np.asarray(picked, bool)
+    weights, groups, ids, picked = (
+        None if column is None else column[rows] for column in (weights, groups, ids, picked)
+    )
     check_several_groups(groups)
+    examples = Examples.of(read.batch, read.labels, weights, groups, read.times)
+    examples = replace(examples, ids=ids, picked=picked)
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
-        present, labels = np.unique(labels[kept], return_inverse=True)
-        batch, classes, weights, rows = (
-            batch.take(kept),
-            classes[present],
-            weights[kept],
-            rows[kept],
-        )
-        groups = None if groups is None else groups[kept]
-    times = None if read.times is None else read.times[read.rows.searchsorted(rows)]
-    examples = Examples.of(batch, labels, weights, groups, times)
-    if picked is not None:
-        examples = replace(examples, picked=np.asarray(picked, bool)[rows])
-    return fit_examples(options, schema, classes, examples, rows, unlabelled)
+        (classes, examples), rows = with_present_classes(classes, examples.take(kept)), rows[kept]
+    model, left_out = fit_examples(options, schema, classes, examples, rows, unlabelled)
+    last_row = max(int(examples.row_numbers.max()), read.n_given)
+    history = History(id_column, last_row, find_strays(schema, X, read))
+    return with_history(model, history, examples, left_out, rows), left_out
+
+
+def with_id_column(model: Model, name: str) -> Model:
+    """A streamed model that remembers which of its ignored columns holds the ids."""
+    column = find_name(name, [column.name for column in model.schema.columns])
+    summary = replace(model.summary, notes=[*model.summary.notes, NO_IDS])
+    return replace(model, summary=summary, history=replace(model.history, id_column=column))
+
+
+def with_present_classes(classes: np.ndarray, examples: Examples) -> tuple[np.ndarray, Examples]:
+    """Without the classes that have no rows."""
+    present, labels = np.unique(examples.labels, return_inverse=True)
+    return classes[present], replace(examples, labels=labels)
+
+
+def with_history(
+    model: Model, history: History, examples: Examples, left_out: LeftOut, rows: np.ndarray
+) -> Model:
+    """A model that has just been fitted, with its rows' outcomes and the notes on its rows."""
+    scored = outcomes_of(left_out.probabilities, left_out.labels)
+    if isinstance(model.training, Examples):
+        outcomes = np.full((len(examples), 2), np.nan, np.float32)
+        outcomes[rows.searchsorted(left_out.rows)] = scored
+    else:
+        outcomes = scored[np.lexsort(scored.T)][:: len(scored) // _MAX_OUTCOMES + 1].copy()
+    notes = model.summary.notes + row_notes(examples, isinstance(model.training, Examples))
+    summary = replace(model.summary, notes=notes)
+    return replace(model, summary=summary, history=replace(history, outcomes=outcomes))
 
 
 @one_blas_thread()
@@ -105,7 +138,8 @@ def fit_examples(
     pool, hashes = selection.pool, with_labels(task.example_hashes, classes, examples.labels)
     training: Examples | HashSketch = task.examples
     if "knn" not in selection.best:
-        training = HashSketch.of(hashes)
+        counted = np.bincount(task.first_examples, task.weights, len(hashes))
+        training = HashSketch.of(hashes, weights=counted)
         if task.screen is not None:
             curves = fit_fading(pool, task.examples, task.row_hashes, task.screen.apply)
             pool = replace(pool, fading=curves)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from nearbayes.auto.decisions import choose_classes, class_costs
 from nearbayes.auto.drift.reference import DriftReference, without_scores
+from nearbayes.auto.history import History
 from nearbayes.auto.pooling.fading import NEARLY_COMPLETE, fit_fading
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import Summary
@@ -45,6 +46,7 @@ class Model(Stored, tag="model"):
     update_digests: list[int]  # one for each set of rows that was given; see `digest`
     reference: DriftReference | None = None  # None in a format-1 file
     unlabelled: UnlabelledRows | None = None  # if labels are few; updates use them again
+    history: History = field(default_factory=History)
 
     def read(self, X: Any) -> Batch:
         """The rows to predict. A warning names the columns that seem to have changed."""
@@ -113,7 +115,7 @@ class Model(Stored, tag="model"):
         """The hashes of the training rows with their labels."""
         if isinstance(held := self.training, HashSketch):
             return held
-        hashes = hash_rows(self.schema, held.batch)[held.batch_rows]
+        hashes = hash_rows(self.schema, held.every_row())
         return HashSketch.of(with_labels(hashes, self.classes, held.labels), size=len(hashes))
 
     @property
@@ -143,6 +145,7 @@ class Model(Stored, tag="model"):
             pool=self.best_by_family[family],
             best_by_family={family: self.best_by_family[family]},
             unlabelled=None,
+            history=replace(self.history, outcomes=None),
             training=self.sketch.plus(np.zeros(0, np.uint64))
             if family == "bayes"
             else self.training,
@@ -165,6 +168,10 @@ class Model(Stored, tag="model"):
         if isinstance(held, Examples):
             self.schema.check(held.batch)
             require(held.labels.max() < len(self.classes), "the stored rows' labels")
+            if held.merged_rows is not None:
+                self.schema.check(held.merged_rows)
+            outcomes = self.history.outcomes
+            require(outcomes is None or len(outcomes) == len(held), "the stored rows' outcomes")
             n_rows = len(held.batch)
         for view in {view for pool in pools for view in pool.views}:
             view.check(self.schema, len(self.classes), n_rows)

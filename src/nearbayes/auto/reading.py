@@ -57,7 +57,12 @@ class RowLabels:
 
 
 def read_training(
-    options: Options, X: Any, y: Any, groups: Any = None, times: Any = None
+    options: Options,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    times: Any = None,
+    id_column: str | None = None,
 ) -> tuple[Schema, LabelledBatch]:
     """Decide how each column is read, and read the rows that have a label."""
     source, found = as_source(X), read_labels(y)
@@ -66,7 +71,7 @@ def read_training(
     source = found.labelled_part(source)
     name = getattr(y, "name", None) if source.table is None else source.table.label
     check_classes(found.classes, np.bincount(found.labels), str(name or ""))
-    inference = Inference(source, options.kinds, options.use, options.ignore)
+    inference = Inference(source, options.kinds, options.use, ignoring(options, id_column).ignore)
     times = settle_times(inference, times, found.rows, found.n_given)
     schema = Schema.of(inference)
     batch = schema.read(inference.source)
@@ -77,11 +82,35 @@ def read_training(
         if choose_kinds(options, inference, schema, batch, found.labels, groups):
             schema = Schema.of(inference)
             batch = schema.read(inference.source)
-    columns = schema.columns
+    columns = tuple(
+        replace(c, reason="identifier") if (c.name, c.reason) == (id_column, "unwanted") else c
+        for c in schema.columns
+    )
     if not options.wants("knn"):  # only a model that holds its rows needs a constant's value
         columns = tuple(replace(c, values=[]) if c.reason else c for c in columns)
     notes = label_notes(found.n_given - len(found.rows), found.merged) + schema.notes
     return replace(schema, columns=columns, notes=notes), replace(found.beside(batch), times=times)
+
+
+def ignoring(options: Options, column: str | None) -> Options:
+    """The options that skip this column too."""
+    given = [options.ignore] if isinstance(options.ignore, str) else options.ignore
+    skipped = [*(() if given is None else given), column]
+    return options if column is None else replace(options, ignore=skipped)
+
+
+def find_strays(schema: Schema, X: Any, read: LabelledBatch) -> dict[str, dict[str, np.ndarray]]:
+    """As `History.strays`."""
+    strays = {}
+    for column in (column for column in schema.numbers if column.values):
+        source = as_source(X).flattened()
+        cells = source.cells(source.names.index(column.name)).take(read.rows)
+        spellings, indices = cells.distinct()
+        words = np.array(list(map(str.strip, spellings)), object)
+        strays[column.name] = {
+            word: read.batch.row_numbers[(words == word)[indices]] for word in column.values
+        }
+    return strays
 
 
 def read_labelled(schema: Schema, known: np.ndarray | None, X: Any, y: Any) -> LabelledBatch:

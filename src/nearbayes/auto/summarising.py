@@ -5,13 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from nearbayes.auto.decisions import class_costs, given_costs, ranked_class
+from nearbayes.auto.ids import id_notes
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.selection import Selection
 from nearbayes.auto.results.ranking import f1_scores, overall
 from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
+from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
 from nearbayes.auto.validation.notes import training_notes
 from nearbayes.auto.validation.task import Task
 from nearbayes.calibration.scores import log_softmax
+
+NO_IDS = (
+    "A Naive Bayes model keeps counts, and neither rows nor ids. It knows a row by its values, so "
+    "an update can correct a label but cannot replace the values, and forgetting needs the rows."
+)
 
 
 def summarise(
@@ -40,6 +47,19 @@ def summarise(
         **selection.fit.summary_fields([one.score for one in scored], [majority, *lines]),
     )
     return replace(summary, notes=training_notes(task, summary, selection.fit.at_chance))
+
+
+def row_notes(examples: Examples, holds_rows: bool) -> list[str]:
+    """On the rows' ids, and on those that were picked for being hard."""
+    notes = []
+    if examples.ids is not None:
+        notes += id_notes(examples.ids) if holds_rows else [NO_IDS]
+    if examples.picked is not None and (count := np.count_nonzero(examples.picked)):
+        effect = "do not add to the share of hard rows in the estimate"
+        if examples.validation_shares().all() and len(examples) - count < MIN_ORDINARY_ROWS:
+            effect = "too few others are left, so the estimate is for hard rows and will be low"
+        notes.append(f"Rows that were picked for being hard: {count:,}. They train, but {effect}.")
+    return notes
 
 
 def left_out_scores(task: Task, selection: Selection, rows: np.ndarray) -> LeftOut:

@@ -9,6 +9,7 @@ from click import IntRange, argument
 from nearbayes.cli.options import (
     DATA,
     GROUP,
+    ID,
     JSON,
     MIN_CONFIDENCE,
     MOVED_ENCODER,
@@ -105,6 +106,7 @@ def train(
 @value_option("--output -o", "OUT.csv", "Write here, not to stdout.")
 @flag_option("--proba", "Add each class's probability.")
 @value_option("--reasons", "N", "Add each row's N strongest reasons.", type=IntRange(1, 100))
+@value_option("--similar", "N", "Add each row's N nearest training rows.", type=IntRange(1, 1000))
 @value_option("--keep", "COLUMN", "Copy this column to the output.", multiple=True)
 @MIN_CONFIDENCE
 @flag_option("--lines", "DATA is one text on each line.")
@@ -190,7 +192,14 @@ def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options
 @_LABELLING
 @value_option("--output -o", "MODEL", "Save here, not over MODEL.")
 @flag_option("--repeat", "Add the rows even if the model has seen them all.")
+@value_option(
+    "--picked/--ordinary",
+    None,
+    "Whether the rows were picked for being hard. By default, the model judges.",
+    default=None,
+)
 @JSON
+@ID
 @GROUP
 @MOVED_ENCODER
 @_READING
@@ -202,10 +211,36 @@ def update(
     output: str | None,
     **options: Any,
 ) -> None:
-    """Add rows, words and classes to a model."""
+    """Add rows, words and classes to a model, and correct the rows that it has."""
     from nearbayes.cli import learning
 
     learning.update(model, _data_file(data, reading, labelling), output=output or model, **options)
+
+
+@app.command(epilog=DATA)
+@argument("model")
+@argument("data", required=False)
+@value_option("--id ids", "VALUE", "Forget the row with this id. Repeatable.", multiple=True)
+@value_option("--group groups", "VALUE", "Forget this group's rows. Repeatable.", multiple=True)
+@value_option("--output -o", "MODEL", "Save here, not over MODEL.")
+@JSON
+@_LABELLING
+@flag_option("--lines", "DATA is one text on each line.")
+@MOVED_ENCODER
+@_READING
+def forget(
+    model: str,
+    data: str | None,
+    labelling: LabelOptions,
+    reading: FileOptions,
+    lines: bool,
+    **options: Any,
+) -> None:
+    """Remove rows from a model, and all that only they had. DATA has the rows, or their ids."""
+    from nearbayes.cli import forgetting
+
+    rows = None if data is None else _data_file(data, reading, labelling, lines)
+    forgetting.forget(model, rows, **options)
 
 
 for _command in app.commands.values():  # keep this below the last command

@@ -150,6 +150,7 @@ class DataFile:
         if model is not None:
             schema, training = model.schema_.inputs, _training_file(model)
             expected = (*schema.kinds, *([schema.label] if schema.label else expected))
+            expected += tuple(filter(None, [getattr(model, "id_column_", None)]))
             expected += () if schema.named else ("text", *labels.LABEL_NAMES)
             needed = schema.required or schema.used
             only_text = needed[0].name if [c.kind for c in needed] == ["text"] else None

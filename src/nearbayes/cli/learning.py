@@ -90,7 +90,9 @@ def update(
     path: str,
     data: DataFile,
     group: str | None,
+    id: str | None,
     repeat: bool,
+    picked: bool | None,
     output: str,
     as_json: bool,
     embed: str | None,
@@ -100,9 +102,10 @@ def update(
         model = open_model(path, embed)
         remembered = model.file_settings_
         group = group or remembered.get("group")
+        ids = int(id) - 1 if id and id.isdecimal() else id
         with errors_naming(data):
             batches: Any = _with_groups(model, data, group) if group else data.batches(model)
-            outcome = model.update_batches(batches, repeat=repeat)
+            outcome = model.update_batches(batches, ids=ids, repeat=repeat, picked=picked)
         if group and not group.isdecimal():  # a position holds for one file only
             model.file_settings_ = {"group": group} | remembered
         model.save(output)
@@ -127,7 +130,8 @@ def _fit(
     set_file_parameters(model, table, y, columns, group)
     groups = groups_of(table, group) if group else None
     with errors_naming(data):
-        model.fit(table.features, y, groups=groups, times=time and table.column(time))
+        times, ids = (name and table.column(name) for name in (time, columns.id))
+        model.fit(table.features, y, groups=groups, times=times, ids=ids)
     model.file_settings_ = data.settings(table, group)
     return table.features, y, groups
 
@@ -137,10 +141,11 @@ def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOption
     with data.rereadable(), errors_naming(data):
         (table, y), *more = islice(data.labelled(), 2)
         set_file_parameters(model, table, y, columns, None)
+        ids = columns.id and table.column(columns.id)
         if more:
-            model.fit_batches(data.batches)
+            model.fit_batches(data.batches, ids=ids)
         else:
-            model.fit(table.features, y)
+            model.fit(table.features, y, ids=ids)
     model.file_settings_ = data.settings(table, None)
 
 
@@ -152,7 +157,7 @@ def set_file_parameters(
     group: str | None,
 ) -> None:
     """Set the parameters that name columns or a class, as this file spells them."""
-    ignore = _names(table, columns.ignore) + ([table.column(group)] if group else [])
+    ignore = _names(table, columns.ignore) + [table.column(n) for n in (group, columns.id) if n]
     kinds = columns.kinds()
     if declared := [name for name in table.categories if name != table.label]:
         categories = dict.fromkeys(declared, "category")

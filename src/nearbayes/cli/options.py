@@ -39,6 +39,7 @@ def flag_option(flags: str, text: str) -> Any:
 JSON = flag_option("--json as_json", "Print one JSON object.")
 REPORT = value_option("--report", "PAGE.html", "Write a self-contained report.")
 GROUP = value_option("--group", "COLUMN", "Leave out whole groups, such as threads or patients.")
+ID = value_option("--id", "COLUMN", "Name each row by this column, which is never a feature.")
 TIME = value_option("--time", "COLUMN", "Train for the next period: score rows from earlier ones.")
 MOVED_ENCODER = value_option("--embed", "ENCODER", "Where the model's encoder is, if it has moved.")
 MIN_CONFIDENCE = value_option(
@@ -139,6 +140,7 @@ class ColumnOptions:
         "Repeatable; KIND alone is for all columns.",
         multiple=True,
     )
+    id: str | None = _option_field(ID)
 
     def used_names(self) -> list[str]:
         """Every name that --use could mean, since a comma may or may not be part of a name."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,7 @@ def predict(
     keep: Sequence[str],
     min_confidence: float | None,
     reasons: int | None,
+    similar: int | None,
     embed: str | None,
 ) -> None:
     if (data is None) == (not texts):
@@ -44,7 +46,9 @@ def predict(
     model = open_model(path, embed)
     if min_confidence is not None:
         model.set_params(min_confidence=min_confidence)
-    batches = bounded_batches(model, data, keep) if data else [(as_rows(model, texts), {})]
+    batches = (
+        bounded_batches(model, data, keep, similar or 0) if data else [(as_rows(model, texts), {})]
+    )
     with (
         progress(spinner=output is not None),
         replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
@@ -56,13 +60,22 @@ def predict(
             predictions = list(map(str, decisions.predictions.tolist()))
             for row in decisions.withheld.nonzero()[0].tolist():
                 predictions[row] = ""
+            names = _similar_names(model, X, similar) if similar else []
             if not number:  # not before, so that a bad file prints nothing
-                write_header(stream, kept, model.classes_ if proba else [], reasons or 0)
+                classes: Any = model.classes_ if proba else []
+                write_header(stream, kept, classes, reasons or 0, len(names))
             scores = list(decisions.probabilities.T) if proba else []
             scores += why.phrases().T.tolist() if why else []
-            write_rows(stream, [*kept.values(), predictions, decisions.confidence, *scores])
+            write_rows(stream, [*kept.values(), predictions, decisions.confidence, *scores, *names])
             stream.flush()
     say_notes(data.notes if data else [])
+
+
+def _similar_names(model: BaseAutoClassifier, X: Any, count: int) -> list[list[str]]:
+    """So many columns, of which the last are empty if the model has fewer rows."""
+    with warnings.catch_warnings(action="ignore"):  # the prediction has warned of these rows
+        columns = [list(map(str, names)) for names in model.similar(X, count).names.T.tolist()]
+    return columns + [[""] * len(columns[0])] * (count - len(columns))
 
 
 def evaluate(
@@ -147,10 +160,10 @@ def as_rows(model: BaseAutoClassifier, texts: Sequence[str]) -> list[dict[str, s
 
 
 def bounded_batches(
-    model: BaseAutoClassifier, data: DataFile, keep: Sequence[str]
+    model: BaseAutoClassifier, data: DataFile, keep: Sequence[str], n_similar: int = 0
 ) -> Iterator[tuple[Any, dict[str, list[str]]]]:
     """Each batch as X, with the cells of the columns to keep."""
-    step = max(MAX_SCORES // len(model.classes_), 1)
+    step = max(MAX_SCORES // (len(model.classes_) + n_similar), 1)
     for table in data.tables(model):
         for start in range(0, len(table), step):
             rows = table.take(slice(start, start + step))

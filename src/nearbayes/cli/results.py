@@ -284,7 +284,7 @@ def show_explanation(explanation: Explanation, top: int) -> None:
         (">Row", "Label", ">Distance", ">Vote", "What differs" if differences else "Content"),
         (
             (
-                str(n.row),
+                n.id or str(n.row),
                 str(n.label),
                 f"{n.distance:.3f}",
                 percent(n.vote),
@@ -342,7 +342,8 @@ def show_added(outcome: Update, labels: str) -> None:
     """`labels` is the word for the model's labels: classes or tags."""
     new = f" New {labels}: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
     seen = f" Of the rows given, the model had already seen {outcome.seen:,}." * bool(outcome.seen)
-    show(f"Added {outcome.rows:,} rows.{seen}{new}")
+    corrected = f" Corrected {outcome.corrected:,} rows." * bool(outcome.corrected)
+    show(f"Added {outcome.rows:,} rows.{corrected}{seen}{new}")
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:
@@ -359,7 +360,13 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
         f"Labels to check first, of {len(diagnosis.suspect_rows):,}",
         (">Row", "Label", "Likelier", ">Confidence", "Values"),
         (
-            (str(s.row), str(s.label), str(s.likelier), percent(s.confidence), row_values(s.values))
+            (
+                s.id or str(s.row),
+                str(s.label),
+                str(s.likelier),
+                percent(s.confidence),
+                row_values(s.values),
+            )
             for s in diagnosis.suspects[:10]
         ),
     )

@@ -12,7 +12,7 @@ from nearbayes.errors import InputError
 
 _READING = {"data", *(field.name for field in fields(FileOptions))}
 _LABELLED = {"as_json", *_READING, *(field.name for field in fields(LabelOptions))}
-_TRAINING = {"stop_words", "language", *(field.name for field in fields(ColumnOptions))}
+_TRAINING = {"stop_words", "language", *(field.name for field in fields(ColumnOptions))} - {"id"}
 # The commands that a tagger has, each with its parameters. Anything else is refused.
 SUPPORTED = {
     "train": {*_LABELLED, *_TRAINING, "output", "test", "test_labels", "report", "group"},

@@ -45,10 +45,15 @@ def _prepared(column: Sequence[str] | np.ndarray) -> list[str | None] | np.ndarr
 
 
 def write_header(
-    stream: BinaryIO, kept: Iterable[str], classes: Iterable[object], n_reasons: int = 0
+    stream: BinaryIO,
+    kept: Iterable[str],
+    classes: Iterable[object],
+    n_reasons: int = 0,
+    n_similar: int = 0,
 ) -> None:
-    """The names of the kept columns, the prediction, these classes' scores and the reasons."""
+    """Name the kept columns, the prediction, these classes' scores, reasons and similar rows."""
     names = ["prediction", "confidence", *(f"p_{label}" for label in classes)]
     names += [f"reason_{number + 1}" for number in range(n_reasons)]
+    names += [f"similar_{number + 1}" for number in range(n_similar)]
     header = [f"input_{name}" if name in names else name for name in kept] + names
     write_rows(stream, [[name] for name in header])

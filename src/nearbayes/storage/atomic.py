@@ -21,7 +21,7 @@ _KINDS = {
     "a report": re.compile(rb"(?is)\s*<!doctype html>.{0,4000}?nearbayes report"),
     "predictions": re.compile(
         rb'((?:"[^"]*"|[^",\n])*+,)*?prediction,confidence(,p_[^,\n]*|,"p_(?:[^"]|"")*")*+'
-        rb"(,reason_\d+)*+(\r?\n|\Z)"
+        rb"(,reason_\d+)*+(,similar_\d+)*+(\r?\n|\Z)"
     ),
 }
 _START_BYTES = 2**22

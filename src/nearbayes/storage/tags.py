@@ -45,6 +45,7 @@ MODULES = {
     "groups_view": "auto.views.groups.view",
     "guarantee": "auto.results.summary",
     "hash_sketch": "auto.updating.sketch",
+    "history": "auto.history",
     "indexed_rows": "neighbors.fitted",
     "isotonic_map": "calibration.isotonic",
     "joined_column": "auto.views.sources.text_column",

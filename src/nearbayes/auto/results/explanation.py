@@ -51,7 +51,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Neighbour:
-    """A training row that voted on a prediction.
+    """A training row near the one that was predicted.
 
     Attributes
     ----------
@@ -62,9 +62,11 @@ class Neighbour:
     label : label
         Its class.
     distance, vote : float
-        Its distance from the query, and its share of the votes.
+        Its distance from the query, and its share of the votes, which is 0 beyond the k nearest.
     differences : dict
         Those of its `values` that are not the same as the query's.
+    id : str or None
+        Its id, if it has one.
     """
 
     row: int
@@ -73,6 +75,7 @@ class Neighbour:
     distance: float
     vote: float
     differences: dict[str, Any]
+    id: str | None = None
 
 
 def listed_parts(parts: list[Part], top: int | None = None) -> list[Part]:
@@ -145,7 +148,7 @@ class Explanation(Result):
             ("Row", "What differs" if differences else "Content", "Label", "Distance", "Vote"),
             [
                 (
-                    n.row,
+                    n.id or n.row,
                     (n.differences or "nothing") if differences else n.values,
                     str(n.label),
                     n.distance,

@@ -26,13 +26,17 @@ class UnlabelledRows(Stored, tag="unlabelled_rows"):
 
     batch: Batch
     groups: np.ndarray | None  # hashes of the groups' names
+    ids: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> Self:
+        groups, ids = (None if one is None else one[rows] for one in (self.groups, self.ids))
+        return type(self)(self.batch.take(rows), groups, ids)
 
     def sample(self, schema: Schema, labelled_hashes: np.ndarray) -> Self:
         """The distinct rows with the lowest hashes, without copies of labelled rows."""
         hashes, rows = np.unique(hash_rows(schema, self.batch), return_index=True)
         rows = rows[~np.isin(hashes, labelled_hashes)][:_MAX_ROWS]
-        rows = rows[: int(_MAX_SIZE / self.batch.take(rows).row_size)]
-        return type(self)(self.batch.take(rows), None if self.groups is None else self.groups[rows])
+        return self.take(rows[: int(_MAX_SIZE / self.batch.take(rows).row_size)])
 
     def updated(self, schema: Schema, X: Any, category_codes: list[np.ndarray]) -> Self:
         """The same rows under what `schema` becomes in an update with X."""
@@ -41,6 +45,7 @@ class UnlabelledRows(Stored, tag="unlabelled_rows"):
     def _loaded(self) -> None:
         require(isinstance(self.batch, Batch), "the unlabelled rows")
         require(self.groups is None or self.groups.shape == (len(self.batch),), "their groups")
+        require(self.ids is None or list(map(type, self.ids)) == [str] * len(self.batch), "ids")
 
 
 def could_help(options: Options, n_labelled: int, n_classes: int, n_unlabelled: int) -> bool:
@@ -58,10 +63,11 @@ def read_unlabelled(
     labelled: LabelledBatch,
     weights: np.ndarray | None,
     groups: np.ndarray | None,
+    ids: np.ndarray | None = None,
 ) -> tuple[Schema, UnlabelledRows | None]:
     """The other rows of X if they could help, and the schema with notes to match.
 
-    `weights` and `groups` are those of all the rows of X.
+    `weights`, `groups` and `ids` are those of all the rows of X.
     """
     count = labelled.n_given - len(labelled.rows)
     if not could_help(options, len(labelled.rows), len(labelled.classes), count):
@@ -79,5 +85,5 @@ def read_unlabelled(
         return replace(schema, notes=[*schema.notes, note]), None
     batch = replace(batch, categories=np.maximum(batch.categories, -1))
     notes = [note for note in schema.notes if note not in label_notes(count, "")]
-    found = UnlabelledRows(batch, None if groups is None else groups[rows])
+    found = UnlabelledRows(batch, *(None if one is None else one[rows] for one in (groups, ids)))
     return replace(schema, notes=notes), found

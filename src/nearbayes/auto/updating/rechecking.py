@@ -19,6 +19,7 @@ from nearbayes.auto.results.summary import Guarantee
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_hashes import hash_groups, hash_rows
 from nearbayes.auto.updating import updates
+from nearbayes.auto.updating.picking import judge, score_outcomes
 from nearbayes.auto.updating.sample import take_rows
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import MAX_VALIDATION_ROWS
@@ -28,10 +29,18 @@ _UNCHECKED = (
     "The new rows are too few to vouch for an error under {:g} again, and do not contradict it. "
     "The guarantee still rests on the earlier rows."
 )
+_PICKED = (
+    "The new rows were taken to be picked for being hard, so they can neither vouch for the "
+    "guarantee nor contradict it. It still rests on the earlier rows."
+)
 
 
 def add_batches(
-    old: Model, guarantee: Guarantee, batches: Iterable[Sequence[Any]], repeat: bool
+    old: Model,
+    guarantee: Guarantee,
+    batches: Iterable[Sequence[Any]],
+    repeat: bool,
+    picked: bool | None,
 ) -> tuple[Model, Update]:
     trial = _Trial(old)
     model, update = updates.add_batches(old, trial.watch(batches), repeat)
@@ -39,8 +48,12 @@ def add_batches(
         return model, update
     notes = [_UNCHECKED.format(guarantee.max_error)]
     if trial.held:
-        guarantee, checked = trial.renewed(guarantee, old)
-        notes = [] if checked else notes
+        if picked is None:
+            picked, history = judge(old.history, trial.outcomes_before(old))
+            model = replace(model, history=history)
+        guarantee, checked = trial.renewed(guarantee, old, picked)
+        notes = [_PICKED] if picked else [] if checked else notes
+        update = replace(update, picked=update.rows * picked)
     summary = replace(model.summary, guarantee=guarantee)
     return replace(model, summary=summary), replace(update, notes=update.notes + notes)
 
@@ -49,7 +62,7 @@ class _Trial:
     """A copy of the model that counts all but some new rows, which are `held` for scoring."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.old = self.model = model
         self.held: list[tuple[Any, np.ndarray, np.ndarray]] = []  # X, y and the units' hashes
 
     def watch(self, batches: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
@@ -62,13 +75,27 @@ class _Trial:
             units = hash_rows(new.schema, new.batch) if units is None else units[new.rows]
             chosen = units < _HELD_BACK_SHARE * 2.0**64
             unseen = (self.model.sketch.find(new.hashes) < 0) | self.model.expects_repeats
+            relabelled = updates.find_relabelled(self.old, self.model, new)
+            chosen[relabelled[0]] = False  # the model has seen these, so they test nothing
             if len(rows := np.flatnonzero(chosen & unseen)[:room]):
                 labels = new.classes[new.labels[rows]]
                 self.held.append((take_rows(X, new.rows[rows]), labels, units[rows]))
                 room -= len(rows)
-            self.model = updates.add_counts(self.model, new.repeated(~chosen))
+            relabelled[0] = (~chosen).cumsum()[relabelled[0]] - 1
+            self.model = updates.add_corrected(self.model, new.repeated(~chosen), relabelled)
 
-    def renewed(self, guarantee: Guarantee, old: Model) -> tuple[Guarantee, bool]:
+    def outcomes_before(self, old: Model) -> np.ndarray:
+        """Those of the held rows under the old model, without the rows of new classes."""
+        outcomes = []
+        for X, y, _ in self.held:
+            read = read_labelled(old.schema, old.classes, X, y)
+            labels = read.classes[read.labels]
+            known = np.isin(labels, old.classes)
+            codes = old.classes.searchsorted(labels[known])
+            outcomes.append(score_outcomes(old, read.batch.take(known), codes))
+        return np.concatenate(outcomes)
+
+    def renewed(self, guarantee: Guarantee, old: Model, picked: bool) -> tuple[Guarantee, bool]:
         """The new guarantee, and whether the held rows were enough to decide it."""
         confidence, hits = self._outcomes(self.model)
         hashes = np.concatenate([units for *_, units in self.held])
@@ -78,7 +105,7 @@ class _Trial:
         # The bounds need only the rows' weights and units.
         targets = Targets(0 * units, np.ones(len(units)), units, hashes, np.zeros(1))
         found = pick_guarantee(guarantee.max_error, confidence, hits, targets, False)
-        if found.coverage:
+        if found.coverage and not picked:
             return found, True
         answered = np.count_nonzero(self._outcomes(old)[0] >= guarantee.min_confidence)
         ranked = np.sort(confidence)[::-1]
@@ -89,9 +116,8 @@ class _Trial:
             limit = 1 - (1 - guarantee.min_confidence) ** growth
             lowest = min(threshold_between(np.append(1.0, ranked), int(answered)), limit)
             guarantee = replace(guarantee, min_confidence=lowest)
-        return (
-            (found, True) if refutes(guarantee, confidence, hits, targets) else (guarantee, False)
-        )
+        refuted = not picked and refutes(guarantee, confidence, hits, targets)
+        return found if refuted else guarantee, refuted
 
     def _outcomes(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """The confidence of each held row's prediction, and whether it is right."""

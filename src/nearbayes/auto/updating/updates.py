@@ -1,4 +1,4 @@
-"""Add rows to a fitted model. A model that holds its rows is retuned; any other adds counts."""
+"""Read the rows of an update, and add their counts to a model that holds no rows."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,25 +7,22 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.drift.reference import with_added_rows
-from nearbayes.auto.fitting import fit_examples
-from nearbayes.auto.forward.reading import read_times
 from nearbayes.auto.model import Model
-from nearbayes.auto.options import Options
 from nearbayes.auto.reading import read_labelled
-from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_checks import check_groups_given, skipped_update
 from nearbayes.auto.row_hashes import digest, hash_groups, hash_rows, with_labels
+from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.units import repeat_discounts
 from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
-from nearbayes.features.columns import Batch
 from nearbayes.features.columns.guessing import MIN_ROWS
 from nearbayes.features.labels import grow_classes
 from nearbayes.io.spelling import listed
 
 _STALE = "Rows were added since training. The settings and the estimates date from training."
+NO_ROWS = "There are no labelled rows to add. Give at least one."
 _MIN_REPEAT = 20  # rows
 _MAX_DIGESTS = 10_000
 
@@ -45,58 +42,49 @@ def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
     return UpdateBatch(*rows, schema, classes, old_classes, category_codes)
 
 
-def retune(
-    model: Model,
-    held: Examples,
-    options: Options,
-    X: Any,
-    y: Any,
-    groups: Any,
-    repeat: bool,
-    times: Any = None,
-) -> tuple[Model, LeftOut | None, Update]:
-    """If only the new rows have groups, each of the old ones is its own group."""
-    if times is not None and held.times is None:
-        raise InputError("This model was trained without times, so drop times=, or train again.")
-    groups, arrivals = _checked_groups(model, groups, len(y)), _Arrivals(model)
-    if len(y):
-        schema, old_rows = model.schema.revived(X, held.every_row())
-        arrivals.add(update := read_update(replace(model, schema=schema), X, y))
-    if arrivals.is_repeat() and not repeat:
-        return model, None, arrivals.skipped()
-    batch = Batch.join([old_rows.recoded(update.category_codes), update.batch])
-    labels = np.concatenate([update.old_classes[held.labels], update.labels])
-    if groups is not None:
-        old = np.arange(len(held), dtype=np.uint64) if held.groups is None else held.groups
-        groups = np.concatenate([old, groups[update.rows]])
-    weights = np.append(held.weights, np.full(len(update.batch), np.median(held.weights)))
-    if held.times is not None:
-        times = np.append(held.times, read_times(model.schema, X, times, len(y))[update.rows])
-    examples, rows = Examples.of(batch, labels, weights, groups, times), np.arange(len(batch))
-    options = replace(options, refuses_few_rows=False)
-    unlabelled = model.unlabelled and model.unlabelled.updated(
-        model.schema, X, update.category_codes
-    )
-    grown, left_out = fit_examples(
-        options, update.schema, update.classes, examples, rows, unlabelled
-    )
-    return arrivals.recorded(grown), left_out, arrivals.added(grown)
-
-
 def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> tuple[Model, Update]:
-    model, arrivals = old, _Arrivals(old)
+    model, arrivals = old, Arrivals(old)
     for X, y, *groups in batches:
-        _checked_groups(model, groups[0] if groups else None, len(y))
+        checked_groups(model, groups[0] if groups else None, len(y))
         arrivals.add(update := read_update(model, X, y))
         if len(update.batch) >= MIN_ROWS:
             revived = model.schema.revived(X, update.batch.take(slice(0)))[0]
             arrivals.unused |= revived.kinds.keys() - model.schema.kinds.keys()
-        model = add_counts(model, update)
-        model = with_added_rows(model, update.batch, update.hashes)
-    if arrivals.is_repeat() and not repeat:
+        relabelled = find_relabelled(old, model, update)
+        arrivals.corrected += len(np.unique(relabelled[0]))
+        if old.sketch.coverage < 1:  # the sketch finds only some, so all are left alone
+            relabelled = relabelled[:, :0]
+        model = add_corrected(model, update, relabelled)
+        added = np.delete(np.arange(len(update.batch)), relabelled[0])
+        batch = update.batch.take(added) if relabelled.size else update.batch
+        model = with_added_rows(model, batch, update.hashes[added])
+    if arrivals.is_repeat() and not repeat and not arrivals.corrected:
         return old, arrivals.skipped()
     summary = replace(model.summary, notes=list(dict.fromkeys([*model.summary.notes, _STALE])))
     return arrivals.recorded(replace(model, summary=summary)), arrivals.added(model)
+
+
+def find_relabelled(old: Model, model: Model, update: UpdateBatch) -> np.ndarray:
+    """The rows that were counted with another label, and those labels, as two rows of indices.
+
+    `old` is the model before this update, whose own batches do not correct one another.
+    """
+    if old.expects_repeats or not len(update.batch):
+        return np.zeros((2, 0), int)
+    rows, labels = found = counted_labels(old.sketch, update.schema, update.batch, update.classes)
+    hashes = with_labels(hash_rows(update.schema, update.batch.take(rows)), update.classes, labels)
+    stale = (old.sketch.find(update.hashes[rows]) < 0) & ~np.isin(hashes, update.hashes)
+    stale &= model.sketch.find(hashes) >= 0
+    return found[:, stale][:, np.unique(hashes[stale], return_index=True)[1]]
+
+
+def add_corrected(model: Model, update: UpdateBatch, relabelled: np.ndarray) -> Model:
+    """Count the rows, then subtract the relabelled ones from their old classes."""
+    model = add_counts(model, update)
+    if not relabelled.size:
+        return model
+    batch, labels = update.batch.take(relabelled[0]), relabelled[1]
+    return subtract_rows(model, batch, labels, erases=False)[0]
 
 
 def add_counts(model: Model, update: UpdateBatch) -> Model:
@@ -141,22 +129,23 @@ def add_counts(model: Model, update: UpdateBatch) -> Model:
         summary=summary,
         pool=pool,
         best_by_family={"bayes": best},
-        training=model.sketch.plus(update.hashes),
+        training=model.sketch.plus(update.hashes, counts=update.counts, weights=update.weights),
         screen=screen,
     )
 
 
-def _checked_groups(model: Model, groups: Any, n_rows: int) -> np.ndarray | None:
+def checked_groups(model: Model, groups: Any, n_rows: int) -> np.ndarray | None:
     check_groups_given(groups, model.summary.left_out_by == "group")
     return hash_groups(groups, n_rows)
 
 
-class _Arrivals:
+class Arrivals:
     """Counts the rows of one update, and how many of them the model has seen."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.rows, self.digest = model, 0, 0
         self.checked = self.found = 0  # a sketch can check only some of the rows
+        self.corrected = 0
         self.unused: set[str] = set()  # columns that vary now, and did not in training
 
     def add(self, update: UpdateBatch) -> None:
@@ -169,7 +158,7 @@ class _Arrivals:
         """Whether these rows were given before. Where rows recur anyway, only an exact repeat of
         a whole earlier set counts, and only if it is too large to be a coincidence."""
         if not self.rows:
-            raise InputError("There are no labelled rows to add. Give at least one.")
+            raise InputError(NO_ROWS)
         if self.model.expects_repeats:
             return self.rows >= _MIN_REPEAT and self.digest in self.model.update_digests
         all_seen = self.found == self.checked >= min(self.rows, _MIN_REPEAT)
@@ -179,11 +168,12 @@ class _Arrivals:
         digests = [*self.model.update_digests, self.digest][-_MAX_DIGESTS:]
         return replace(grown, update_digests=digests)
 
-    def skipped(self) -> Update:
-        return skipped_update(self.rows)
+    def skipped(self, by_id: bool = False) -> Update:
+        note = f"The model holds these {self.rows:,} rows under their ids, and is unchanged."
+        return Update(0, self.rows, [], False, [note]) if by_id else skipped_update(self.rows)
 
-    def added(self, grown: Model) -> Update:
-        old, coverage = self.model, self.model.sketch.coverage
+    def added(self, grown: Model, n_added: int | None = None) -> Update:
+        old, coverage, corrected = self.model, self.model.sketch.coverage, self.corrected
         retuned, seen = (
             isinstance(old.training, Examples),
             min(round(self.found / coverage), self.rows),
@@ -200,5 +190,15 @@ class _Arrivals:
                 f"Rows that the model has already seen: {about}{seen:,} of {self.rows:,}. "
                 "They count as copies."
             )
+        if corrected and coverage < 1:
+            notes.append(
+                f"About {min(round(corrected / coverage), self.rows):,} of these rows were counted "
+                "before with another label. This model has counted too many rows to tell which, so "
+                "both labels count. To correct them, forget the rows with their old labels."
+            )
+            corrected = 0
+        if lost := np.setdiff1d(old.classes, grown.classes).tolist():
+            notes.append(f"Classes that have no row left, and are gone: {listed(lost)}.")
         new_classes = np.setdiff1d(grown.classes, old.classes).tolist()
-        return Update(self.rows, seen, new_classes, retuned, notes)
+        n_added = self.rows - corrected if n_added is None else n_added
+        return Update(n_added, seen, new_classes, retuned, notes, corrected)

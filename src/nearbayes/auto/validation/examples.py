@@ -26,6 +26,11 @@ class Examples(Stored, tag="examples"):
     half_life: float | None = None  # a row's weight halves with every so many later rows
     # A mask of the rows that were picked for being hard. They train, but do not stand for new rows.
     picked: np.ndarray | None = None
+    # For a picked row, the number of the ordinary row in whose place it validates; else 0.
+    stands_for: np.ndarray | None = None
+    ids: np.ndarray | None = None  # strings; "" if a row has none
+    # The values of the near-duplicates that `batch` holds as another row, with their row numbers.
+    merged_rows: Batch | None = None
 
     @classmethod
     def of(
@@ -45,10 +50,45 @@ class Examples(Stored, tag="examples"):
     def every_row(self) -> Batch:
         if len(self.batch) == len(self):
             return self.batch
-        return replace(self.batch.take(self.batch_rows), origins=self.row_numbers)
+        batch, rows = self.batch, self.batch_rows
+        if self.merged_rows is not None:
+            merged = np.isin(self.row_numbers, self.merged_rows.row_numbers)
+            rows = np.where(merged, len(batch) + merged.cumsum() - 1, rows)
+            batch = Batch.join([batch, self.merged_rows])
+        return replace(batch.take(rows), origins=self.row_numbers)
+
+    def unmerged(self, batch: Batch | None = None) -> Self:
+        """As before a fit, with a row of `batch` for each example. The default is `every_row`."""
+        batch, rows = self.every_row() if batch is None else batch, np.arange(len(self))
+        return replace(self, batch=batch, batch_rows=rows, merged_rows=None, half_life=None)
+
+    def followed_by(self, new: Self) -> Self:
+        """Both sets of unmerged examples. An array that only one has is filled with blanks."""
+        blanks = {"ids": "", "picked": False, "stands_for": 0}
+        changes: dict[str, Any] = {}
+        for name in "row_numbers", "labels", "weights", "groups", "times", *blanks:
+            arrays = [getattr(one, name) for one in (self, new)]
+            if like := [array for array in arrays if array is not None]:
+                changes[name] = np.concatenate(
+                    [
+                        np.full(len(one), blanks[name], like[0].dtype) if array is None else array
+                        for one, array in zip((self, new), arrays, strict=True)
+                    ]
+                )
+        batch = replace(Batch.join([self.batch, new.batch]), origins=changes["row_numbers"])
+        return replace(self, batch=batch, batch_rows=np.arange(len(batch)), **changes)
+
+    @property
+    def names(self) -> np.ndarray:
+        """Each row's id or, if it has none, its row number. Beside ids that reads "row 7"."""
+        if self.ids is None:
+            return self.row_numbers
+        names, blank = self.ids.copy(), self.ids == ""
+        names[blank] = [f"row {number}" for number in self.row_numbers[blank].tolist()]
+        return names
 
     def take(self, rows: np.ndarray) -> Self:
-        """The examples at these indices."""
+        """The unmerged examples at these indices."""
         arrays = {
             field.name: array[rows]
             for field in fields(self)
@@ -58,16 +98,29 @@ class Examples(Stored, tag="examples"):
         changes: dict[str, Any] = arrays | {"batch": batch, "batch_rows": np.arange(len(rows))}
         return replace(self, **changes)
 
-    def validation_shares(self) -> np.ndarray:
-        """A factor for each weight when its row validates: 1, or 0 for a picked row.
+    def represented(self) -> np.ndarray:
+        """For each row, the number of the ordinary row that it validates as; else 0.
 
-        A class with only picked rows must still be scored, so together they count as half a row.
+        That is its own, unless it was picked or a picked row has since taken its place.
+        """
+        if self.picked is None:
+            return self.row_numbers
+        others = 0 if self.stands_for is None else self.stands_for
+        numbers, latest = np.where(self.picked, others, self.row_numbers), np.zeros(len(self), bool)
+        latest[::-1][np.unique(numbers[::-1], return_index=True)[1]] = True
+        return numbers * latest
+
+    def validation_shares(self) -> np.ndarray:
+        """A factor for each weight when its row validates: 1 if it stands for new rows, else 0.
+
+        A class with no such row must still be scored, so its rows together count as half a row.
         If too few rows are ordinary to estimate anything, all the rows count.
         """
-        if self.picked is None or np.count_nonzero(~self.picked) < MIN_ORDINARY_ROWS:
+        ordinary = self.represented() > 0
+        if np.count_nonzero(ordinary) < MIN_ORDINARY_ROWS:
             return np.ones(len(self))
-        sizes, ordinary = np.bincount(self.labels), np.bincount(self.labels, ~self.picked)
-        return np.where(self.picked, (0.5 * (ordinary == 0) / sizes.clip(1))[self.labels], 1.0)
+        lacking = np.bincount(self.labels, ordinary) == 0
+        return ordinary + (0.5 * lacking / np.bincount(self.labels).clip(1))[self.labels]
 
     def recency(self) -> np.ndarray:
         """A factor for each weight: 1 for the latest rows, and the mean for one with no time."""
@@ -80,9 +133,15 @@ class Examples(Stored, tag="examples"):
 
     def _loaded(self) -> None:
         columns = self.batch_rows, self.row_numbers, self.labels, self.weights, self.groups
-        optional = self.times, self.picked
+        optional = self.times, self.picked, self.stands_for, self.ids
         require(all(c is None or c.shape == (len(self),) for c in columns + optional), "row counts")
         require(self.picked is None or self.picked.dtype == bool, "the picked rows")
+        require(self.stands_for is None or self.stands_for.dtype.kind == "i", "the picked rows")
+        require(self.ids is None or set(map(type, self.ids)) == {str}, "the ids")
+        if (merged := self.merged_rows) is not None:
+            require(
+                np.isin(self.row_numbers, merged.row_numbers).sum() == len(merged), "row counts"
+            )
         require(
             np.array_equal(np.unique(self.batch_rows), np.arange(len(self.batch)))
             and self.batch_rows.dtype.kind == self.labels.dtype.kind == "i"

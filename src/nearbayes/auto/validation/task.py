@@ -136,7 +136,9 @@ def make_task(
         rows, batch_rows = _representatives(combined(merge_keys, labels, unit_hashes), row_hashes)
         batch, labels, weights = batch.take(rows), labels[rows], np.bincount(batch_rows, weights)
         row_hashes, unit_hashes, discounts = row_hashes[rows], unit_hashes[rows], discounts[rows]
-        examples = replace(examples, batch=batch, batch_rows=batch_rows)
+        differing = np.flatnonzero(example_hashes != row_hashes[batch_rows])
+        merged_rows = examples.batch.take(differing) if len(differing) else None
+        examples = replace(examples, batch=batch, batch_rows=batch_rows, merged_rows=merged_rows)
         recency_weights = np.bincount(batch_rows, recency_weights)
     repeats = (
         np.median(row_units.repeats) if row_units.left_out_by == "copies" and not can_merge else 1

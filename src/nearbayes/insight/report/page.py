@@ -24,6 +24,7 @@ from nearbayes.insight.report import charts, filters
 from nearbayes.insight.report.comparison import compare
 from nearbayes.insight.report.embedding_plot import embed_rows
 from nearbayes.insight.report.reasons import reasons_and_drift
+from nearbayes.insight.row_ids import ids_by_row, with_ids
 from nearbayes.insight.sample import ExperimentSample
 from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.table import Table
@@ -75,7 +76,9 @@ def render(
             data, evaluated = training, _left_out(training)
             comparison = compare(model, training.batch, None, None)
     examined, summary = training or data, model.summary_
-    diagnosis = examined and examine(examined)
+    test_ids = {} if test is None else ids_by_row(model, test[0], trained_on=False)
+    ids = test_ids if X is None else ids_by_row(model, X, trained_on=True)
+    diagnosis = examined and with_ids(examine(examined), ids)
     announce("Drawing the report")
     return page_template().render(
         summary=summary,
@@ -88,6 +91,7 @@ def render(
         comparison=comparison,
         titles={line.family: line.title for line in summary.comparison},
         diagnosis=diagnosis,
+        ids=ids if test is None else test_ids,  # of the rows that were evaluated
         scores=evaluated and _scores(model, evaluated),
         pictures=_pictures(data) if data and evaluated else None,
         curves=_curves(model, examined),

@@ -1,0 +1,182 @@
+"""Update a model that holds its rows: correct them, add the new ones, and tune again."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearbayes.auto.forward.reading import read_times
+from nearbayes.auto.history import History
+from nearbayes.auto.ids import among, find_ids, read_ids, respelt
+from nearbayes.auto.model import Model
+from nearbayes.auto.options import Options
+from nearbayes.auto.reading import read_labelled
+from nearbayes.auto.results.summary import LeftOut
+from nearbayes.auto.results.update import Update
+from nearbayes.auto.updating.corrections import Corrected, correct
+from nearbayes.auto.updating.picking import Pairs, judge, score_outcomes, with_hidden_gains
+from nearbayes.auto.updating.refitting import refit, without_traces
+from nearbayes.auto.updating.updates import NO_ROWS, Arrivals, checked_groups, read_update
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.task import validation_size
+from nearbayes.auto.views.cache import UpdateBatch
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Batch
+
+_PICKED = (
+    "These rows lack the easy ones that ordinary rows have, so they were taken to be picked for "
+    "being hard. They train, but do not lower the estimate. If all new rows are like them, give "
+    "--ordinary (picked=False) with the next update, or train again."
+)
+
+
+def retune(
+    model: Model,
+    held: Examples,
+    options: Options,
+    X: Any,
+    y: Any,
+    groups: Any,
+    *,
+    times: Any,
+    ids: Any,
+    repeat: bool,
+    picked: bool | None,
+) -> tuple[Model, LeftOut | None, Update]:
+    """If only the new rows have groups, each of the old ones is its own group."""
+    if times is not None and held.times is None:
+        raise InputError("This model was trained without times, so drop times=, or train again.")
+    groups, arrivals = checked_groups(model, groups, len(y)), Arrivals(model)
+    if not len(y):
+        raise InputError(NO_ROWS)
+    schema, old_rows = model.schema.revived(X, held.every_row())
+    arrivals.add(update := read_update(replace(model, schema=schema), X, y))
+    is_repeat = arrivals.is_repeat()
+    old = held.unmerged(old_rows.recoded(update.category_codes))
+    old = replace(old, labels=update.old_classes[held.labels])
+    if groups is not None and old.groups is None:
+        old = replace(old, groups=np.arange(len(old), dtype=np.uint64))
+    if held.times is not None:
+        times = read_times(model.schema, X, times, len(y))
+    history, ids = _read_ids(model, held, X, ids)
+    history, new = _new_examples(history, old, update, groups, times, ids)
+
+    changes = correct(update.schema, old, new, expects_repeats=model.expects_repeats)
+    added, has_id = changes.added, np.zeros(len(new), bool) if new.ids is None else new.ids != ""
+    if held.ids is not None and has_id[added].any():
+        is_repeat = False  # a new id is a new row
+    if not changes.n_corrected and (not len(added) or (is_repeat and not repeat)):
+        return model, None, arrivals.skipped(by_id=not len(added))
+
+    examples, batch = changes.examples, read_labelled(model.schema, model.classes, X, y).batch
+    pairs = None
+    if len(added):
+        if history.outcomes is None and picked is not False:  # a file of format 1 or 2
+            unchanged = model.schema, model.classes, held.unmerged(), model.unlabelled, history
+            history = refit(options, *unchanged)[0].history
+        history, examples, pairs = _with_picked(
+            model, options, history, update, changes, batch, picked
+        )
+    schema = update.schema
+    unlabelled = model.unlabelled and model.unlabelled.updated(
+        model.schema, X, update.category_codes
+    )
+    if changes.n_corrected and old.ids is not None:
+        gone = old.batch.take(among(old.ids, old.ids[:0] if new.ids is None else new.ids))
+        parts = without_traces(options, schema, history, gone, examples, unlabelled)
+        schema, history, examples, unlabelled = parts
+    grown, left_out = refit(options, schema, update.classes, examples, unlabelled, history)
+    if pairs is not None:
+        grown = pairs.recorded(grown, examples.row_numbers[len(changes.old_rows) :])
+    grown = with_hidden_gains(grown)
+
+    n_picked = 0 if examples.picked is None else examples.picked[len(changes.old_rows) :].sum()
+    notes = changes.notes + [_PICKED] * bool(n_picked and picked is None)
+    if held.ids is not None and (blank := np.count_nonzero(~has_id[added])):
+        column = f" in {history.id_column!r}" if history.id_column else " (ids=)"
+        notes.append(f"Rows with no id{column} were added, and go by their row numbers: {blank:,}.")
+    arrivals.found = int(np.count_nonzero(changes.is_copy & ~has_id[added]))
+    arrivals.corrected = changes.n_corrected
+    result = arrivals.added(grown, len(added))
+    changed: dict[str, Any] = {"seen": result.seen + changes.n_unchanged, "picked": int(n_picked)}
+    return (
+        arrivals.recorded(grown),
+        left_out,
+        replace(result, notes=result.notes + notes, **changed),
+    )
+
+
+def _read_ids(model: Model, held: Examples, X: Any, ids: Any) -> tuple[History, np.ndarray | None]:
+    """The history, which remembers the first id column that it is told of, and the rows' ids."""
+    history = model.history
+    if ids is None:
+        ids = find_ids(model.schema, history.id_column, X)
+    else:
+        is_name, (column, ids) = isinstance(ids, str | int | np.integer), read_ids(X, ids)
+        if column in model.schema.kinds and is_name:
+            raise InputError(
+                f"{column!r} cannot be the id, since this model learned from it. "
+                "Train again with --id (ids=)."
+            )
+        if column not in model.schema.kinds:
+            history = replace(history, id_column=history.id_column or column)
+    return history, ids if ids is None or held.ids is None else respelt(ids, held.ids)
+
+
+def _new_examples(
+    history: History, old: Examples, update: UpdateBatch, *columns: np.ndarray | None
+) -> tuple[History, Examples]:
+    """`columns` are the groups, times and ids of all of X. Row numbers go on from the last one."""
+    groups, times, ids = (None if one is None else one[update.rows] for one in columns)
+    numbers = update.batch.row_numbers
+    numbers = numbers if numbers.min() > history.last_row else numbers + history.last_row
+    weights = np.full(len(numbers), np.median(old.weights))
+    new = Examples.of(replace(update.batch, origins=numbers), update.labels, weights, groups, times)
+    if not any(history.undecided):
+        history = replace(history, undecided_from=int(numbers.min()))
+    return replace(history, last_row=int(numbers.max())), replace(new, ids=ids)
+
+
+def _with_picked(
+    model: Model,
+    options: Options,
+    history: History,
+    update: UpdateBatch,
+    changes: Corrected,
+    batch: Batch,
+    picked: bool | None,
+) -> tuple[History, Examples, Pairs | None]:
+    """Mark the added rows if they were picked. `batch` has the new rows as `model` reads them.
+
+    No model could have got a new class right, so its rows are ordinary. Copies say nothing.
+    """
+    examples, n_old = changes.examples, len(changes.old_rows)
+    old_labels = np.full(update.n_classes, -1)
+    old_labels[update.old_classes] = np.arange(len(model.classes))
+    labels = old_labels[update.labels[changes.added]]
+    judged = np.flatnonzero((labels >= 0) & (~changes.is_copy | model.expects_repeats))
+    outcomes = np.zeros((0, 2), np.float32)
+    if picked is not False:
+        outcomes = score_outcomes(model, batch.take(changes.added[judged]), labels[judged])
+    rows = np.arange(len(examples)) >= n_old
+    if picked is None:
+        in_time = model.schema.time is not None and model.schema.time.asked
+        rows = examples.row_numbers >= history.undecided_from
+        picked, history = judge(history, outcomes, in_time=in_time)
+    else:
+        history = replace(history, undecided=(0, 0, 0, 0))
+    if not picked and examples.picked is None:
+        return history, examples, None
+
+    rows &= np.isin(examples.labels, examples.labels[~rows])
+    mask = np.where(rows, picked, False if examples.picked is None else examples.picked)
+    examples = replace(examples, picked=mask)
+    # In a sample of the rows, or one by periods, a stand-in would not be scored in its row's place.
+    all_scored = np.count_nonzero(~mask) <= validation_size(update.n_classes, options)
+    is_final = picked and not any(history.undecided)
+    if not (is_final and all_scored and examples.times is None and history.outcomes is not None):
+        return history, examples, None
+    known = np.full((len(examples), 2), np.nan, np.float32)
+    known[:n_old], known[n_old + judged] = history.outcomes[changes.old_rows], outcomes
+    pairs = Pairs.match(examples, known, n_old + judged)
+    return history, pairs.swapped(examples) if pairs else examples, pairs
