@@ -70,3 +70,20 @@ def test_mistakes_do_not_refute_the_guarantee_of_counts():
     answered = model.evaluate(*TEST).answered
     assert answered.coverage > 0.5
     assert answered.accuracy > 0.89
+
+
+def test_mistakes_on_noisy_texts_neither_cancel_the_signal_nor_the_estimate():
+    random = np.random.default_rng(0)
+    y, leanings = random.integers(2, size=4500), random.normal(size=1500) * 0.3
+    shares = [np.exp(sign * leanings) / np.exp(sign * leanings).sum() for sign in (-1, 1)]
+    words = np.where(y[:, None], *(random.choice(1500, (4500, 12), p=p) for p in shares))
+    X = np.array([" ".join(f"w{word}" for word in row) for row in words], object)
+    model = AutoClassifier().fit(X[:600], y[:600])
+    before, chosen = (
+        model.score(X[2500:], y[2500:]),
+        600 + hard(model, X[600:2500], y[600:2500], "wrong"),
+    )
+    assert "quarter" in " ".join(model.update(X[chosen], y[chosen]).notes)
+    after = model.score(X[2500:], y[2500:])
+    assert after > before - 0.01
+    assert model.summary_.accuracy == pytest.approx(after, abs=0.07)

@@ -72,11 +72,14 @@ def test_a_default_model_is_explained_and_updated_as_it_was(path):
     assert found["neighbours"][: len(voters)] == voters
     for ours, theirs in zip(found["parts"], expected["parts"], strict=True):
         assert ours == [*theirs[:2], pytest.approx(theirs[2], abs=1e-4)]
-    if model.holds_rows_:
-        model.update(X[-8:], NEW_LABELS)
+    updated = nearbayes.load(path)
+    rows, update = updated.summary_.rows, updated.update(X[-8:], NEW_LABELS)
+    if update.corrected:  # older releases added such rows beside the earlier ones
+        assert update.rows == 8 - update.corrected >= updated.summary_.rows - rows
+    elif model.holds_rows_:
         y = [*np.resize(LABELS, np.shape(X)[0] - 8), *NEW_LABELS]
         unfitted.fit(X, y, ids=model.id_column_)
-        np.testing.assert_allclose(answers(model, X), answers(unfitted, X), atol=1e-4)
+        np.testing.assert_allclose(answers(updated, X), answers(unfitted, X), atol=1e-4)
     else:
         np.testing.assert_allclose(found["updated"], expected["updated"], atol=1e-5)
 

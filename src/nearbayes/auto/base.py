@@ -149,7 +149,7 @@ class BaseAutoClassifier(Stored):
         options = Options.checked(self.get_params())
         vars(self).pop("file_settings_", None)
         with using_threads(self.n_jobs):
-            return self._adopt(*fitting.fit(options, X, y, sample_weight, groups, times, ids=ids))
+            return self._adopt(*fitting.fit(options, X, y, sample_weight, groups, times, ids))
 
     def fit_batches(self, read: Callable[[], Batches], *, ids: str | None = None) -> Self:
         """Train Naive Bayes in bounded memory: tune on a sample, then count the other rows.
@@ -273,7 +273,7 @@ class BaseAutoClassifier(Stored):
                 if guarantee := old.summary.guarantee:
                     model, update = rechecking.add_batches(old, guarantee, batches, repeat, picked)
                 else:
-                    model, update = updates.add_batches(old, batches, repeat)
+                    model, update = updates.add_batches(old, batches, repeat, picked)
             if model is not old:
                 notes += self._replace_model(old, model, left_out)
         return replace(update, notes=update.notes + notes + guarantee_notes(model.summary))

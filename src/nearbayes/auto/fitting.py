@@ -47,8 +47,8 @@ def fit(
     sample_weight: Any = None,
     groups: Any = None,
     times: Any = None,
-    *,
     ids: Any = None,
+    *,
     picked: Any = None,
 ) -> tuple[Model, LeftOut]:
     """`picked` is a mask of the rows of X that were picked for being hard, and do not validate."""

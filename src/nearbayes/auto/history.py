@@ -19,8 +19,10 @@ class History(Stored, tag="history"):
     # has a sample of them, and a file of format 1 or 2 has None.
     outcomes: np.ndarray | None = None
     # For each update of picked rows: its first and last row number, its number of rows, and the
-    # margin that it hid from the earlier rows' left-out scores, and its variance. See picking.py.
+    # margin that it hid from the earlier rows' left-out scores, and its variance.
+    # See `updating/hidden_gains.py`.
     hidden_gains: list[tuple[int, int, int, float, float]] = field(default_factory=list)
+    light_picks: bool = False  # whether picked rows have done harm, and so weigh less
     # The latest rows, while they are too few to tell whether they were picked for being hard:
     # the first one's number, and how many there are with each of the four kinds of outcome.
     undecided_from: int = 0

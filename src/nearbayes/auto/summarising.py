@@ -32,9 +32,10 @@ def summarise(
     ]
     best_first = best + [one for one in scored if one not in best]
     majority = majority_class(task.options, classes, task.prior, task.prior)
+    counted = None if task.examples.probed is None else ~task.examples.probed
     summary = Summary(
         rows=len(task.examples),
-        scored_rows=int(np.bincount(task.examples.batch_rows)[task.validation_rows].sum()),
+        scored_rows=int(np.bincount(task.examples.batch_rows, counted)[task.validation_rows].sum()),
         classes=classes.tolist(),
         class_rows=np.bincount(task.examples.labels).tolist(),
         left_out_by=task.left_out_by,
@@ -55,7 +56,7 @@ def row_notes(examples: Examples, holds_rows: bool) -> list[str]:
     if examples.ids is not None:
         notes += id_notes(examples.ids) if holds_rows else [NO_IDS]
     if examples.picked is not None and (count := np.count_nonzero(examples.picked)):
-        effect = "do not add to the share of hard rows in the estimate"
+        effect = "take no part in the estimate"
         if examples.validation_shares().all() and len(examples) - count < MIN_ORDINARY_ROWS:
             effect = "too few others are left, so the estimate is for hard rows and will be low"
         notes.append(f"Rows that were picked for being hard: {count:,}. They train, but {effect}.")

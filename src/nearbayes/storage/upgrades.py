@@ -248,7 +248,7 @@ def _match_stems(model: Fields) -> None:
 
 # By tag, the fields that version 2 lacked.
 _ADDED_IN_3: dict[str, Fields] = {
-    "examples": dict.fromkeys(("picked", "stands_for", "ids", "merged_rows")),
+    "examples": dict.fromkeys(("picked", "probed", "ids", "merged_rows")),
     "hash_sketch": dict.fromkeys(("counts", "weights", "forgotten")),
     "unlabelled_rows": {"ids": None},
 }
@@ -258,7 +258,7 @@ def _from_version_2(tag: str, fields: Fields, build: Build) -> Any:
     if tag == "model":
         last_row = int(np.max(getattr(fields["training"], "row_numbers", 0)))
         blank: Fields = {"id_column": None, "strays": {}, "outcomes": None, "undecided_from": 0}
-        blank["hidden_gains"] = []
+        blank |= {"hidden_gains": [], "light_picks": False}
         fields["history"] = build("history", last_row=last_row, undecided=(0, 0, 0, 0), **blank)
     return build(tag, **fields, **_ADDED_IN_3.get(tag, {}))
 

@@ -14,6 +14,7 @@ from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.options import Options, check_number
 from nearbayes.auto.results.explanation import Overview
 from nearbayes.auto.results.update import Update
+from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.inputs import check_weights, require_fitted
 from nearbayes.io.spelling import listed
@@ -61,7 +62,9 @@ class BaseAutoTagger(Stored):
     def get_params(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in signature(BaseAutoTagger).parameters}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, ids: None = None
+    ) -> Self:
         """Learn a calibrated probability and a threshold for each tag.
 
         Parameters
@@ -74,12 +77,19 @@ class BaseAutoTagger(Stored):
             The weight of each row.
         groups : array-like of shape (n_rows,), optional
             Rows of one group are left out together, so that the estimate holds for new groups.
+        ids : None
+            A tagger takes no ids, unlike `AutoClassifier`.
 
         Returns
         -------
         self
             The fitted tagger.
         """
+        if ids is not None:
+            raise InputError(
+                "A tagger keeps no ids, and names its rows by number. Drop ids=, and keep the id "
+                "column out of the features with ignore=."
+            )
         options = self._options()
         with using_threads(self.n_jobs):
             self._model = fitting.fit(options, X, y, sample_weight, groups)

@@ -158,7 +158,11 @@ class DriftReference(Stored, tag="drift_reference"):
 def with_reference(model: Model, task: Task, selection: Selection) -> Model:
     """A model that has just been fitted, with the figures of its left-out rows."""
     population = task.left_out_by == "row"
-    columns = ColumnShares.fit(task.schema, task.examples, task.example_hashes, population)
+    examples, hashes = task.examples, task.example_hashes
+    if examples.picked is not None:  # new rows will not be like those that were picked
+        ordinary = examples.validation_shares() == 1
+        examples, hashes = examples.take(np.flatnonzero(ordinary)), hashes[ordinary]
+    columns = ColumnShares.fit(task.schema, examples, hashes, population)
     model, rows = replace(model, reference=DriftReference(columns)), task.validation_rows
     used = zip(selection.scored, selection.fit.weights, strict=True)
     unfamiliar = _any_below(

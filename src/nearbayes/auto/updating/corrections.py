@@ -63,7 +63,7 @@ def correct(schema: Schema, old: Examples, new: Examples, *, expects_repeats: bo
     both = replace(both, labels=labels, ids=None if both.ids is None else ids)
     places = both.take(rows)  # a replaced row keeps its number, its weight and its role
     examples = places if (sources == np.arange(len(both))).all() else both.take(sources[rows])
-    names = "row_numbers", "weights", "picked", "stands_for"
+    names = "row_numbers", "weights", "picked"
     examples = replace(examples, **{name: getattr(places, name) for name in names})
     examples = examples.unmerged(replace(examples.batch, origins=places.row_numbers))
     added = rows[is_new[rows]]

@@ -12,7 +12,7 @@ from nearbayes.auto.reading import read_labels
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Forgotten
 from nearbayes.auto.row_hashes import hash_groups, hash_rows, with_labels
-from nearbayes.auto.updating.picking import with_hidden_gains
+from nearbayes.auto.updating.hidden_gains import with_hidden_gains
 from nearbayes.auto.updating.refitting import check_classes_left, refit, without_traces
 from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
 from nearbayes.auto.validation.examples import Examples
@@ -54,9 +54,9 @@ class _Unknown:
         )
         return " or ".join(parts + [f"{self.rows:,} of the given rows"] * bool(self.rows))
 
-    def refuse(self) -> InputError:
+    def refuse(self, advice: str = "") -> InputError:
         lacking = f"The model does not have {self}" if str(self) else "No row was given"
-        return InputError(f"{lacking}, so nothing was forgotten.")
+        return InputError(f"{lacking}, so nothing was forgotten.{advice}")
 
     def result(self, old: Model, new: Model, count: int, notes: list[str]) -> Forgotten:
         lost = np.setdiff1d(old.classes, new.classes).tolist()
@@ -136,7 +136,7 @@ def _forget_held(
         options, model.schema, history, batch, examples, unlabelled
     )
     smaller, left_out = refit(options, schema, model.classes, examples, unlabelled, history)
-    smaller = with_hidden_gains(smaller)
+    smaller = with_hidden_gains(smaller, options, left_out)
     return smaller, left_out, unknown.result(model, smaller, int(gone.sum()), notes)
 
 
@@ -203,7 +203,9 @@ def _forget_counted(model: Model, X: Any, y: Any) -> tuple[Model, Forgotten]:
         found = np.hstack([found, [others[more[0]], more[1]]])
     unknown = _Unknown(rows=len(batch) - len(np.unique(found[0])))
     if not found.size:
-        raise unknown.refuse()
+        raise unknown.refuse(
+            " A Naive Bayes model needs the rows themselves, as they were in training."
+        )
     smaller, _ = subtract_rows(model, batch.take(found[0]), found[1], erases=True)
     summary = replace(smaller.summary, notes=[*smaller.summary.notes, _STALE])
     on_trust = np.count_nonzero(~sketch.covers(hashes) & sketch.may_hold(hashes))

@@ -19,7 +19,6 @@ from nearbayes.auto.results.summary import Guarantee
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_hashes import hash_groups, hash_rows
 from nearbayes.auto.updating import updates
-from nearbayes.auto.updating.picking import judge, score_outcomes
 from nearbayes.auto.updating.sample import take_rows
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import MAX_VALIDATION_ROWS
@@ -43,17 +42,13 @@ def add_batches(
     picked: bool | None,
 ) -> tuple[Model, Update]:
     trial = _Trial(old)
-    model, update = updates.add_batches(old, trial.watch(batches), repeat)
+    model, update = updates.add_batches(old, trial.watch(batches), repeat, picked)
     if model is old:
         return model, update
     notes = [_UNCHECKED.format(guarantee.max_error)]
     if trial.held:
-        if picked is None:
-            picked, history = judge(old.history, trial.outcomes_before(old))
-            model = replace(model, history=history)
-        guarantee, checked = trial.renewed(guarantee, old, picked)
-        notes = [_PICKED] if picked else [] if checked else notes
-        update = replace(update, picked=update.rows * picked)
+        guarantee, checked = trial.renewed(guarantee, old, update.picked > 0)
+        notes = [_PICKED] if update.picked else [] if checked else notes
     summary = replace(model.summary, guarantee=guarantee)
     return replace(model, summary=summary), replace(update, notes=update.notes + notes)
 
@@ -83,17 +78,6 @@ class _Trial:
                 room -= len(rows)
             relabelled[0] = (~chosen).cumsum()[relabelled[0]] - 1
             self.model = updates.add_corrected(self.model, new.repeated(~chosen), relabelled)
-
-    def outcomes_before(self, old: Model) -> np.ndarray:
-        """Those of the held rows under the old model, without the rows of new classes."""
-        outcomes = []
-        for X, y, _ in self.held:
-            read = read_labelled(old.schema, old.classes, X, y)
-            labels = read.classes[read.labels]
-            known = np.isin(labels, old.classes)
-            codes = old.classes.searchsorted(labels[known])
-            outcomes.append(score_outcomes(old, read.batch.take(known), codes))
-        return np.concatenate(outcomes)
 
     def renewed(self, guarantee: Guarantee, old: Model, picked: bool) -> tuple[Guarantee, bool]:
         """The new guarantee, and whether the held rows were enough to decide it."""

@@ -1,6 +1,7 @@
 """Update a model that holds its rows: correct them, add the new ones, and tune again."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.updating.corrections import Corrected, correct
-from nearbayes.auto.updating.picking import Pairs, judge, score_outcomes, with_hidden_gains
+from nearbayes.auto.updating.hidden_gains import MAX_PROBES, with_gap, with_hidden_gains
+from nearbayes.auto.updating.picking import do_harm, judge, score_outcomes, with_light_picks
 from nearbayes.auto.updating.refitting import refit, without_traces
 from nearbayes.auto.updating.updates import NO_ROWS, Arrivals, checked_groups, read_update
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.task import validation_size
+from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
 from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
@@ -28,6 +29,7 @@ _PICKED = (
     "being hard. They train, but do not lower the estimate. If all new rows are like them, give "
     "--ordinary (picked=False) with the next update, or train again."
 )
+_LIGHT = "At full weight, picked rows made the model worse, so each weighs a quarter of a row."
 
 
 def retune(
@@ -69,14 +71,12 @@ def retune(
         return model, None, arrivals.skipped(by_id=not len(added))
 
     examples, batch = changes.examples, read_labelled(model.schema, model.classes, X, y).batch
-    pairs = None
+    margins = None
     if len(added):
         if history.outcomes is None and picked is not False:  # a file of format 1 or 2
             unchanged = model.schema, model.classes, held.unmerged(), model.unlabelled, history
             history = refit(options, *unchanged)[0].history
-        history, examples, pairs = _with_picked(
-            model, options, history, update, changes, batch, picked
-        )
+        history, examples, margins = _with_picked(model, history, update, changes, batch, picked)
     schema = update.schema
     unlabelled = model.unlabelled and model.unlabelled.updated(
         model.schema, X, update.category_codes
@@ -85,13 +85,22 @@ def retune(
         gone = old.batch.take(among(old.ids, old.ids[:0] if new.ids is None else new.ids))
         parts = without_traces(options, schema, history, gone, examples, unlabelled)
         schema, history, examples, unlabelled = parts
-    grown, left_out = refit(options, schema, update.classes, examples, unlabelled, history)
-    if pairs is not None:
-        grown = pairs.recorded(grown, examples.row_numbers[len(changes.old_rows) :])
-    grown = with_hidden_gains(grown)
+    fit = partial(refit, options, schema, update.classes, unlabelled=unlabelled)
+    if history.light_picks and examples.picked is not None and not examples.picked.all():
+        examples = with_light_picks(examples)
+    grown, left_out = fit(examples, history=history)
+    if margins is not None:
+        after = grown.history.outcomes
+        assert after is not None and examples.probed is not None
+        if not history.light_picks and do_harm(margins, after[:, 1], examples.probed):
+            history = replace(history, light_picks=True)
+            grown, left_out = fit(with_light_picks(examples), history=history)
+        grown = with_gap(grown, margins, examples.row_numbers[len(changes.old_rows) :])
+    grown = with_hidden_gains(grown, options, left_out)
 
     n_picked = 0 if examples.picked is None else examples.picked[len(changes.old_rows) :].sum()
     notes = changes.notes + [_PICKED] * bool(n_picked and picked is None)
+    notes += [_LIGHT] * bool(n_picked and history.light_picks)
     if held.ids is not None and (blank := np.count_nonzero(~has_id[added])):
         column = f" in {history.id_column!r}" if history.id_column else " (ids=)"
         notes.append(f"Rows with no id{column} were added, and go by their row numbers: {blank:,}.")
@@ -130,7 +139,8 @@ def _new_examples(
     groups, times, ids = (None if one is None else one[update.rows] for one in columns)
     numbers = update.batch.row_numbers
     numbers = numbers if numbers.min() > history.last_row else numbers + history.last_row
-    weights = np.full(len(numbers), np.median(old.weights))
+    ordinary = old.weights if old.picked is None or old.picked.all() else old.weights[~old.picked]
+    weights = np.full(len(numbers), np.median(ordinary))
     new = Examples.of(replace(update.batch, origins=numbers), update.labels, weights, groups, times)
     if not any(history.undecided):
         history = replace(history, undecided_from=int(numbers.min()))
@@ -139,16 +149,16 @@ def _new_examples(
 
 def _with_picked(
     model: Model,
-    options: Options,
     history: History,
     update: UpdateBatch,
     changes: Corrected,
     batch: Batch,
     picked: bool | None,
-) -> tuple[History, Examples, Pairs | None]:
+) -> tuple[History, Examples, np.ndarray | None]:
     """Mark the added rows if they were picked. `batch` has the new rows as `model` reads them.
 
     No model could have got a new class right, so its rows are ordinary. Copies say nothing.
+    If some rows are to be probed, the result also has each example's margin under `model`.
     """
     examples, n_old = changes.examples, len(changes.old_rows)
     old_labels = np.full(update.n_classes, -1)
@@ -170,13 +180,17 @@ def _with_picked(
 
     rows &= np.isin(examples.labels, examples.labels[~rows])
     mask = np.where(rows, picked, False if examples.picked is None else examples.picked)
-    examples = replace(examples, picked=mask)
-    # In a sample of the rows, or one by periods, a stand-in would not be scored in its row's place.
-    all_scored = np.count_nonzero(~mask) <= validation_size(update.n_classes, options)
-    is_final = picked and not any(history.undecided)
-    if not (is_final and all_scored and examples.times is None and history.outcomes is not None):
+    weights = np.where(rows, examples.weights[-1], examples.weights)  # as before any lightening
+    examples = replace(
+        examples, picked=mask, weights=weights if history.light_picks else examples.weights
+    )
+    chosen = np.flatnonzero(mask[n_old + judged]) if picked else judged[:0]
+    if not len(chosen) or examples.times is not None or history.outcomes is None:
         return history, examples, None
-    known = np.full((len(examples), 2), np.nan, np.float32)
-    known[:n_old], known[n_old + judged] = history.outcomes[changes.old_rows], outcomes
-    pairs = Pairs.match(examples, known, n_old + judged)
-    return history, pairs.swapped(examples) if pairs else examples, pairs
+    chosen = chosen[:: len(chosen) // MAX_PROBES + 1]
+    margins, probed = np.full(len(examples), np.nan), np.zeros(len(examples), bool)
+    margins[:n_old] = history.outcomes[changes.old_rows, 1]
+    margins[n_old + judged[chosen]], probed[n_old + judged[chosen]] = outcomes[chosen, 1], True
+    if np.count_nonzero(~mask) < MIN_ORDINARY_ROWS:  # then all the rows validate anyway
+        return history, examples, None
+    return history, replace(examples, probed=probed), margins

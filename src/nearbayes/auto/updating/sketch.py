@@ -35,13 +35,15 @@ class HashSketch(Stored, tag="hash_sketch"):
         forgotten = self.forgotten
         if forgotten is not None:
             forgotten = np.setdiff1d(forgotten, hashes.astype(np.uint32))
-        kept = self.covers(hashes)
-        distinct, inverse = np.unique(np.append(self.hashes, hashes[kept]), return_inverse=True)
+        ordered = np.sort(np.append(self.hashes, hashes[self.covers(hashes)]))
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        coverage = self.coverage if len(distinct) <= size else float(distinct[size]) / 2.0**64
+        kept = self.covers(hashes) & (hashes <= distinct[:size][-1])
+        indices = distinct[:size].searchsorted(np.append(self.hashes, hashes[kept]))
         counts, weights = (
-            np.bincount(inverse, np.append(old, np.broadcast_to(new, len(kept))[kept]))[:size]
+            np.bincount(indices, np.append(old, np.broadcast_to(new, len(kept))[kept]))[:size]
             for old, new in zip(self.totals(), (counts, weights), strict=True)
         )
-        coverage = self.coverage if len(distinct) <= size else float(distinct[size]) / 2.0**64
         totals = counts.astype(np.uint32), weights.astype(np.float32)
         return HashSketch(distinct[:size].copy(), coverage, *totals, forgotten)
 

@@ -132,6 +132,7 @@ def _minus(
         bags = view.source.bags if isinstance(view.source, TermSource) else []
         if any(cache.get(bag.transform).coverage.min() < 1 for bag in bags):
             texts = count_rows(Bernoulli, view.source, presence(features), labels, n_classes).counts
+            texts.eliminate_zeros()
             slack = _UNKNOWN_TERMS_ERROR * part.counts.multiply(texts.power(-1.0))
         changes["counts"] = _sparse_difference(known.counts, part.counts, slack)
         if isinstance(known, Bernoulli):

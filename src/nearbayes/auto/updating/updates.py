@@ -12,12 +12,14 @@ from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_checks import check_groups_given, skipped_update
 from nearbayes.auto.row_hashes import digest, hash_groups, hash_rows, with_labels
+from nearbayes.auto.updating.picking import LIGHT_WEIGHT, judge, score_outcomes
 from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.units import repeat_discounts
 from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns.guessing import MIN_ROWS
+from nearbayes.features.columns.source import as_source
 from nearbayes.features.labels import grow_classes
 from nearbayes.io.spelling import listed
 
@@ -25,6 +27,8 @@ _STALE = "Rows were added since training. The settings and the estimates date fr
 NO_ROWS = "There are no labelled rows to add. Give at least one."
 _MIN_REPEAT = 20  # rows
 _MAX_DIGESTS = 10_000
+_MAX_JUDGED = 300  # rows of a batch
+_MIN_CLASS_ROWS = 50  # a class with fewer needs every row that it can get
 
 
 def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
@@ -42,7 +46,9 @@ def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
     return UpdateBatch(*rows, schema, classes, old_classes, category_codes)
 
 
-def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> tuple[Model, Update]:
+def add_batches(
+    old: Model, batches: Iterable[Sequence[Any]], repeat: bool, picked: bool | None
+) -> tuple[Model, Update]:
     model, arrivals = old, Arrivals(old)
     for X, y, *groups in batches:
         checked_groups(model, groups[0] if groups else None, len(y))
@@ -51,6 +57,8 @@ def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> t
             revived = model.schema.revived(X, update.batch.take(slice(0)))[0]
             arrivals.unused |= revived.kinds.keys() - model.schema.kinds.keys()
         relabelled = find_relabelled(old, model, update)
+        model, update, n_picked = _weighed(old, model, X, update, relabelled[0], picked)
+        arrivals.picked += n_picked
         arrivals.corrected += len(np.unique(relabelled[0]))
         if old.sketch.coverage < 1:  # the sketch finds only some, so all are left alone
             relabelled = relabelled[:, :0]
@@ -62,6 +70,35 @@ def add_batches(old: Model, batches: Iterable[Sequence[Any]], repeat: bool) -> t
         return old, arrivals.skipped()
     summary = replace(model.summary, notes=list(dict.fromkeys([*model.summary.notes, _STALE])))
     return arrivals.recorded(replace(model, summary=summary)), arrivals.added(model)
+
+
+def _weighed(
+    old: Model, model: Model, X: Any, update: UpdateBatch, skipped: np.ndarray, picked: bool | None
+) -> tuple[Model, UpdateBatch, int]:
+    """Judge a sample of the rows that are new to `old`, and lighten them all if they were picked.
+
+    Counts cannot be calibrated again, and at full weight mistakes would distort them. A textbook
+    model counts every row alike.
+    """
+    labels = np.full(update.n_classes, -1)
+    known = np.isin(update.classes, old.classes)
+    labels[known] = old.classes.searchsorted(update.classes[known])
+    labels = labels[update.labels]
+    is_new = (labels >= 0) & ((old.sketch.find(update.hashes) < 0) | old.expects_repeats)
+    is_new[skipped] = False
+    if not (old.pool.uses_familiarity and len(rows := np.flatnonzero(is_new))):
+        return model, update, 0
+    history = replace(model.history, undecided=(0, 0, 0, 0))
+    if picked is None:
+        sample = rows[np.argsort(update.hashes[rows])[:_MAX_JUDGED]]
+        source = as_source(X, old.schema.inputs.kinds).take(update.rows[sample])
+        outcomes = score_outcomes(old, old.schema.read(source), labels[sample])
+        picked, history = judge(model.history, outcomes)
+    # Rows that are all of one class were chosen for that, and are meant to raise its share.
+    if picked and not any(history.undecided) and np.ptp(labels[rows]):
+        light = is_new & (np.take(old.summary.class_rows, labels) >= _MIN_CLASS_ROWS)
+        update = replace(update, weights=np.where(light, LIGHT_WEIGHT, 1) * update.weights)
+    return replace(model, history=history), update, len(rows) * picked
 
 
 def find_relabelled(old: Model, model: Model, update: UpdateBatch) -> np.ndarray:
@@ -145,7 +182,7 @@ class Arrivals:
     def __init__(self, model: Model) -> None:
         self.model, self.rows, self.digest = model, 0, 0
         self.checked = self.found = 0  # a sketch can check only some of the rows
-        self.corrected = 0
+        self.corrected = self.picked = 0
         self.unused: set[str] = set()  # columns that vary now, and did not in training
 
     def add(self, update: UpdateBatch) -> None:
@@ -197,8 +234,14 @@ class Arrivals:
                 "both labels count. To correct them, forget the rows with their old labels."
             )
             corrected = 0
+        if self.picked:
+            notes.append(
+                f"Rows that were taken to be picked for being hard: {self.picked:,}. In a class of "
+                f"{_MIN_CLASS_ROWS} rows or more, they may count as a quarter of a row. To count "
+                "them in full, give --ordinary (picked=False)."
+            )
         if lost := np.setdiff1d(old.classes, grown.classes).tolist():
             notes.append(f"Classes that have no row left, and are gone: {listed(lost)}.")
         new_classes = np.setdiff1d(grown.classes, old.classes).tolist()
         n_added = self.rows - corrected if n_added is None else n_added
-        return Update(n_added, seen, new_classes, retuned, notes, corrected)
+        return Update(n_added, seen, new_classes, retuned, notes, corrected, self.picked)

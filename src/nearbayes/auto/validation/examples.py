@@ -10,6 +10,7 @@ from nearbayes.storage.stored import Stored, require
 
 _MAX_HALF_LIVES = 10  # so that a class with only old rows is still known
 MIN_ORDINARY_ROWS = 20
+_PROBE_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Examples(Stored, tag="examples"):
     half_life: float | None = None  # a row's weight halves with every so many later rows
     # A mask of the rows that were picked for being hard. They train, but do not stand for new rows.
     picked: np.ndarray | None = None
-    # For a picked row, the number of the ordinary row in whose place it validates; else 0.
-    stands_for: np.ndarray | None = None
+    # During one fit, a mask of the picked rows that get left-out scores, with next to no weight.
+    probed: np.ndarray | None = None
     ids: np.ndarray | None = None  # strings; "" if a row has none
     # The values of the near-duplicates that `batch` holds as another row, with their row numbers.
     merged_rows: Batch | None = None
@@ -64,7 +65,7 @@ class Examples(Stored, tag="examples"):
 
     def followed_by(self, new: Self) -> Self:
         """Both sets of unmerged examples. An array that only one has is filled with blanks."""
-        blanks = {"ids": "", "picked": False, "stands_for": 0}
+        blanks = {"ids": "", "picked": False}
         changes: dict[str, Any] = {}
         for name in "row_numbers", "labels", "weights", "groups", "times", *blanks:
             arrays = [getattr(one, name) for one in (self, new)]
@@ -88,7 +89,7 @@ class Examples(Stored, tag="examples"):
         return names
 
     def take(self, rows: np.ndarray) -> Self:
-        """The unmerged examples at these indices."""
+        """The examples at these indices, each with its row of `batch`."""
         arrays = {
             field.name: array[rows]
             for field in fields(self)
@@ -98,29 +99,17 @@ class Examples(Stored, tag="examples"):
         changes: dict[str, Any] = arrays | {"batch": batch, "batch_rows": np.arange(len(rows))}
         return replace(self, **changes)
 
-    def represented(self) -> np.ndarray:
-        """For each row, the number of the ordinary row that it validates as; else 0.
-
-        That is its own, unless it was picked or a picked row has since taken its place.
-        """
-        if self.picked is None:
-            return self.row_numbers
-        others = 0 if self.stands_for is None else self.stands_for
-        numbers, latest = np.where(self.picked, others, self.row_numbers), np.zeros(len(self), bool)
-        latest[::-1][np.unique(numbers[::-1], return_index=True)[1]] = True
-        return numbers * latest
-
     def validation_shares(self) -> np.ndarray:
-        """A factor for each weight when its row validates: 1 if it stands for new rows, else 0.
+        """A factor for each weight when its row validates: 1, or 0 for a picked row.
 
-        A class with no such row must still be scored, so its rows together count as half a row.
+        A class with only picked rows must still be scored, so together they count as half a row.
         If too few rows are ordinary to estimate anything, all the rows count.
         """
-        ordinary = self.represented() > 0
-        if np.count_nonzero(ordinary) < MIN_ORDINARY_ROWS:
+        if self.picked is None or np.count_nonzero(~self.picked) < MIN_ORDINARY_ROWS:
             return np.ones(len(self))
-        lacking = np.bincount(self.labels, ordinary) == 0
-        return ordinary + (0.5 * lacking / np.bincount(self.labels).clip(1))[self.labels]
+        lacking = np.bincount(self.labels, ~self.picked) == 0
+        shares = ~self.picked + (0.5 * lacking / np.bincount(self.labels).clip(1))[self.labels]
+        return shares if self.probed is None else np.maximum(shares, _PROBE_SHARE * self.probed)
 
     def recency(self) -> np.ndarray:
         """A factor for each weight: 1 for the latest rows, and the mean for one with no time."""
@@ -133,10 +122,9 @@ class Examples(Stored, tag="examples"):
 
     def _loaded(self) -> None:
         columns = self.batch_rows, self.row_numbers, self.labels, self.weights, self.groups
-        optional = self.times, self.picked, self.stands_for, self.ids
+        optional = self.times, self.picked, self.probed, self.ids
         require(all(c is None or c.shape == (len(self),) for c in columns + optional), "row counts")
         require(self.picked is None or self.picked.dtype == bool, "the picked rows")
-        require(self.stands_for is None or self.stands_for.dtype.kind == "i", "the picked rows")
         require(self.ids is None or set(map(type, self.ids)) == {str}, "the ids")
         if (merged := self.merged_rows) is not None:
             require(
