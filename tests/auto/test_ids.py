@@ -88,6 +88,8 @@ def test_another_label_corrects_a_row_and_can_be_taken_back(tickets, family):
         assert (update.rows, update.corrected, model.summary_.rows) == (0, moved.sum(), 150)
         assert set(model.classes_) == {"billing", "delivery", label}
     assert (model.predict_proba(X).argmax(axis=1) == before.argmax(axis=1)).mean() > 0.9
+    update = model.update(X, np.where(moved, "access", y))
+    assert (update.rows, update.seen, model.summary_.rows) == (0, 150 - moved.sum(), 150)
 
 
 @pytest.mark.parametrize("family", ["auto", "bayes"])

@@ -20,8 +20,18 @@ class Corrected:
     added: np.ndarray  # the indices of the added rows among the new ones
     is_copy: np.ndarray  # a mask of the added rows that have an old row's values and label
     n_corrected: int
-    n_unchanged: int  # new rows that their id shows to be held already, just as they are
+    n_unchanged: int  # new rows that are held already, just as they are
     notes: list[str]
+
+    def without_added(self) -> "Corrected":
+        """Count the added rows as unchanged ones instead."""
+        return replace(
+            self,
+            examples=self.examples.take(np.arange(len(self.old_rows))),
+            added=self.added[:0],
+            is_copy=self.is_copy[:0],
+            n_unchanged=self.n_unchanged + len(self.added),
+        )
 
 
 def correct(schema: Schema, old: Examples, new: Examples, *, expects_repeats: bool) -> Corrected:

@@ -56,7 +56,7 @@ def judge(history: History, outcomes: np.ndarray, *, in_time: bool = False) -> t
     if n_rows > _LARGE_UPDATE * len(known) and counts[3] > _LARGE_SLACK * expected[3] > 1:
         return False, decided
     ratio, excess = _log_ratio(usual, counts, in_time), (counts - expected) @ _WRONG
-    excess *= n_rows >= _MIN_PICKED
+    excess *= n_rows >= _MIN_PICKED or bool(history.hidden_gains)  # or picking has begun
     if ratio > _SURELY_PICKED and excess > 2 * np.sqrt(expected @ _WRONG * (1 - usual @ _WRONG)):
         return True, decided
     picked = bool(ratio > _LIKELY_PICKED and excess > 0)

@@ -1,5 +1,6 @@
 """Update a model that holds its rows: correct them, add the new ones, and tune again."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -64,9 +65,12 @@ def retune(
     history, new = _new_examples(history, old, update, groups, times, ids)
 
     changes = correct(update.schema, old, new, expects_repeats=model.expects_repeats)
-    added, has_id = changes.added, np.zeros(len(new), bool) if new.ids is None else new.ids != ""
-    if held.ids is not None and has_id[added].any():
+    has_id = np.zeros(len(new), bool) if new.ids is None else new.ids != ""
+    if held.ids is not None and has_id[changes.added].any():
         is_repeat = False  # a new id is a new row
+    elif changes.n_corrected and not (repeat or model.expects_repeats) and changes.is_copy.all():
+        changes = changes.without_added()  # the old file again, with some labels changed
+    added = changes.added
     if not changes.n_corrected and (not len(added) or (is_repeat and not repeat)):
         return model, None, arrivals.skipped(by_id=not len(added))
 
@@ -86,21 +90,12 @@ def retune(
         parts = without_traces(options, schema, history, gone, examples, unlabelled)
         schema, history, examples, unlabelled = parts
     fit = partial(refit, options, schema, update.classes, unlabelled=unlabelled)
-    if history.light_picks and examples.picked is not None and not examples.picked.all():
-        examples = with_light_picks(examples)
-    grown, left_out = fit(examples, history=history)
-    if margins is not None:
-        after = grown.history.outcomes
-        assert after is not None and examples.probed is not None
-        if not history.light_picks and do_harm(margins, after[:, 1], examples.probed):
-            history = replace(history, light_picks=True)
-            grown, left_out = fit(with_light_picks(examples), history=history)
-        grown = with_gap(grown, margins, examples.row_numbers[len(changes.old_rows) :])
+    grown, left_out = _refit_with_picks(fit, examples, history, margins, len(added))
     grown = with_hidden_gains(grown, options, left_out)
 
     n_picked = 0 if examples.picked is None else examples.picked[len(changes.old_rows) :].sum()
     notes = changes.notes + [_PICKED] * bool(n_picked and picked is None)
-    notes += [_LIGHT] * bool(n_picked and history.light_picks)
+    notes += [_LIGHT] * bool(n_picked and grown.history.light_picks)
     if held.ids is not None and (blank := np.count_nonzero(~has_id[added])):
         column = f" in {history.id_column!r}" if history.id_column else " (ids=)"
         notes.append(f"Rows with no id{column} were added, and go by their row numbers: {blank:,}.")
@@ -113,6 +108,27 @@ def retune(
         left_out,
         replace(result, notes=result.notes + notes, **changed),
     )
+
+
+def _refit_with_picks(
+    fit: Callable[..., tuple[Model, LeftOut]],
+    examples: Examples,
+    history: History,
+    margins: np.ndarray | None,
+    n_added: int,
+) -> tuple[Model, LeftOut]:
+    """Fit, and again with lighter picked rows if they do harm. `margins` are from before."""
+    if history.light_picks and examples.picked is not None and not examples.picked.all():
+        examples = with_light_picks(examples)
+    model, left_out = fit(examples, history=history)
+    if margins is None:
+        return model, left_out
+    after = model.history.outcomes
+    assert after is not None and examples.probed is not None
+    if not history.light_picks and do_harm(margins, after[:, 1], examples.probed):
+        history = replace(history, light_picks=True)
+        model, left_out = fit(with_light_picks(examples), history=history)
+    return with_gap(model, margins, examples.row_numbers[-n_added:]), left_out
 
 
 def _read_ids(model: Model, held: Examples, X: Any, ids: Any) -> tuple[History, np.ndarray | None]:

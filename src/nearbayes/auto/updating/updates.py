@@ -57,6 +57,16 @@ def add_batches(
             revived = model.schema.revived(X, update.batch.take(slice(0)))[0]
             arrivals.unused |= revived.kinds.keys() - model.schema.kinds.keys()
         relabelled = find_relabelled(old, model, update)
+        is_correction = np.isin(np.arange(len(update.batch)), relabelled[0])
+        if (
+            relabelled.size
+            and not repeat
+            and (is_correction | old.sketch.may_hold(update.hashes)).all()
+        ):
+            # The old file again, with some labels changed.
+            arrivals.unchanged += int(np.count_nonzero(~is_correction))
+            update = update.repeated(is_correction)
+            relabelled[0] = is_correction.cumsum()[relabelled[0]] - 1
         model, update, n_picked = _weighed(old, model, X, update, relabelled[0], picked)
         arrivals.picked += n_picked
         arrivals.corrected += len(np.unique(relabelled[0]))
@@ -182,7 +192,7 @@ class Arrivals:
     def __init__(self, model: Model) -> None:
         self.model, self.rows, self.digest = model, 0, 0
         self.checked = self.found = 0  # a sketch can check only some of the rows
-        self.corrected = self.picked = 0
+        self.corrected = self.unchanged = self.picked = 0
         self.unused: set[str] = set()  # columns that vary now, and did not in training
 
     def add(self, update: UpdateBatch) -> None:
@@ -221,7 +231,7 @@ class Arrivals:
                 f"Left out {listed(sorted(self.unused))}: empty or constant in training. A Naive "
                 "Bayes model keeps no rows, so train it again to use the values that came since."
             )
-        if seen:
+        if seen > self.unchanged:
             about = "" if coverage == 1 else "about "
             notes.append(
                 f"Rows that the model has already seen: {about}{seen:,} of {self.rows:,}. "
@@ -243,5 +253,5 @@ class Arrivals:
         if lost := np.setdiff1d(old.classes, grown.classes).tolist():
             notes.append(f"Classes that have no row left, and are gone: {listed(lost)}.")
         new_classes = np.setdiff1d(grown.classes, old.classes).tolist()
-        n_added = self.rows - corrected if n_added is None else n_added
+        n_added = self.rows - corrected - self.unchanged if n_added is None else n_added
         return Update(n_added, seen, new_classes, retuned, notes, corrected, self.picked)
