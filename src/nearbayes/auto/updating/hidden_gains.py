@@ -24,6 +24,7 @@ from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.hashing import combined
 
+_Z_95 = 1.96
 MAX_PROBES = 500  # picked rows that one update scores
 _ROWS_OF_A_BIN = 25  # earlier rows of about the same margin, whose gains are averaged
 _GRANTED_SHARE = 0.8  # of the gap, which is measured on hard rows, where it is largest
@@ -69,7 +70,14 @@ def with_hidden_gains(model: Model, options: Options, left_out: LeftOut) -> Mode
     kept = ~np.isnan(margins)
     rows, labels = left_out.rows[kept], left_out.labels[kept]
     shifts = _shifts(held, history.hidden_gains)[rows] * margins[kept].std()
-    if not shifts.any() or summary.threshold or summary.forward:
+    most = _shifts(held, history.hidden_gains, _Z_95)[rows] * margins[kept].std()
+    if not most.any() or summary.threshold or summary.forward:
+        return model
+    reached = (margins[kept] <= 0) & (margins[kept] + most > 0)
+    reach = float(np.average(reached, weights=left_out.weights[kept]))
+    highest = min(summary.interval[1] + reach, 1.0)
+    model = replace(model, summary=replace(summary, interval=(summary.interval[0], highest)))
+    if not shifts.any():
         return model
     posterior = left_out.probabilities[kept] - pool.uniform_share / len(model.classes)
     evidence = np.log(posterior.clip(1e-9)) - pool.log_prior
@@ -92,7 +100,7 @@ def with_hidden_gains(model: Model, options: Options, left_out: LeftOut) -> Mode
         return model
 
     gain, (low, high) = abs(refit.estimate.accuracy - summary.accuracy), refit.estimate.interval
-    interval = max(low - gain / 2, 0.0), min(high + gain / 2, 1.0)
+    interval = max(low - gain / 2, 0.0), min(max(high + gain / 2, highest), 1.0)
     if summary.guarantee or pool.calibration is not None:
         model = with_accuracy_moved(model, refit.estimate.accuracy - summary.accuracy)
         return replace(
@@ -115,12 +123,14 @@ def with_hidden_gains(model: Model, options: Options, left_out: LeftOut) -> Mode
     return with_forward_scores(model, refit.probabilities, targets)
 
 
-def _shifts(held: Examples, gains: list[tuple[int, int, int, float, float]]) -> np.ndarray:
-    """For each example, the gaps of the later updates, less their standard error."""
+def _shifts(
+    held: Examples, gains: list[tuple[int, int, int, float, float]], z: float = -0.5
+) -> np.ndarray:
+    """For each example, the gaps of the later updates, plus `z` standard errors."""
     gaps, variances = np.zeros((2, len(held)))
     for first, last, count, gap, variance in gains:
         start, stop = held.row_numbers.searchsorted([first, last + 1])
         share = min((stop - start) / count, 1)  # the other rows were forgotten
         gaps[:start] += share * gap
         variances[:start] += share**2 * variance
-    return _GRANTED_SHARE * np.maximum(gaps - np.sqrt(variances) / 2, 0)
+    return _GRANTED_SHARE * np.maximum(gaps + z * np.sqrt(variances), 0)
