@@ -30,6 +30,7 @@ nav:
       - unlabelled-rows.md
       - decisions.md
       - explanations.md
+      - corrections.md
       - drift.md
       - diagnosis.md
       - encoders.md

@@ -9,6 +9,7 @@ from nearbayes.errors import InputError
 from nearbayes.insight import checks
 from nearbayes.insight.findings import LEVELS, Diagnosis, Finding, Passed
 from nearbayes.insight.notes import warnings_as_notes
+from nearbayes.insight.row_ids import ids_by_row, with_ids
 from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
 from nearbayes.insight.suspects import LabelScores
 from nearbayes.progress import announce
@@ -19,7 +20,7 @@ _SUSPECTS_IN_FULL = 20
 
 
 def diagnose(
-    X: Any, y: Any, *, groups: Any = None, model: BaseAutoClassifier | None = None
+    X: Any, y: Any, *, groups: Any = None, ids: Any = None, model: BaseAutoClassifier | None = None
 ) -> Diagnosis:
     """Find what is wrong with some labelled rows, and say what to do about it.
 
@@ -31,6 +32,8 @@ def diagnose(
         The labels.
     groups : array-like of shape (n_rows,), optional
         Rows of one group are left out together.
+    ids : str, int or array-like of shape (n_rows,), optional
+        As for `AutoClassifier.fit`. The suspects are named by them.
     model : AutoClassifier, optional
         A model that was just fitted on these rows, or an unfitted one whose settings to use. It
         is not changed. The default is to fit an `AutoClassifier()`.
@@ -48,10 +51,10 @@ def diagnose(
         )
     with warnings_as_notes() as notes:
         if not hasattr(model, "classes_"):
-            model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups)
+            model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups, ids=ids)
         data = ScoredData.of_training(model, X, y, groups)
     with warnings.catch_warnings(action="ignore"):  # these would be about our own experiments
-        diagnosis = examine(data)
+        diagnosis = with_ids(examine(data), ids_by_row(model, X, ids, trained_on=True))
     return replace(diagnosis, notes=notes + diagnosis.notes)
 
 

@@ -73,6 +73,8 @@ class Suspect:
         The probabilities of those two, from a model that has not seen the row.
     values : dict
         The row's cells, by column.
+    id : str or None
+        Its id, if it has one.
     """
 
     row: int
@@ -81,6 +83,7 @@ class Suspect:
     likelier: Any
     confidence: float
     values: dict[str, Any]
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,8 @@ class Diagnosis(Result):
         The rows that may be mislabelled, likeliest first, numbered from 1.
     notes : list of str
         What was not checked, and anything that training warned of.
+    suspect_ids : list of str, or None
+        The id of each of `suspect_rows`, if the rows have ids.
     """
 
     rows: int
@@ -109,6 +114,7 @@ class Diagnosis(Result):
     suspects: list[Suspect]
     suspect_rows: list[int]
     notes: list[str]
+    suspect_ids: list[str | None] | None = None
 
     def _sections(self) -> Iterator[Section]:
         yield (
@@ -120,7 +126,7 @@ class Diagnosis(Result):
             "Labels to check first",
             ("Row", "Values", "Label", "Its probability", "Likelier label"),
             [
-                (s.row, s.values, str(s.label), s.probability, str(s.likelier))
+                (s.id or s.row, s.values, str(s.label), s.probability, str(s.likelier))
                 for s in self.suspects
             ],
         )

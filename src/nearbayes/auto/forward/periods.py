@@ -89,14 +89,15 @@ class DatedRows:
         Rows of one time stay together, and a row with no time is on neither side.
         """
         times, labels = self.times, self.examples.labels
-        values, counts = np.unique(times[~np.isnan(times)], return_counts=True)
+        ordinary = self.examples.validation_shares() == 1  # picked rows are never scored
+        values, counts = np.unique(times[ordinary & ~np.isnan(times)], return_counts=True)
         if len(values) < 2:
             return []
         before = counts.cumsum()[:-1] / counts.sum()
         starts = values[1:][np.unique([np.abs(before - share).argmin() for share in shares])]
         splits = []
         for index, (start, end) in enumerate(pairwise([*starts, np.inf])):
-            masks = self._apart(times < start, (start <= times) & (times < end), index)
+            masks = self._apart(times < start, ordinary & (start <= times) & (times < end), index)
             earlier, later = map(np.flatnonzero, masks)
             if len(earlier) >= MIN_ROWS and len(later) and np.ptp(labels[earlier]):
                 size = max_scored // len(starts)

@@ -13,6 +13,7 @@ from nearbayes.features.columns import Schema
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels, Voters, VotingRule
 from nearbayes.neighbors.voting import log_shares
 from nearbayes.runtime.forks import cached_property
+from nearbayes.search import Neighbours
 from nearbayes.storage.stored import require
 
 
@@ -70,11 +71,21 @@ class NeighboursView(FeatureView, tag="neighbours_view"):
         require(self.index.label_counts.classes == n_classes, "the indexed rows' labels")
         require(self.radius > 0, "the radius of the training rows")
 
-    def _neighbours(self, cache: FeatureCache) -> NeighbourLabels:
+    def nearest(self, cache: FeatureCache, count: int, *, ties: bool) -> Neighbours:
+        """The nearest distinct rows, however few of them vote."""
+        features = self._known_features(cache)
+        queries = features if self.metric is None else self.metric(features)
+        return self.index.searcher.search(queries, count, ties=ties)
+
+    def _known_features(self, cache: FeatureCache) -> Any:
         """The distance skips unknown features, unless the metric mixes them with the others."""
         features, unknown = self.features(cache), self.source.unknown_features(cache)
         if unknown is not None and not self._mixes_features:
             features = np.where(unknown, np.float32(np.nan), features)
+        return features
+
+    def _neighbours(self, cache: FeatureCache) -> NeighbourLabels:
+        features = self._known_features(cache)
         if cache.left_out is None:
             return self._search(features)
         found = self._search(features, extra=1)
