@@ -1,0 +1,98 @@
+"""From the labels so far to the rows to offer, the accuracy and the suspect labels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nearbayes.auto.active.estimates import with_corrected_estimate
+from nearbayes.auto.active.picking import pick_rows, top_probabilities
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.explaining import explain_row
+from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.model import Model
+from nearbayes.auto.options import Options
+from nearbayes.auto.results.result import to_json
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
+from nearbayes.insight.suspects import LabelScores
+
+_MAX_SCORED = 50_000  # unlabelled rows in one round; each round draws others
+_MAX_SUSPECTS = 500
+_MAX_PARTS = 12
+
+Guess = dict[str, Any]  # "classes", the likeliest first, and the "parts" of an explanation
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What one round of training found. Rows are positions in the table."""
+
+    rows: list[int] = field(default_factory=list)  # to label, the best first
+    guesses: dict[int, Guess] = field(default_factory=dict)
+    suspects: dict[int, tuple[str, Guess]] = field(default_factory=dict)  # each with its label
+    estimate: tuple[float, float, float] | None = None  # the accuracy, and its interval
+
+
+class Learner:
+    """The columns' kinds are settled once on all the rows, which a few labelled ones could not."""
+
+    def __init__(self, X: Any, parameters: dict[str, Any]) -> None:
+        self.classifier = BaseAutoClassifier(**parameters)
+        self._options = Options.checked(self.classifier.get_params())
+        self._schema = self._options.infer_schema(X)
+        self._batch = self._schema.read(X)
+
+    def advise(self, labels: dict[int, str], skipped: list[int], count: int) -> Advice:
+        """Train, and pick up to `count` rows that are unlike the labelled and the skipped ones."""
+        labelled = np.array(sorted(labels), np.int64)
+        model, estimate, suspects = None, None, {}
+        if len(set(labels.values())) > 1:
+            model = self._fit(labelled, [labels[row] for row in labelled.tolist()])
+            if model.summary.accuracy is not None and len(labelled) >= MIN_ROWS:
+                estimate = model.summary.accuracy, *model.summary.interval
+                suspects = self._suspects(labelled)
+        known = np.zeros(len(self._batch), bool)
+        known[labelled] = known[skipped] = True
+        drawn = np.random.default_rng(len(labels)).permutation(np.flatnonzero(~known))
+        rows = np.union1d(drawn[:_MAX_SCORED], np.flatnonzero(known))
+        batch = self._batch.take(rows)
+        top = None if model is None else top_probabilities(model, batch)
+        picks = pick_rows(self._schema, batch, known[rows], top, min(count, len(drawn)))
+        guesses: dict[int, Guess] = {}
+        if model is not None and top is not None:
+            guesses = {int(rows[at]): self._guess(model, rows[at], top[[at]]) for at in picks}
+        return Advice(rows[picks].tolist(), guesses, suspects, estimate)
+
+    def _fit(self, rows: np.ndarray, labels: list[str]) -> Model:
+        classes, codes = np.unique(np.array(labels, object), return_inverse=True)
+        examples = Examples.of(self._batch.take(rows), codes)
+        known = self._options, self._schema, classes, examples
+        model, left_out = fit_examples(*known, np.arange(len(rows)))
+        model = with_corrected_estimate(model, left_out, self._batch, rows)
+        self.classifier._adopt(model, left_out)
+        self._scored = ScoredData(self.classifier, examples.batch, codes, None, left_out, True)
+        return model
+
+    def _suspects(self, rows: np.ndarray) -> dict[int, tuple[str, Guess]]:
+        scores, suspects = LabelScores.of(self._scored), {}
+        for at in scores.ranked()[:_MAX_SUSPECTS].tolist():
+            label, other = (
+                self._scored.classes[codes[at]]
+                for codes in (self._scored.labels, scores.other_class)
+            )
+            shares = {other: scores.confidence[at], label: scores.probability[at]}
+            suspects[int(rows[at])] = label, {"classes": _listed(shares), "parts": []}
+        return suspects
+
+    def _guess(self, model: Model, row: int, top: Any) -> Guess:
+        explanation = explain_row(model, model.features(self._batch.take([row])), 0)
+        parts = [part for part in explanation.parts if part.column][:_MAX_PARTS]
+        shares = dict(zip(model.classes[top.indices].tolist(), top.data, strict=True))
+        pair = [explanation.prediction, explanation.runner_up]
+        return {"classes": _listed(shares), "parts": to_json(parts), "pair": pair}
+
+
+def _listed(shares: dict[str, Any]) -> list[dict[str, Any]]:
+    ranked = sorted(shares, key=lambda label: -shares[label])
+    return [{"label": label, "probability": float(shares[label])} for label in ranked]

@@ -1,0 +1,178 @@
+"""What the page shows and changes: the next row, the counts, the estimates and the suspects."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearbayes.errors import InputError
+from nearbayes.features.columns import Schema
+from nearbayes.server.labelling.store import LabelStore
+from nearbayes.server.labelling.training import TrainingProcess
+
+_QUEUE = 40  # rows from one round of training, which must last until the next round ends
+_MAX_LISTED = 50
+_MAX_POINTS = 120
+_MAX_LETTERS, _MAX_LISTED_LETTERS, _MAX_COLUMNS = 20_000, 300, 200
+_POLL_SECONDS = 0.1
+
+
+class Session:
+    """No method waits for training: each uses what the last round found."""
+
+    def __init__(self, store: LabelStore, parameters: dict[str, Any]) -> None:
+        self.store, table = store, store.table()
+        schema = Schema.infer(table, parameters["kinds"], parameters["use"], parameters["ignore"])
+        self._texts = [column.name for column in schema.texts]
+        self._process = TrainingProcess(table, parameters)
+        self._n_trained = len(table)
+        joined = pl.concat_str(pl.all(), separator="\n", ignore_nulls=True).str.to_lowercase()
+        self._searched = table.frame.select(joined).to_series()
+        # Offered until the first round ends, or if the queue runs out. Blank rows come last.
+        order = np.random.default_rng(0).permutation(store.n_input)
+        blank = (self._searched == "").to_numpy()[order]
+        self._shuffled: list[int] = order[np.argsort(blank, kind="stable")].tolist()
+        self._queue: list[int] = []
+        self._guesses: dict[int, Any] = {}
+        self._suspects: dict[int, tuple[str, Any]] = {}
+        self._trained_version, self._training_problem = -1, ""
+        skips = {row: entry["skipped"] for row, entry in store.notes("skipped")}
+        self._skipped = {row for row in skips if skips[row] and row is not None}
+        self._reviewed = {row: entry["reviewed"] for row, entry in store.notes("reviewed")}
+        self._points: list[list[float]] = []
+        for _, entry in store.notes("estimate"):
+            self._add_point(entry["estimate"])
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Train again whenever the labels have changed."""
+        ended = threading.Event()
+
+        def keep_training() -> None:
+            while not ended.wait(_POLL_SECONDS):
+                if self._trained_version != self.store.version:
+                    self._train()
+
+        thread = threading.Thread(target=keep_training, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            self._process.close()
+            thread.join()
+
+    def state(self) -> dict[str, Any]:
+        store = self.store
+        with store.lock:
+            rows = (row for row in chain(self._queue, self._shuffled) if not store.labels[row])
+            row = next((row for row in rows if row not in self._skipped), None)
+            suspects = self._open_suspects()
+            step = len(self._points) // _MAX_POINTS + 1
+            return {
+                "file": store.path.name,
+                "texts": self._texts,
+                "rows": len(store.rows),
+                "labelled": store.counts.total(),
+                "skipped": sum(not store.labels[row] for row in self._skipped),
+                "classes": list(store.counts.items()),
+                "estimates": self._points[::-step][::-1],
+                "training": self._trained_version != store.version,
+                "problem": store.problem or self._training_problem,
+                "suspects": len(suspects),
+                "next": None if row is None else self.row(row),
+                "next_suspect": self.row(suspects[0]) if suspects else None,
+            }
+
+    def row(self, row: int, letters: int = _MAX_LETTERS) -> dict[str, Any]:
+        store = self.store
+        cells = dict(zip(store.columns, store.rows[self._checked(row)], strict=True))
+        shown = dict.fromkeys([*self._texts, *store.columns[:_MAX_COLUMNS]])
+        label, guess = self._suspects.get(row, (None, None))
+        return {
+            "row": row,
+            "id": cells[store.id_column] if store.id_column else None,
+            "cells": [
+                (name, cells[name][: letters + 1]) for name in shown if name != store.id_column
+            ],
+            "label": store.labels[row],
+            "guess": guess if label == store.labels[row] else self._guesses.get(row),
+        }
+
+    def label(self, row: int, label: str, previous: str) -> str | None:
+        return self.store.set_label(self._checked(row), label, previous)
+
+    def skip(self, row: int, skipped: bool) -> None:
+        with self.store.lock:
+            self.store.note({"skipped": skipped}, self._checked(row))
+            (self._skipped.add if skipped else self._skipped.discard)(row)
+
+    def offer_skipped(self) -> None:
+        for row in list(self._skipped):
+            self.skip(row, False)
+
+    def review(self, row: int, label: str) -> None:
+        """Record that a person found this label right, so that it is no longer listed."""
+        with self.store.lock:
+            self.store.note({"reviewed": label}, self._checked(row))
+            self._reviewed[row] = label
+
+    def suspects(self) -> dict[str, Any]:
+        with self.store.lock:
+            return self._listed(self._open_suspects())
+
+    def search(self, words: str, label: str | None) -> dict[str, Any]:
+        """The rows that hold all the words, in any case, and have the label if one is given."""
+        found = pl.repeat(True, len(self._searched), eager=True)
+        for word in words.lower().split():
+            found &= self._searched.str.contains(word, literal=True)
+        rows, labels = found.arg_true().to_list(), self.store.labels
+        return self._listed(rows if label is None else [r for r in rows if labels[r] == label])
+
+    def _listed(self, rows: list[int]) -> dict[str, Any]:
+        listed = [self.row(row, _MAX_LISTED_LETTERS) for row in islice(rows, _MAX_LISTED)]
+        return {"count": len(rows), "rows": listed}
+
+    def _open_suspects(self) -> list[int]:
+        return [
+            row
+            for row, (label, _) in self._suspects.items()
+            if self.store.labels[row] == label != self._reviewed.get(row)
+        ]
+
+    def _checked(self, row: int) -> int:
+        if not 0 <= row < len(self.store.rows):
+            raise InputError(f"There is no row {row}. Reload the page.")
+        return row
+
+    def _train(self) -> None:
+        store, end = self.store, self._n_trained
+        with store.lock:
+            version, cells = store.version, store.labels[:end]
+            # Rows that only the output file has are not offered.
+            skipped = [*(row for row in self._skipped if row < end), *range(store.n_input, end)]
+        labels = {row: label for row, label in enumerate(cells) if label}
+        try:
+            advice = self._process.advise(labels, skipped, _QUEUE)
+        except InputError as error:
+            self._training_problem = f"There is no model, so rows come in random order. {error}"
+            self._trained_version = version
+            return
+        with store.lock:
+            self._queue, self._guesses = advice["rows"], advice["guesses"]
+            self._suspects, self._training_problem = advice["suspects"], ""
+            if advice["estimate"]:
+                self._add_point(point := [len(labels), *advice["estimate"]])
+                with suppress(InputError):  # a full disk is reported when a label is given
+                    store.note({"estimate": point})
+            self._trained_version = version
+
+    def _add_point(self, point: list[float]) -> None:
+        """A point replaces those that had as many labels or more."""
+        while self._points and self._points[-1][0] >= point[0]:
+            self._points.pop()
+        self._points.append(point)
