@@ -98,7 +98,7 @@ def latency(arguments):
     known = pl.Series("label", [*y[:1000], *[None] * (len(y) - 1000)])
     with TemporaryDirectory() as folder:
         X[rows].with_columns(distinct, known).write_csv(Path(folder) / "rows.csv")
-        command = [sys.executable, *["-m", "nearbayes", "label", "rows.csv", "-o", "out.csv", "--port", "0"]]
+        command = [sys.executable, "-m", "nearbayes", "label", "rows.csv", "-oout.csv", "--port=0"]
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
             try:
                 url = next(filter(None, (re.search(r"http\S+", line) for line in server.stderr)))[0]

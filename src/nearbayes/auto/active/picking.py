@@ -156,7 +156,8 @@ def _medoids(matrix: Any, weights: np.ndarray, count: int) -> list[int]:
     k = min(_NEIGHBOURS, size)
     found = Searcher(rows, "sqeuclidean", k=k).search(rows, k, ties=False)
     neighbours, distances = found.rows.reshape(size, k), found.distances.reshape(size, k)
-    neighbour_weights, picks = weights[neighbours], []
+    neighbour_weights = weights[neighbours]
+    picks: list[int] = []
     for _ in range(count):
         gains = (neighbour_weights * np.maximum(gaps[neighbours] - distances, 0)).sum(axis=1)
         gains[picks] = -1

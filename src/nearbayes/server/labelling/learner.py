@@ -1,6 +1,5 @@
 """From the labels so far to the rows to offer, the accuracy and the suspect labels."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,22 +15,11 @@ from nearbayes.auto.results.result import to_json
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
 from nearbayes.insight.suspects import LabelScores
+from nearbayes.server.labelling.advice import Advice, Guess
 
 _MAX_SCORED = 50_000  # unlabelled rows in one round; each round draws others
 _MAX_SUSPECTS = 500
 _MAX_PARTS = 12
-
-Guess = dict[str, Any]  # "classes", the likeliest first, and the "parts" of an explanation
-
-
-@dataclass(frozen=True)
-class Advice:
-    """What one round of training found. Rows are positions in the table."""
-
-    rows: list[int] = field(default_factory=list)  # to label, the best first
-    guesses: dict[int, Guess] = field(default_factory=dict)
-    suspects: dict[int, tuple[str, Guess]] = field(default_factory=dict)  # each with its label
-    estimate: tuple[float, float, float] | None = None  # the accuracy, and its interval
 
 
 class Learner:
@@ -42,6 +30,7 @@ class Learner:
         self._options = Options.checked(self.classifier.get_params())
         self._schema = self._options.infer_schema(X)
         self._batch = self._schema.read(X)
+        self._model: Model | None = None
 
     def advise(self, labels: dict[int, str], skipped: list[int], count: int) -> Advice:
         """Train, and pick up to `count` rows that are unlike the labelled and the skipped ones."""
@@ -52,17 +41,21 @@ class Learner:
             if model.summary.accuracy is not None and len(labelled) >= MIN_ROWS:
                 estimate = model.summary.accuracy, *model.summary.interval
                 suspects = self._suspects(labelled)
-        known = np.zeros(len(self._batch), bool)
+        self._model, known = model, np.zeros(len(self._batch), bool)
         known[labelled] = known[skipped] = True
         drawn = np.random.default_rng(len(labels)).permutation(np.flatnonzero(~known))
         rows = np.union1d(drawn[:_MAX_SCORED], np.flatnonzero(known))
         batch = self._batch.take(rows)
         top = None if model is None else top_probabilities(model, batch)
         picks = pick_rows(self._schema, batch, known[rows], top, min(count, len(drawn)))
-        guesses: dict[int, Guess] = {}
-        if model is not None and top is not None:
-            guesses = {int(rows[at]): self._guess(model, rows[at], top[[at]]) for at in picks}
-        return Advice(rows[picks].tolist(), guesses, suspects, estimate)
+        return Advice(rows[picks].tolist(), self.guess(rows[picks].tolist()), suspects, estimate)
+
+    def guess(self, rows: list[int]) -> dict[int, Guess]:
+        """What the last round's model makes of these rows, if there is one."""
+        if (model := self._model) is None or not rows:
+            return {}
+        top = top_probabilities(model, self._batch.take(rows))
+        return {row: self._guess(model, row, top[[at]]) for at, row in enumerate(rows)}
 
     def _fit(self, rows: np.ndarray, labels: list[str]) -> Model:
         classes, codes = np.unique(np.array(labels, object), return_inverse=True)

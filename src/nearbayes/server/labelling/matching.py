@@ -11,6 +11,7 @@ from nearbayes.io.spelling import key_of
 Row = tuple[str, ...]
 
 _DATE = re.compile(r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:[ t](\d\d?):(\d\d)\S*( [ap]m)?)?")
+_DIGIT = re.compile(r"\d")
 _SHOWN_DIGITS = 11  # a spreadsheet saves a longer number as it shows it, as in 1.23457E+15
 
 
@@ -24,16 +25,26 @@ def match_rows(saved: Sequence[Row], rows: Sequence[Row], id_column: int | None)
     for position, row in enumerate(rows):
         positions[row].append(position)
     matches = {at: positions[row].popleft() for at, row in enumerate(saved) if positions.get(row)}
-    loose = cache(loose_cell)
-    rules: list[Callable[[Row], Hashable]] = [lambda row: tuple(map(loose, row))]
+
+    def pairs(rule: Callable[[Row], Hashable]) -> dict[int, int]:
+        if len(matches) == min(len(saved), len(rows)):
+            return {}
+        free = _by_unique_key(rows, set(matches.values()), rule)
+        unmatched = _by_unique_key(saved, set(matches), rule)
+        return {at: free[key] for key, at in unmatched.items() if key in free}
+
     if id_column is not None:
-        rules.insert(0, lambda row: row[id_column])
-    for rule in rules:
-        if len(matches) < min(len(saved), len(rows)):
-            free = _by_unique_key(rows, set(matches.values()), rule)
-            unmatched = _by_unique_key(saved, set(matches), rule)
-            matches |= {at: free[key] for key, at in unmatched.items() if key in free}
+        matches |= pairs(lambda row: row[id_column])
+    loose = cache(loose_cell)
+    for at, position in pairs(lambda row: tuple(map(loose, row))).items():
+        if not any(map(_has_other_digits, saved[at], rows[position])):
+            matches[at] = position
     return matches
+
+
+def _has_other_digits(one: str, other: str) -> bool:
+    """A spreadsheet changes the layout of a date or a number, and never just its digits."""
+    return one != other and _DIGIT.sub("0", one) == _DIGIT.sub("0", other)
 
 
 def loose_cell(cell: str) -> Hashable:

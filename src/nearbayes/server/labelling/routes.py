@@ -53,6 +53,7 @@ def labelling_app(session: Session, token: str | None = None) -> FastAPI:
 
     @app.get("/rows/{row}")
     def row(row: int) -> JsonResponse:
+        session.ask_for_guess(row)
         return answer(session.row(row))
 
     @app.get("/search")

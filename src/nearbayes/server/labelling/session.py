@@ -11,6 +11,7 @@ import polars as pl
 
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
+from nearbayes.server.labelling.advice import Advice, Guess
 from nearbayes.server.labelling.store import LabelStore
 from nearbayes.server.labelling.training import TrainingProcess
 
@@ -37,8 +38,9 @@ class Session:
         blank = (self._searched == "").to_numpy()[order]
         self._shuffled: list[int] = order[np.argsort(blank, kind="stable")].tolist()
         self._queue: list[int] = []
-        self._guesses: dict[int, Any] = {}
-        self._suspects: dict[int, tuple[str, Any]] = {}
+        self._guesses: dict[int, Guess] = {}
+        self._asked: int | None = None  # a row on show that has no guess yet
+        self._suspects: dict[int, tuple[str, Guess]] = {}
         self._trained_version, self._training_problem = -1, ""
         skips = {row: entry["skipped"] for row, entry in store.notes("skipped")}
         self._skipped = {row for row in skips if skips[row] and row is not None}
@@ -56,6 +58,10 @@ class Session:
             while not ended.wait(_POLL_SECONDS):
                 if self._trained_version != self.store.version:
                     self._train()
+                if (row := self._asked) is not None:
+                    self._asked = None
+                    with suppress(InputError):  # `_train` has reported it
+                        self._guesses |= self._process.call("guess", [row])
 
         thread = threading.Thread(target=keep_training, daemon=True)
         thread.start()
@@ -102,6 +108,10 @@ class Session:
             "label": store.labels[row],
             "guess": guess if label == store.labels[row] else self._guesses.get(row),
         }
+
+    def ask_for_guess(self, row: int) -> None:
+        if self._checked(row) < self._n_trained and row not in self._guesses:
+            self._asked = row
 
     def label(self, row: int, label: str, previous: str) -> str | None:
         return self.store.set_label(self._checked(row), label, previous)
@@ -157,16 +167,16 @@ class Session:
             skipped = [*(row for row in self._skipped if row < end), *range(store.n_input, end)]
         labels = {row: label for row, label in enumerate(cells) if label}
         try:
-            advice = self._process.advise(labels, skipped, _QUEUE)
+            advice: Advice = self._process.call("advise", labels, skipped, _QUEUE)
         except InputError as error:
             self._training_problem = f"There is no model, so rows come in random order. {error}"
             self._trained_version = version
             return
         with store.lock:
-            self._queue, self._guesses = advice["rows"], advice["guesses"]
-            self._suspects, self._training_problem = advice["suspects"], ""
-            if advice["estimate"]:
-                self._add_point(point := [len(labels), *advice["estimate"]])
+            self._queue, self._guesses = advice.rows, advice.guesses
+            self._suspects, self._training_problem = advice.suspects, ""
+            if advice.estimate:
+                self._add_point(point := [len(labels), *advice.estimate])
                 with suppress(InputError):  # a full disk is reported when a label is given
                     store.note({"estimate": point})
             self._trained_version = version

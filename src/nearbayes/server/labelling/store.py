@@ -7,6 +7,7 @@ is the record, and may be edited. The journal only adds the changes that a kill 
 import os
 import re
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -30,7 +31,7 @@ from nearbayes.storage.atomic import replacing
 
 _MAX_LABEL_LENGTH = 200
 _QUICK_BYTES = 2_000_000  # a file that is this small is written before a change is confirmed
-_RETRY_SECONDS = 2
+_RETRY_SECONDS, _SETTLE_SECONDS = 2, 0.3
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')
 
 
@@ -103,16 +104,18 @@ class LabelStore:
     def write(self) -> None:
         """Bring the file up to date, after taking in any edits that were made to it."""
         with self._writing:
-            if self.path.exists() and _status_of(self.path) != self._status:
+            if _status_of(self.path) != self._status:
                 self._read()
             with self.lock:
-                if self._written == self.version and self.path.exists():
+                if self._written == self.version:
                     return
                 version, lines = self.version, self._lines.copy()
                 n_entries = len(self._journal.entries)
             header = self._joined([*self.columns, self.label_column]) + b"\n"
             with replacing(self.path, private=True) as stream:
                 size = stream.write(header) + stream.write(b"".join(lines))
+                if _status_of(self.path) != self._status:
+                    raise InputError("Another program is writing it.")
             self._status = _status_of(self.path)
             _sync_folder(self.path.resolve().parent)
             self.note({"written": n_entries})
@@ -147,8 +150,12 @@ class LabelStore:
 
     def _read(self) -> None:
         """Take the file's labels and extra rows, then the journal's changes that it lacks."""
-        status = _status_of(self.path)
-        saved, columns = self._read_saved() if self.path.stat().st_size else (None, [])
+        status = self._status or _status_of(self.path)
+        while status != (latest := _status_of(self.path)):  # an editor may be halfway through it
+            status = latest
+            time.sleep(_SETTLE_SECONDS)
+        has_rows = status and self.path.stat().st_size
+        saved, columns = self._read_saved() if has_rows else (None, [])
         with self.lock:
             if saved is not None:
                 self._merge(saved, columns)
@@ -307,8 +314,10 @@ def _keys_of(rows: Iterable[bytes], occurrences: Counter[bytes]) -> list[str]:
 
 
 def _status_of(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return ()
 
 
 def _sync_folder(folder: Path) -> None:

@@ -14,19 +14,19 @@ _CONTEXT = multiprocessing.get_context("spawn")  # a fork would copy the server'
 
 
 class TrainingProcess:
-    """One thread calls `advise`, and any thread may call `close`."""
+    """One thread uses `call`, and any thread may call `close`."""
 
     def __init__(self, X: Any, parameters: dict[str, Any]) -> None:
         self._arguments = X, parameters
         self._process: Any = None
         self._closed, self._lock = False, threading.Lock()
 
-    def advise(self, *arguments: Any) -> dict[str, Any]:
-        """The fields of `Learner.advise`'s result. A process that has ended is started again."""
+    def call(self, method: str, *arguments: Any) -> Any:
+        """The result of a method of the learner. A process that has ended is started again."""
         try:
             if self._start():
                 self._pipe.send(self._arguments)
-            self._pipe.send(arguments)
+            self._pipe.send((method, arguments))
             answer = self._pipe.recv()
         except (EOFError, OSError) as error:
             raise InputError("Training stopped, perhaps for lack of memory.") from error
@@ -59,16 +59,17 @@ def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends us
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(5)
     warnings.simplefilter("ignore")
     from nearbayes.server.labelling.learner import Learner  # only this process needs scikit-learn
 
     with suppress(EOFError, BrokenPipeError):
         data, learner = pipe.recv(), None
-        while arguments := pipe.recv():
+        while True:
+            method, arguments = pipe.recv()
             try:
                 learner = learner or Learner(*data)
-                answer: Any = vars(learner.advise(*arguments))
+                answer = getattr(learner, method)(*arguments)
             except Exception as error:  # labelling goes on without a model
                 answer = str(error) if isinstance(error, InputError) else repr(error)
             pipe.send(answer)

@@ -1,6 +1,6 @@
 // Which classes to list for a row, in what order, and with which keys.
 
-const MAX_KEYS = 9;
+export const MAX_KEYS = 9;
 const MAX_LISTED = 300;
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();

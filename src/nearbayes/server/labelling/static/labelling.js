@@ -1,6 +1,6 @@
 // The labelling page. The row on show changes only when the person acts, never on a poll.
 
-import { choices } from "./choices.js";
+import { choices, MAX_KEYS } from "./choices.js";
 import { accuracyPlot } from "./plot.js";
 import { api, byId, clipped, commas, counted, element, fill, name, percent, reasonLists, rowValues, showProblem } from "./shared.js";
 
@@ -50,7 +50,7 @@ function showState(answer) {
 }
 
 function accuracy() {
-  if (!state.estimates.length) return element("p", { class: "about" }, "An estimate appears at 20 labels, once a class has two.");
+  if (!state.estimates.length) return element("p", { class: "about" }, "An estimate appears after about 20 labels.");
   const [, share, low, high] = state.estimates.at(-1), whole = (value) => `${Math.round(100 * value)}%`;
   return [
     element("p", { class: "estimate" }, element("b", {}, whole(share)), element("span", { class: "key" }, `likely ${whole(low)} to ${whole(high)}`)),
@@ -79,12 +79,23 @@ function showRow(row) {
   byId("undo").disabled = !undos.length;
   fill(byId("row-name"), row && [rowName(row), row.label && [" labelled ", element("b", {}, name(row.label))]]);
   fill(byId("row"), row ? cells(row) : nothingLeft()).scrollTop = 0;
-  const [first, second] = row?.guess?.pair ?? [];
-  fill(byId("reasons"), row?.guess?.parts.length > 0 &&
-    reasonLists(row.guess.parts, ["For ", name(first)], ["For ", name(second)], { count: 4, severalTexts: state.texts.length > 1 }));
-  showOptions();
+  showGuess();
   if (byId("card").getBoundingClientRect().top < 0) byId("card").scrollIntoView();
   if (reviewing) api("suspects").then(showSuspects, () => {});
+}
+
+function showGuess() {
+  const { parts = [], pair = [] } = current?.guess ?? {}, severalTexts = state.texts.length > 1;
+  fill(byId("reasons"), parts.length > 0 && reasonLists(parts, ...pair.map((label) => ["For ", name(label)]), { count: 4, severalTexts }));
+  showOptions();
+}
+
+/** A row that came before the model, or from a search, gets its guess a moment later. */
+async function fetchGuess() {
+  const shown = current, { guess } = await api(`rows/${shown.row}`);
+  if (!guess || shown !== current || filter.value || chosen >= 0) return;
+  [current.guess, shownAt] = [guess, performance.now()];
+  showGuess();
 }
 
 function cells(row) {
@@ -111,7 +122,8 @@ const showNext = () => showRow(reviewing ? state.next_suspect : state.next);
 function showOptions() {
   options = current ? choices(classes, current.guess, filter.value, adding) : [];
   const guessed = adding ? -1 : options.findIndex(({ label }) => label === current.guess?.classes[0].label);
-  filter.placeholder = !classes.length ? "Type the name of this row's class" : adding ? "Name the new class" : "Type to filter, or to add a class";
+  filter.placeholder = !classes.length ? "Type a class name" : adding ? "Name the new class" : "Filter the classes";
+  byId("options").classList.toggle("many", classes.length > MAX_KEYS);
   fill(byId("options"), options.map(({ label, probability, key, isNew }, index) =>
     element("li", { id: `option-${index}`, role: "option", "--share": `${100 * (probability ?? 0)}%`, onclick: () => giveLabel(label) },
       key && element("kbd", {}, key), isNew && element("span", { class: "key" }, "New class"), name(label, 200),
@@ -146,7 +158,7 @@ async function showResults(words, label) {
   const found = await api(`search?${new URLSearchParams({ words, ...(label && { label }) })}`).catch((error) => showProblem(error.message));
   if (!found || number !== searches) return;
   fill(byId("results-title"), counted(found.count, "row"), label && [" of ", name(label)],
-    found.count > found.rows.length && element("span", { class: "key" }, ` The first ${found.rows.length}`));
+    found.count > found.rows.length && element("span", { class: "key" }, ` · the first ${found.rows.length}`));
   fill(byId("result-rows"), found.rows.map((row) => listed(row)));
   byId("results").hidden = false;
   byId("card").hidden = true;
@@ -197,14 +209,14 @@ function giveLabel(label) {
   decide(async (send, previous) => {
     const { saved } = await send("label", { label, previous });
     if (previous) await send("review", { label: saved });
-    return [["Saved ", rowName(current), " as ", element("b", {}, name(saved))], () => send("label", { label: previous, previous: saved })];
+    return [[rowName(current), " is saved as ", element("b", {}, name(saved))], () => send("label", { label: previous, previous: saved })];
   });
 }
 
 function skip() {
   decide(async (send, label) => {
     await (label ? send("review", { label }) : send("skip", { skipped: true }));
-    return [[label ? "Kept " : "Skipped ", rowName(current)], () => (label ? send("review", { label: "" }) : send("skip", { skipped: false }))];
+    return [[rowName(current), label ? " keeps its label" : " is skipped"], () => (label ? send("review", { label: "" }) : send("skip", { skipped: false }))];
   });
 }
 
@@ -264,7 +276,8 @@ async function poll() {
       const first = !state, known = classes.length;
       showState(answer);
       if (first || (!current && (reviewing ? state.next_suspect : state.next))) showNext();
-      else if (classes.length > known && !known) showOptions();
+      else if (classes.length && !known) showOptions();
+      if (current && !current.guess && !current.label && classes.length > 1) await fetchGuess();
     }
   } catch (error) {
     showProblem(problem || error.message);
