@@ -6,7 +6,8 @@
 The folder holds NAME.train.csv and NAME.test.csv, perhaps compressed, with the labels in `label` or
 else last. `simulate` starts from no labels, and answers the page's learner with the true ones. It
 trains again after every 10 labels or 4% more, which is less often than the page does. `latency`
-runs the command, and times the request that saves a label and returns the next row.
+runs the command, and times the request that saves a label and returns the next row, while
+the model trains again and again.
 """
 
 import argparse
@@ -102,12 +103,12 @@ def latency(arguments):
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
             try:
                 url = next(filter(None, (re.search(r"http\S+", line) for line in server.stderr)))[0]
-                times, training = time_labels(url, y)
+                times, guessed = time_labels(url, y)
             finally:
                 server.terminate()
     median, slow, slowest = np.percentile(times, [50, 99, 100]) * 1000
     print(
-        f"{len(times)} labels among {len(y):,} rows, {training} of them during training: median "
+        f"{len(times)} labels among {len(y):,} rows, {guessed} with a model's guess: median "
         f"{median:.1f} ms, 99th percentile {slow:.1f} ms, slowest {slowest:.1f} ms"
     )
 
@@ -118,15 +119,15 @@ def time_labels(url, y, count=200):
         with urlopen(Request(url + path, content, {"Content-Type": "application/json"})) as answer:
             return json.load(answer)
 
-    state, times, training = ask("state"), [], 0
+    state, times, guessed = ask("state"), [], 0
     for _ in range(count):
         row, start = state["next"]["row"], perf_counter()
         change = {"session": state["session"], "row": row, "label": y[row], "previous": ""}
         state = ask("label", change)
         times.append(perf_counter() - start)
-        training += state["training"]
+        guessed += bool(state["next"]["guess"])
         sleep(0.15)  # as fast as the page takes keys
-    return times, training
+    return times, guessed
 
 
 def main():

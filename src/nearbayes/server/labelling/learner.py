@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.active.estimates import with_corrected_estimate
+from nearbayes.auto.active.estimates import corrected_estimate
 from nearbayes.auto.active.picking import pick_rows, top_probabilities
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.explaining import explain_row
@@ -37,10 +37,12 @@ class Learner:
         labelled = np.array(sorted(labels), np.int64)
         model, estimate, suspects = None, None, {}
         if len(set(labels.values())) > 1:
-            model = self._fit(labelled, [labels[row] for row in labelled.tolist()])
-            if model.summary.accuracy is not None and len(labelled) >= MIN_ROWS:
-                estimate = model.summary.accuracy, *model.summary.interval
-                suspects = self._suspects(labelled)
+            scored = self._fit(labelled, [labels[row] for row in labelled.tolist()])
+            model, summary = self.classifier._fitted(), self.classifier.summary_
+            if summary.accuracy is not None and len(labelled) >= MIN_ROWS:
+                corrected = corrected_estimate(model, scored.scores, self._batch, labelled)
+                estimate = corrected or (summary.accuracy, *summary.interval)
+                suspects = _suspects(scored, labelled)
         self._model, known = model, np.zeros(len(self._batch), bool)
         known[labelled] = known[skipped] = True
         drawn = np.random.default_rng(len(labels)).permutation(np.flatnonzero(~known))
@@ -57,26 +59,13 @@ class Learner:
         top = top_probabilities(model, self._batch.take(rows))
         return {row: self._guess(model, row, top[[at]]) for at, row in enumerate(rows)}
 
-    def _fit(self, rows: np.ndarray, labels: list[str]) -> Model:
+    def _fit(self, rows: np.ndarray, labels: list[str]) -> ScoredData:
         classes, codes = np.unique(np.array(labels, object), return_inverse=True)
         examples = Examples.of(self._batch.take(rows), codes)
         known = self._options, self._schema, classes, examples
         model, left_out = fit_examples(*known, np.arange(len(rows)))
-        model = with_corrected_estimate(model, left_out, self._batch, rows)
         self.classifier._adopt(model, left_out)
-        self._scored = ScoredData(self.classifier, examples.batch, codes, None, left_out, True)
-        return model
-
-    def _suspects(self, rows: np.ndarray) -> dict[int, tuple[str, Guess]]:
-        scores, suspects = LabelScores.of(self._scored), {}
-        for at in scores.ranked()[:_MAX_SUSPECTS].tolist():
-            label, other = (
-                self._scored.classes[codes[at]]
-                for codes in (self._scored.labels, scores.other_class)
-            )
-            shares = {other: scores.confidence[at], label: scores.probability[at]}
-            suspects[int(rows[at])] = label, {"classes": _listed(shares), "parts": []}
-        return suspects
+        return ScoredData(self.classifier, examples.batch, codes, None, left_out, True)
 
     def _guess(self, model: Model, row: int, top: Any) -> Guess:
         explanation = explain_row(model, model.features(self._batch.take([row])), 0)
@@ -84,6 +73,15 @@ class Learner:
         shares = dict(zip(model.classes[top.indices].tolist(), top.data, strict=True))
         pair = [explanation.prediction, explanation.runner_up]
         return {"classes": _listed(shares), "parts": to_json(parts), "pair": pair}
+
+
+def _suspects(data: ScoredData, rows: np.ndarray) -> dict[int, tuple[str, Guess]]:
+    scores, suspects = LabelScores.of(data), {}
+    for at in scores.ranked()[:_MAX_SUSPECTS].tolist():
+        label, other = data.classes[data.labels[at]], data.classes[scores.other_class[at]]
+        shares = {other: scores.confidence[at], label: scores.probability[at]}
+        suspects[int(rows[at])] = label, {"classes": _listed(shares), "parts": []}
+    return suspects
 
 
 def _listed(shares: dict[str, Any]) -> list[dict[str, Any]]:
