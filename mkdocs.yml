@@ -31,6 +31,7 @@ nav:
       - decisions.md
       - explanations.md
       - drift.md
+      - labelling.md
       - diagnosis.md
       - encoders.md
       - clusters.md

@@ -447,6 +447,29 @@ class BaseAutoClassifier(Stored):
         with using_threads(self.n_jobs):
             return detect_drift(self._fitted(), batches)
 
+    def to_label(self, X: Any, count: int = 10) -> np.ndarray:
+        """Pick the rows whose labels would teach the most: unsure, typical and unlike one another.
+
+        The model need not be fitted. Its picks are then spread over the data.
+
+        Parameters
+        ----------
+        X : rows
+            As in `predict`.
+        count : int, default=10
+            How many rows to pick.
+
+        Returns
+        -------
+        ndarray of shape (min(count, n_rows),)
+            Positions in X, the best first. Duplicates, blank rows and training rows come last.
+        """
+        from nearbayes.auto.active.picking import rows_to_label  # imports scikit-learn
+
+        options = Options.checked(self.get_params() | {"min_confidence": None})
+        with using_threads(self.n_jobs):
+            return rows_to_label(vars(self).get("_model"), options, X, count)
+
     def alone(self, family: str) -> Self:
         """Make a model of one family's best view, to compare with the pool.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.active.estimates import with_corrected_estimate
 from nearbayes.auto.decisions import given_costs, positive_index
 from nearbayes.auto.drift.reference import with_reference
 from nearbayes.auto.forward.validation import with_forward_validation
@@ -62,7 +63,8 @@ def fit(
         groups = None if groups is None else groups[kept]
     times = None if read.times is None else read.times[read.rows.searchsorted(rows)]
     examples = Examples.of(batch, labels, weights, groups, times)
-    return fit_examples(options, schema, classes, examples, rows, unlabelled)
+    fit_with = partial(fit_examples, options, schema, classes, examples, rows)
+    return with_corrected_estimate(fit_with(unlabelled), X, read, fit_with)
 
 
 @one_blas_thread()

@@ -208,5 +208,25 @@ def update(
     learning.update(model, _data_file(data, reading, labelling), output=output or model, **options)
 
 
+@app.command(cls=SectionedCommand, epilog=DATA)
+@argument("data")
+@value_option("--output -o", "LABELLED.csv", "Keep the labels here, or resume.", required=True)
+@_LABELLING
+@value_option("--id id_column", "COLUMN", "The column that names each row.")
+@value_option("--host", "HOST", "Any but loopback needs a token.", default="localhost")
+@value_option("--port", "N", "0 takes a free one.", type=IntRange(0, 65535), default=8001)
+@value_option("--token-file", "FILE", "Read the token here, not from NEARBAYES_TOKEN.")
+@flag_option("--lines", "DATA is one text on each line.")
+@_COLUMNS
+@_READING
+def label(
+    data: str, labelling: LabelOptions, reading: FileOptions, lines: bool, **options: Any
+) -> None:
+    """Label rows on a page, which offers those that teach the most."""
+    from nearbayes.cli.labelling import FileToLabel, label
+
+    label(FileToLabel(data, reading, labelling, lines), **options)
+
+
 for _command in app.commands.values():  # keep this below the last command
     with_tags(_command)

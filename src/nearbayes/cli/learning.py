@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.active.estimates import MAX_PICKED
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
-from nearbayes.auto.unlabelled.rows import MAX_LABELLED
 from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile, is_pipe
 from nearbayes.cli.options import ColumnOptions, ModelOptions
@@ -123,7 +123,7 @@ def _fit(
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     """Fit on the whole file. Returns X, y and the groups."""
     data.use = columns.used_names()
-    ((table, y),) = data.labelled(whole=True, few=MAX_LABELLED)
+    ((table, y),) = data.labelled(whole=True, few=MAX_PICKED)
     set_file_parameters(model, table, y, columns, group)
     groups = groups_of(table, group) if group else None
     with errors_naming(data):
@@ -135,7 +135,7 @@ def _fit(
 def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
     data.use = columns.used_names()
     with data.rereadable(), errors_naming(data):
-        (table, y), *more = islice(data.labelled(), 2)
+        (table, y), *more = islice(data.labelled(few=MAX_PICKED), 2)
         set_file_parameters(model, table, y, columns, None)
         if more:
             model.fit_batches(data.batches)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 from scipy.stats import false_discovery_control
 
-from nearbayes.insight.plain_features import PlainFeatures
+from nearbayes.auto.plain_features import PlainFeatures
 
 _FALSE_DISCOVERIES = 0.05
 _MAX_PAIRED_COLUMNS = 500  # columns; the test of pairs costs their square

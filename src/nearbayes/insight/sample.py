@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
+from nearbayes.auto.plain_features import PlainFeatures
 from nearbayes.bayes import LeaveOutPlan
 from nearbayes.insight.dependence import informative_columns
-from nearbayes.insight.plain_features import PlainFeatures
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels, VotingRule
 from nearbayes.runtime.forks import cached_property
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.options import Options
+from nearbayes.auto.plain_features import PlainFeatures
 from nearbayes.auto.reading import LabelledBatch, read_labelled
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.evaluator import Evaluator
@@ -18,7 +19,6 @@ from nearbayes.features.columns import Batch
 from nearbayes.features.hashing import combined
 from nearbayes.features.inputs import require_fitted
 from nearbayes.features.labels import group_codes
-from nearbayes.insight.plain_features import PlainFeatures
 from nearbayes.insight.sample import ExperimentSample
 from nearbayes.runtime.forks import cached_property
 

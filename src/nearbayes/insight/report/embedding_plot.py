@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.metrics.pairwise import euclidean_distances
 
+from nearbayes.auto.plain_features import PlainFeatures
 from nearbayes.features.columns import Batch
-from nearbayes.insight.plain_features import PlainFeatures
 from nearbayes.insight.scored_data import ScoredData
 
 _MAX_ROWS = 1200
