@@ -32,6 +32,7 @@ nav:
       - explanations.md
       - corrections.md
       - drift.md
+      - labelling.md
       - diagnosis.md
       - encoders.md
       - clusters.md

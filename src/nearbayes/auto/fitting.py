@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.active.estimates import with_corrected_estimate
 from nearbayes.auto.decisions import given_costs, positive_index
 from nearbayes.auto.drift.reference import with_reference
 from nearbayes.auto.forward.validation import with_forward_validation
@@ -69,7 +70,8 @@ def fit(
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         (classes, examples), rows = with_present_classes(classes, examples.take(kept)), rows[kept]
-    model, left_out = fit_examples(options, schema, classes, examples, rows, unlabelled)
+    fit_with = partial(fit_examples, options, schema, classes, examples, rows)
+    model, left_out = with_corrected_estimate(fit_with(unlabelled), X, read, fit_with)
     last_row = max(int(examples.row_numbers.max()), read.n_given)
     history = History(id_column, last_row, find_strays(schema, X, read))
     return with_history(model, history, examples, left_out, rows), left_out

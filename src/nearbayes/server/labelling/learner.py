@@ -1,0 +1,89 @@
+"""From the labels so far to the rows to offer, the accuracy and the suspect labels."""
+
+from typing import Any
+
+import numpy as np
+
+from nearbayes.auto.active.estimates import corrected_estimate
+from nearbayes.auto.active.picking import pick_rows, top_probabilities
+from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.explaining import explain_row
+from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.model import Model
+from nearbayes.auto.options import Options
+from nearbayes.auto.results.result import to_json
+from nearbayes.auto.validation.examples import Examples
+from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
+from nearbayes.insight.suspects import LabelScores
+from nearbayes.server.labelling.advice import Advice, Guess
+
+_MAX_SCORED = 50_000  # unlabelled rows in one round; each round draws others
+_MAX_SUSPECTS = 500
+_MAX_PARTS = 12
+
+
+class Learner:
+    """The columns' kinds are settled once on all the rows, which a few labelled ones could not."""
+
+    def __init__(self, X: Any, parameters: dict[str, Any]) -> None:
+        self.classifier = BaseAutoClassifier(**parameters)
+        self._options = Options.checked(self.classifier.get_params())
+        self._schema = self._options.infer_schema(X)
+        self._batch = self._schema.read(X)
+        self._model: Model | None = None
+
+    def advise(self, labels: dict[int, str], skipped: list[int], count: int) -> Advice:
+        """Train, and pick up to `count` rows that are unlike the labelled and the skipped ones."""
+        labelled = np.array(sorted(labels), np.int64)
+        model, estimate, suspects = None, None, {}
+        if len(set(labels.values())) > 1:
+            scored = self._fit(labelled, [labels[row] for row in labelled.tolist()])
+            model, summary = self.classifier._fitted(), self.classifier.summary_
+            if summary.accuracy is not None and len(labelled) >= MIN_ROWS:
+                corrected = corrected_estimate(model, scored.scores, self._batch, labelled)
+                estimate = corrected or (summary.accuracy, *summary.interval)
+                suspects = _suspects(scored, labelled)
+        self._model, known = model, np.zeros(len(self._batch), bool)
+        known[labelled] = known[skipped] = True
+        drawn = np.random.default_rng(len(labels)).permutation(np.flatnonzero(~known))
+        rows = np.union1d(drawn[:_MAX_SCORED], np.flatnonzero(known))
+        batch = self._batch.take(rows)
+        top = None if model is None else top_probabilities(model, batch)
+        picks = pick_rows(self._schema, batch, known[rows], top, min(count, len(drawn)))
+        return Advice(rows[picks].tolist(), self.guess(rows[picks].tolist()), suspects, estimate)
+
+    def guess(self, rows: list[int]) -> dict[int, Guess]:
+        """What the last round's model makes of these rows, if there is one."""
+        if (model := self._model) is None or not rows:
+            return {}
+        top = top_probabilities(model, self._batch.take(rows))
+        return {row: self._guess(model, row, top[[at]]) for at, row in enumerate(rows)}
+
+    def _fit(self, rows: np.ndarray, labels: list[str]) -> ScoredData:
+        classes, codes = np.unique(np.array(labels, object), return_inverse=True)
+        examples = Examples.of(self._batch.take(rows), codes)
+        known = self._options, self._schema, classes, examples
+        model, left_out = fit_examples(*known, np.arange(len(rows)))
+        self.classifier._adopt(model, left_out)
+        return ScoredData(self.classifier, examples.batch, codes, None, left_out, True)
+
+    def _guess(self, model: Model, row: int, top: Any) -> Guess:
+        explanation = explain_row(model, model.features(self._batch.take([row])), 0)
+        parts = [part for part in explanation.parts if part.column][:_MAX_PARTS]
+        shares = dict(zip(model.classes[top.indices].tolist(), top.data, strict=True))
+        pair = [explanation.prediction, explanation.runner_up]
+        return {"classes": _listed(shares), "parts": to_json(parts), "pair": pair}
+
+
+def _suspects(data: ScoredData, rows: np.ndarray) -> dict[int, tuple[str, Guess]]:
+    scores, suspects = LabelScores.of(data), {}
+    for at in scores.ranked()[:_MAX_SUSPECTS].tolist():
+        label, other = data.classes[data.labels[at]], data.classes[scores.other_class[at]]
+        shares = {other: scores.confidence[at], label: scores.probability[at]}
+        suspects[int(rows[at])] = label, {"classes": _listed(shares), "parts": []}
+    return suspects
+
+
+def _listed(shares: dict[str, Any]) -> list[dict[str, Any]]:
+    ranked = sorted(shares, key=lambda label: -shares[label])
+    return [{"label": label, "probability": float(shares[label])} for label in ranked]
