@@ -51,11 +51,12 @@ def diagnose(
             model = BaseAutoClassifier(**model.get_params()).fit(X, y, groups=groups)
         data = ScoredData.of_training(model, X, y, groups)
     with warnings.catch_warnings(action="ignore"):  # these would be about our own experiments
-        diagnosis = examine(data)
+        diagnosis = examine(data, len(y))
     return replace(diagnosis, notes=notes + diagnosis.notes)
 
 
-def examine(data: ScoredData) -> Diagnosis:
+def examine(data: ScoredData, n_given: int = 0) -> Diagnosis:
+    """`n_given` counts the rows without a label too."""
     announce("Checking the data")
     rows, notes = len(data.labels), []
     with using_threads(data.model.n_jobs), one_blas_thread():
@@ -69,7 +70,10 @@ def examine(data: ScoredData) -> Diagnosis:
     if scores.scored:
         results.append(scores.check_result(ranked))
     if 0 < scores.scored < rows:
-        notes.append(f"The labels of {scores.scored:,} of the {rows:,} rows were checked.")
+        notes.append(
+            f"The labels of {scores.scored:,} of the {rows:,} rows were checked."
+            + " A label cannot be checked if no other row or group has it." * data.trained_on
+        )
     findings = [result for result in results if isinstance(result, Finding)]
     return Diagnosis(
         rows,
@@ -78,4 +82,5 @@ def examine(data: ScoredData) -> Diagnosis:
         [scores.suspect(row) for row in ranked[:_SUSPECTS_IN_FULL].tolist()],
         data.batch.row_numbers[ranked].tolist(),
         notes,
+        *scores.by_row_number(ranked, n_given),
     )

@@ -1,10 +1,13 @@
 """What a diagnosis says."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from nearbayes.auto.results.result import Result, Section
+import numpy as np
+
+from nearbayes.auto.results.result import Result, Section, to_json
+from nearbayes.storage.atomic import FilePath
 
 Level = Literal["act", "note", "handled"]
 LEVELS: dict[Level, str] = {"act": "To do", "note": "Worth knowing", "handled": "Handled"}
@@ -101,6 +104,11 @@ class Diagnosis(Result):
         The rows that may be mislabelled, likeliest first, numbered from 1.
     notes : list of str
         What was not checked, and anything that training warned of.
+    suggested_labels : ndarray of shape (n_rows,)
+        For each row of X, a likelier label if the row is suspect, and otherwise None.
+    suspicion : ndarray of shape (n_rows,)
+        For each row of X, a score from 0 to 1 that is over 0.5 for the suspects. It is NaN where
+        a row has no label, or one that could not be checked.
     """
 
     rows: int
@@ -109,6 +117,35 @@ class Diagnosis(Result):
     suspects: list[Suspect]
     suspect_rows: list[int]
     notes: list[str]
+    suggested_labels: np.ndarray = field(repr=False, compare=False)
+    suspicion: np.ndarray = field(repr=False, compare=False)
+
+    def write_review(self, path: FilePath, X: Any, y: Any) -> None:
+        """Write the rows as CSV with `suggested_label` and `suspicion`, as `diagnose -o` does.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. Only an earlier review with the same labels is replaced.
+        X : rows
+            The rows that were diagnosed. They may have more columns than they had then.
+        y : array-like of shape (n_rows,)
+            Their labels.
+        """
+        from nearbayes.insight.review import rows_of, write_review
+
+        rows, label = rows_of(X, y, len(self.suspicion))
+        write_review(path, rows, label, self.suggested_labels, self.suspicion)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the result for JSON.
+
+        Returns
+        -------
+        dict
+            The attributes, without the two arrays that have an item for every row.
+        """
+        return {one.name: to_json(getattr(self, one.name)) for one in fields(self) if one.repr}
 
     def _sections(self) -> Iterator[Section]:
         yield (

@@ -32,3 +32,4 @@ class Dialect:
     only_text: str | None = None  # the column that a file of plain lines would stand for
     header_confirmed: bool = False  # by the user, so it stands even if it looks like data
     training: TrainingFile = TrainingFile()
+    keeps_written: bool = False  # whether a whole table also gets its cells as they were written

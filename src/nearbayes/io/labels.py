@@ -73,7 +73,8 @@ def with_label_file(tables: Iterable[Table], path: str, encoding: str | None) ->
         if rows <= len(labels):
             name = "label" if "label" not in table.frame.columns else "label from file"
             column = labels[rows - len(table) : rows].alias(name)
-            yield replace(table, frame=table.frame.hstack([column]), label=name)
+            written = table.written and table.written.with_column(column)
+            yield replace(table, frame=table.frame.hstack([column]), label=name, written=written)
     if rows != len(labels):
         raise InputError(
             f"{path} has {len(labels):,} labels, but {source} has {rows:,} rows. Give one for "

@@ -1,13 +1,16 @@
 """What spreadsheets leave around data: padding, nameless columns, and rows that are no records."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.header import Header
 from nearbayes.io.records import Records, Rows, SkippedRows
 from nearbayes.io.table import Chunk
+from nearbayes.io.written import WrittenRows
 
 
 def stripped(frame: pl.DataFrame) -> pl.DataFrame:
@@ -33,6 +36,7 @@ class Margins:
     ) -> None:
         self._header, self._separator, self._decimal = header, separator, decimal
         self._skipped, self.notes = skipped, list(header.notes)
+        self._blocks: list[Rows] | None = [] if dialect.keeps_written else None
         self._width, min_width = first.width, max(header.last_named, 1)
         max_strays = first.height / 10 if header.named else 0
         while self._width > min_width and first.to_series(self._width - 1).count() <= max_strays:
@@ -45,15 +49,25 @@ class Margins:
 
     def chunks(self, rows: Rows) -> Iterator[Chunk]:
         """Take a block of rows, and give the records that are ready."""
+        if self._blocks is not None:
+            self._blocks.append(rows)
         for frame in self.records.add(Rows(self._without_extra_columns(rows.frame), rows.lines)):
             yield self._header.chunk(frame, self._decimal, self.notes)
 
     def last_chunks(self, name: str) -> Iterator[Chunk]:
         """The remaining records, with the notes on all the rows of `name` that were skipped."""
         for frame in self.records.last():
-            yield self._header.chunk(
-                frame, self._decimal, [*self.notes, *self._skipped.notes(name)]
-            )
+            notes = [*self.notes, *self._skipped.notes(name)]
+            yield replace(self._header.chunk(frame, self._decimal, notes), written=self._written())
+
+    def _written(self) -> WrittenRows | None:
+        if not self._blocks:
+            return None
+        frame = pl.concat(rows.written for rows in self._blocks if rows.written is not None)
+        lines = np.concatenate([rows.lines for rows in self._blocks])
+        is_record = ~np.isin(lines, np.concatenate([lines[:0], *self._skipped.lines]))
+        header = self._header
+        return WrittenRows(frame, is_record, header.cells if header.named else header.names)
 
     def _without_extra_columns(self, frame: pl.DataFrame) -> pl.DataFrame:
         columns = frame.get_columns()

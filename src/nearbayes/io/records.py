@@ -25,6 +25,7 @@ class Rows:
 
     frame: pl.DataFrame
     lines: np.ndarray
+    written: pl.DataFrame | None = None  # the same cells with the spaces around them
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
         return Rows(self.frame[rows], self.lines[rows])
@@ -38,9 +39,11 @@ class SkippedRows:
     """For each cause, how many rows were skipped, and the lines of the first."""
 
     found: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
+    lines: list[np.ndarray] = field(default_factory=list)  # of them all
 
     def add(self, lines: np.ndarray, cause: str = _EMPTY) -> None:
         if len(lines):
+            self.lines.append(lines)
             count, first = self.found.get(cause, (0, []))
             first = sorted(first + lines[:_MAX_LISTED_LINES].tolist())[:_MAX_LISTED_LINES]
             self.found[cause] = count + len(lines), first

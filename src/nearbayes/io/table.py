@@ -14,6 +14,8 @@ from nearbayes.io.spelling import find_name, no_such_column
 if TYPE_CHECKING:
     import polars as pl
 
+    from nearbayes.io.written import WrittenRows
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -29,6 +31,7 @@ class Chunk:
     vectors: Any = None  # a wide matrix of all the features; the frame then has only the label
     first_index: int | None = None  # of a LIBSVM file's features: 0 or 1
     has_header: bool = False  # whether the names come from a row, which could instead be data
+    written: WrittenRows | None = None  # see `Dialect.keeps_written`; `take` leaves it whole
 
 
 @dataclass(frozen=True, kw_only=True)

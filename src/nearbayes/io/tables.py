@@ -22,8 +22,11 @@ from nearbayes.io.formats.workbooks import read_workbook
 from nearbayes.io.header import count_known
 from nearbayes.io.limits import MAX_ROW_BYTES
 from nearbayes.io.lines import read_blocks, too_long
+from nearbayes.io.review import unguarded
+from nearbayes.io.review_columns import is_review
 from nearbayes.io.streams import STDIN, Origin, display_name, open_bytes
 from nearbayes.io.table import Chunk, Table
+from nearbayes.io.written import WrittenRows
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINE = re.compile(r'\s*\{[ \t]*"[^\n]*?"[ \t]*:')
@@ -43,7 +46,14 @@ def read_table(file: File, dialect: Dialect | None = None, name: str | None = No
     """All rows of a file, a folder, or stdin for "-". Messages call it `name`."""
     tables = list(_read(file, dialect or Dialect(), name, whole=True))
     with _reading_errors(tables[0].source):
-        return Table.join(tables)
+        table = Table.join(tables)
+        if not (dialect and dialect.keeps_written):
+            return table
+        parts = [one.written for one in tables if one.written is not None]
+        if table.vectors is not None:  # too wide to copy
+            parts = [WrittenRows.of(table.frame.with_row_index("row", 1))]
+        parts = parts or [WrittenRows.of(one.frame) for one in tables]
+        return replace(table, written=WrittenRows.join(parts))
 
 
 def read_batches(
@@ -62,6 +72,8 @@ def _read(file: File, dialect: Dialect, name: str | None, whole: bool) -> Iterat
         for chunk in _chunks(origin, name, dialect, whole):
             if not chunk.frame.height:
                 continue
+            if is_review(chunk.frame.columns):
+                chunk = replace(chunk, frame=unguarded(chunk.frame))
             rows = np.arange(count + 1, count + chunk.frame.height + 1)
             count += len(rows)
             yield _checked(Table(**vars(chunk), rows=rows, source=name))

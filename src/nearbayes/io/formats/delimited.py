@@ -25,6 +25,7 @@ from nearbayes.io.lines import too_long
 from nearbayes.io.margins import Margins, stripped
 from nearbayes.io.numbers import decimal_mark
 from nearbayes.io.records import Rows, SkippedRows
+from nearbayes.io.review_columns import SUSPICION, is_review
 from nearbayes.io.table import Chunk
 
 SEPARATORS = "\t;,|"  # the first wins a tie, since it is rarer inside cells
@@ -33,7 +34,9 @@ _QUOTE, _LINE_FEED = b'"\n'
 _PREAMBLE = re.compile(r'(?:"?sep=(.)"?\n)?')
 
 
-def _records(text: str, separator: str, quoted: bool = True, strict: bool = False) -> Any:
+def _records(
+    text: str, separator: str, quoted: bool = True, strict: bool = False, trims: bool = True
+) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = (match[0] for match in re.finditer(".*\n", text))
@@ -42,7 +45,7 @@ def _records(text: str, separator: str, quoted: bool = True, strict: bool = Fals
         delimiter=separator,
         quoting=quoting,
         strict=strict,
-        skipinitialspace=separator != " ",
+        skipinitialspace=trims and separator != " ",
     )
 
 
@@ -94,13 +97,17 @@ def read_delimited(
     first = first.split("\n", lines[header.data_start])[-1]
     parser = _Parser(name, separator, len(header.names), header.last_named or len(header.names))
     parser.lines = lines[header.data_start] + bool(preamble[0])
+    parser.trims = not dialect.keeps_written
     margins, decimal, usual = None, dialect.decimal, dialect.training.decimal
     # With semicolons either mark is possible, so then only the cells themselves can overrule the
     # training file's mark. Unquoted cells between commas cannot hold a decimal comma.
     as_if = ";" if usual and (separator != "," or '"' in first) else separator
     for block in parser.blocks(chain([first], blocks)):
         if margins is None:
-            decimal = decimal or decimal_mark(block.frame, as_if) or usual
+            own = block.frame  # a review's suspicion has a point, whatever the other cells have
+            if is_review(header.names):
+                own = own.drop(str(header.names.index(SUSPICION)))
+            decimal = decimal or decimal_mark(own, as_if) or usual
             margins = Margins(header, dialect, block.frame, separator, decimal, parser.skipped)
         yield from margins.chunks(block)
         parser.rows = margins.records.count
@@ -156,7 +163,7 @@ class _Parser:
     def __init__(self, name: str, separator: str, width: int, needed: int) -> None:
         self.name, self.separator, self.width, self.needed = name, separator, width, needed
         self.schema = {str(index): pl.String for index in range(width)}
-        self.quoted = True
+        self.quoted = self.trims = True
         self.rows = self.lines = 0  # read so far
         self.skipped = SkippedRows()
 
@@ -207,12 +214,13 @@ class _Parser:
                 if frame.height == rows:
                     bare = content.isascii() and not any(byte in content for byte in b' \t"')
                     lines = self.lines + 1 + _lines_before(data[:end], ends[:end], frame.height)
-                    return Rows(frame if bare else stripped(frame), lines), content[end:].decode()
+                    cells = frame if bare else stripped(frame)
+                    return Rows(cells, lines, frame), content[end:].decode()
         return None
 
     def _irregular(self, text: str) -> tuple[Rows, str]:
         text = _without_padded_quotes(text, self.separator) if self.quoted else text
-        reader = _records(text, self.separator, self.quoted, strict=True)
+        reader = _records(text, self.separator, self.quoted, strict=True, trims=self.trims)
         rows: list[list[str]] = []
         starts: list[int] = []
         empty: list[int] = []
@@ -237,7 +245,7 @@ class _Parser:
         frame = pl.DataFrame(columns, self.schema, orient="col")
         rest = text.split("\n", lines)[-1] if lines < reader.line_num else ""
         self.skipped.add(np.array(empty, int))
-        return Rows(stripped(frame), np.array(starts, int)), rest
+        return Rows(stripped(frame), np.array(starts, int), frame), rest
 
     def _check_width(self, row: list[str], rows: int, lines: int) -> None:
         if len(row) < self.needed or len(trimmed(row)) > self.width:

@@ -15,9 +15,11 @@ from nearbayes.io.formats.mixed import typed_column
 from nearbayes.io.header import column_names, count_known
 from nearbayes.io.spelling import as_written
 from nearbayes.io.table import Chunk
+from nearbayes.io.written import Numeral, WrittenRows, json_text
 
 # Of these escapes, only half a surrogate pair is no character. Cutting a text can leave one.
 _ESCAPE = re.compile(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}")
+_AS_WRITTEN: Any = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), Numeral)
 
 
 def read_json_lines(blocks: Iterable[str], name: str, dialect: Dialect) -> Iterator[Chunk]:
@@ -34,13 +36,23 @@ def read_json_lines(blocks: Iterable[str], name: str, dialect: Dialect) -> Itera
             keys |= dict.fromkeys(frame.columns)  # an object may leave out what it lacks
             absent = [key for key in keys if key not in frame.columns]
             empty = [pl.Series(key, [None] * frame.height) for key in absent]
-            yield Chunk(frame.hstack(empty), decimal)
+            written = None
+            if dialect.keeps_written:
+                written = _written(_parse_lines(block, name, lines, **_AS_WRITTEN))
+            yield Chunk(frame.hstack(empty), decimal, written=written)
         lines += block.count("\n")
 
 
 def read_json(text: str, name: str, dialect: Dialect) -> Iterator[Chunk]:
+    frame, written = _frame(_parse(text, name, dialect), _decimal(dialect)), None
+    if dialect.keeps_written:
+        written = _written(_parse(text, name, dialect, **_AS_WRITTEN))
+    yield Chunk(frame, _decimal(dialect), written=written)
+
+
+def _parse(text: str, name: str, dialect: Dialect, **parsers: Any) -> list[dict[str, Any]]:
     try:
-        objects = json.loads(_without_half_characters(text))
+        objects = json.loads(_without_half_characters(text), **parsers)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not JSON ({error}). Mend it there.") from error
     if isinstance(objects, dict):
@@ -48,7 +60,7 @@ def read_json(text: str, name: str, dialect: Dialect) -> Iterator[Chunk]:
         objects = [objects] if rows is None and "\n" not in text.strip() else rows  # one JSON line
     if not _all_of(dict, objects):
         raise InputError(f"{name} is not a list of JSON objects. Give one object for each row.")
-    yield Chunk(_frame(objects, _decimal(dialect)), _decimal(dialect))
+    return objects
 
 
 def _all_of(kind: type, items: Any) -> bool:
@@ -97,12 +109,12 @@ def _without_half_characters(text: str) -> str:
     return _ESCAPE.sub(lambda escape: escape[1] or "\ufffd", text)
 
 
-def _parse_lines(block: str, name: str, lines_before: int) -> list[dict[str, Any]]:
-    objects = []
+def _parse_lines(block: str, name: str, lines_before: int, **parsers: Any) -> list[dict[str, Any]]:
+    objects, decode = [], json.JSONDecoder(**parsers).decode
     for number, line in enumerate(_without_half_characters(block).split("\n"), lines_before + 1):
         try:
             if line.strip():
-                objects.append({**json.loads(line)})
+                objects.append({**decode(line)})
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(
                 f"{name}, line {number} is not a JSON object: {line[:60]!r}. "
@@ -112,16 +124,26 @@ def _parse_lines(block: str, name: str, lines_before: int) -> list[dict[str, Any
 
 
 def _frame(objects: list[dict[str, Any]], decimal: str) -> pl.DataFrame:
-    return pl.DataFrame(list(_columns(objects, "", decimal)))
+    columns = _columns(objects, "")
+    return pl.DataFrame([typed_column(name, cells, decimal) for name, cells in columns])
 
 
-def _columns(objects: list[dict[str, Any]], prefix: str, decimal: str) -> Iterator[pl.Series]:
+def _written(objects: list[dict[str, Any]]) -> WrittenRows:
+    def text(cell: Any) -> str | None:
+        return cell if cell is None or isinstance(cell, str) else json_text(cell)
+
+    columns = _columns(objects, "")
+    texts = [pl.Series(name, list(map(text, cells)), pl.String) for name, cells in columns]
+    return WrittenRows.of(pl.DataFrame(texts))
+
+
+def _columns(objects: list[dict[str, Any]], prefix: str) -> Iterator[tuple[str, list[Any]]]:
     for key in dict.fromkeys(key for row in objects for key in row):
         cells = [row.get(key) for row in objects]
         if dict in set(map(type, cells)):
             inner = [cell if type(cell) is dict else {} for cell in cells]
-            yield from _columns(inner, f"{prefix}{key}.", decimal)
+            yield from _columns(inner, f"{prefix}{key}.")
             cells = [None if type(cell) is dict else cell for cell in cells]
             if cells.count(None) == len(cells):
                 continue
-        yield typed_column(prefix + key, cells, decimal)
+        yield prefix + key, cells

@@ -72,7 +72,7 @@ def read_workbook(content: bytes, name: str, dialect: Dialect) -> Iterator[Chunk
         frame = stripped(pl.DataFrame(typed))
         lines = np.arange(len(rows)) + (sheet.start or (0, 0))[0] + header.data_start + 1
         margins = Margins(header, dialect, frame, " ", decimal, SkippedRows())
-        yield from margins.chunks(Rows(frame, lines))
+        yield from margins.chunks(Rows(frame, lines, pl.DataFrame(typed)))
         yield from margins.last_chunks(name)
 
 
