@@ -8,6 +8,7 @@ import numpy as np
 from nearbayes.auto.results.result import Result, Section
 
 _SHOWN_ROWS = 10
+_FEW_FLOATS = 2000  # for so few, importing Polars would take longer than writing them
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Reasons(Result):
             Strings such as "Contract = Month-to-month" or "subject: refund", and "" where a row
             has no more reasons. A model of one text column gives the word alone.
         """
-        columns, values = self.columns.ravel().tolist(), self.values.ravel().tolist()
+        columns, values = self.columns.ravel().tolist(), _with_floats_written(self.values.ravel())
         starts = {name: f"{name} = " for name in set(columns)}
         starts |= {name: f"{name}: " * self.several_columns for name in self.text_columns}
         written = [
@@ -64,3 +65,15 @@ class Reasons(Result):
             ("Toward", *(f"Reason {number + 1}" for number in range(count))),
             [(str(label), *phrases) for label, phrases in rows],
         )
+
+
+def _with_floats_written(values: np.ndarray) -> list[object]:
+    """Polars finds the same shortest digits as Python, several times faster."""
+    indices = np.flatnonzero([type(value) is float for value in values.tolist()])
+    if len(indices) > _FEW_FLOATS:
+        import polars as pl
+
+        floats, values = values[indices].astype(float), values.copy()
+        plain = (abs(floats) >= 1e-4) & (abs(floats) < 1e15)  # the two spell exponents differently
+        values[indices[plain]] = pl.Series(floats[plain]).cast(pl.String).to_numpy()
+    return values.tolist()
