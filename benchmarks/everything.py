@@ -1,9 +1,10 @@
 """Time each public method and each command beside the fastest peer, on generated inputs.
 
-    python benchmarks/everything.py [FILTER] [--size tiny|medium|large|all] [--list]
+    python benchmarks/everything.py [FILTER] [--group NAME ...] [--size SIZE] [--list]
 
-FILTER is a regular expression for the names of the rows, such as "Gaussian|one row". A medium input
-takes a peer some tenths of a second, a large one has ten times the rows, and a tiny one has 60.
+FILTER is a regular expression for the names of the rows, such as "Gaussian|one row", and a group
+is a file of workloads/. A medium input takes a peer some tenths of a second, a large one has ten
+times the rows, and a tiny one has 60.
 The ratio is the peer's time over ours. Peers that are not installed are left out.
 """
 
@@ -12,11 +13,14 @@ import re
 import sys
 import warnings
 from functools import partial
+from importlib import import_module
 
 from timing import describe_machine, measure, show_bytes, show_seconds, table_row
-from workloads import SIZES, auto, bayes, commands, neighbors, text
+from workloads import SIZES
 
 HEADINGS = ["Work", "Ours", "Fastest peer", "Its time", "Ratio", "Goal", "Our peak", "Its peak"]
+GROUPS = ["text", "bayes", "neighbors", "auto", "commands"]
+GROUPS += ["drop_ins", "files", "learning", "deciding", "teaching"]
 
 
 def timed(work, *, compiles=False):
@@ -65,13 +69,14 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("filter", nargs="?", default="")
+    parser.add_argument("--group", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--size", choices=[*SIZES, "all"], default="medium")
     parser.add_argument("--list", action="store_true", help="print the names of the rows and stop")
     arguments = parser.parse_args()
     cases = [
         (name, prepare)
-        for module in (text, bayes, neighbors, auto, commands)
-        for name, prepare in module.cases()
+        for group in arguments.group
+        for name, prepare in import_module(f"workloads.{group}").cases()
         if re.search(arguments.filter, name, re.IGNORECASE)
     ]
     if not cases:

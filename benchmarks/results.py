@@ -3,7 +3,10 @@
     python benchmarks/results.py SECTION [ARGUMENT ...]
 
 The arguments go to the section's script. The other sections stay as they are, and so does this
-one if the script fails.
+one if the script fails. If the arguments choose some rows of everything.py, only those are replaced
+or added:
+
+    python benchmarks/results.py medium "drift|reasons"
 """
 
 import argparse
@@ -23,6 +26,7 @@ SECTIONS = {  # name: (heading, script with its arguments, environment)
     "accuracy": ("Accuracy beside scikit-learn", "accuracy.py --peers", {}),
     "tables": ("Held-out tables", "tables.py --peers --half held-out", {}),
     "design-tables": ("Design tables", "tables.py --peers --half design", {}),
+    "labels": ("Wrong labels", "labels.py", {}),
     "search": ("Search", "search.py", {}),
     "search-avx2": ("Search with AVX2 only", "search.py dense", AVX2),
     "scale": ("Large files", "scale.py", {}),
@@ -45,11 +49,24 @@ def read_sections():
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
-def write_section(name, printed):
+def with_recorded_rows(body, recorded):
+    """The new text, whose table also has the recorded rows that were not run again."""
+    table = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
+    lines = "".join(table.findall(recorded) + table.findall(body)).splitlines(keepends=True)
+    by_name = {line.split("|")[1]: line for line in lines}
+    missed = sum("**" in line for line in by_name.values())
+    body = table.sub(lambda _: "".join(by_name.values()), body, count=1)
+    return re.sub(r"\d+ of \d+ rows", f"{missed} of {len(by_name) - 2} rows", body)
+
+
+def write_section(name, printed, some_rows=False):
     heading, script, environment = SECTIONS[name]
     command = " ".join([*map("=".join, environment.items()), f"python benchmarks/{script}"])
     body = re.sub(r"^## .*\n", "", printed, flags=re.MULTILINE).strip()
-    texts = read_sections() | {heading: f"Section `{name}`, from `{command}`.\n\n{body}"}
+    texts = read_sections()
+    if some_rows:
+        body = with_recorded_rows(body, texts.get(heading, ""))
+    texts[heading] = f"Section `{name}`, from `{command}`.\n\n{body}"
     headings = [heading for heading, _, _ in SECTIONS.values() if heading in texts]
     sections = "".join(f"\n## {heading}\n\n{texts[heading].strip()}\n" for heading in headings)
     RESULTS.write_text(PREFACE + sections, "utf-8")
@@ -73,7 +90,8 @@ def main():
             print(line, end="", flush=True)
             lines.append(line)
     if not process.returncode and any(line.startswith("|") for line in lines):
-        write_section(options.section, "".join(lines))
+        some_rows = script == "everything.py" and bool(options.arguments)
+        write_section(options.section, "".join(lines), some_rows)
     return process.returncode
 
 

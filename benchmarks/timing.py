@@ -26,6 +26,8 @@ status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(status)
 """
+PACKAGES = "nearbayes numpy scipy numba scikit-learn faiss-cpu lightgbm cleanlab mapie evidently"
+PACKAGES += " fasttext-community"
 SETTLE = 0.1  # seconds; BLAS and OpenMP threads spin for about this long after their last job
 
 
@@ -114,7 +116,7 @@ def describe_machine():
     has = get_host_cpu_features()
     features = [name for name in ("avx2", "avx512f", "avx512vnni", "dotprod") if has.get(name)]
     versions = [f"Python {platform.python_version()}"]
-    for package in "nearbayes", "numpy", "scipy", "numba", "scikit-learn", "faiss-cpu":
+    for package in PACKAGES.split():
         with suppress(PackageNotFoundError):
             versions.append(f"{package} {version(package)}")
     lines = [

@@ -1,12 +1,17 @@
 """The rows of everything.py. A module's `cases()` yields names with `prepare(size) -> Race`."""
 
+import os
 import pickle
+import sys
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nearbayes import load
+
+os.environ["DO_NOT_TRACK"] = "1"  # or Evidently may report its use
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,17 @@ class Race:
 def versus(work, ours, theirs, target=2):
     """The same calls on our estimator and on scikit-learn's."""
     return Race(lambda: work(ours), {"scikit-learn": lambda: work(theirs)}, target)
+
+
+def if_installed(name, prepare, *modules):
+    """The peer that `prepare()` makes, or none. Its modules load now, so that is not timed."""
+    try:
+        for module in modules:
+            import_module(module)
+    except ImportError as error:
+        print(f"Left out {name}: {error}", file=sys.stderr)
+        return {}
+    return {name: prepare()}
 
 
 def calling(method, X, ours, theirs, target=2):

@@ -1,6 +1,7 @@
 """The peer of our commands. Each branch imports only what it needs, as its own script would.
 
 python script.py train|predict|evaluate|text MODEL.pkl DATA.csv|TEXT
+python script.py review REVIEW.csv DATA.csv
 """
 
 import pickle
@@ -39,6 +40,13 @@ def train_on_texts(data):
     return make_pipeline(vectorizer, bayes.best_estimator_)
 
 
+def review(data, output):
+    from peers import label_issues
+
+    flagged, suspicion = label_issues(data["text"].tolist(), data["label"])
+    data.assign(suspect=flagged, suspicion=suspicion).to_csv(output, index=False)
+
+
 def main(command, model_path, source):
     if command == "text":
         print(pickle.loads(Path(model_path).read_bytes()).predict([source]))
@@ -46,6 +54,9 @@ def main(command, model_path, source):
     import pandas as pd
 
     data = pd.read_csv(source)
+    if command == "review":
+        review(data, model_path)
+        return
     if command == "train":
         train = train_on_texts if "text" in data else train_on_table
         Path(model_path).write_bytes(pickle.dumps(train(data)))
