@@ -53,13 +53,12 @@ def cases():
 
 @cache
 def folder(size):
-    """A folder with files of texts, and a model of each library."""
+    """A folder with files of texts, and our model."""
     path = Path(mkdtemp(dir=scratch()))
     for seed, (name, rows) in enumerate([("train.csv", 5000), ("test.csv", 20_000)]):
         texts, y = inputs.texts(size.rows(rows), seed=seed)
         pl.DataFrame({"text": texts, "label": y}).write_csv(path / name)
     measure_process(line(OURS, "train train.csv -o model.nbm", path), runs=1)
-    measure_process(line(THEIRS, "train model.pkl train.csv", path), runs=1)
     return path
 
 
@@ -68,6 +67,8 @@ def line(program, arguments, path):
 
 
 def race(size, ours, theirs, target=2, runs=2):
+    if "model.pkl" in theirs and not (folder(size) / "model.pkl").exists():
+        measure_process(line(THEIRS, "train model.pkl train.csv", folder(size)), runs=1)
     peer = Process(line(THEIRS, theirs, folder(size)), runs)
     return Race(
         Process(line(OURS, ours, folder(size)), runs), {"scikit-learn script": peer}, target

@@ -56,10 +56,9 @@ def similar(size):
     return Race(partial(with_ids(size).similar, new, 5), peer)
 
 
-def refitting(model, X, y):
-    """scikit-learn can forget or correct a row only by training again."""
-    pipelines = peers("texts")[model == "bayes" :]
-    return {"scikit-learn, a new fit": lambda: [pipeline.fit(X, y) for pipeline in pipelines]}
+def refitting(X, y):
+    """scikit-learn can forget or correct a row only by training again. This is its faster model."""
+    return {"scikit-learn, a new Naive Bayes": partial(peers("texts")[-1].fit, X, y)}
 
 
 def forgetting(model, size):
@@ -70,7 +69,7 @@ def forgetting(model, size):
         ours, rows = with_ids(size), {"ids": list(range(cut))}
     else:
         ours, rows = AutoClassifier(model).fit(X, y), {"X": X[:cut], "y": y[:cut]}
-    return Race(lambda: copy(ours).forget(**rows), refitting(model, X[cut:], y[cut:]))
+    return Race(lambda: copy(ours).forget(**rows), refitting(X[cut:], y[cut:]), target=1)
 
 
 def correcting(size):
@@ -78,7 +77,7 @@ def correcting(size):
     ours, cut = with_ids(size), len(y) // 20
     y = np.r_[(y[:cut] + 1) % 5, y[cut:]]
     rows = {"X": X[:cut], "y": y[:cut], "ids": np.arange(cut)}
-    return Race(lambda: copy(ours).update(**rows), refitting("auto", X, y))
+    return Race(lambda: copy(ours).update(**rows), refitting(X, y), target=1)
 
 
 def choosing(size):
