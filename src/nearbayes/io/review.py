@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from nearbayes.io.output import is_formula
+from nearbayes.io.guards import guarded, unguarded
 from nearbayes.io.review_columns import COLUMNS, KEPT, SUGGESTED, SUSPICION, is_review
 from nearbayes.io.written import WrittenRows
 
@@ -41,21 +41,14 @@ def write_csv(stream: BinaryIO, rows: WrittenRows) -> None:
         stream.write(content.getbuffer())
 
 
-def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
+def restored(frame: pl.DataFrame) -> pl.DataFrame:
     """A review's cells and names without the apostrophes that `write_csv` put before formulas."""
-    columns = [_unguarded(column) if column.dtype == pl.String else column for column in frame]
-    names = _unguarded(pl.Series(frame.columns))
-    return pl.DataFrame(columns, names.to_list() if names.is_unique().all() else None)
+    names = unguarded(pl.Series(frame.columns).to_frame()).to_series()
+    distinct = names.to_list() if names.is_unique().all() else None
+    return pl.DataFrame(unguarded(frame).get_columns(), distinct)
 
 
 def _guarded(cells: pl.Series) -> pl.Series:
     numeric = cells.cast(pl.Float64, strict=False).is_finite().fill_null(False)
     doubtful = cells.filter(cells.str.contains(r"^\W") & ~numeric).unique()
-    changes = {text: f"'{text}" for text in doubtful if is_formula(text)}
-    return cells.replace(changes) if changes else cells
-
-
-def _unguarded(cells: pl.Series) -> pl.Series:
-    doubtful = cells.filter(cells.str.starts_with("'")).unique()
-    changes = {text: text[1:].strip() or None for text in doubtful if is_formula(text[1:])}
-    return cells.replace(changes) if changes else cells
+    return cells.replace(doubtful, list(map(guarded, doubtful))) if len(doubtful) else cells

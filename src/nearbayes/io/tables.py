@@ -22,7 +22,7 @@ from nearbayes.io.formats.workbooks import read_workbook
 from nearbayes.io.header import count_known
 from nearbayes.io.limits import MAX_ROW_BYTES
 from nearbayes.io.lines import read_blocks, too_long
-from nearbayes.io.review import unguarded
+from nearbayes.io.review import restored
 from nearbayes.io.review_columns import is_review
 from nearbayes.io.streams import STDIN, Origin, display_name, open_bytes
 from nearbayes.io.table import Chunk, Table
@@ -73,7 +73,7 @@ def _read(file: File, dialect: Dialect, name: str | None, whole: bool) -> Iterat
             if not chunk.frame.height:
                 continue
             if is_review(chunk.frame.columns):
-                chunk = replace(chunk, frame=unguarded(chunk.frame))
+                chunk = replace(chunk, frame=restored(chunk.frame))
             rows = np.arange(count + 1, count + chunk.frame.height + 1)
             count += len(rows)
             yield _checked(Table(**vars(chunk), rows=rows, source=name))
