@@ -6,10 +6,12 @@ import pytest
 
 import nearbayes
 from nearbayes import AutoClassifier
+from nearbayes.auto.forward import validation
 from nearbayes.auto.forward.periods import DatedRows
 from nearbayes.auto.pooling import final_step
 from nearbayes.auto.updating import sample
 from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.validation.scoring import Targets
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 
@@ -31,7 +33,7 @@ def test_the_estimate_holds_in_the_next_period(turn):
     X, y, later, labels = dated(turn)
     model = AutoClassifier().fit(X, y, times="created")
     summary, scored = model.summary_, model.evaluate(later, labels)
-    assert summary.accuracy == pytest.approx(scored.accuracy, abs=0.04)
+    assert summary.accuracy == pytest.approx(scored.accuracy, abs=0.05)  # 2.6 standard errors
     assert scored.accuracy > 0.8
     assert scored.calibration_error < 0.07
     assert (summary.forward.half_life is not None) == bool(turn)
@@ -297,3 +299,16 @@ def test_a_year_and_a_counter_that_have_moved_on_blank_no_row():
     )
     model = AutoClassifier().fit(X, y)
     assert model.score(later, labels) > np.mean((later.a > 0) == (labels == "yes")) - 0.02
+
+
+@pytest.mark.parametrize(
+    ("shares", "low", "high"), [((0.95, 0.5, 0.4), 0, 0.1), ((0.7, 0.8, 0.85), 0.5, 2)]
+)
+def test_a_bias_is_kept_only_if_the_periods_agree_on_it(shares, low, high):
+    random = np.random.default_rng(0)
+    y = random.random(2000) < np.repeat([0.5, *shares], [1100, 300, 300, 300])
+    evidence = np.outer(random.normal(2.0 * y - 1, 2)[1100:] / 4, [-1, 1])[None].astype(np.float32)
+    rows = np.arange(900)
+    targets = Targets(y[1100:] * 1, np.ones(900), rows, rows.astype(np.uint64), np.log([0.5, 0.5]))
+    bias = validation._lasting_bias(evidence, targets, rows // 300)
+    assert low <= bias[1] - bias[0] < high

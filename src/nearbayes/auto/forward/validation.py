@@ -25,6 +25,7 @@ from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import PoolFit, fit_pool
 from nearbayes.auto.pooling.pool import Pool
+from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.results.forward import Forward, Period
 from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
 from nearbayes.auto.summarising import majority_class
@@ -160,7 +161,9 @@ def _fit_forward(
     parts = scores.parts
     if not (scores.has_both_families and _has_both_families(model.pool)):
         parts = np.array([parts[0] + parts[1], parts[2]])
-    refit = fit_pool(options, classes, targets, parts, np.ones(len(parts)))
+    ends = np.cumsum([len(split.later) for split in splits])[:-1]
+    bias = _lasting_bias(parts, targets, ends.searchsorted(np.flatnonzero(known), "right"))
+    refit = fit_pool(options, classes, targets, parts, np.ones(len(parts)), fixed_bias=bias)
     lines = [_majority_line(options, classes, targets)] + [
         _scored(line, scores.calibrated[line.family], options, classes, targets)
         for line in model.summary.head_to_head
@@ -170,7 +173,6 @@ def _fit_forward(
 
     hits = np.zeros(len(known), bool)
     hits[known] = model.choose_classes(refit.probabilities) == targets.labels
-    ends = np.cumsum([len(split.later) for split in splits])[:-1]
     periods = [dated.period(*pair) for pair in zip(splits, np.split(hits, ends), strict=True)]
     half_life = None if dated.examples.half_life is None else round(dated.examples.half_life)
     late = classes[np.unique(dated.examples.labels[scores.rows[~known]])].tolist()
@@ -213,6 +215,26 @@ def _check_splits(dated: DatedRows, splits: list[ForwardSplit]) -> None:
             f"two classes, and {MIN_ROWS} later rows of those classes{groups}"
         )
     raise InputError(f"{name} {problem}. Add rows, or drop --time (times=).")
+
+
+def _lasting_bias(parts: np.ndarray, targets: Targets, periods: np.ndarray) -> np.ndarray | None:
+    """The classes' biases, as far as the periods agree on them. None if there is only one.
+
+    A season moves the class shares of all its rows at once, so a period is one observation. The
+    James-Stein factor is 1 - (squared standard error) / (squared mean) of the periods' own biases.
+    """
+
+    def bias_of(rows: np.ndarray) -> np.ndarray:
+        known = targets.labels[rows], targets.weights[rows], targets.log_prior
+        return fit_weights(parts[:, rows], *known).bias
+
+    if len(present := np.unique(periods)) < 2:
+        return None
+    biases = np.array([bias_of(np.flatnonzero(periods == period)) for period in present])
+    signal, noise = np.sum(biases.mean(axis=0) ** 2), biases.var(axis=0, ddof=1).sum() / len(biases)
+    if signal <= noise:
+        return np.zeros(biases.shape[1])
+    return (1 - noise / signal) * bias_of(np.arange(len(periods)))
 
 
 def _has_both_families(pool: Pool) -> bool:
