@@ -173,6 +173,7 @@ def drift(model: str, data: str, reading: FileOptions, lines: bool, **options: A
 @app.command(epilog=DATA)
 @argument("data")
 @_LABELLING
+@value_option("--output -o", "REVIEW.csv", "Write DATA here, with suggested labels.")
 @JSON
 @GROUP
 @_COLUMNS

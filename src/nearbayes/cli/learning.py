@@ -72,18 +72,25 @@ def train(
         say(f"Wrote {report}.")
 
 
-def diagnose(data: DataFile, columns: ColumnOptions, group: str | None, as_json: bool) -> None:
+def diagnose(
+    data: DataFile, columns: ColumnOptions, group: str | None, as_json: bool, output: str | None
+) -> None:
     from nearbayes import insight
+    from nearbayes.cli.review import ReviewedFile
 
+    data = data if output is None else ReviewedFile(data, output)
     model = BaseAutoClassifier()
     with progress():
         X, y, groups = _fit(model, data, columns, group)
         diagnosis = insight.diagnose(X, y, groups=groups, model=model)
+        wrote = data.write(diagnosis) if isinstance(data, ReviewedFile) else ""
     if as_json:
         show_json(diagnosis.to_dict())
     else:
         results.show_diagnosis(diagnosis)
     say_notes(data.notes, model.schema_.notes, diagnosis.notes)
+    if wrote:
+        say(wrote)
 
 
 def update(

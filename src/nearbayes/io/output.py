@@ -12,12 +12,16 @@ from nearbayes.io.spelling import visible
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"\s*[+-]((\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?)?\s*")
+_NO_CURRENCY = str.maketrans("", "", "$€£¥\xa0\u202f")  # nor the spaces between thousands
 _FEW_ROWS = 100  # for so few, importing Polars would take longer than writing them
 
 
 def safe_cell(text: str) -> str:
     """A leading apostrophe makes a spreadsheet show a formula as text. Numbers stay numbers."""
-    guard = "'" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else ""
+    if text[:1].isalnum() and text.isprintable():
+        return text
+    is_formula = _FORMULA.match(text) and not _HARMLESS.fullmatch(text.translate(_NO_CURRENCY))
+    guard = "'" if is_formula else ""
     return guard + visible(text, keep="\t\r\n")
 
 

@@ -19,6 +19,7 @@ FilePath = str | os.PathLike[str]
 _KINDS = {
     "a model": re.compile(rb"(?s)PK\x03\x04.{26}nearbayes\.json"),
     "a report": re.compile(rb"(?is)\s*<!doctype html>.{0,4000}?nearbayes report"),
+    "a review": re.compile(rb'(?:(?:"[^"]*")++,|[^",\n]*+,)*?suggested_label,suspicion\r?\n'),
     "predictions": re.compile(
         rb'((?:"[^"]*"|[^",\n])*+,)*?prediction,confidence(,p_[^,\n]*|,"p_(?:[^"]|"")*")*+'
         rb"(,reason_\d+)*+(\r?\n|\Z)"

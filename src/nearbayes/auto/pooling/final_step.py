@@ -73,6 +73,7 @@ def fit_pool(
     default_weights: np.ndarray,
     penalties: np.ndarray | None = None,
     n_tuned: np.ndarray | float = 0.0,
+    fixed_bias: np.ndarray | None = None,
 ) -> PoolFit:
     """`evidence` has the shape (views, rows, classes), and includes the views' familiarity.
 
@@ -80,10 +81,18 @@ def fit_pool(
     `n_tuned` counts each view's settings that were tuned on these rows.
     """
     if options.calibrates and len(targets):
-        known = targets.labels, targets.weights, targets.log_prior
+        offset = 0.0 if fixed_bias is None else fixed_bias
+        known = targets.labels, targets.weights, targets.log_prior + offset
         folds = targets.folds(POOL_FOLDS)
-        fit = fit_weights(evidence, *known, default_weights, folds=folds, penalties=penalties)
-        weights, bias, scores = fit.weights, fit.bias, fit.left_out
+        fit = fit_weights(
+            evidence,
+            *known,
+            default_weights,
+            bias=fixed_bias is None,
+            folds=folds,
+            penalties=penalties,
+        )
+        weights, bias, scores = fit.weights, fit.bias + offset, fit.left_out
     else:
         weights, bias = default_weights, np.zeros(len(classes))
         scores = targets.log_prior + np.tensordot(weights, evidence, 1)

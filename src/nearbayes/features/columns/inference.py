@@ -15,6 +15,7 @@ from nearbayes.features.columns.guessing import Guess, guess_kind, looks_like_em
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.columns.times import TimeColumns
 from nearbayes.io.limits import MAX_COLUMNS
+from nearbayes.io.review_columns import review_columns
 from nearbayes.io.spelling import find_name, listed, no_such_column
 
 
@@ -84,6 +85,15 @@ class Inference:
         asked, unwanted = set(resolve_names(use, source)), set(resolve_names(ignore, source))
         label = None if source.table is None else source.table.label
         unwanted.update(() if source.table is None else source.table.aside)
+        if source.named:
+            found = review_columns(source.names, lambda index: source.cells(index).distinct()[0])
+            kept = {label, *asked, *unwanted, *self._asked_kinds}
+            if leaks := [name for name in found if name not in kept]:
+                unwanted.update(leaks)
+                self._notes[leaks[0]] = (
+                    f"Left out {listed(leaks)}: in a review, that gives the labels away. To learn "
+                    "from such a column, name its kind with --kind (kinds=)."
+                )
         for name in source.names:
             unused = ("label",) if name == label else ("ignored", "unwanted")
             self.columns[name] = Column(name, *unused)
