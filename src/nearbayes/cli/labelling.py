@@ -68,7 +68,6 @@ def label(
     data: FileToLabel,
     columns: ColumnOptions,
     output: str,
-    id_column: str | None,
     host: str,
     port: int,
     token_file: str | None,
@@ -82,7 +81,7 @@ def label(
         data.use = columns.used_names()
         with progress():
             table = data.table()
-        id_column = id_column and table.column(id_column)
+        id_column = columns.id and table.column(columns.id)
         if id_column == table.label:
             raise InputError(f"{id_column!r} cannot be both the id and the label.")
         model = BaseAutoClassifier()
@@ -121,6 +120,6 @@ def _train_command(output: str, table: Table, columns: ColumnOptions, id_column:
     words = ["nearbayes", "train", output]
     words += [] if table.label == "label" else ["--label", str(table.label)]
     words += ["--id", id_column] if id_column else []
-    for name, values in vars(columns).items():
-        words += [word for value in values or () for word in (f"--{name}", value)]
+    for name in "use", "ignore", "kind":
+        words += [word for value in getattr(columns, name) or () for word in (f"--{name}", value)]
     return shlex.join(words)
