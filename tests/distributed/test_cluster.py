@@ -1,6 +1,7 @@
 """A real cluster of two processes on loopback, which loses a worker in mid-job."""
 
 import os
+from contextlib import suppress
 
 import dask.array as da
 import dask.dataframe as dd
@@ -12,7 +13,14 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from nearbayes import GaussianNB, KNeighborsClassifier, MultinomialNB, TextVectorizer
+from nearbayes import (
+    AutoClassifier,
+    GaussianNB,
+    KNeighborsClassifier,
+    MultinomialNB,
+    TextVectorizer,
+)
+from nearbayes.auto.updating import streams
 from nearbayes.distributed import fit, predict_proba
 from nearbayes.distributed.partitions import partitions
 from nearbayes.distributed.placement import assign_workers
@@ -57,6 +65,35 @@ def test_naive_bayes_survives_a_death_while_fitting(client, tmp_path):
     assert (tmp_path / "died").exists()
     expected = GaussianNB().fit(ROWS, LABELS).predict_proba(QUERIES)
     assert_allclose(predict_proba(model, da.from_array(QUERIES, (50, 3))).compute(), expected)
+
+
+def test_no_row_is_lost_or_counted_twice_if_a_worker_dies_while_counting(
+    client, tmp_path, monkeypatch
+):
+    client.wait_for_workers(2)
+    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 1500)
+    texts = [f"w{a:.0f} v{b:.0f} u{row % 5000}" for row, (a, b, _) in enumerate(ROWS)]
+    table = pd.DataFrame({"text": texts, "c": ROWS[:, 2]})
+    expected = AutoClassifier("bayes").fit_batches(lambda: [(table, LABELS)])
+    marker = tmp_path / "died"
+
+    def count_or_die(rest, rows, min_population):
+        """The worker dies with counts that it has made and not yet handed on."""
+        from nearbayes.auto.updating.streams import _count_part
+
+        counted = _count_part(rest, rows, min_population)
+        if rows.indices[0] >= 10_000:
+            with suppress(FileExistsError):
+                marker.touch(exist_ok=False)
+                os._exit(1)
+        return counted
+
+    monkeypatch.setattr(streams, "_count_part", count_or_die)
+    model = fit(AutoClassifier("bayes"), dd.from_pandas(table, npartitions=10), LABELS)
+    assert marker.exists()
+    assert model.summary_.class_rows == np.bincount(LABELS).tolist()
+    shares = predict_proba(model, dd.from_pandas(table[::50], npartitions=2)).compute()
+    assert_allclose(shares, expected.predict_proba(table[::50]), atol=1e-5)
 
 
 def test_indexes_stay_on_the_workers_and_are_rebuilt_after_a_death(client, tmp_path):

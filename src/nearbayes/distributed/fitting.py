@@ -11,9 +11,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
+from nearbayes.auto.classifier import AutoClassifier
 from nearbayes.bayes.column_estimators import MixedNB
 from nearbayes.bayes.estimator import NaiveBayes
 from nearbayes.bayes.tuning import spaced_rows
+from nearbayes.distributed.auto import fit_auto
 from nearbayes.distributed.neighbors import ClusterNeighbors
 from nearbayes.distributed.partitions import (
     LabelledPartitions,
@@ -29,26 +31,39 @@ from nearbayes.neighbors.classifier import KNeighborsClassifier
 _SAMPLE = 100_000  # rows that choose alpha and the bins
 
 
-def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+def fit(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, max_rows: int | None = None
+) -> Any:
     """Fit a copy of an estimator on the partitions of a Dask collection.
 
     Parameters
     ----------
-    estimator : Naive Bayes classifier, KNeighborsClassifier or Pipeline
-        In a pipeline, the classifier follows one `TextVectorizer`.
+    estimator : AutoClassifier, Naive Bayes classifier, KNeighborsClassifier or Pipeline
+        In a pipeline, Naive Bayes or KNN follows one `TextVectorizer`.
     X : Dask array, frame or series of texts
         The rows.
-    y : Dask collection or array-like of shape (n_rows,)
-        The labels, partitioned in any way.
+    y : Dask collection, array-like of shape (n_rows,) or str
+        The labels, partitioned in any way, or the name of their column in X.
     sample_weight : Dask collection or array-like of shape (n_rows,), optional
         The weight of each row.
+    max_rows : int, optional
+        The most rows that an `AutoClassifier` with KNN brings to this machine. By default that is
+        a million, or fewer if they would hold more than 100 million letters and numbers.
 
     Returns
     -------
     estimator
-        Naive Bayes comes back as an ordinary model, and `KNeighborsClassifier` as a
-        `ClusterNeighbors`. A pipeline comes back as a pipeline.
+        `AutoClassifier` and Naive Bayes come back as ordinary models, and `KNeighborsClassifier`
+        as a `ClusterNeighbors`. A pipeline comes back as a pipeline.
     """
+    is_auto = isinstance(estimator, AutoClassifier)
+    if max_rows is not None and not (is_auto and estimator.model != "bayes"):
+        raise InputError(
+            'max_rows is for an AutoClassifier with model="auto" or "knn". This estimator uses '
+            "all the rows, so drop it."
+        )
+    if is_auto:
+        return fit_auto(estimator, LabelledPartitions.of(X, y, sample_weight), max_rows)
     steps = estimator.steps if isinstance(estimator, Pipeline) else [("", estimator)]
     *vectorizers, classifier = (step for _, step in steps)
     supported = isinstance(classifier, NaiveBayes | KNeighborsClassifier)
@@ -57,8 +72,8 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         [True],
     ):
         raise InputError(
-            f"Cannot fit {estimator!r} on partitions. Use a Naive Bayes classifier or "
-            "KNeighborsClassifier, alone or in a pipeline after one TextVectorizer."
+            f"Cannot fit {estimator!r} on partitions. Use AutoClassifier, or else a Naive Bayes "
+            "classifier or KNeighborsClassifier, alone or in a pipeline after one TextVectorizer."
         )
     data, fitted = LabelledPartitions.of(X, y, sample_weight), []
     for vectorizer in vectorizers:

@@ -16,6 +16,7 @@ from nearbayes.distributed.shuffles import in_repeatable_order, is_shuffled, is_
 from nearbayes.errors import InputError
 from nearbayes.features import matrices
 from nearbayes.features.labels import encode_labels, grow_classes
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import using_threads
 
 _FAN_IN = 8  # results that one task merges, and so holds at once
@@ -76,7 +77,11 @@ def cut_like(X: Any, lengths: Sequence[int], values: Any, name: str) -> list[Any
     if dask.is_dask_collection(values):
         parts = partitions(values)
     else:
-        values = np.asarray(values)
+        # NumPy would write a NaN among strings as "nan".
+        mixed = isinstance(values, list | tuple) and len(set(map(type, values))) > 1
+        values = np.asarray(
+            values, object if mixed and np.asarray(values).dtype.kind == "U" else None
+        )
         parts = [constant(part) for part in np.split(values, np.cumsum(lengths)[:-1])]
     have, want = np.cumsum([0, *compute_lengths(parts)]), np.cumsum([0, *lengths])
     if have[-1] != want[-1]:
@@ -121,18 +126,19 @@ def merge_tree(merge: Callable[..., Any], parts: list[Any], *arguments: Any) -> 
 
 @dataclass(frozen=True)
 class LabelledPartitions:
-    """The partitions that have rows, as lazy X, y and weights, and the classes of them all."""
+    """The partitions that have rows, as lazy X, y and weights."""
 
     rows: list[Any]
     labels: list[Any]
     weights: list[Any]
     lengths: list[int]
-    classes: np.ndarray
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any) -> "LabelledPartitions":
         if y is None:
             raise InputError("Fitting needs labels, but y is None.")
+        if isinstance(y, str):
+            X, y = _without_column(X, y), X[y]
         rows, lengths = partitions(X), list(known_lengths(X))
         if np.isnan(lengths).any():
             lengths = compute_lengths(rows)
@@ -143,11 +149,20 @@ class LabelledPartitions:
         rows, labels, weights, lengths = (
             list(compress(parts, lengths)) for parts in (rows, labels, weights, lengths)
         )
-        (classes,) = dask.compute(merge_tree(_union, [task(_classes, part) for part in labels]))
-        return cls(rows, labels, weights, lengths, classes)
+        return cls(rows, labels, weights, lengths)
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return merge_tree(_union, [task(_classes, part) for part in self.labels]).compute()
 
     def __iter__(self) -> Iterator[tuple[Any, Any, Any]]:
         return zip(self.rows, self.labels, self.weights, strict=True)
+
+
+def _without_column(X: Any, name: str) -> Any:
+    if name not in getattr(X, "columns", ()):
+        raise InputError(f"y is {name!r}, but X has no such column. Name one, or give the labels.")
+    return X.drop(columns=name)
 
 
 def _classes(labels: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from dask.delayed import optimize
 from sklearn.pipeline import Pipeline
 
+from nearbayes.auto.classifier import AutoClassifier
 from nearbayes.distributed.neighbors import ClusterNeighbors
 from nearbayes.distributed.partitions import constant, count, known_lengths, partitions, task
 from nearbayes.distributed.shuffles import is_shuffled_on_disk
@@ -33,6 +34,10 @@ def predict(model: Any, X: Any) -> Any:
     if (blocks := _cluster_votes(model, parts)) is not None:
         blocks = [task(_winners, block, classes) for block in blocks]
     else:
+        if isinstance(model, AutoClassifier) and (
+            model.min_confidence is not None or model.summary_.guarantee
+        ):
+            classes = classes.astype(object)  # a withheld prediction is None
         blocks = _local(model, "predict", parts, classes[:0])
     return _array(blocks, X, (), classes.dtype)
 

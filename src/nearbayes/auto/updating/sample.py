@@ -1,51 +1,31 @@
-"""A bounded sample of a stream of rows, to tune on."""
+"""A bounded, uniform sample of rows that come in parts.
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
-from typing import Any
+Each row has a random key that depends only on its index, and the sample is the rows with the
+lowest keys. So it is the same however the rows are cut into parts, and parts' samples merge.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.auto.reading import read_labels
+from nearbayes.auto.updating.parts import Batches, Parts, Rows, join_rows, take_rows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
+from nearbayes.features.hashing import combined
 from nearbayes.features.labels import encode_labels
-from nearbayes.features.matrices import stack
-from nearbayes.io.table import Table
+from nearbayes.io.limits import MAX_CLASSES
 
-Batches = Iterable[tuple[Any, Any]]  # of X and y
+__all__ = ["Batches", "Limit", "Sample", "draw_sample", "join_batches", "take_rows"]
 
 MAX_ROWS = 100_000
-_MAX_VALUES = 10_000_000  # letters and numbers; tuning takes some tens of bytes for each
-_ROWS_OF_EACH_CLASS = 3  # always sampled, so that a rare class is there to be tuned
-
-
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    if isinstance(X, list | tuple):
-        return [X[row] for row in rows.tolist()]
-    if isinstance(X, Table) or hasattr(X, "iloc"):
-        return X.take(rows)
-    return X.tocsr()[rows] if hasattr(X, "tocsr") else X[rows]
-
-
-def join_rows(pieces: Sequence[Any]) -> Any:
-    first = pieces[0]
-    if len(pieces) == 1:
-        return first
-    if isinstance(first, Table):
-        return Table.join(pieces)
-    if isinstance(first, list | tuple):
-        return list(chain.from_iterable(pieces))
-    if isinstance(first, np.ndarray) or hasattr(first, "tocsr"):
-        return stack(pieces)
-    import narwhals
-
-    frames = [narwhals.from_native(piece, allow_series=True) for piece in pieces]
-    return narwhals.concat(
-        [f.to_frame() if hasattr(f, "to_frame") else f for f in frames]
-    ).to_native()
+_MAX_VALUES = 10_000_000  # tuning takes some tens of bytes for each
+_ROWS_OF_EACH_CLASS = 3  # always sampled, so that every class is there to be tuned
+_MEASURED_ROWS = 200
+_SMALL_PART = 10_000  # rows, which are not worth measuring on their own
+_SPARE = 1.3  # the rows' size is only known at the end, so the parts keep more than seem to fit
 
 
 def join_batches(batches: Sequence[Sequence[Any]]) -> tuple[Any, Any, Any]:
@@ -59,71 +39,82 @@ def join_batches(batches: Sequence[Sequence[Any]]) -> tuple[Any, Any, Any]:
 
 
 @dataclass(frozen=True)
-class StreamSample:
-    X: Any
-    y: np.ndarray
-    indices: np.ndarray  # in the stream, ascending
-    stream_rows: int
+class Limit:
+    """How large a sample may be."""
 
-    def rest(self, batches: Batches) -> Iterator[tuple[Any, np.ndarray]]:
-        """The same stream again, without the sample's rows."""
-        start = 0
-        for X, y in batches:
-            low, high = self.indices.searchsorted([start, start + len(y)])
-            rows = np.delete(np.arange(len(y)), self.indices[low:high] - start)
-            start += len(y)
-            if len(rows):
-                yield take_rows(X, rows), np.asarray(y)[rows]
-        if start != self.stream_rows:
-            raise InputError(
-                f"The data had {self.stream_rows:,} rows on the first reading and {start:,} on "
-                "the second. It must give the same rows both times."
-            )
+    rows: int
+    values: float = np.inf  # letters and numbers
+
+    @classmethod
+    def for_tuning(cls) -> Self:
+        return cls(MAX_ROWS, _MAX_VALUES)
+
+    def count(self, rows: Rows) -> int:
+        """How many rows like these are allowed."""
+        some, size = np.sort(_lowest(_keys(rows), _MEASURED_ROWS)), 1.0
+        with suppress(InputError):  # so few rows may have no usable column
+            size = Schema.infer(X := take_rows(rows.X, some)).read(X).row_size
+        return int(min(max(self.values / size, 2), self.rows))
 
 
-def labelled_only(batches: Batches) -> Batches:
-    for X, y in batches:
-        found = read_labels(y)
-        rows = X if len(found.rows) == found.n_given else take_rows(X, found.rows)
-        yield rows, found.classes[found.labels]
+@dataclass(frozen=True)
+class Sample:
+    rows: Rows
+    population: int  # the rows that it was drawn from
+    capacity: int = 0  # how many rows like its own are allowed, if that has been measured
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.size == self.population
+
+    def within(self, limit: Limit, spare: float = 1.0) -> Self:
+        count = replace(limit, values=spare * limit.values).count(self.rows)
+        if self.size <= count:
+            return replace(self, capacity=count)
+        ranks = _ranks_in_class(self.rows.y)
+        first = ranks < _ROWS_OF_EACH_CLASS
+        # Any more classes than are allowed will be refused, so they need no room.
+        count = max(count, min(int(first.sum()), _ROWS_OF_EACH_CLASS * MAX_CLASSES))
+        keys = np.where(first, ranks - _ROWS_OF_EACH_CLASS, _keys(self.rows))
+        return replace(self, rows=self.rows.take(np.sort(_lowest(keys, count))), capacity=count)
 
 
-def draw_sample(batches: Batches) -> StreamSample:
-    """Reservoir sampling: keep the rows with the lowest random keys, however they are sorted."""
-    random = np.random.default_rng(0x5A3F1E)  # not 0, which may have generated the data too
-    pieces: list[tuple[Any, np.ndarray, np.ndarray, np.ndarray]] = []  # X, y, indices, keys
-    seen: Counter[Any] = Counter()
-    size, max_key = 0, 1.0
-    for X, y in batches:
-        if not len(y):
-            continue
-        size = size or _sample_size(take_rows(X, np.arange(0, len(y), len(y) // 200 + 1)))
-        start, keys = seen.total(), random.random(len(y))
-        labels, codes = encode_labels(y, warn=False, whole=False)
-        for code, (label, count) in enumerate(
-            zip(labels.tolist(), np.bincount(codes), strict=True)
-        ):
-            if seen[label] < _ROWS_OF_EACH_CLASS:
-                keys[np.flatnonzero(codes == code)[: _ROWS_OF_EACH_CLASS - seen[label]]] = 0
-            seen[label] += int(count)
-        rows = np.flatnonzero(keys <= max_key)
-        pieces.append((take_rows(X, rows), np.asarray(y)[rows], start + rows, keys[rows]))
-        if sum(len(piece[1]) for piece in pieces) > 1.5 * size:
-            pieces = [_lowest_keys(pieces, size)]
-            max_key = pieces[0][3].max()
-        elif len(pieces) > 8:  # many small pieces would fragment the heap
-            pieces = [_lowest_keys(pieces, 2 * size)]
-    if not pieces:
-        raise InputError("There are no labelled rows to train on. Give at least two.")
-    return StreamSample(*_lowest_keys(pieces, size)[:3], seen.total())
+def draw_sample(parts: Parts, limit: Limit) -> Sample:
+    return parts.reduce(_sample_part, _merge_samples, limit).within(limit)
 
 
-def _sample_size(X: Any) -> int:
-    return int(np.clip(_MAX_VALUES / Schema.infer(X).read(X).row_size, 2, MAX_ROWS))
+def _sample_part(limit: Limit, rows: Rows, min_population: int) -> Sample:
+    # That fewer than `limit.rows` keys lie below this is eight standard deviations from the mean.
+    max_key = (limit.rows + 8 * limit.rows**0.5 + 64) / min_population
+    chosen = (_keys(rows) < max_key) | (_ranks_in_class(rows.y) < _ROWS_OF_EACH_CLASS)
+    sample = Sample(rows.take(np.flatnonzero(chosen)), len(rows))
+    return sample if sample.size < _SMALL_PART else sample.within(limit, _SPARE)
 
 
-def _lowest_keys(pieces: list[Any], size: int) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
-    tables, *columns = zip(*pieces, strict=True)
-    y, indices, keys = map(np.concatenate, columns)
-    rows = np.sort(np.argsort(keys, kind="stable")[:size])
-    return take_rows(join_rows(tables), rows), y[rows], indices[rows], keys[rows]
+def _merge_samples(limit: Limit, samples: list[Sample]) -> Sample:
+    rows = Rows.join([sample.rows for sample in samples])
+    capacity = min((sample.capacity for sample in samples if sample.capacity), default=0)
+    merged = Sample(rows, sum(sample.population for sample in samples), capacity)
+    return merged if merged.size <= capacity else merged.within(limit, _SPARE)
+
+
+def _keys(rows: Rows) -> np.ndarray:
+    """Uniform from 0 to 1."""
+    return combined(np.zeros(len(rows), np.uint64), rows.indices) / 2.0**64
+
+
+def _lowest(keys: np.ndarray, count: int) -> np.ndarray:
+    return np.argpartition(keys, min(count, len(keys)) - 1)[:count]
+
+
+def _ranks_in_class(y: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier ones have its label."""
+    classes, codes = encode_labels(y, warn=False, whole=False)
+    order = codes.astype(np.min_scalar_type(len(classes))).argsort(kind="stable")  # a radix sort
+    counts, ranks = np.bincount(codes), np.empty(len(y), np.int64)
+    ranks[order] = np.arange(len(y)) - np.repeat(counts.cumsum() - counts, counts)
+    return ranks

@@ -1,12 +1,13 @@
-"""Naive Bayes on a stream: tune on a sample, count the rest, and calibrate again.
+"""Train on rows that come in parts: tune on a sample, count the rest, and calibrate again.
 
 More counts make the evidence sharper, so weights fitted on the sample would be overconfident. Some
 rows are therefore held back, with all their duplicates, until the others are counted.
+
+A stream and a cluster both take these steps, and differ only in their `Parts`.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,60 +20,63 @@ from nearbayes.auto.pooling.final_step import fit_pool
 from nearbayes.auto.reading import read_labelled, read_labels
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.updating.sample import (
-    Batches,
-    StreamSample,
-    draw_sample,
-    labelled_only,
-    take_rows,
-)
+from nearbayes.auto.updating.merging import Counter, Counts
+from nearbayes.auto.updating.parts import Batches, Parts, Rows, Stream
+from nearbayes.auto.updating.sample import Limit, Sample, draw_sample
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.updating.updates import add_counts, read_update
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
+from nearbayes.auto.views.cache import UpdateBatch
+from nearbayes.errors import InputError
 from nearbayes.features.labels import label_codes
 from nearbayes.progress import announce
 
 _HELD_BACK_SHARE = 0.2
 _MIN_HELD_BACK = 200
 
-LabelledRows = tuple[Any, np.ndarray]
+Fitted = tuple[Model, LeftOut]
 
 
-def fit_stream(options: Options, read: Callable[[], Batches]) -> tuple[Model, LeftOut]:
+def fit_stream(options: Options, read: Callable[[], Batches]) -> Fitted:
+    return fit_counts(options, Stream(read))
+
+
+def fit_counts(options: Options, parts: Parts, sample: Sample | None = None) -> Fitted:
+    """Naive Bayes on all the rows. A larger `sample` of them, if there is one, saves a reading."""
     announce("Drawing a sample to tune on")
-    sample = draw_sample(labelled_only(read()))
-    if len(sample.y) == sample.stream_rows:
-        return fit(options, sample.X, sample.y)
-    sample, held_back = _hold_back(options, sample)
-    model, left_out = fit(options, sample.X, sample.y)
+    limit = Limit.for_tuning()
+    sample = sample.within(limit) if sample else draw_sample(parts, limit)
+    if sample.is_complete:
+        return fit_rows(options, sample.rows)
+    tuning, held = _hold_back(options, sample.rows)
+    model, left_out = fit_rows(options, tuning)
     check_stream(options, model.summary)
-    left_out = replace(left_out, rows=sample.indices[left_out.rows])
-    sample = replace(sample, X=None)  # frees its memory
-    if held_back is None:
-        model = without_scores(model)
-        for X, y in _remaining_rows(sample, read()):
-            model = add_counts(model, read_update(model, X, y))
-        note = f"Settings and estimates come from a sample of {len(sample.y):,} rows."
+    ordinary = 1.0 if tuning.weights is None else float(np.median(tuning.weights))
+    rest = _Rest(Counter(model), tuning.indices, ordinary)
+    del sample, tuning  # frees their memory
+    if held is None:
+        model = without_scores(_count(parts, rest)[0])
+        note = f"Settings and estimates come from a sample of {len(rest.counted):,} rows."
     else:
-        model = _count_and_recalibrate(model, options, _remaining_rows(sample, read()), held_back)
+        model = _count_and_recalibrate(options, parts, rest, held)
         note = (
-            f"Settings come from a sample of {len(sample.y):,} rows. The pool's weights and "
-            f"estimates come from {len(held_back[1]):,} others, scored after the rest were counted."
+            f"Settings come from a sample of {len(rest.counted):,} rows. The pool's weights and "
+            f"estimates come from {len(held):,} others, scored after the rest were counted."
         )
-    summary = replace(model.summary, notes=[*model.summary.notes, note])
-    return replace(model, summary=summary), left_out
+    return with_note(model, note), left_out
 
 
-def _remaining_rows(sample: StreamSample, batches: Batches) -> Batches:
-    done = len(sample.y)
-    for X, y in sample.rest(labelled_only(batches)):
-        announce(f"Counting: {done:,} of {sample.stream_rows:,} rows")
-        done += len(y)
-        yield X, y
+def fit_rows(options: Options, rows: Rows) -> Fitted:
+    model, left_out = fit(options, rows.X, rows.y, rows.weights)
+    return model, replace(left_out, rows=rows.indices[left_out.rows])
 
 
-def _hold_back(options: Options, sample: StreamSample) -> tuple[StreamSample, LabelledRows | None]:
+def with_note(model: Model, note: str) -> Model:
+    return replace(model, summary=replace(model.summary, notes=[*model.summary.notes, note]))
+
+
+def _hold_back(options: Options, sample: Rows) -> tuple[Rows, Rows | None]:
     """The rows to tune on, and those to calibrate on. Duplicates stay together."""
     if not options.calibrates and options.max_error is None:
         return sample, None
@@ -85,32 +89,91 @@ def _hold_back(options: Options, sample: StreamSample) -> tuple[StreamSample, La
     held &= (np.bincount(labels[~held], minlength=len(classes)) > 1)[labels]
     if len(np.unique(hashes[held])) < _MIN_HELD_BACK:
         return sample, None
-    rows, others = np.flatnonzero(held), np.flatnonzero(~held)
-    tuning = take_rows(sample.X, others), sample.y[others], sample.indices[others]
-    return StreamSample(*tuning, sample.stream_rows), (take_rows(sample.X, rows), sample.y[rows])
+    return sample.take(np.flatnonzero(~held)), sample.take(np.flatnonzero(held))
 
 
-def _count_and_recalibrate(
-    model: Model, options: Options, batches: Batches, held_back: LabelledRows
-) -> Model:
-    hashes, first = np.unique(read_update(model, *held_back).hashes, return_index=True)
-    held, occurrences = HashSketch(hashes), np.zeros(len(held_back[1]), np.int64)
-    for X, y in batches:
-        update = read_update(model, X, y)
-        found = held.find(update.hashes)
-        np.add.at(occurrences, first[found[found >= 0]], 1)
-        model = add_counts(model, update.repeated(found < 0))
-    model = _recalibrated(model, options, *held_back)
-    return add_counts(model, read_update(model, *held_back).repeated(occurrences))
+@dataclass(frozen=True, eq=False)
+class _Rest:
+    """Which rows are still to be counted, and how."""
+
+    counter: Counter
+    counted: np.ndarray  # the indices of the rows that the model was tuned on, ascending
+    ordinary_weight: float  # the median of their weights
+    held: HashSketch | None = None  # of the rows that wait for the calibration
 
 
-def _recalibrated(model: Model, options: Options, X: Any, y: np.ndarray) -> Model:
+@dataclass(frozen=True)
+class _Counted:
+    counts: Counts | None  # None if no row was to be counted
+    waiting: np.ndarray  # (2, held hashes): how many rows have each, and their total weight
+
+    @property
+    def size(self) -> int:
+        return self.counts.size if self.counts else 0
+
+
+def _count(parts: Parts, rest: _Rest) -> tuple[Model, np.ndarray]:
+    """The model with the rest of the rows, and those of them that wait."""
+    # Reading a part takes time for each category that the model has, however few its rows are.
+    done = parts.reduce(_count_part, _merge_parts, rest, enough_rows=len(rest.counted) // 2)
+    return rest.counter.added(done.counts) if done.counts else rest.counter.model, done.waiting
+
+
+def _count_part(rest: _Rest, rows: Rows, _: int) -> _Counted:
+    model, n_held = rest.counter.model, len(rest.held.hashes) if rest.held else 0
+    low, high = rest.counted.searchsorted([rows.indices[0], rows.indices[-1] + 1])
+    counted = np.isin(rows.indices, rest.counted[low:high])
+    waiting = np.zeros((2, n_held))
+    if counted.all():
+        return _Counted(None, waiting)
+    update = _read(model, rows.take(np.flatnonzero(~counted)), rest.ordinary_weight)
+    if rest.held:
+        found = rest.held.find(update.hashes) + 1
+        waiting[:] = [np.bincount(found, w, n_held + 1)[1:] for w in (None, update.weights)]
+        update = update.repeated(found == 0)
+    return _Counted(rest.counter.count(update) if len(update.batch) else None, waiting)
+
+
+def _merge_parts(rest: _Rest, parts: list[_Counted]) -> _Counted:
+    counts = [part.counts for part in parts if part.counts]
+    waiting = np.sum([part.waiting for part in parts], axis=0)
+    return _Counted(rest.counter.merge(counts) if counts else None, waiting)
+
+
+def _read(model: Model, rows: Rows, ordinary_weight: float) -> UpdateBatch:
+    update = read_update(model, rows.X, rows.y)
+    if update.n_classes > len(model.classes):  # the sample had rows of every class
+        new = np.setdiff1d(update.classes, model.classes).tolist()[0]
+        raise InputError(
+            f"The label {new!r} was not in the data on the first reading. It must give the same "
+            "rows both times."
+        )
+    if rows.weights is None:
+        return update
+    return replace(update, weights=update.weights * rows.weights[update.rows] / ordinary_weight)
+
+
+def _count_and_recalibrate(options: Options, parts: Parts, rest: _Rest, held: Rows) -> Model:
+    update = _read(rest.counter.model, held, rest.ordinary_weight)
+    hashes, first = np.unique(update.hashes, return_index=True)
+    model, waiting = _count(parts, replace(rest, held=HashSketch(hashes)))
+    model = _recalibrated(model, options, held)
+    # One held row with each hash stands for all that waited.
+    occurrences, weights = np.zeros((2, len(held)))
+    occurrences[first], weights[first] = waiting
+    update = read_update(model, held.X, held.y).repeated(occurrences.astype(int))
+    return add_counts(model, replace(update, weights=weights[occurrences > 0]))
+
+
+def _recalibrated(model: Model, options: Options, held: Rows) -> Model:
     """The model with weights, a curve, a threshold and estimates from rows that it has not seen."""
-    read = read_labelled(model.schema, model.classes, X, y)
+    read = read_labelled(model.schema, model.classes, held.X, held.y)
     pool, summary, batch, y = model.pool, model.summary, read.batch, read.classes[read.labels]
     hashes = hash_rows(model.schema, batch)
     _, units, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     labels, weights = label_codes(model.classes, y), 1 / counts[units]  # a distinct row counts once
+    if held.weights is not None:
+        weights *= held.weights / np.median(held.weights)
     count = max(int(np.count_nonzero(pool.weights)), 1)  # the views in use come first
     unweighted = replace(pool, views=pool.views[:count], weights=np.ones(count), fading=None)
     blocks = [

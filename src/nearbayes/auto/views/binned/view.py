@@ -179,16 +179,37 @@ class BinnedView(FeatureView, tag="binned_view"):
         ]
 
     def updated(self, update: UpdateBatch) -> Self:
-        levels, tables = update.get(self.source.extended), []
+        tables = [replace(table, counts=update.by_new_class(table.counts)) for table in self.tables]
+        known = replace(self, tables=tables, bias=update.by_new_class(self.bias))
+        return known.with_counts(self.count(update), update.get(self.source.extended))
+
+    def count(self, update: UpdateBatch) -> list[np.ndarray]:
+        levels, counts = update.get(self.source.extended), []
         for table in self.tables:
             cells, size = cells_of(levels, table.feature, update.get(levels.transform))
             flat = np.bincount(
                 update.labels * size + cells, update.weights, update.n_classes * size
             )
-            counts = flat.reshape(update.n_classes, size)
-            counts[update.old_classes, : table.counts.shape[1]] += table.counts
-            tables.append(replace(table, counts=counts))
-        return replace(self, source=levels, tables=tables, bias=update.by_new_class(self.bias))
+            counts.append(flat.reshape(update.n_classes, size))
+        return counts
+
+    def merge_counts(self, parts: list[Any], numbering: dict[Any, Any]) -> list[np.ndarray]:
+        (maps, levels), merged = numbering[self.source], []
+        for table, *counts in zip(self.tables, *parts, strict=True):
+            if isinstance(column := table.feature, int) and column >= levels.n_numbers:
+                merged.append(np.zeros((len(self.bias), levels.sizes[column])))
+                for some, new_levels in zip(counts, maps, strict=True):
+                    np.add.at(merged[-1].T, new_levels[column], some.T)
+            else:
+                merged.append(np.sum(counts, axis=0))
+        return merged
+
+    def with_counts(self, counts: list[np.ndarray], source: Levels) -> Self:
+        tables = []
+        for table, more in zip(self.tables, counts, strict=True):
+            tables.append(replace(table, counts=more.copy()))
+            tables[-1].counts[:, : table.counts.shape[1]] += table.counts
+        return replace(self, source=source, tables=tables)
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)

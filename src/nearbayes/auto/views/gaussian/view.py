@@ -6,6 +6,7 @@ class it is quadratic, and has the heavy tails of Student's t, so that outliers 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain
 from typing import Any, Self
 
@@ -56,14 +57,22 @@ class GaussianView(FeatureView, tag="gaussian_view"):
 
     def updated(self, update: UpdateBatch) -> Self:
         source, old = update.get(self.source.extended), self.moments
-        rows = self._projected(update.get(source.transform)), update.labels, update.weights
-        by_class = self.shrinkage.class_share > 0
-        products = update.by_new_class(old.products) if by_class else old.products
+        products = update.by_new_class(old.products) if self.shrinkage.class_share else old.products
         known = ClassMoments(
             update.by_new_class(old.counts), update.by_new_class(old.sums), products
         )
-        more = ClassMoments.count(*rows, update.n_classes, by_class)
-        return replace(self, source=source, moments=known.plus(more))
+        return replace(self, moments=known).with_counts(self.count(update), source)
+
+    def count(self, update: UpdateBatch) -> ClassMoments:
+        source = update.get(self.source.extended)
+        rows = self._projected(update.get(source.transform)), update.labels, update.weights
+        return ClassMoments.count(*rows, update.n_classes, self.shrinkage.class_share > 0)
+
+    def merge_counts(self, parts: list[Any], numbering: dict[Any, Any]) -> ClassMoments:
+        return reduce(ClassMoments.plus, parts)
+
+    def with_counts(self, counts: ClassMoments, source: Any) -> Self:
+        return replace(self, source=source, moments=self.moments.plus(counts))
 
     @cached_property
     def importance(self) -> np.ndarray | None:

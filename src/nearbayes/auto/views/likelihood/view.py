@@ -12,6 +12,7 @@ from nearbayes.auto.views.likelihood.term_odds import term_odds
 from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureSource, FeatureView
 from nearbayes.auto.views.sources.table_columns import TableColumns
+from nearbayes.auto.views.sources.terms import TermSource
 from nearbayes.auto.views.sources.vectors import VectorColumn
 from nearbayes.bayes import Bernoulli, TermCounts
 from nearbayes.features.columns import Schema
@@ -80,9 +81,25 @@ class LikelihoodView(FeatureView, tag="likelihood_view"):
         source, known = update.get(self.source.extended), self.likelihood
         if update.n_classes > len(known.class_count):
             known = known.with_classes(update.old_classes, update.n_classes)
+        return replace(self, likelihood=known).with_counts(self.count(update), source)
+
+    def count(self, update: UpdateBatch) -> Any:
+        source = update.get(self.source.extended)
         labelled = update.labels, update.n_classes, update.weights
-        more = count_rows(type(known), source, update.get(source.transform), *labelled)
-        return replace(self, source=source, likelihood=known + more)
+        return count_rows(type(self.likelihood), source, update.get(source.transform), *labelled)
+
+    def merge_counts(self, parts: list[Any], numbering: dict[Any, Any]) -> Any:
+        if isinstance(source := self.source, TermSource):
+            return parts[0].followed_by(parts[1:]).with_terms(*numbering[source.bags[0]])
+        if isinstance(source, TableColumns) and source.variant == "categorical":
+            maps, levels = numbering[source.levels]
+            values = list(map(np.arange, replace(source, levels=levels).n_categories))
+            codes = ([new_levels[at][1:] - 1 for at in source.indices] for new_levels in maps)
+            parts = [part.with_values(new, values) for part, new in zip(parts, codes, strict=True)]
+        return sum(parts[1:], parts[0])
+
+    def with_counts(self, counts: Any, source: FeatureSource) -> Self:
+        return replace(self, source=source, likelihood=self.likelihood + counts)
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)

@@ -9,12 +9,8 @@ from scipy.sparse import csr_array
 
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.sources.text_column import (
-    TextColumn,
-    Tokenised,
-    find_top_words,
-    frequency_cutoff,
-)
+from nearbayes.auto.views.sources.term_frequencies import TermFrequencies, frequency_cutoff
+from nearbayes.auto.views.sources.text_column import TextColumn, Tokenised, find_top_words
 from nearbayes.features.matrices import frequencies
 from nearbayes.features.text import StemTable, TermMatrix, Terms, Tokens, Vocabulary
 from nearbayes.features.text.stem_matching import match_stems
@@ -48,8 +44,7 @@ class TermBag(Stored, tag="term_bag"):
         vocabulary, indices = self.vocabulary, self.vocabulary.find(counts.vocabulary)
         new = np.flatnonzero(indices < 0)
         frequency = frequencies(counts.matrix)[new]
-        room = self.max_terms - len(vocabulary), self.max_terms_with_singletons - len(vocabulary)
-        admitted = np.flatnonzero(frequency >= _min_frequency(frequency, *room))
+        admitted = self._admitted(frequency)
         if len(admitted):
             new_terms = counts.vocabulary.take(new[admitted])
             vocabulary, indices[new[admitted]] = vocabulary.extended(new_terms)
@@ -62,6 +57,38 @@ class TermBag(Stored, tag="term_bag"):
         renumbered = csr_array((matrix.data, terms, matrix.indptr), (matrix.shape[0], unknown + 1))
         update.put(grown.transform, weights.apply(renumbered))
         return grown
+
+    def count_apart(self, update: UpdateBatch) -> TermFrequencies:
+        """The update's terms. Its views will count just these, in place of the extended bag's.
+
+        A new term weighs as an unknown one does, here and after `with_terms`. So a text's weights
+        do not depend on which other texts are counted with it, or before it.
+        """
+        counts = count_terms(self.kind, update.get(self.column.transform))
+        indices = self.vocabulary.find(counts.vocabulary)
+        frequency = np.where(indices < 0, frequencies(counts.matrix), np.inf)
+        weights = replace(self.weights, idf=self._weights_with(1).idf[indices])
+        own = replace(self, vocabulary=counts.vocabulary, weights=weights)
+        update.put(self.extended, own)
+        update.put(own.transform, weights.apply(counts.matrix))
+        return TermFrequencies(counts.vocabulary, frequency)
+
+    def with_terms(self, terms: TermFrequencies) -> tuple[Self, np.ndarray]:
+        """The bag with the new terms that there is room for, and each term's index there, or -1."""
+        new = np.flatnonzero(terms.frequency < np.inf)
+        admitted = terms.vocabulary.take(new[self._admitted(terms.frequency[new])])
+        vocabulary = self.vocabulary.extended(admitted.sorted()[0])[0]
+        grown = replace(self, vocabulary=vocabulary, weights=self._weights_with(len(admitted)))
+        return grown, vocabulary.find(terms.vocabulary)
+
+    def _weights_with(self, n_new_terms: int) -> TermWeights:
+        return self.weights.extended(np.ones(n_new_terms), 0)
+
+    def _admitted(self, frequency: np.ndarray) -> np.ndarray:
+        """The positions of those new terms that there is room for."""
+        size = len(self.vocabulary)
+        room = self.max_terms - size, self.max_terms_with_singletons - size
+        return np.flatnonzero(frequency >= _min_frequency(frequency, *room))
 
     def matched_stems(self, texts: Sequence[str] | None) -> StemTable | None:
         """For a bag of words whose column has lost its table of stems, as much of it as is known.

@@ -165,16 +165,38 @@ class Levels(FeatureSource, tag="levels"):
         return " to ".join(dict.fromkeys(str(number.shown(float(end))) for end in (low, high)))
 
     def extended(self, update: UpdateBatch) -> Self:
+        return self._grown(update.schema, update.category_codes, update.batch.numbers)
+
+    def merged(self, parts: list[Self], schema: Schema) -> tuple[Self, list[list[np.ndarray]]]:
+        """From several extensions of these levels, the one for a schema that has all their values.
+
+        Also gives, for each part and each of its columns, the new level of each level.
+        """
+        pairs = zip(self.schema.categories, schema.categories, strict=True)
+        codes = [np.array([new.codes[value] for value in old.values], int) for old, new in pairs]
+        merged = self._grown(schema, codes, np.vstack([part.limits for part in parts]))
+        maps = [list(map(np.arange, part.sizes)) for part in parts]
+        for part, new_levels in zip(parts, maps, strict=True):
+            for at, levels in enumerate(part.category_levels):
+                column, values = self.n_numbers + at, part.schema.categories[at].values
+                new = np.flatnonzero(levels >= self.sizes[column])
+                found = [schema.categories[at].code(values[code]) for code in new.tolist()]
+                new_levels[column][levels[new]] = np.append(merged.category_levels[at], (0, 0))[
+                    found
+                ]
+        return merged, maps
+
+    def _grown(self, schema: Schema, codes: list[np.ndarray], numbers: np.ndarray) -> Self:
         grown = []
-        columns = update.schema.categories, update.category_codes, self.category_levels
+        columns = schema.categories, codes, self.category_levels
         for category, new_codes, old_levels in zip(*columns, strict=True):
             levels = np.full(len(category.values), -1)
             levels[new_codes] = old_levels
             new = levels < 0
             levels[new] = old_levels.max(initial=0) + 1 + np.arange(new.sum())
             grown.append(levels)
-        limits = _limits(np.vstack([self.limits, update.batch.numbers]))
-        return replace(self, schema=update.schema, limits=limits, category_levels=grown)
+        limits = _limits(np.vstack([self.limits, numbers]))
+        return replace(self, schema=schema, limits=limits, category_levels=grown)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         require(list(self.schema.kinds.items()) == list(schema.kinds.items()), "the views' columns")

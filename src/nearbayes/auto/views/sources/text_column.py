@@ -9,6 +9,7 @@ import numpy as np
 
 from nearbayes.auto.options import Options
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.views.sources.term_frequencies import TermFrequencies, frequency_cutoff
 from nearbayes.bayes import Multinomial
 from nearbayes.features.columns import Batch
 from nearbayes.features.matrices import presence
@@ -97,16 +98,34 @@ class TextColumn(Stored, tag="text_column"):
         old = dict(zip(update.old_classes.tolist(), self.top_words, strict=True))
         return replace(grown, top_words=[old.get(label, new) for label, new in enumerate(found)])
 
-    def _remembering(self, tokens: Tokens) -> Self:
+    def new_words(self, cache: FeatureCache) -> TermFrequencies:
+        """The words of these rows that the table of stems lacks."""
+        return self._new_words(cache.get(self.transform).words)
+
+    def with_words(self, new: TermFrequencies) -> Self:
         """The column with the stems of these words fixed, the commonest first if room is short."""
         if self.stemmer is None:
             return self
-        held = len(self.stemmer.words)
+        words, counts = new.vocabulary, new.frequency
+        if len(self.stemmer.words) + len(words) > _MAX_WORDS_WITH_SINGLETONS:
+            words = words.take(
+                np.flatnonzero(counts >= max(frequency_cutoff(counts, self.room), 2))
+            )
+        return replace(self, stemmer=self.stemmer.extended(words))
+
+    @property
+    def room(self) -> int:
+        """How many more words the table of stems can take."""
+        return 0 if self.stemmer is None else max(_MAX_WORDS - len(self.stemmer.words), 0)
+
+    def _new_words(self, tokens: Tokens) -> TermFrequencies:
+        if self.stemmer is None:
+            return TermFrequencies(Vocabulary.of([]), np.zeros(0))
         new = np.flatnonzero(self.stemmer.words.find(tokens.words) < 0)
-        if held + len(new) > _MAX_WORDS_WITH_SINGLETONS:
-            counts = tokens.word_counts()[new]
-            new = new[counts >= max(frequency_cutoff(counts, max(_MAX_WORDS - held, 0)), 2)]
-        return replace(self, stemmer=self.stemmer.extended(tokens.words.take(new)))
+        return TermFrequencies(tokens.words.take(new), tokens.word_counts()[new])
+
+    def _remembering(self, tokens: Tokens) -> Self:
+        return self.with_words(self._new_words(tokens))
 
     @cached_property
     def _stop_filter(self) -> Terms:
@@ -151,11 +170,6 @@ class JoinedColumn(TextColumn, tag="joined_column"):
     def _loaded(self) -> None:
         super()._loaded()
         require({type(one) for one in self.members} == {TextColumn}, "the joined columns")
-
-
-def frequency_cutoff(frequency: np.ndarray, count: int) -> int:
-    """The lowest frequency that at most `count` terms reach. Ties stay or go together."""
-    return int(np.partition(frequency, -count - 1)[-count - 1]) + 1 if len(frequency) > count else 1
 
 
 def find_top_words(
