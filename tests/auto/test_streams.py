@@ -26,7 +26,7 @@ def test_the_sample_is_bounded_has_every_class_and_ignores_the_batches():
         batches = [(texts[at : at + size], y[at : at + size]) for at in range(0, 3000, size)]
         samples.append(draw_sample(Stream(batches.copy), Limit(1000, 30_000)).rows)
         assert samples[-1].indices.tolist() == samples[0].indices.tolist()
-    assert samples[0].X == [texts[row] for row in samples[0].indices]
+    assert [texts[row] for row in samples[0].indices] == samples[0].X
     assert sum(map(len, samples[0].X)) == pytest.approx(30_000, rel=0.15)
     assert set(samples[0].y) == {0, 1, 2, 3}
 
