@@ -75,6 +75,25 @@ class View(Stored, ABC):
             'Update the model that it came from, or train one with model="bayes".'
         )
 
+    # A view that has `updated` also has these three steps of it, so that parts of the data can be
+    # counted apart. `auto/updating/merging.py` calls them.
+
+    def count(self, update: UpdateBatch) -> Any:
+        """The counts of these rows alone, on the features of the source that they extend."""
+        raise NotImplementedError
+
+    def merge_counts(self, parts: list[Any], numbering: dict[Any, Any]) -> Any:
+        """The sum of several results of `count`, whose features are numbered differently.
+
+        For a bag, `numbering` has the new index of all the parts' terms in turn, or -1, and the
+        number of terms. For `Levels`, it has the second and first result of `Levels.merged`.
+        """
+        raise NotImplementedError
+
+    def with_counts(self, counts: Any, source: Any) -> View:
+        """A new view on an extended source, with these counts of its features added."""
+        raise NotImplementedError
+
     @abstractmethod
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         """After loading, `require` that the view fits the model's columns, classes and rows."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from nearbayes.bayes.likelihood import Likelihood, class_counts, expand_axis, require_counts
 from nearbayes.bayes.terms.counting import add_tables, count_terms
@@ -79,10 +79,20 @@ class TermCounts(Likelihood):
         return self._with(moved, class_count=expand_axis(self.class_count, indices, n_classes))
 
     def with_terms(self, indices: np.ndarray, n_terms: int) -> Self:
-        """The same statistics in a larger vocabulary, in which term t is now `indices[t]`."""
-        entries = indices.astype(np.int32), np.arange(self.n_terms, dtype=np.int32)
-        selection = csr_array((np.ones(self.n_terms), entries), shape=(n_terms, self.n_terms))
+        """The same statistics in another vocabulary, in which term t is now `indices[t]`.
+
+        Terms that get the same index are added, and those that get a negative one are dropped.
+        """
+        kept = np.flatnonzero(indices >= 0).astype(np.int32)
+        entries = indices[kept].astype(np.int32), kept
+        selection = csr_array((np.ones(len(kept)), entries), shape=(n_terms, self.n_terms))
         return self._with({name: selection @ table for name, table in self._tables.items()})
+
+    def followed_by(self, others: list[Self]) -> Self:
+        """The statistics of all the rows, with each one's terms after those of the one before."""
+        parts = [self, *others]
+        tables = {name: vstack([p._tables[name] for p in parts], "csr") for name in self._tables}
+        return self._with(tables, class_count=sum(part.class_count for part in parts))
 
     @property
     def _tables(self) -> dict[str, csr_array]:
