@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from nearbayes.bayes import bin_codes, bin_edges
 from nearbayes.features.columns import Batch, Schema
+from nearbayes.features.matrices import frequencies
 from nearbayes.features.scaling import Scaling
-from nearbayes.features.text.vectorizer import TextVectorizer
+from nearbayes.features.text import Terms, tokenise
+from nearbayes.features.text.term_weights import TermWeights
 from nearbayes.runtime.forks import cached_property
 
 _INDICATORS = 600  # for all categories together
@@ -65,12 +66,9 @@ class PlainFeatures:
     @cached_property
     def terms(self) -> list[Any]:
         """The tf-idf of each text column's words, and any sparse matrices."""
-        vectorizer = TextVectorizer(
-            weighting="tfidf", sublinear_tf=True, punctuation=True, single_letters=True
-        )
         texts = [cells for cells in self.batch.texts.values() if any(map(str.strip, cells))]
         given = [matrix for matrix in self.batch.vectors.values() if sparse.issparse(matrix)]
-        return [sparse.csr_array(m) for m in (*map(vectorizer.fit_transform, texts), *given)]
+        return [sparse.csr_array(m) for m in (*map(_tfidf, texts), *given)]
 
     @cached_property
     def presence(self) -> Any:
@@ -95,5 +93,26 @@ class PlainFeatures:
         return sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr").sorted_indices()
 
 
+def squared_distances(queries: Any, rows: Any) -> np.ndarray:
+    """Euclidean, between all pairs of dense or sparse rows. Importing scikit-learn's takes longer."""
+    queries, rows = queries.astype(float), rows.astype(float)
+    products = queries @ rows.T
+    products = products.toarray() if sparse.issparse(products) else products
+    return np.maximum(_squares(queries)[:, None] + _squares(rows) - 2 * products, 0)
+
+
+def _tfidf(texts: list[str]) -> Any:
+    counts = Terms().count(tokenise(texts, "punctuation")).matrix
+    return TermWeights.fit("tfidf", counts, frequencies(counts)).apply(counts).matrix
+
+
+def _squares(matrix: Any) -> np.ndarray:
+    if sparse.issparse(matrix):
+        return matrix.astype(float).power(2).sum(axis=1)
+    return np.einsum("ij,ij->i", matrix, matrix, dtype=float)
+
+
 def _unit_rows(matrix: Any) -> Any:
-    return normalize(matrix).astype(np.float32)
+    lengths = np.sqrt(_squares(matrix))
+    factors = 1 / np.where(lengths > 0, lengths, 1)
+    return (sparse.diags_array(factors) @ matrix).astype(np.float32)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import chdtrc
-from scipy.stats import false_discovery_control
 
 from nearbayes.auto.plain_features import PlainFeatures
 
@@ -17,12 +16,19 @@ def informative_columns(features: PlainFeatures, labels: np.ndarray) -> np.ndarr
     bins = int(np.clip(len(labels) / (10 * (labels.max() + 1)), 2, 8))
     codes = features.codes(bins)
     p_values = np.array([_p_value(column, labels) for column in codes.T])
-    informative = false_discovery_control(p_values) < _FALSE_DISCOVERIES
+    informative = _discoveries(p_values)
     table, source_columns = features.table[:_PAIRED_ROWS], features.source_columns
     if not informative.all() and table.shape[1] <= _MAX_PAIRED_COLUMNS:
         paired = _pair_p_values(table, labels[: len(table)], informative[source_columns])
         informative[source_columns[paired < _FALSE_DISCOVERIES]] = True
     return informative
+
+
+def _discoveries(p_values: np.ndarray) -> np.ndarray:
+    """The Benjamini-Hochberg procedure. Importing SciPy's takes a third of a short diagnosis."""
+    ordered = np.sort(p_values)
+    passing = ordered < _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / len(ordered)
+    return p_values <= ordered[passing].max(initial=-1)
 
 
 def _p_value(codes: np.ndarray, labels: np.ndarray) -> float:

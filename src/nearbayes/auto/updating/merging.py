@@ -15,8 +15,8 @@ import numpy as np
 
 from nearbayes.auto.model import Model
 from nearbayes.auto.screening import CellScreen
-from nearbayes.auto.updating import sketch
 from nearbayes.auto.updating.parts import merge_in_turn
+from nearbayes.auto.updating.sketch import SIZE, HashSketch
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.bags import TermBag
 from nearbayes.auto.views.sources.levels import Levels
@@ -41,7 +41,7 @@ class Counts:
     screen: CellScreen | None
     class_rows: np.ndarray
     class_weights: np.ndarray
-    hashes: np.ndarray  # the lowest, enough for a sketch
+    hashes: tuple[np.ndarray, ...]  # the lowest, with their rows and weights
     n_new_categories: int
 
     @property
@@ -96,7 +96,7 @@ class Counter:
             screen,
             np.bincount(update.labels, update.counts, update.n_classes).astype(int),
             np.bincount(update.labels, update.weights, update.n_classes),
-            _lowest(update.hashes),
+            _lowest(update.hashes, update.counts, update.weights),
             self._n_new_categories(update.schema),
         )
 
@@ -124,7 +124,7 @@ class Counter:
             _merged_screen([part.screen for part in parts if part.screen]),
             np.sum([part.class_rows for part in parts], axis=0),
             np.sum([part.class_weights for part in parts], axis=0),
-            _lowest(np.concatenate([part.hashes for part in parts])),
+            _lowest(*map(np.concatenate, zip(*(part.hashes for part in parts), strict=True))),
             self._n_new_categories(schema),
         )
 
@@ -148,7 +148,7 @@ class Counter:
             summary=summary,
             pool=pool,
             best_by_family={"bayes": best},
-            training=model.sketch.plus(counts.hashes),
+            training=model.sketch.plus(counts.hashes[0], SIZE, *counts.hashes[1:]),
             screen=counts.screen,
         )
 
@@ -180,9 +180,10 @@ class Counter:
         return sum(len(new.values) - len(old.values) for new, old in pairs)
 
 
-def _lowest(hashes: np.ndarray) -> np.ndarray:
+def _lowest(hashes: np.ndarray, *totals: np.ndarray) -> tuple[np.ndarray, ...]:
     """One more than a sketch keeps, since the first that it drops tells it its coverage."""
-    return sketch.HashSketch.of(hashes, sketch.SIZE + 1).hashes
+    sketch = HashSketch(hashes[:0]).plus(hashes, SIZE + 1, *totals)
+    return sketch.hashes, *sketch.totals()
 
 
 def _merged_schema(old: Schema, parts: Sequence[Schema]) -> Schema:

@@ -1,8 +1,8 @@
 """Whether distances mean anything: the scales of the columns, their number and their use."""
 
 import numpy as np
-from sklearn.metrics.pairwise import euclidean_distances
 
+from nearbayes.auto.plain_features import squared_distances
 from nearbayes.features.projection import principal_axes
 from nearbayes.insight.findings import CheckResults, Finding, Passed
 from nearbayes.insight.sample import significant_gain
@@ -126,7 +126,7 @@ def irrelevant_columns(data: ScoredData) -> CheckResults:
 
 def _farthest_over_nearest(rows: np.ndarray) -> float | None:
     """None if most rows have a copy, as with a few yes/no columns: no neighbour is then far."""
-    distances = euclidean_distances(rows[:_CONTRAST_QUERIES], rows)
+    distances = np.sqrt(squared_distances(rows[:_CONTRAST_QUERIES], rows))
     np.fill_diagonal(distances, np.nan)
     nearest, farthest = np.nanmin(distances, axis=1), np.nanmax(distances, axis=1)
     inverse = float(np.median(nearest / np.maximum(farthest, 1e-30)))

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.manifold import TSNE
-from sklearn.metrics.pairwise import euclidean_distances
 
-from nearbayes.auto.plain_features import PlainFeatures
+from nearbayes.auto.plain_features import PlainFeatures, squared_distances
 from nearbayes.features.columns import Batch
+from nearbayes.insight.report.tsne import tsne
 from nearbayes.insight.scored_data import ScoredData
 
 _MAX_ROWS = 1200
@@ -50,17 +49,9 @@ def embed_rows(data: ScoredData) -> EmbeddingPlot | None:
         return None
     features = PlainFeatures(schema, batch).matrix
     # Values alone give texts no shape, and probabilities alone put two classes on a line.
-    parts = (euclidean_distances(rows, squared=True) for rows in (features, probabilities**0.5))
+    parts = (squared_distances(rows, rows) for rows in (features, probabilities**0.5))
     squares = sum(part / (part.mean() or 1) for part in parts)
-    layout = TSNE(
-        perplexity=min(30, len(labels) / 4),
-        max_iter=500,
-        metric="precomputed",
-        init="random",
-        angle=0.7,
-        random_state=0,
-    )
-    return EmbeddingPlot(layout.fit_transform(np.sqrt(squares)), labels, wrong)
+    return EmbeddingPlot(tsne(squares, min(30, len(labels) / 4)), labels, wrong)
 
 
 def _regions(data: ScoredData, positions: np.ndarray) -> Regions:
