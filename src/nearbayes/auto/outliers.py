@@ -48,7 +48,7 @@ def ordinary_limits(
     `sample` has some of the rows, and spares most columns a closer look.
     """
     limits = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
-    ordinary, ordered = limits.copy(), np.sort(sample.T) / 2
+    ordinary, ordered = limits.copy(), np.sort(sample.T.copy()) / 2
     with np.errstate(all="ignore"):
         gaps, width = np.diff(ordered), limits[1] / 2 - limits[0] / 2
         spanned = np.nansum(gaps, axis=1) - np.fmax.reduce(gaps, axis=1, initial=0)

@@ -21,6 +21,7 @@ from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
 _SAMPLE_ROWS = 2000
+_BLOCK_COLUMNS, _BLOCK_VALUES = 128, 1 << 17  # the arrays of a block stay in the cache
 _FAR, _FAR_IF_SUSPECT = 1.3, 0.9  # times `max_deviation`
 _MIN_DEVIATION = 1.3  # that training rows are assumed to reach
 _MANY_OUTSIDE = 3  # cells out of range, which show that a wild one is not the only fault
@@ -44,13 +45,24 @@ class CellScreen(Stored, tag="cell_screen"):
         """The screen, and each column's range without the outlying codes that carry meaning."""
         rows, _ = stratified_sample(row_hashes, labels, _SAMPLE_ROWS)
         sample = batch.numbers[rows]
-        ordinary, limits = ordinary_limits(batch.numbers, sample, labels)
-        sample = np.where((sample < limits[0]) | (sample > limits[1]), np.nan, sample)
+        (ordinary, limits), deciles = (
+            np.empty((2, 2, sample.shape[1])),
+            np.empty((3, sample.shape[1])),
+        )
+        for block in (
+            slice(at, at + _BLOCK_COLUMNS) for at in range(0, sample.shape[1], _BLOCK_COLUMNS)
+        ):
+            some = sample[:, block]
+            ordinary[:, block], limits[:, block] = ordinary_limits(
+                batch.numbers[:, block], some, labels
+            )
+            some[(some < limits[0, block]) | (some > limits[1, block])] = np.nan
+            deciles[:, block] = _quantiles(some.T.copy(), [0.1, 0.5, 0.9])
         blanks = _blanks(batch)
         informative = np.array(blanks.any(axis=0))
         for column in np.flatnonzero(informative):
             informative[column] = is_informative(blanks[:, column], labels)
-        screen = cls(limits, _quantiles(sample.T, [0.1, 0.5, 0.9]), _MIN_DEVIATION, informative)
+        screen = cls(limits.copy(), deciles, _MIN_DEVIATION, informative)
         return screen._widened(sample, labels[rows]), ordinary
 
     def apply(self, batch: Batch) -> FeatureCache:
@@ -139,6 +151,8 @@ class CellScreen(Stored, tag="cell_screen"):
 
         The unit is a robust standard deviation, measured on each side of the median.
         """
+        if len(numbers) > 1 and numbers.size > _BLOCK_VALUES:
+            return np.concatenate(list(map(self._deviations, np.array_split(numbers, 2))))
         with np.errstate(all="ignore"):
             gaps = numbers - self.deciles[1]
             sizes = np.where(gaps == 0, 0, np.abs(gaps) / np.where(gaps < 0, *self._spreads))

@@ -1,7 +1,9 @@
 """Numeric columns as categories: where to cut them, and whether to cut them at all."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from nearbayes.bayes.leave_out import LeaveOutPlan
 from nearbayes.bayes.likelihoods.categorical import Categorical
 from nearbayes.bayes.likelihoods.gaussian import Gaussian
 from nearbayes.bayes.tuning import left_out_losses, spaced_rows
-from nearbayes.features.scaling import weighted_values
+from nearbayes.features.runs import starts_of
 from nearbayes.runtime.arrays import read_only
 from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.runtime.compile import inline, vector_kernel
@@ -20,30 +22,66 @@ _MAX_ROWS = 20_000  # that set the edges and fill the bins
 _MAX_VALIDATION_ROWS = 3000
 
 
+@dataclass(frozen=True, eq=False)
+class SortedColumns:
+    """The distinct values of some columns, without NaN, one column after another."""
+
+    values: np.ndarray  # ascending in each column
+    totals: np.ndarray  # the weight of each value
+    starts: np.ndarray  # of each column, and last the end
+
+    @classmethod
+    def of(cls, columns: np.ndarray, weights: np.ndarray | None = None) -> Self:
+        """`columns` has the shape (columns, rows). Rows of weight 0 are left out."""
+        if weights is None or (weights == 1).all():  # a sort is several times faster than argsort
+            ordered, weights = np.sort(columns), None
+        else:
+            columns, weights = columns[:, weights > 0], weights[weights > 0]
+            order = columns.argsort()
+            ordered, weights = np.take_along_axis(columns, order, axis=1), weights[order]
+        opens = (known := ordered == ordered).copy()
+        opens[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+        firsts = np.flatnonzero(opens[known])
+        if weights is None:
+            totals = np.diff(firsts, append=np.count_nonzero(known))
+        else:
+            totals = np.add.reduceat(weights[known], firsts)
+        return cls(ordered[opens].astype(float), totals.astype(float), starts_of(opens.sum(axis=1)))
+
+    def bins(self, count: int, max_values: int = 0) -> np.ndarray:
+        """The index of each bin's first value, and last the end.
+
+        A column has at most `count` bins of about equal weight, or a bin for each value if it has
+        up to `count` or `max_values`. A value's weight is capped at that of one bin, so that a
+        column of mostly zeros still has bins for its other values.
+        """
+        sizes, capped = np.diff(self.starts), self.totals
+        starts, sizes = self.starts[:-1][sizes > 0], sizes[sizes > 0]
+        opens = np.append((few := sizes <= max(count, max_values)).repeat(sizes), True)
+        if not few.all():
+            shares = np.add.reduceat(capped, starts) / count
+            if (heavy := ~few & (np.maximum.reduceat(capped, starts) > shares)).any():
+                for _ in range(8):
+                    capped = np.minimum(self.totals, np.where(heavy, shares, np.inf).repeat(sizes))
+                    shares = np.add.reduceat(capped, starts) / count
+            below = capped.cumsum() - capped
+            ends = below[starts, None] + shares[:, None] * (np.arange(1, count) - 1e-9)
+            opens[(below + capped / 2).searchsorted(ends)] = opens[starts] = True
+        return np.flatnonzero(opens)
+
+    def edges_before(self, indices: np.ndarray) -> np.ndarray:
+        """Midway between each of these values and the one before it."""
+        lower, upper = self.values[indices - 1], self.values[indices]
+        middles = lower / 2 + upper / 2
+        return np.where(middles < upper, middles, lower)
+
+
 def bin_edges(
     column: np.ndarray, bin_counts: Sequence[int], weights: np.ndarray | None = None
 ) -> list[np.ndarray]:
-    """For each count, the inner edges of at most that many bins of about equal weight.
-
-    Edges lie midway between values. A value's weight is capped at that of one bin, so that a column
-    of mostly zeros still has bins for its other values.
-    """
-    values, totals = weighted_values(column, weights)
-    middles = values[:-1] / 2 + values[1:] / 2
-    middles = np.where(middles < values[1:], middles, values[:-1])
-    edges, total, plain_centres = [], totals.sum(), totals.cumsum() - totals / 2
-    for count in bin_counts:
-        if len(values) <= count:
-            edges.append(middles)
-            continue
-        capped, centres = totals, plain_centres
-        if totals.max() > total / count:
-            for _ in range(8):
-                capped = np.minimum(totals, capped.sum() / count)
-            centres = capped.cumsum() - capped / 2
-        starts = centres.searchsorted((np.arange(1, count) - 1e-9) * (capped.sum() / count))
-        edges.append(middles[np.unique(starts[(starts > 0) & (starts < len(values))]) - 1])
-    return edges
+    """For each count, the inner edges of at most that many bins of about equal weight."""
+    found = SortedColumns.of(column[None], weights)
+    return [found.edges_before(found.bins(count)[1:-1]) for count in bin_counts]
 
 
 def bin_codes(X: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:

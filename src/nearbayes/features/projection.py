@@ -3,9 +3,17 @@
 import numpy as np
 from scipy import sparse
 
+_MAX_GRAM_ROWS = 1500  # its eigenvectors take cubic time
+
 
 def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` orthonormal columns that hold most of the variance, the largest first."""
+    if len(rows) < rows.shape[1] and len(rows) <= min(8 * count, _MAX_GRAM_ROWS):
+        # With few rows, the eigenvectors of their Gram matrix give the axes exactly, and sooner.
+        centred = rows - rows.mean(axis=0, dtype=float)
+        squares, vectors = np.linalg.eigh(centred @ centred.T)
+        if len(kept := np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:count]):
+            return centred.T @ (vectors[:, kept] / np.sqrt(squares[kept]))
     from sklearn.utils.extmath import randomized_svd
 
     centred = rows - rows.mean(axis=0)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _MAX_PIVOTS = 1000
+FEW_PARTS = 24  # from more, several are dropped at a time
 _MIN_EXPONENT = -30.0  # products of smaller exponentials would be denormal, which is slow
 
 
@@ -101,7 +102,8 @@ class Quadratic:
             worth = weights[kept] ** 2 / np.maximum(2 * variances * penalties[kept], 1e-300)
             if worth.min() >= 1:
                 break
-            dropped.append(int(kept[worth.argmin()]))
+            count = min(max((len(kept) - FEW_PARTS) // 8, 1), np.count_nonzero(worth < 1))
+            dropped += kept[worth.argsort(kind="stable")[:count]].tolist()
             allowed[dropped] = False
         return dropped
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.pooling.newton import Block, Quadratic
+from nearbayes.auto.pooling.newton import FEW_PARTS, Block, Quadratic
 from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads
 
@@ -84,6 +84,7 @@ class WeightFit:
     _folds: list[np.ndarray]
     _models: list[Quadratic]
     _allowed: np.ndarray
+    _penalties: np.ndarray | None
 
     @cached_property
     def left_out(self) -> np.ndarray:
@@ -92,7 +93,11 @@ class WeightFit:
         scores = np.empty((count, classes), np.float32)
         whole = reduce(Quadratic.plus, self._models)
         for rows, model in zip(self._folds, self._models, strict=False):
-            point = whole.plus(model, -1).minimum(self._allowed)[0].astype(np.float32)
+            rest, allowed = whole.plus(model, -1), self._allowed
+            if self._penalties is not None and parts > FEW_PARTS:
+                # Among many parts, the choice of which to keep would itself fit this fold.
+                allowed = ~np.isin(np.arange(parts), rest.parts_to_drop(self._penalties))
+            point = rest.minimum(allowed)[0].astype(np.float32)
             block = np.empty((len(rows), classes), np.float32)
             block[:] = self._log_prior + (point[parts:] if len(point) > parts else 0)
             for part in np.flatnonzero(point[:parts]):
@@ -160,4 +165,6 @@ def fit_weights(
                 break
             dropped = dropped[: len(dropped) // 2]
     biases = point[parts:] if len(point) > parts else np.zeros(classes)
-    return WeightFit(point[:parts], biases, evidence, log_prior, members, models, allowed)
+    return WeightFit(
+        point[:parts], biases, evidence, log_prior, members, models, allowed, penalties
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearbayes.auto.results.evaluation import (
     ClassScore,
@@ -17,6 +18,7 @@ from nearbayes.auto.results.evaluation import (
 from nearbayes.auto.results.ranking import Ranker, f1_scores, mean_curve, overall
 from nearbayes.errors import InputError
 from nearbayes.features.labels import encode_labels
+from nearbayes.features.matrices import with_values
 from nearbayes.io.spelling import listed
 
 MIN_PROBABILITY = 1e-15  # keeps the log loss of an impossible or unseen label finite
@@ -26,6 +28,7 @@ _LEVELS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 _MISTAKES = 20
 _PAIRS = 10
 _MANY_TRAINED_ON = 0.2
+MAX_DENSE_CLASSES = 5000  # their confusion matrix takes 200 MB
 
 
 def wilson_interval(share: float, count: float, z: float = 1.96) -> tuple[float, float]:
@@ -60,8 +63,7 @@ class Evaluator:
         self.trained_on = 0.0  # of those rows
         self.unseen: Counter[str] = Counter()
         self._loss = self._squared_weights = 0.0
-        # The last row is for unseen labels, and the last column for withheld predictions.
-        self._confusion = np.zeros((len(self.classes) + 1,) * 2)
+        self._pairs: Counter[int] = Counter()  # the weight in each filled cell of `_confusion`
         self._steps = np.zeros((3, _STEPS))  # weight, confidence and hits, by confidence
         self._mistakes: list[Mistake] = []
 
@@ -95,10 +97,15 @@ class Evaluator:
         self._loss -= float(weights @ np.log(np.maximum(truth, MIN_PROBABILITY)))
         self._squared_weights += float(weights @ weights)
         self._ranker.add(labels, probabilities, weights)
-        np.add.at(
-            self._confusion,
-            (labels, np.where(confidence < self.min_confidence, -1, predictions)),
-            weights,
+        size, answers = (
+            len(self.classes) + 1,
+            np.where(confidence < self.min_confidence, -1, predictions),
+        )
+        cells, indices = np.unique(
+            labels % size * np.int64(size) + answers % size, return_inverse=True
+        )
+        self._pairs.update(
+            dict(zip(cells.tolist(), np.bincount(indices, weights).tolist(), strict=True))
         )
         step = np.minimum((confidence * _STEPS + 1e-9).astype(np.intp), _STEPS - 1)
         for totals, values in zip(self._steps, (1.0, confidence, hits), strict=True):
@@ -116,10 +123,12 @@ class Evaluator:
     def evaluation(self) -> Evaluation:
         if not self.rows:
             raise InputError("There are no labelled rows to evaluate. Give at least one.")
-        total = float(self._confusion.sum())
-        hits = self._confusion.diagonal()[:-1]
-        accuracy = float(hits.sum()) / total
-        rows, predicted = self._confusion.sum(1)[:-1], self._confusion.sum(0)[:-1]
+        confusion = self._confusion()
+        by_label, by_answer = confusion.sum(axis=1), confusion.sum(axis=0)
+        total, hits = float(by_label.sum()), confusion.diagonal()[:-1]
+        accuracy, rows, predicted = float(hits.sum()) / total, by_label[:-1], by_answer[:-1]
+        known = confusion[:-1, :-1]
+        counts = with_values(known, known.data.round().astype(np.int64))
         rankings, f1 = list(self._ranker.rankings()), f1_scores(hits, rows, predicted)
         classes = [
             ClassScore(
@@ -148,13 +157,15 @@ class Evaluator:
             roc_auc=overall([c.roc_auc for c in classes], only),
             average_precision=overall([c.average_precision for c in classes], only),
             f1=overall(f1 + [0.0] * len(self.unseen), only),
-            mean_cost=self._mean_cost(rows - hits, total),
-            answered=self._answered(total) if self.min_confidence else None,
+            mean_cost=self._mean_cost(rows - hits, by_label[-1], total),
+            answered=self._answered(predicted.sum(), hits.sum(), total)
+            if self.min_confidence
+            else None,
             against=None,
             classes=classes,
-            confused=self._confused_pairs(rows),
+            confused=self._confused_pairs(known.tocoo(), rows),
             curve=mean_curve(rankings if positive is None else [rankings[positive]]),
-            confusion=self._confusion[:-1, :-1].round().astype(np.int64),
+            confusion=counts.toarray() if len(classes) <= MAX_DENSE_CLASSES else counts,
             reliability=[
                 ReliabilityBin(round(n), sure / n, right / n)
                 for n, sure, right in bins.T.tolist()
@@ -166,24 +177,30 @@ class Evaluator:
             notes=list(self.notes()),
         )
 
+    def _confusion(self) -> Any:
+        """The last row is for unseen labels, and the last column for withheld predictions."""
+        size, count = len(self.classes) + 1, len(self._pairs)
+        cells = np.divmod(np.fromiter(self._pairs, np.int64, count), size)
+        return sparse.csr_array(
+            (np.fromiter(self._pairs.values(), float, count), cells), (size, size)
+        )
+
     def _coverage(self, level: float, total: float) -> Coverage:
         kept, _, right = self._steps[:, round(level * _STEPS) :].sum(axis=1)
         return Coverage(level, min(float(kept) / total, 1.0), _ratio(right, kept))
 
-    def _answered(self, total: float) -> Coverage:
-        kept, right = self._confusion[:, :-1].sum(), self._confusion.diagonal()[:-1].sum()
+    def _answered(self, kept: float, right: float, total: float) -> Coverage:
         return Coverage(self.min_confidence, float(kept) / total, _ratio(right, kept))
 
-    def _mean_cost(self, missed: np.ndarray, total: float) -> float | None:
+    def _mean_cost(self, missed: np.ndarray, unseen: float, total: float) -> float | None:
         if not self._costs:
             return None
         costs = [self._costs.get(label, 1.0) for label in self.classes]
-        return float(missed @ costs + self._confusion[-1].sum()) / total
+        return float(missed @ costs + unseen) / total
 
-    def _confused_pairs(self, rows: np.ndarray) -> list[ConfusedPair]:
-        true, predicted = self._confusion[:-1, :-1].nonzero()
-        true, predicted = true[true != predicted], predicted[true != predicted]
-        counts, names = self._confusion[true, predicted], self.classes
+    def _confused_pairs(self, confusion: Any, rows: np.ndarray) -> list[ConfusedPair]:
+        wrong, names = (confusion.row != confusion.col) & (confusion.data > 0), self.classes
+        true, predicted, counts = confusion.row[wrong], confusion.col[wrong], confusion.data[wrong]
         return [
             ConfusedPair(
                 names[true[i]],
@@ -195,7 +212,7 @@ class Evaluator:
         ]
 
     def notes(self) -> Iterator[str]:
-        if withheld := round(self._confusion[:, -1].sum()):
+        if withheld := round(self._confusion().sum(axis=0)[-1]):
             yield (
                 f"Predictions with a confidence below {self.min_confidence:.4g} are withheld, and "
                 f"count as errors: {withheld:,}."

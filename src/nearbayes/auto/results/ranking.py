@@ -10,6 +10,7 @@ from nearbayes.auto.results.evaluation import CurvePoint
 MAX_EXACT_SCORES = 4_000_000  # rows x classes; more are counted in bins
 _MAX_BINS, _MAX_TOTAL_BINS = 65_536, 2_000_000
 _LOWEST, _HIGHEST = -7.4, 4.4  # asinh(log-odds) of any float64 strictly between 0 and 1
+_BLOCK_SCORES = 1 << 16  # the arrays of a block stay in the cache
 _RECALLS = np.linspace(0.02, 1, 50)
 
 
@@ -64,9 +65,9 @@ def rank_classes(
     labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
 ) -> Iterator[ClassRanking | None]:
     """Each class against the rest, or None for a class without rows."""
+    present = set(np.unique(labels).tolist())
     for index, scores in enumerate(probabilities.T):
-        is_own = labels == index
-        yield ClassRanking.of(scores.copy(), is_own, weights) if is_own.any() else None
+        yield ClassRanking.of(scores.copy(), labels == index, weights) if index in present else None
 
 
 class Ranker:
@@ -96,11 +97,22 @@ class Ranker:
         count = min(_MAX_BINS, _MAX_TOTAL_BINS // self._n_classes)
         if self._bins is None:
             self._bins = np.zeros((self._n_classes, 2, count))
-        for index, scores in enumerate(probabilities.T):
+        # A block has few classes, so that its bins stay in the cache too.
+        step = _BLOCK_SCORES // max(len(labels), 1) + 1
+        for first in range(0, self._n_classes, step):
+            scores = probabilities[:, first : first + step]
             with np.errstate(divide="ignore"):
-                scale = np.arcsinh(np.log(scores) - np.log1p(-np.minimum(scores, 1)))
-            bins = np.clip((scale - _LOWEST) / (_HIGHEST - _LOWEST) * count, 0, count - 1)
-            np.add.at(self._bins[index], ((labels == index) * 1, bins.astype(np.intp)), weights)
+                scale = np.arcsinh(np.log(scores / (1 - np.minimum(scores, 1))))
+            bins = np.clip((scale - _LOWEST) * (count / (_HIGHEST - _LOWEST)), 0, count - 1)
+            classes = np.arange(first, first + scores.shape[1])
+            cells = bins.astype(np.intp) + 2 * count * classes
+            own = np.flatnonzero((labels >= first) & (labels <= classes[-1]))
+            cells[own, labels[own] - first] += count
+            np.add.at(
+                self._bins.reshape(-1),
+                cells.ravel(),
+                weights.repeat(len(classes)).astype(float, copy=False),
+            )
 
 
 def f1_scores(right: np.ndarray, rows: np.ndarray, predicted: np.ndarray) -> list[float | None]:

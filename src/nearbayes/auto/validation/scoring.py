@@ -58,4 +58,5 @@ class Targets:
 
 def centred(scores: np.ndarray) -> np.ndarray:
     """Scores minus each row's highest, so that float32 keeps their differences."""
-    return (scores - scores.max(axis=-1, keepdims=True)).astype(np.float32)
+    out = np.empty(scores.shape, np.float32)
+    return np.subtract(scores, scores.max(axis=-1, keepdims=True), out=out)

@@ -30,11 +30,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Contribution:
-    """A word or a value, and its evidence for each class."""
+    """A word or a value, and its evidence for one class against all the others."""
 
     column: str
     value: str  # as people write it: "arrived", "37", "30 to 40"
-    evidence: np.ndarray  # (classes,)
+    log_odds: float
+
+
+def against_rest(
+    evidence: np.ndarray, prior: np.ndarray | None, features: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """For each feature and its label: log P(feature | class) - log P(feature | any other class).
+
+    `evidence` is (features, classes). Without a prior, the classes are equally common.
+    """
+    prior = np.ones(evidence.shape[1]) if prior is None else prior
+    # The best class is kept out of the sums, since subtracting it would leave only rounding.
+    top = np.arange(len(evidence)), evidence.argmax(axis=1)
+    odds = evidence - evidence[top][:, None]
+    own, odds[top] = odds[features, labels], -np.inf
+    others, best = (np.exp(odds, out=odds) @ prior)[features], top[1][features]
+    others = others + (labels != best) * (prior[best] - np.exp(own) * prior[labels])
+    return own - np.log(
+        np.maximum(others, 1e-300) / np.maximum(prior.sum() - prior[labels], 1e-300)
+    )
 
 
 class View(Stored, ABC):
@@ -64,7 +83,7 @@ class View(Stored, ABC):
         """For a batch of one row, the training rows that voted on it."""
         return None
 
-    def top_features(self, count: int) -> list[list[Contribution]]:
+    def top_features(self, count: int, prior: np.ndarray | None = None) -> list[list[Contribution]]:
         """For each class, up to `count` words or values that best identify it, best first."""
         return []
 

@@ -176,6 +176,8 @@ class PandasStrings(Cells):
         return self.data.to_numpy(object, na_value="").tolist()
 
     def _take(self, rows: np.ndarray) -> Cells:
+        if len(rows) <= _MIN_NATIVE_ROWS:
+            return Cells(self.data.array.take(rows).to_numpy(object, na_value="").tolist())
         return PandasStrings(self.data.take(rows))
 
     def types(self) -> set[type]:
@@ -186,7 +188,8 @@ class PandasStrings(Cells):
         return values.to_numpy(object, na_value="").tolist(), indices
 
     def floats(self, from_text: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        first = self.data.iloc[:_MIN_NATIVE_ROWS].dropna().tolist()  # Arrow is slow to fail
+        head = self.data.array[:_MIN_NATIVE_ROWS].to_numpy(object, na_value=None)
+        first = [cell for cell in head.tolist() if cell is not None]  # Arrow is slow to fail
         if not from_text or Cells(first).floats(from_text)[1] is not None:
             return np.full(len(self), np.nan), np.arange(len(self))
         strings = self.data

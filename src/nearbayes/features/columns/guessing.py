@@ -113,7 +113,7 @@ def _is_clearly_prose(cells: Cells) -> bool:
     """Long texts that differ from one another are not worth counting and parsing."""
     rows = np.arange(0, len(cells), len(cells) // 200 + 1)
     starts = {cell[:300] for cell in cells.take(rows).objects() if isinstance(cell, str)}
-    templates = {_DIGITS.sub("", start) for start in starts}
+    templates = {_DIGITS.sub("", start) for start in starts if " " in start}
     wordy = sum(len(re.findall(r"[^\W\d]{3,} ", template)) >= 6 for template in templates)
     return len(rows) >= 100 and wordy > 0.8 * len(rows)
 
@@ -159,11 +159,12 @@ def _guess_from_numbers(
 def _as_timestamp(
     number: Guess, name: str, values: np.ndarray, low: float, high: float
 ) -> Guess | None:
-    if names.means_quantity(name):
+    is_clock = number.column is not None and number.column.unit == "h:mm"
+    if (low <= _SPREADSHEET_DAYS[0] and not is_clock) or names.means_quantity(name):
         return None
     timestamp = replace(number, reason="timestamp")
     in_doubt = replace(timestamp, alternative="number")
-    if number.column is not None and number.column.unit == "h:mm":
+    if is_clock:
         return in_doubt if _is_monotonic(values) else number
     if any(first < low and high < last for first, last in _EPOCH_RANGES + _CALENDAR_RANGES):
         return timestamp if names.TIME.search(name) else in_doubt if _is_monotonic(values) else None

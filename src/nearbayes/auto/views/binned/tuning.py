@@ -6,6 +6,7 @@ import numpy as np
 
 from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.validation.folds import N_FOLDS, Split
+from nearbayes.auto.validation.many_classes import MANY_CLASSES, map_by_classes
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.binned.interactions import find_interactions
 from nearbayes.auto.views.binned.view import (
@@ -16,6 +17,7 @@ from nearbayes.auto.views.binned.view import (
     cells_of,
     level_quantiles,
 )
+from nearbayes.auto.views.feature_selection import telling_columns
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.runtime.threads import map_threads
@@ -23,9 +25,12 @@ from nearbayes.runtime.threads import map_threads
 # Pairs of prior rows and bandwidth.
 _FOR_NUMBERS = [(6.0, 0.1), (6.0, 0.2), (6.0, 0.04), (6.0, 0.015), (1.0, 0.0)]
 _FOR_CATEGORIES = [(6.0, 0.0), (1.0, 0.0), (36.0, 0.0)]
-_MAX_COLUMNS = 64
+_MAX_COLUMNS, _TRIED_COLUMNS = 64, 128
 _MAX_SCORES = 40_000  # rows x classes to fit the weights on
 _SHRINKAGE = 2.0
+_MAX_COUNTS = 1 << 23  # classes x cells, where the classes are many
+_MIN_ROWS, _MAX_EVIDENCE = 200, 1 << 25  # to fit the weights on; columns x rows x classes
+_MAX_KEPT_COUNTS = 1 << 18  # of one feature; more take longer to smooth than to count again
 
 Component = tuple[Feature, Smoothing]
 
@@ -41,14 +46,15 @@ class _FoldCounts:
 
     def counts(self, feature: Feature) -> np.ndarray:
         """(folds, classes, cells)"""
-        if feature not in self.known:
-            cells, size = cells_of(self.levels, feature, self.table)
-            indices = (
-                self.task.folds.of_row * self.task.n_classes + self.task.labels
-            ) * size + cells
-            counts = np.bincount(indices, self.task.weights, N_FOLDS * self.task.n_classes * size)
-            self.known[feature] = counts.astype(np.float32).reshape(N_FOLDS, -1, size)
-        return self.known[feature]
+        if feature in self.known:
+            return self.known[feature]
+        task, (cells, size) = self.task, cells_of(self.levels, feature, self.table)
+        indices = (task.folds.of_row * task.n_classes + task.labels) * size + cells
+        counts = np.bincount(indices, task.weights, N_FOLDS * task.n_classes * size)
+        by_fold = counts.astype(np.float32).reshape(N_FOLDS, -1, size)
+        if counts.size <= max(_MAX_KEPT_COUNTS, len(cells)):
+            self.known[feature] = by_fold
+        return by_fold
 
     def evidence(
         self, component: Component, rows: np.ndarray, table: np.ndarray, hidden: np.ndarray
@@ -103,15 +109,29 @@ class _ComponentWeights:
         return cls(kept or {components[0]: 0.0}, bias)
 
 
+def tables_fit(task: Task, levels: Levels) -> bool:
+    """Whether the classes are few enough for dense tables of counts, and for fitting weights."""
+    sizes, n_classes = np.sort(levels.sizes)[-_MAX_COLUMNS:], task.n_classes
+    return n_classes <= MANY_CLASSES or bool(
+        sizes.sum() * n_classes <= _MAX_COUNTS
+        and len(sizes) * _MIN_ROWS * n_classes <= _MAX_EVIDENCE
+    )
+
+
 def binned_candidates(
     task: Task, levels: Levels, table: np.ndarray, interacts: bool
 ) -> list[Candidate]:
     """Single columns, and the same with interactions, which on few rows may be fitted to noise."""
     counter, splits = _FoldCounts(task, levels, table), task.folds.splits()
-    accuracy = dict(zip(levels.names, map(counter.accuracy, range(table.shape[1])), strict=True))
-    single, interacting = zip(
-        *map_threads(lambda split: _fit_split(counter, split, interacts), splits), strict=True
+    tried = map_threads(
+        lambda split: telling_columns(task, levels, table, split.training_rows, _TRIED_COLUMNS),
+        splits,
     )
+    accuracy = {levels.names[at]: counter.accuracy(at) for at in np.unique(tried).tolist()}
+    fits = map_by_classes(
+        task, lambda at: _fit_split(counter, splits[at], tried[at], interacts), range(len(splits))
+    )
+    single, interacting = zip(*fits, strict=True)
     offers = {"weighted columns": single}
     if any(ours is not theirs for ours, theirs in zip(single, interacting, strict=True)):
         offers["weighted columns and interactions"] = interacting
@@ -143,7 +163,7 @@ def _candidate(
             scores += np.float32(weight) * counter.evidence(component, rows, table, nothing)
         evidence[split.positions] = scores
 
-    map_threads(lambda pair: score_split(*pair), fits)
+    map_by_classes(task, lambda pair: score_split(*pair), fits)
     # The final model is the mean of the splits' models, on the counts of all the rows.
     counted: dict[Feature, CountTable] = {}
     for _, fit in fits:
@@ -169,15 +189,16 @@ def _candidate(
 
 
 def _fit_split(
-    counter: _FoldCounts, split: Split, interacts: bool
+    counter: _FoldCounts, split: Split, tried: np.ndarray, interacts: bool
 ) -> tuple[_ComponentWeights, _ComponentWeights]:
     """Without interactions and with them, from the split's training rows alone."""
     task = counter.task
-    ranked = [counter.best_smoothing(c, split.held_out) for c in range(counter.table.shape[1])]
-    columns = sorted(range(len(ranked)), key=lambda column: -ranked[column][0])[:_MAX_COLUMNS]
+    ranked = {column: counter.best_smoothing(column, split.held_out) for column in tried.tolist()}
+    columns = sorted(ranked, key=lambda column: -ranked[column][0])[:_MAX_COLUMNS]
     components = [ranked[column][1] for column in columns]
-    default = np.full(len(components), min(1.0, 1.5 / np.sqrt(len(ranked))))
-    size = max(_MAX_SCORES // max(task.n_classes, 4), 500)
+    default = np.full(len(components), min(1.0, 1.5 / np.sqrt(counter.levels.width)))
+    affordable = _MAX_EVIDENCE // (len(columns) * task.n_classes)
+    size = max(_MAX_SCORES // max(task.n_classes, 4), min(affordable, 500))
     rows, weights = task.subsample(split.training_rows, size)
     if len(task.validation_rows) < N_FOLDS or not len(rows):
         defaults = _ComponentWeights.of(components, default, np.zeros(task.n_classes))

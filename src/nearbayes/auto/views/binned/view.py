@@ -15,7 +15,7 @@ from nearbayes.auto.views.binned.interactions import (
     shapley_values,
 )
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.protocol import Contribution, against_rest
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.features.columns import Schema
@@ -153,7 +153,7 @@ class BinnedView(FeatureView, tag="binned_view"):
             np.add.at(importance, table.columns, max(gain, 1e-9) / len(table.columns))
         return importance
 
-    def top_features(self, count: int) -> list[list[Contribution]]:
+    def top_features(self, count: int, prior: np.ndarray | None = None) -> list[list[Contribution]]:
         """Values and ranges, ranked by their evidence times the class's rows that have them."""
         levels, ranges, evidence, merits = self.source, [], [], []
         for table in self.tables:
@@ -166,16 +166,20 @@ class BinnedView(FeatureView, tag="binned_view"):
                 ranges += [(column, *ends) for ends in zip(firsts, lasts, strict=True)]
         if not ranges:
             return []
-        found = np.hstack(evidence)
+        merit = np.hstack(merits)
+        ranked, labels = np.argsort(-merit, kind="stable")[:, :count], np.arange(len(merit))
+        odds = against_rest(np.hstack(evidence).T, prior, ranked, labels[:, None])
+        names = {
+            at: (levels.names[ranges[at][0]], levels.describe(*ranges[at]))
+            for at in np.unique(ranked[merit[labels[:, None], ranked] > 0])
+        }
         return [
             [
-                Contribution(
-                    levels.names[ranges[at][0]], levels.describe(*ranges[at]), found[:, at]
-                )
-                for at in np.argsort(-merit, kind="stable")[:count]
-                if merit[at] > 0
+                Contribution(*names[at], one)
+                for at, one in zip(ranked[label], odds[label], strict=True)
+                if merit[label, at] > 0
             ]
-            for merit in np.hstack(merits)
+            for label in labels
         ]
 
     def updated(self, update: UpdateBatch) -> Self:

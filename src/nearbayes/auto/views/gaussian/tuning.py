@@ -23,6 +23,8 @@ _QUADRATIC = [(ridge, share) for share in (0.5, 0.9) for ridge in (0.4, 0.1, 0.0
 _FEW_ROWS = [(ridge, 0.0) for ridge in (0.85, 0.6)]
 _FEW_ROWS_WEIGHT, _FEW_ROWS_SCALE = 20.0, 0.06
 _MAX_WIDTH = 1024
+_MAX_MEANS = 1 << 23  # classes x width, which each split holds
+_MAX_PROJECTED = 1 << 24  # rows x axes that are kept, so that each row is projected only once
 _MAX_COVARIANCES = 150_000  # classes x width^2
 _TUNING_SCORES = 30_000  # rows x classes
 _BLOCK_VALUES = 1 << 21
@@ -31,18 +33,22 @@ _BLOCK_VALUES = 1 << 21
 def gaussian_candidates(
     task: Task, source: FeatureSource, points_of: PointsOf, name: str
 ) -> list[Candidate]:
-    def axes(count: int) -> np.ndarray | None:
-        if source.width <= count:
-            return None
+    def axes(count: int) -> np.ndarray:
         return principal_axes(points_of(task.folds.shuffled[:3000]), count)
 
-    shared = axes(_MAX_WIDTH // 2) if source.width > _MAX_WIDTH else None
+    shared, affordable = None, _MAX_MEANS // task.n_classes
+    if source.width > min(_MAX_WIDTH, affordable):
+        # In float64, the axes of a wide table could be as large as its rows.
+        shared = axes(min(_MAX_WIDTH // 2, affordable)).astype(np.float32)
     kinds = [(shared, _FEW_ROWS if has_few_rows(task, source) else _LINEAR, f"{name}, shared axes")]
     width = quadratic_width(task.n_classes)
     # Principal axes of few rows fit those rows far better than new ones, which flatters the view.
     enough_rows = max(5 * task.n_classes, 4 * width * (source.width > width))
     if width >= min(source.width, 16) and len(task.validation_rows) >= enough_rows:
-        kinds.append((axes(width), _QUADRATIC, f"{name}, class axes"))
+        own = None
+        if source.width > width:
+            own = axes(width) if shared is None else shared[:, :width].copy()
+        kinds.append((own, _QUADRATIC, f"{name}, class axes"))
     return task.map(lambda kind: _candidate(task, source, points_of, *kind), kinds)
 
 
@@ -80,8 +86,19 @@ def _candidate(
     # A vector of zeros stands for a blank cell, and says nothing of where its class lies.
     filled = np.ones(len(task.labels))
 
+    def blocks(rows: np.ndarray) -> list[np.ndarray]:
+        return np.array_split(rows, len(rows) * source.width // _BLOCK_VALUES + 1)
+
     def project(rows: np.ndarray) -> np.ndarray:
-        return points_of(rows) if axes is None else points_of(rows) @ axes
+        if projected is not None:
+            return projected[rows]
+        if axes is None:
+            return points_of(rows)
+        return np.vstack([points_of(block) @ axes for block in blocks(rows)], dtype=float)
+
+    projected = None
+    if axes is not None and len(task.labels) * width <= _MAX_PROJECTED:
+        projected = project(folds.shuffled)[folds.shuffled.argsort()]
 
     def count_block(rows: np.ndarray) -> ClassMoments:
         points = project(rows)
@@ -91,8 +108,7 @@ def _candidate(
         return ClassMoments.count(points, task.labels[rows], weights, n_classes, by_class)
 
     def count(rows: np.ndarray) -> ClassMoments:
-        blocks = np.array_split(rows, len(rows) * source.width // _BLOCK_VALUES + 1)
-        return reduce(ClassMoments.plus, map(count_block, blocks))
+        return reduce(ClassMoments.plus, map(count_block, blocks(rows)))
 
     splits, in_order = (
         folds.splits(3 if len(task.labels) >= LARGE else 6),
@@ -100,7 +116,7 @@ def _candidate(
     )
     held_out = [count(folds.shuffled[split.held_out[in_order]]) for split in splits]
     whole = reduce(ClassMoments.plus, held_out)
-    training = [whole.plus(moments, -1) for moments in held_out]
+    training = [whole.plus(held_out.pop(0), -1) for _ in splits]
 
     def left_out(shrinkage: Shrinkage, rows: np.ndarray) -> np.ndarray:
         evidence = np.empty((len(rows), n_classes), np.float32)

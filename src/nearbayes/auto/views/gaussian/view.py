@@ -50,7 +50,7 @@ class GaussianView(FeatureView, tag="gaussian_view"):
         blocks = ((slice(at, at + step), self._densities) for at in range(0, len(points), step))
         for rows, densities in chain(blocks, self._marginal_densities(cache)):
             parts[rows] = densities.parts(
-                points[rows].astype(float), self.axes, contrast.take(rows)
+                points[rows].astype(float), self._axes, contrast.take(rows)
             )
         return self.source.attributions(cache, parts)
 
@@ -75,8 +75,12 @@ class GaussianView(FeatureView, tag="gaussian_view"):
     def feature_importance(self) -> np.ndarray:
         """The variance between the classes' means."""
         means, counts = self.moments.means, self.moments.counts
-        means = means if self.axes is None else means @ self.axes.T
-        return counts @ (means - np.average(means, 0, counts)) ** 2
+        gaps = means - np.average(means, 0, counts)
+        if self._axes is None:
+            return counts @ gaps**2
+        # The triangle has the same products of columns, in no more rows than there are axes.
+        triangle = np.linalg.qr(gaps * np.sqrt(counts)[:, None], "r")
+        return np.square(triangle @ self._axes.T).sum(axis=0)
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         super().check(schema, n_classes, n_rows)
@@ -99,7 +103,11 @@ class GaussianView(FeatureView, tag="gaussian_view"):
     def _projected(self, features: np.ndarray) -> np.ndarray:
         # In float32, BLAS would round a row differently in each size of batch.
         points = features.astype(float)
-        return points if self.axes is None else points @ self.axes
+        return points if self.axes is None else points @ self._axes
+
+    @cached_property
+    def _axes(self) -> np.ndarray | None:
+        return None if self.axes is None else self.axes.astype(float, copy=False)
 
     @cached_property
     def _densities(self) -> Densities:

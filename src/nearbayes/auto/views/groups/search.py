@@ -58,6 +58,11 @@ class TableSearch:
         self._cells = np.empty(levels.shape[1], np.uint32)
         self._scratch = np.empty((2, 4 * self.max_cells + 2 * sizes.max() + 8), np.float32)
 
+    def favour(self, columns: np.ndarray) -> None:
+        """Try these columns first, and the others seldom."""
+        self.merits[:] = 0
+        self.merits[columns] = np.inf
+
     def grow(self, moments: np.ndarray, noise: float, explores: bool) -> list[Axis]:
         """`moments` is (rows, 2). `noise` is the ratio of squared errors to variances.
 

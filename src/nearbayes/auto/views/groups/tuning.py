@@ -14,6 +14,7 @@ import numpy as np
 from nearbayes.auto.validation.folds import N_FOLDS, Split
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.views.feature_selection import telling_columns
 from nearbayes.auto.views.groups.backfitting import Backfitter
 from nearbayes.auto.views.groups.search import Axis, TableSearch
 from nearbayes.auto.views.groups.view import GroupsView, Table
@@ -30,6 +31,7 @@ _MIN_BINS, _MAX_BINS, _ROWS_A_BIN, _MAX_CATEGORIES = 32, 256, 24, 4096
 _MAX_SEARCH_ROWS, _MAX_STOPPING_ROWS = 200_000, 20_000
 _MANY_ROWS = 60_000
 _CHECK_EVERY = 5  # tables
+_WIDE, _FAVOURED = 512, 64  # columns; a search would stop before it had tried more than the first
 
 
 class GroupTables:
@@ -118,6 +120,8 @@ def _search(
         seed,
         np.argsort(levels.names),
     )
+    if levels.width > _WIDE:
+        search.favour(telling_columns(task, levels, table.T, split.training_rows, _FAVOURED))
     moments, held_out = (
         np.empty((len(training), 2), np.float32),
         np.arange(len(training), len(rows)),

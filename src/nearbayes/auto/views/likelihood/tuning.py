@@ -26,6 +26,7 @@ from nearbayes.errors import InputError
 
 _VARIANTS: dict[str, Any] = TERM_VARIANTS | {"gaussian": Gaussian, "categorical": Categorical}
 _VARIANCE_SMOOTHING = 1e-9
+_MIN_TUNING_ROWS, _MAX_TUNING_SCORES = 200, 2_000_000  # the latter are rows x classes
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def likelihood_candidate(
             return np.zeros((len(alphas), 0, task.n_classes), np.float32)
         plan = LeaveOutPlan.of(task.labels, task.weights, task.units, rows)
         scores = likelihood.left_out(inputs, plan, alphas, *gains)
-        return centred(scores - search.cancels_prior * log_prior)
+        if search.cancels_prior:
+            scores -= log_prior
+        return centred(scores)
 
     alpha, alphas, scale, curves = search.default_alpha, search.alphas, search.default_scale, []
     if variant == "gaussian" or task.options.alpha is not None:
@@ -68,7 +71,8 @@ def likelihood_candidate(
         alphas = [alpha] if scale else []  # one alpha is scored only to fit the scale
     evidence = None
     if alphas and len(task.validation_rows):
-        rows = task.validation_rows[np.sort(task.folds.tuning_positions(TUNING_ROWS))]
+        count = int(np.clip(_MAX_TUNING_SCORES // task.n_classes, _MIN_TUNING_ROWS, TUNING_ROWS))
+        rows = task.validation_rows[np.sort(task.folds.tuning_positions(count))]
         tried, targets = left_out(rows, alphas), task.targets(rows)
         scores = (scale or 1.0) * tried + log_prior
         best, errors, losses = search_alpha(scores, targets.labels, targets.weights, alphas, alpha)
@@ -125,6 +129,17 @@ def column_candidates(task: Task, levels: Levels, cache: FeatureCache) -> Iterat
             source, search = TableColumns(levels, columns, kind), LikelihoodSearch(kind)
             features, cost = source.transform(cache), 0.01 * len(columns)
             yield likelihood_candidate(task, f"{kind} columns", source, features, search, cost=cost)
+
+
+def indicator_candidates(task: Task, cache: FeatureCache) -> list[Candidate]:
+    """The categories as terms. Their sparse counts grow with the rows, and not with the classes."""
+    if not task.schema.categories:
+        return []
+    levels = Levels.fit(task, 1, 1, len(task.labels))
+    source = TableColumns(levels, np.arange(levels.n_numbers, levels.width), "indicators")
+    search = LikelihoodSearch("multinomial", 0.03, (0.003, 0.01, 0.03, 0.1, 0.3), 1.0)
+    features, cost = source.transform(cache), 0.01 * len(source.indices)
+    return [likelihood_candidate(task, "categories", source, features, search, cost=cost)]
 
 
 def vector_candidates(

@@ -9,7 +9,7 @@ from scipy import sparse
 from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.likelihood.term_odds import term_odds
-from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.protocol import Contribution, against_rest
 from nearbayes.auto.views.sources.protocol import FeatureSource, FeatureView
 from nearbayes.auto.views.sources.table_columns import TableColumns
 from nearbayes.auto.views.sources.vectors import VectorColumn
@@ -20,6 +20,7 @@ from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require
 
 _RANKED_COLUMNS = 5000  # the commonest columns of a sparse matrix, for `top_features`
+_RANKED_VALUES, _BLOCK_VALUES = 1 << 24, 1 << 20  # columns x classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class LikelihoodView(FeatureView, tag="likelihood_view"):
     def column_information(self) -> np.ndarray | None:
         if not isinstance(source := self.source, TableColumns):
             return None
-        return np.bincount(source.indices, self.feature_importance, source.levels.width)
+        return np.bincount(source.feature_columns, self.feature_importance, source.levels.width)
 
     @property
     def feature_importance(self) -> np.ndarray:
@@ -63,18 +64,28 @@ class LikelihoodView(FeatureView, tag="likelihood_view"):
         prior = self.likelihood.class_count / self.likelihood.class_count.sum()
         if not isinstance(self.likelihood, TermCounts):
             return np.maximum(self._scorer.information(prior), 0)
-        weights = self._scorer.weights()
-        return self.likelihood.term_totals * ((weights - (weights @ prior)[:, None]) ** 2 @ prior)
+        totals = self.likelihood.term_totals
+        variances, used = np.zeros(len(totals)), np.flatnonzero(totals)
+        for terms in np.array_split(used, len(used) * len(prior) // _BLOCK_VALUES + 1):
+            weights = self._scorer.weights(terms)
+            variances[terms] = (weights - (weights @ prior)[:, None]) ** 2 @ prior
+        return totals * variances
 
-    def top_features(self, count: int) -> list[list[Contribution]]:
+    def top_features(self, count: int, prior: np.ndarray | None = None) -> list[list[Contribution]]:
         if not (isinstance(self.source, VectorColumn) and isinstance(self.likelihood, TermCounts)):
-            return super().top_features(count)
+            return super().top_features(count, prior)
         totals = self.likelihood.term_totals
         terms = np.argsort(-totals, kind="stable")[:_RANKED_COLUMNS]
+        terms = terms[: _RANKED_VALUES // len(self.likelihood.class_count)]
         evidence = self._scorer.weights(terms)
         evidence -= evidence.mean(axis=1, keepdims=True)
         ranked = np.argsort(-evidence.T * np.sqrt(totals[terms]), axis=1)[:, :count]
-        return [list(map(self.source.contribution, terms[best], evidence[best])) for best in ranked]
+        odds = against_rest(evidence, prior, ranked, np.arange(len(ranked))[:, None])
+        name = self.source.name
+        return [
+            [Contribution(name, f"column {t}", one) for t, one in zip(*row, strict=True)]
+            for row in zip(terms[ranked].tolist(), odds.tolist(), strict=True)
+        ]
 
     def updated(self, update: UpdateBatch) -> Self:
         source, known = update.get(self.source.extended), self.likelihood

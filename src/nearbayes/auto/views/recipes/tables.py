@@ -1,6 +1,8 @@
 """The tuned views of numbers, categories and vectors. docs/table-views.md describes them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy import sparse
 from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.validation.folds import LARGE
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.binned.tuning import binned_candidates
+from nearbayes.auto.views.binned.tuning import binned_candidates, tables_fit
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
 from nearbayes.auto.views.groups.evidence_space import evidence_neighbours
@@ -17,10 +19,12 @@ from nearbayes.auto.views.groups.tuning import MAX_CLASSES, MIN_ROWS, GroupTable
 from nearbayes.auto.views.likelihood.tuning import (
     LikelihoodSearch,
     column_candidates,
+    indicator_candidates,
     vector_candidates,
 )
 from nearbayes.auto.views.neighbours.metric_learning import (
     identity_metrics,
+    is_wide,
     learn_axes,
     learn_column_weights,
 )
@@ -36,6 +40,7 @@ from nearbayes.auto.views.sources.vectors import VectorColumn, VectorSpace
 from nearbayes.progress import announce
 
 _MAX_DENSE_WIDTH = 512  # a sparse matrix of so few columns gets the dense views too
+_MAX_EMBEDDING_WIDTH = 1024  # a wider vector may well be measurements, of which few matter
 _COMPETITIVE_RATIO = 1.03  # of a view's log loss to the best, for more of its kind to be tried
 _USEFUL_WEIGHT = 0.25
 _NEGLIGIBLE_LOSS = 0.01  # leaves little for more views to gain
@@ -58,17 +63,25 @@ def _for_columns(task: Task) -> list[Candidate]:
 
     tables = GroupTables(task) if _wants_groups(task) else None
 
+    @lru_cache(1)
+    def clipped() -> TableSpace:
+        return TableSpace.fit(task, levels, table, "clipped")
+
     def bayes() -> Iterator[Candidate]:
         announce("Counting the columns")
         if options.variant:
             yield from column_candidates(task, levels, cache)
             return
         grouped = tables and tables.candidate()
-        binned = binned_candidates(task, levels, table, interacts=grouped is None)
+        if tables_fit(task, levels):
+            binned = binned_candidates(task, levels, table, interacts=grouped is None)
+        else:
+            binned = indicator_candidates(task, cache)
         binned += [grouped] if grouped else []
         yield from binned
-        if len(task.validation_rows) < LARGE or _loss(task, binned[-1]) >= _NEGLIGIBLE_LOSS:
-            space = TableSpace.fit(task, levels, table, "clipped")
+        few = not binned or len(task.validation_rows) < LARGE
+        if few or _loss(task, binned[-1]) >= _NEGLIGIBLE_LOSS:
+            space = clipped()
             points_of = space.transform(cache).__getitem__
             yield from gaussian_candidates(task, space, points_of, "Gaussian columns")
 
@@ -82,7 +95,12 @@ def _for_columns(task: Task) -> list[Candidate]:
             yield found
             if len(task.validation_rows) >= LARGE and not _adds_to_tables(task, found, others):
                 return
-        space = TableSpace.fit(task, levels, table, options.scale or "blend")
+        scale = options.scale
+        space = (
+            TableSpace.fit(task, levels, table, scale)
+            if scale
+            else replace(clipped(), scale="blend")
+        )
         rows = space.transform(cache)
         if options.scale:
             distance = options.metric or "euclidean"
@@ -94,7 +112,9 @@ def _for_columns(task: Task) -> list[Candidate]:
             task, space, points_of, weights, distance, "weighted columns"
         )
         yield first
-        if len(task.labels) < LARGE:  # weights learned from few rows may be wrong
+        # Weights learned from few rows may be wrong. On a wide table, the Gaussians read all the
+        # columns for far less.
+        if len(task.labels) < LARGE and not (options.wants("bayes") and is_wide(task, space.width)):
             yield fixed_metric_neighbours(task, space, rows, distance, "columns", VoteSearch())
         if options.metric is None and _is_competitive(task, first, others):
             axes, name = learn_axes(task, points_of, weights), "discriminant axes"
@@ -137,6 +157,10 @@ def _for_vectors(task: Task, name: str) -> Iterator[Candidate]:
         axes = learn_axes(task, points_of, identity_metrics(task, space.width))
         title = f"discriminant axes of {name}"
         yield learned_metric_neighbours(task, space, points_of, axes, "euclidean", title)
+        if space.width > _MAX_EMBEDDING_WIDTH and is_wide(task, space.width):
+            weights, title = learn_column_weights(task, points_of), f"weighted items of {name}"
+            found = learned_metric_neighbours(task, space, points_of, weights, "manhattan", title)
+            yield replace(found, default_weight=0.0)
 
 
 def _wants_groups(task: Task) -> bool:

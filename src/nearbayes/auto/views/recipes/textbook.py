@@ -13,6 +13,7 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.results.evaluator import MIN_PROBABILITY
 from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.estimates import as_line
+from nearbayes.auto.validation.many_classes import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.likelihood.tuning import (
@@ -36,6 +37,8 @@ from nearbayes.calibration.scores import log_softmax
 _MAJORITY_VOTE = VoteSearch(default_votes="uniform", smooths=False)
 _MAX_TERMS = 2_000_000
 _BASELINE_ROWS, _BASELINE_K = 1000, 5
+_MIN_ROWS, _MAX_VALUES = 200, 2_000_000  # the latter are rows x columns, or rows x classes
+_MAX_STATISTICS = 1 << 22  # classes x (numbers + levels) of the Naive Bayes baseline
 
 
 def for_texts(task: Task) -> Iterator[Candidate]:
@@ -64,7 +67,8 @@ def for_texts(task: Task) -> Iterator[Candidate]:
 def for_tables(task: Task) -> Iterator[Candidate]:
     options, cache = task.options, FeatureCache(task.batch)
     if task.schema.numbers or task.schema.categories:
-        levels = Levels.fit(task)
+        # Only the categorical variant reads a number's bins.
+        levels = Levels.fit(task) if options.variant == "categorical" else Levels.fit(task, 1, 1)
         if options.wants("bayes"):
             yield from column_candidates(task, levels, cache)
         if options.wants("knn"):
@@ -83,17 +87,31 @@ def for_tables(task: Task) -> Iterator[Candidate]:
 
 def baselines(task: Task, classes: np.ndarray) -> list[ModelScore]:
     """Left-out scores of textbook KNN and Naive Bayes, on up to 1,000 of the validation rows."""
-    rows, given = task.validation_rows[np.sort(task.random_positions(_BASELINE_ROWS))], task.options
+    width = len(task.schema.used) + sum(c.width for c in task.schema.vectors if not c.sparse)
+    count = int(np.clip(_MAX_VALUES // max(width, task.n_classes), _MIN_ROWS, _BASELINE_ROWS))
+    rows, given = task.validation_rows[np.sort(task.random_positions(count))], task.options
     if not len(rows):
         return []
-    options = Options(given.model, k=_BASELINE_K, alpha=1.0, language=given.language)
+    if not (affordable := _bayes_is_affordable(task)) and not given.wants("knn"):
+        return []
+    options = Options(
+        given.model if affordable else "knn", k=_BASELINE_K, alpha=1.0, language=given.language
+    )
     task, scores = replace(task, options=options, validation_rows=rows), []
     candidates, targets = [*for_texts(task), *for_tables(task)], task.targets(rows)
     for family, name, settings in ("knn", "KNN", {"k": _BASELINE_K}), ("bayes", "Naive Bayes", {}):
         if parts := [one.evidence for one in candidates if one.family == family]:
-            logs = log_softmax(np.sum(parts, axis=0) + targets.log_prior)
+            logs = log_softmax(sum(parts) + targets.log_prior)
             evidence = np.maximum(logs, np.log(MIN_PROBABILITY)) - targets.log_prior
             figures = *targets.accuracy_and_loss(evidence), settings | {"scored_rows": len(rows)}
             score = ModelScore(f"textbook {family}", f"textbook {name}", *figures)
             scores.append(as_line(score, evidence, given, classes, targets))
     return scores
+
+
+def _bayes_is_affordable(task: Task) -> bool:
+    """Its statistics of a table are dense, so very many classes would fill the memory."""
+    schema = task.schema
+    cells = len(schema.numbers) + sum(len(column.values) for column in schema.categories)
+    cells += sum(column.width for column in schema.vectors if not column.sparse)
+    return task.n_classes <= MANY_CLASSES or cells * task.n_classes <= _MAX_STATISTICS

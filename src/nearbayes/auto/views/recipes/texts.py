@@ -1,11 +1,16 @@
 """The tuned views of text columns. docs/text-views.md describes them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 
+import numpy as np
+
+from nearbayes.auto.pooling.weights import effective_counts
+from nearbayes.auto.validation.many_classes import map_by_classes
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
-from nearbayes.auto.views.likelihood.tuning import term_candidate, term_search
+from nearbayes.auto.views.likelihood.tuning import LikelihoodSearch, term_candidate, term_search
 from nearbayes.auto.views.margin.tuning import MAX_CLASSES, margin_candidate, supervised
 from nearbayes.auto.views.neighbours.texts import embedding_neighbours, term_neighbours
 from nearbayes.auto.views.neighbours.voting import VoteSearch
@@ -15,13 +20,27 @@ from nearbayes.auto.views.sources.text_column import JoinedColumn, TextColumn, T
 from nearbayes.bayes import TERM_VARIANTS
 from nearbayes.features.text import TermMatrix
 from nearbayes.progress import announce
-from nearbayes.runtime.threads import map_threads
 
 # Letter groups are ten times as many as words. They make up for a lack of words, so many long
 # texts, or very many short ones, do about as well without them.
 _SHORT_TEXT, _FEW_LETTERS, _MAX_LETTERS = 400, 1_000_000, 10_000_000
 _MAX_STREAMED_LETTERS = 2_000_000  # more may be the sample of a far longer stream
+# With very many classes, nearly every letter group of every text is a count of its own.
+_VERY_MANY_CLASSES, _MAX_SCATTERED_LETTERS = 5000, 3_000_000
 _MAX_COMPLEMENT_CLASSES = 32  # with more, every class's complement is much the same
+_MAX_FULL_COLUMNS = 8  # among more, only so many get all their bags and views
+_MIN_GAIN = 6.0  # total log loss that a column must save, plus the log of the columns' number
+_MIN_COVERAGE = 0.5  # a column whose words are rarer than this may speak through its letters
+
+
+@dataclass(frozen=True)
+class _TextBags:
+    separate: list[TrainingBag]
+    joined: list[TrainingBag] = field(default_factory=list)
+    # Where the columns are many: those that have only a bag of words, and those of them whose
+    # words do not clearly go with the label.
+    brief: set[TextColumn] = field(default_factory=set)
+    unclear: set[TextColumn] = field(default_factory=set)
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -30,9 +49,11 @@ def candidates(task: Task) -> Iterator[Candidate]:
         yield from embedding_neighbours(task, names, VoteSearch())
         yield from _embedding_gaussians(task)
     announce("Counting words")
-    separate, joined = text_bags(task)
-    bags = separate + joined
-    has_margin_view = bool(bags) and _wants_margin_view(task)
+    found = _text_bags(task)
+    separate, joined, brief = found.separate, found.joined, found.brief
+    has_margin_view = bool(separate) and _wants_margin_view(task)
+    # The best of many views of noise would look useful, and the margin-trained views read them all.
+    bags = [b for b in separate + joined if not (has_margin_view and b.bag.column in found.unclear)]
 
     def margin() -> Iterator[Candidate]:
         if has_margin_view:
@@ -41,18 +62,24 @@ def candidates(task: Task) -> Iterator[Candidate]:
             yield margin_candidate(task, separate, "margin-trained on all terms", train)
             if joined:
                 yield margin_candidate(task, joined, "margin-trained on joined texts", train)
+            if brief and (chosen := [one for one in separate if one.bag.column not in brief]):
+                yield margin_candidate(task, chosen, "margin-trained on the best texts", train)
 
     def bayes() -> Iterator[Candidate]:
         if options.wants("bayes"):
             announce("Tuning Naive Bayes on words")
-            pairs = [(b, variant) for b in bags for variant in _variants(task, b, has_margin_view)]
-            slowest_first = map_threads(lambda pair: _bayes_candidate(task, *pair), pairs[::-1])
+            pairs = [
+                (bag, variant)
+                for bag in bags
+                for variant in _variants(task, bag, has_margin_view, bag.bag.column in brief)
+            ]
+            slowest_first = map_by_classes(task, lambda p: _bayes_candidate(task, *p), pairs[::-1])
             yield from reversed(slowest_first)
 
     def knn() -> Iterator[Candidate]:
         learns = options.metric in (None, "cosine") and not options.term_weights
         for bag in bags if options.wants("knn") else ():
-            if bag.bag.kind == "word" or options.model == "knn":
+            if (bag.bag.kind == "word" and bag.bag.column not in brief) or options.model == "knn":
                 announce("Finding the nearest texts")
                 yield term_neighbours(task, bag, VoteSearch(), learns_gains=learns)
 
@@ -64,26 +91,80 @@ def text_bags(task: Task) -> tuple[list[TrainingBag], list[TrainingBag]]:
 
     Whether a word means the same in every column is left to the pool.
     """
+    found = _text_bags(task)
+    return found.separate, found.joined
+
+
+def _text_bags(task: Task) -> _TextBags:
     names = sorted(column.name for column in task.schema.texts)
-    separate = [bag for n in names for bag in _bags(task, *count_words(task, n, punctuation=True))]
-    members = list(dict.fromkeys(one.bag.column for one in separate))
-    if len(members) < 2:
-        return separate, []
-    column, texts = JoinedColumn.of(members, task.batch)
-    return separate, _bags(task, column, texts, count_terms("word", texts))
+    counted = (count_words(task, name, punctuation=True) for name in names)
+    if len(names) <= _MAX_FULL_COLUMNS:
+        found = _TextBags([bag for one in counted for bag in _bags(task, *one)])
+    else:
+        found = _bags_of_many(task, list(counted))
+    members = list(dict.fromkeys(one.bag.column for one in found.separate))
+    if len(members) > 1:
+        column, texts = JoinedColumn.of(members, task.batch)
+        found.joined.extend(_bags(task, column, texts, count_terms("word", texts)))
+    return found
+
+
+def _bags_of_many(task: Task, counted: list[tuple[TextColumn, Tokenised, TermMatrix]]) -> _TextBags:
+    """The words of every column, and the other bags of those that clearly say most of the label.
+
+    The bar is one that chance does not reach, so the choice cannot flatter the estimate.
+    """
+
+    def first_bags(column: TextColumn, texts: Tokenised, counts: TermMatrix) -> list[TrainingBag]:
+        words = _bag(task, column, "word", counts)
+        filled = np.diff(words.matrix.indptr)[task.validation_rows] > 0
+        are_rare = words.coverage.sum() < _MIN_COVERAGE * filled.sum()
+        return [words] * bool(words.matrix.nnz) + (_bags(task, column, texts) if are_rare else [])
+
+    def judged(one: tuple[TextColumn, Tokenised, TermMatrix]) -> tuple[float, list[TrainingBag]]:
+        bags = first_bags(*one)
+        return max((_gain(task, b) for b in bags if b.bag.kind != "bigram"), default=0.0), bags[:1]
+
+    gains, words = zip(*map_by_classes(task, judged, counted), strict=True)
+    best = np.argsort(np.negative(gains), kind="stable")[:_MAX_FULL_COLUMNS]
+    bar, found = _MIN_GAIN + np.log(len(counted)), _TextBags([])
+    for at, (column, texts, _) in enumerate(counted):
+        found.separate.extend(words[at])
+        if gains[at] > bar and at in best:
+            found.separate.extend(_bags(task, column, texts))
+        else:
+            found.brief.add(column)
+            found.unclear.update(() if gains[at] > bar else [column])
+    return found
+
+
+def _gain(task: Task, bag: TrainingBag) -> float:
+    """The total left-out log loss that Naive Bayes on this bag saves over the prior."""
+    targets = task.targets(task.validation_rows)
+    if not len(targets):
+        return 0.0
+    evidence = term_candidate(task, bag, bag.name, LikelihoodSearch("multinomial", 0.1)).evidence
+    gain = targets.tempered_loss(0 * evidence) - targets.tempered_loss(evidence)
+    return gain * float(effective_counts(targets.weights).sum())
+
+
+def _bag(task: Task, column: TextColumn, kind: str, counts: TermMatrix) -> TrainingBag:
+    return TrainingBag.fit(task, column, kind, counts, task.options.term_weights or "tfidf")
 
 
 def _bags(
-    task: Task, column: TextColumn, texts: Tokenised, word_counts: TermMatrix
+    task: Task, column: TextColumn, texts: Tokenised, word_counts: TermMatrix | None = None
 ) -> list[TrainingBag]:
+    """Without `word_counts`, there is no bag of words."""
     limit = _MAX_STREAMED_LETTERS if task.options.model == "bayes" else _MAX_LETTERS
+    limit = limit if task.n_classes <= _VERY_MANY_CLASSES else min(limit, _MAX_SCATTERED_LETTERS)
     affordable = min(max(_SHORT_TEXT * len(task.batch), _FEW_LETTERS), limit)
     letters = sum(sum(map(len, part.texts(task.batch))) for part in column.parts)
-    kinds = ["word", "bigram"] + ["char"] * (letters < affordable)
+    kinds = ["word"] * (word_counts is not None) + ["bigram"] + ["char"] * (letters < affordable)
 
     def bag(kind: str) -> TrainingBag:
-        counts = word_counts if kind == "word" else count_terms(kind, texts)
-        return TrainingBag.fit(task, column, kind, counts, task.options.term_weights or "tfidf")
+        counts = word_counts if kind == "word" else None
+        return _bag(task, column, kind, counts or count_terms(kind, texts))
 
     slowest_first = task.map(bag, kinds[::-1])
     return [one for one in reversed(slowest_first) if one.matrix.nnz]
@@ -110,10 +191,10 @@ def _wants_margin_view(task: Task) -> bool:
     return options.model == "auto" and free and suited
 
 
-def _variants(task: Task, bag: TrainingBag, has_margin_view: bool) -> list[str]:
+def _variants(task: Task, bag: TrainingBag, has_margin_view: bool, is_brief: bool) -> list[str]:
     if task.options.variant in TERM_VARIANTS:
         return [task.options.variant]
-    if bag.bag.kind == "bigram":
+    if is_brief or bag.bag.kind == "bigram":
         return ["multinomial"]
     variants = [] if has_margin_view else ["multinomial"]
     return [*variants, "complement"] if task.n_classes <= _MAX_COMPLEMENT_CLASSES else variants

@@ -10,7 +10,7 @@ from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.protocol import FeatureSource
-from nearbayes.bayes.bins import bin_edges, find_bin
+from nearbayes.bayes.bins import SortedColumns, find_bin
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.runtime.arrays import read_only
 from nearbayes.runtime.compile import vector_kernel
@@ -18,8 +18,10 @@ from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.storage.stored import require
 
-_MAX_COUNTS = 2_000_000  # levels x classes of one category column
+_MIN_LEVELS, _MAX_COUNTS = 128, 2_000_000  # of one category column; counts are levels x classes
 _SAMPLE_CELLS = 2_000_000  # enough to place bins and centres
+_CACHED_COLUMNS = 128  # whose edges stay in the cache while the rows are looked up
+_BLOCK_CELLS = 1 << 15  # the arrays of a block stay in the cache
 
 
 def sample_rows(task: Task, width: int) -> np.ndarray:
@@ -51,16 +53,11 @@ class Levels(FeatureSource, tag="levels"):
         `quantile_bins`, with equal numbers of rows. Categories past `max_level` get level 0."""
         numbers, schema = task.batch.numbers, task.schema
         rows = sample_rows(task, len(schema.numbers) + len(schema.categories))
-        edges = np.full((numbers.shape[1], max_bins), np.inf)
-        ranks, weights = np.full((numbers.shape[1], max_bins + 1), 0.5), task.weights[rows]
-        for column, values in enumerate(np.ascontiguousarray(numbers[rows].T)):
-            known = ~np.isnan(values)
-            bins = max_bins if len(np.unique(values[known])) <= max_bins else quantile_bins
-            cuts = bin_edges(values, [bins], weights)[0]
-            mass = np.bincount(cuts.searchsorted(values[known]), weights[known])
-            edges[column, : len(cuts)] = cuts
-            ranks[column, 1 : len(mass) + 1] = (mass.cumsum() - mass / 2) / mass.sum()
-        category_levels, max_level = [], max_level or max(_MAX_COUNTS // task.n_classes, max_bins)
+        edges, ranks = _bins(numbers, rows, task.weights[rows], max_bins, quantile_bins)
+        category_levels, max_level = (
+            [],
+            max_level or max(_MAX_COUNTS // task.n_classes, _MIN_LEVELS),
+        )
         for category, codes in zip(schema.categories, task.batch.categories.T, strict=True):
             totals = np.bincount(codes + 1, task.weights, len(category.values) + 1)[1:]
             levels = np.argsort(np.argsort(-totals, kind="stable")) + 1
@@ -200,6 +197,33 @@ class Levels(FeatureSource, tag="levels"):
             require(((levels >= 0) & (levels <= len(levels))).all(), "category levels")
 
 
+def _bins(
+    numbers: np.ndarray, rows: np.ndarray, weights: np.ndarray, max_bins: int, quantile_bins: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The edges and ranks of `Levels`, from some rows."""
+    edges = np.full((numbers.shape[1], max_bins), np.inf)
+    ranks, most = np.full((len(edges), max_bins + 1), 0.5), 1
+    step = _BLOCK_CELLS // len(rows) + 1
+    for first in range(0, len(edges), step):
+        found = SortedColumns.of(numbers[rows, first : first + step].T.copy(), weights)
+        bounds = found.bins(quantile_bins, max_bins)
+        starts, masses = (
+            bounds.searchsorted(found.starts),
+            np.add.reduceat(found.totals, bounds[:-1]),
+        )
+        sizes = np.diff(starts)
+        columns = np.arange(len(sizes)).repeat(sizes)
+        bins, most = np.arange(len(columns)) - starts[columns], max(most, sizes.max())
+        later = bins > 0
+        edges[first + columns[later], bins[later] - 1] = found.edges_before(bounds[:-1][later])
+        running = np.zeros((len(sizes), max_bins))
+        running[columns, bins] = masses
+        running = running.cumsum(axis=1)
+        centres = (running[columns, bins] - masses / 2) / running[columns, -1]
+        ranks[first + columns, bins + 1] = centres
+    return edges[:, :most].copy(), ranks[:, : most + 1].copy()
+
+
 def _limits(numbers: np.ndarray) -> np.ndarray:
     return np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
 
@@ -213,9 +237,13 @@ def _look_up(
     category_levels: np.ndarray,
     levels: np.ndarray,
 ) -> None:
+    for first in range(0, len(edges), _CACHED_COLUMNS):
+        for row in range(len(levels)):
+            for column in range(
+                np.uint64(first), np.uint64(min(first + _CACHED_COLUMNS, len(edges)))
+            ):
+                levels[row, column] = find_bin(edges[column], numbers[row, column]) + 1
     for row in range(len(levels)):
-        for column in range(len(edges)):
-            levels[row, column] = find_bin(edges[column], numbers[row, column]) + 1
         for column in range(len(starts) - 1):
             index = starts[column] + codes[row, column] + 1
             known = starts[column] <= index < starts[column + 1]

@@ -49,7 +49,9 @@ class FeatureSource(Stored, ABC):
         """From the log-odds of each feature, in the form that `transform` gives, to named items."""
         return []
 
-    def top_features(self, score: Score, count: int) -> list[list[Contribution]]:
+    def top_features(
+        self, score: Score, count: int, prior: np.ndarray | None
+    ) -> list[list[Contribution]]:
         """As `View.top_features`, for the view that scores features with `score`."""
         return []
 
@@ -81,8 +83,8 @@ class FeatureView(View):
     def familiarity(self, cache: FeatureCache) -> np.ndarray | None:
         return cache.get(self.source.familiarity)
 
-    def top_features(self, count: int) -> list[list[Contribution]]:
-        return self.source.top_features(self.score, count)
+    def top_features(self, count: int, prior: np.ndarray | None = None) -> list[list[Contribution]]:
+        return self.source.top_features(self.score, count, prior)
 
     def check(self, schema: Schema, n_classes: int, n_rows: int) -> None:
         self.source.check(schema, n_classes)

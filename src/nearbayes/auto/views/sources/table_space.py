@@ -45,15 +45,15 @@ class TableSpace(FeatureSource, tag="table_space"):
         """`table` has the levels of the training rows."""
         rows, robust = sample_rows(task, levels.width), scale in _ROBUST_SCALES
         numbers, weights = task.batch.numbers[rows], task.weights[rows]
-        if (
-            limits := task.ordinary_limits
-        ) is not None:  # a code such as -999 must not set the scale
-            numbers = np.where((numbers < limits[0]) | (numbers > limits[1]), np.nan, numbers)
+        if (limits := task.ordinary_limits) is not None:
+            # A code such as -999 must not set the scale.
+            numbers[(numbers < limits[0]) | (numbers > limits[1])] = np.nan
         kind = "standard" if robust else scale
         scaling = None if scale == "none" else Scaling.fit(numbers, kind, weights)
         scaled = numbers if scaling is None else scaling.transform(numbers)
-        known = weights @ ~np.isnan(scaled)
-        centre = weights @ (np.nan_to_num(scaled) / np.where(known > 0, known, 1))
+        blank = np.isnan(scaled)
+        known, scaled[blank] = np.einsum("r,rc->c", weights, ~blank), 0
+        centre = weights @ np.divide(scaled, np.where(known > 0, known, 1), out=scaled)
         count = int(np.clip(_MAX_INDICATOR_VALUES // len(table), 32, _MAX_INDICATORS))
         indicators = _choose_indicators(levels, table[rows], count, drop_if_binary=robust)
         return cls(levels, scale, scaling, indicators, centre)
@@ -141,10 +141,10 @@ def _choose_indicators(
     levels: Levels, table: np.ndarray, count: int, drop_if_binary: bool
 ) -> np.ndarray:
     """The columns and levels whose indicators vary most. A number has one only for level 0."""
-    found = []
-    for column, cells in enumerate(table.T):
-        limit = 1 if column < levels.n_numbers else _MAX_INDICATORS_OF_A_COLUMN + 1
-        shares = np.bincount(cells)[:limit] / len(table)
+    blanks = np.count_nonzero(table[:, : levels.n_numbers] == 0, axis=0) / len(table)
+    found = [(-p * (1 - p), column, 0) for column, p in enumerate(blanks.tolist()) if 0 < p < 1]
+    for column in range(levels.n_numbers, levels.width):
+        shares = np.bincount(table[:, column])[: _MAX_INDICATORS_OF_A_COLUMN + 1] / len(table)
         if drop_if_binary and np.count_nonzero(shares) == 2:  # one indicator implies the other
             shares[shares.argmax()] = 0
         found += [(-p * (1 - p), column, level) for level, p in enumerate(shares) if 0 < p < 1]

@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from heapq import merge
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
-from nearbayes.auto.views.protocol import Contribution
+from nearbayes.auto.views.protocol import Contribution, against_rest
 from nearbayes.auto.views.sources.bags import TermBag, TrainingBag
 from nearbayes.auto.views.sources.protocol import FeatureSource, Score
 from nearbayes.auto.views.sources.text_column import TextColumn
 from nearbayes.auto.views.sources.word_attribution import attribute_words
 from nearbayes.features.columns import Schema
+from nearbayes.features.columns.cells import Cells
 from nearbayes.storage.stored import require
 
 _UNFAMILIAR_SHARE = 0.02  # of the training texts, which count as less than fully familiar
 _MIN_FULL_COVERAGE = 0.1
+_BLOCK_SCORES = 1 << 20  # words x classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +65,13 @@ class TermSource(FeatureSource, tag="term_source"):
             cache, self.bags, log_odds if isinstance(log_odds, list) else [log_odds]
         )
 
-    def top_features(self, score: Score, count: int) -> list[list[Contribution]]:
+    def top_features(
+        self, score: Score, count: int, prior: np.ndarray | None
+    ) -> list[list[Contribution]]:
         """Those of each class's top words that, as texts of their own, favour the class."""
         columns = dict.fromkeys(bag.column for bag in self.bags)
-        lists = (self._top_words(score, one, part) for one in columns for part in one.parts)
-        by_class = zip(*lists, strict=True)
-        return [_merged(lists, label)[:count] for label, lists in enumerate(by_class)]
+        lists = (self._top_words(score, one, part, prior) for one in columns for part in one.parts)
+        return [_merged(by_column)[:count] for by_column in zip(*lists, strict=True)]
 
     def extended(self, update: UpdateBatch) -> Self:
         return replace(self, bags=[update.get(bag.extended) for bag in self.bags])
@@ -78,28 +83,43 @@ class TermSource(FeatureSource, tag="term_source"):
             require(len(part.top_words) == n_classes, "the classes' top words")
 
     def _top_words(
-        self, score: Score, column: TextColumn, part: TextColumn
-    ) -> list[list[Contribution]]:
-        texts = sorted({"", *"\n".join(part.top_words).split("\n")})
-        words, blank = column.tokenise(texts), column.tokenise([""] * len(texts))
-        matrices = [bag.weigh(words if bag.column is column else blank).matrix for bag in self.bags]
-        evidence = score(_features(matrices))
-        evidence = evidence - evidence[0]  # that of the empty text
-        by_word = dict(zip(texts, evidence - evidence.mean(axis=1, keepdims=True), strict=True))
-        return [
-            [
-                Contribution(part.name, word, by_word[word])
-                for word in line.split("\n")
-                if by_word[word][label] > 0
-            ]
-            for label, line in enumerate(part.top_words)
+        self, score: Score, column: TextColumn, part: TextColumn, prior: np.ndarray | None
+    ) -> list[list[tuple[float, Contribution]]]:
+        """Each with its evidence for the class, above its mean over the classes."""
+        lines = [line.split("\n") if line else [] for line in part.top_words]
+        labels = np.arange(len(lines)).repeat(list(map(len, lines)))
+        texts, indices = Cells(list(chain(*lines))).distinct()
+        odds, leads = np.zeros((2, len(labels)))
+        step = _BLOCK_SCORES // len(lines) + 1
+        for start in range(0, len(texts), step):
+            evidence = self._score_alone(score, column, ["", *texts[start : start + step]])
+            evidence = np.subtract(evidence[1:], evidence[0], out=evidence[1:])
+            found = np.flatnonzero((indices >= start) & (indices < start + step))
+            cells = indices[found] - start, labels[found]
+            odds[found] = against_rest(evidence, prior, *cells)
+            leads[found] = evidence[cells] - evidence.mean(axis=1)[cells[0]]
+        by_class: list[list[tuple[float, Contribution]]] = [[] for _ in lines]
+        for at in np.flatnonzero(leads > 0):
+            word = Contribution(part.name, texts[indices[at]], odds[at])
+            by_class[labels[at]].append((leads[at], word))
+        return by_class
+
+    def _score_alone(self, score: Score, column: TextColumn, texts: list[str]) -> np.ndarray:
+        """The evidence of these texts in one column, with the other columns blank."""
+        words = column.tokenise(texts)
+        matrices = [
+            bag.weigh(words).matrix
+            if bag.column is column
+            else sparse.csr_array((len(texts), len(bag.vocabulary)), dtype=np.float32)
+            for bag in self.bags
         ]
+        return score(_features(matrices))
 
 
 def _features(matrices: list[Any]) -> Any:
     return matrices[0] if len(matrices) == 1 else matrices
 
 
-def _merged(lists: Sequence[list[Contribution]], label: int) -> list[Contribution]:
+def _merged(lists: Sequence[list[tuple[float, Contribution]]]) -> list[Contribution]:
     """Several columns' words, the strongest first, with each column's kept in its own order."""
-    return list(merge(*lists, key=lambda word: -word.evidence[label]))
+    return [word for _, word in merge(*lists, key=lambda pair: -pair[0])]

@@ -166,17 +166,21 @@ def find_top_words(
     The lift is the class's share of the texts that have the word, minus its prior.
     """
     texts = Multinomial.count(presence(counts.matrix), labels, len(prior), weights)
-    by_class, totals = texts.counts.T.tocsr(), texts.term_totals + _PRIOR_TEXTS
-    chosen = []
-    for label, share in enumerate(prior):
-        entries = slice(*by_class.indptr[label : label + 2])
-        terms, frequency = by_class.indices[entries], by_class.data[entries]
-        lift = (frequency + _PRIOR_TEXTS * share) / totals[terms] - share
-        lifted = np.flatnonzero(lift > 0)
-        ranks = -frequency[lifted] * lift[lifted] ** 1.5
-        best = ranks.astype(np.float32).argsort(kind="stable")[:_TOP_WORDS]
-        words = counts.vocabulary.take(terms[lifted[best]]).tolist()
-        chosen.append([word for word in words if not category(word[0]).startswith("P")])
+    entries, totals = texts.counts.tocoo(), texts.term_totals + _PRIOR_TEXTS
+    (terms, classes), shares = entries.coords, prior[entries.col]
+    lift = (entries.data + _PRIOR_TEXTS * shares) / totals[terms] - shares
+    lifted = np.flatnonzero(lift > 0)
+    ranks = (-entries.data[lifted] * lift[lifted] ** 1.5).astype(np.float32)
+    ranked = lifted[np.lexsort((ranks, classes[lifted]))]
+    best = ranked[
+        np.arange(len(ranked)) - classes[ranked].searchsorted(classes[ranked]) < _TOP_WORDS
+    ]
+    chosen: list[list[str]] = [[] for _ in prior]
+    for label, word in zip(
+        classes[best], counts.vocabulary.take(terms[best]).tolist(), strict=True
+    ):
+        if not category(word[0]).startswith("P"):
+            chosen[label].append(word)
     wanted = Vocabulary.of({word for words in chosen for word in words})
     spellings = stems.without(wanted.find(stems.words) < 0).commonest_spellings()
     return ["\n".join(map(spellings.__getitem__, words)) for words in chosen]

@@ -9,7 +9,6 @@ from scipy import sparse
 from nearbayes.auto.outliers import is_informative
 from nearbayes.auto.views.attribution import Attribution, named_by
 from nearbayes.auto.views.cache import FeatureCache
-from nearbayes.auto.views.protocol import Contribution
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.columns.parsing import MIN_EMBEDDING_WIDTH
@@ -65,9 +64,6 @@ class VectorColumn(FeatureSource, tag="vector_column"):
         return [
             Attribution(self.name, Ragged(log_odds.indptr, log_odds.indices), log_odds.data, name)
         ]
-
-    def contribution(self, feature: int, evidence: np.ndarray) -> Contribution:
-        return Contribution(self.name, f"column {feature}", evidence)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         found = [column for column in schema.vectors if column.name == self.name]

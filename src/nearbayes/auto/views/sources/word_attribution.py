@@ -44,8 +44,9 @@ def _by_column(
     ]
     lengths = np.column_stack([np.diff(one.starts) for one in items])
     owners = np.tile(np.arange(len(columns), dtype=np.int16), len(lengths)).repeat(lengths.ravel())
+    parts = np.split(log_odds[owners.argsort(kind="stable")], lengths.sum(axis=0).cumsum()[:-1])
     return [
-        Attribution(column.name, items[at], log_odds[owners == at], _naming(column.name, words[at]))
+        Attribution(column.name, items[at], parts[at], _naming(column.name, words[at]))
         for at, column in enumerate(columns)
     ]
 
