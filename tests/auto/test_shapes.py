@@ -160,3 +160,10 @@ def test_log_odds_against_the_other_classes_match_their_definition():
         others = np.delete(prior, label) / (1 - prior[label])
         rest = logsumexp(np.delete(evidence, label, axis=1), axis=1, b=others)
         assert found[:, label] == pytest.approx(evidence[:, label] - rest)
+
+
+def test_near_copies_that_make_up_whole_classes_are_left_out_singly():
+    random, labels = np.random.default_rng(0), np.arange(600) % 200
+    X = random.normal(size=(200, 12))[labels] + random.normal(0, 1e-4, (600, 12))
+    assert task_of(X, labels).left_out_by == "row"
+    assert task_of(X, labels % 2).left_out_by == "copies"

@@ -38,7 +38,7 @@ class Units:
                     examples.batch.take(rows) if self.left_out_by == "copies" else examples.batch
                 )
                 clusters = find_near_duplicates(schema, batch, row_hashes[rows])
-            if clusters is not None:
+            if clusters is not None and not _are_classes(clusters, examples.labels[rows]):
                 sizes = np.bincount(clusters)
                 self.left_out_by, self.near_share = "copies", float(np.mean(sizes[clusters] > 1))
                 distinct = clusters[rows.searchsorted(first[distinct])]
@@ -48,6 +48,17 @@ class Units:
             self.discounts = repeat_discounts(distinct)
         if examples.groups is not None:
             self.left_out_by, self.hashes = "group", combined(0 * row_hashes, examples.groups)
+
+
+def _are_classes(clusters: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether most rows are in a class that is one cluster, as when records are to be matched.
+
+    A new row of such a class is a near-duplicate too, and without them the class would vanish.
+    """
+    some_cluster = np.zeros(labels.max() + 1, clusters.dtype)
+    some_cluster[labels] = clusters
+    is_split = np.bincount(labels, clusters != some_cluster[labels]) > 0
+    return bool(np.mean((~is_split & (np.bincount(labels) > 1))[labels]) > 0.5)
 
 
 def is_population(repeats: np.ndarray) -> bool:

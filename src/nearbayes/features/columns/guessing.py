@@ -112,8 +112,10 @@ def _has_text(cells: Cells) -> bool:
 def _is_clearly_prose(cells: Cells) -> bool:
     """Long texts that differ from one another are not worth counting and parsing."""
     rows = np.arange(0, len(cells), len(cells) // 200 + 1)
+    if not any(" " in cell for cell in cells.take(rows[::20]).objects() if isinstance(cell, str)):
+        return False
     starts = {cell[:300] for cell in cells.take(rows).objects() if isinstance(cell, str)}
-    templates = {_DIGITS.sub("", start) for start in starts if " " in start}
+    templates = {_DIGITS.sub("", start) for start in starts}
     wordy = sum(len(re.findall(r"[^\W\d]{3,} ", template)) >= 6 for template in templates)
     return len(rows) >= 100 and wordy > 0.8 * len(rows)
 

@@ -26,6 +26,7 @@ from nearbayes.errors import InputError
 
 _VARIANTS: dict[str, Any] = TERM_VARIANTS | {"gaussian": Gaussian, "categorical": Categorical}
 _VARIANCE_SMOOTHING = 1e-9
+_BLOCK_SCORES = 1 << 22  # alphas x rows x classes, in several arrays of float64
 _MIN_TUNING_ROWS, _MAX_TUNING_SCORES = 200, 2_000_000  # the latter are rows x classes
 
 
@@ -59,11 +60,17 @@ def likelihood_candidate(
     def left_out(rows: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
         if not len(rows):
             return np.zeros((len(alphas), 0, task.n_classes), np.float32)
-        plan = LeaveOutPlan.of(task.labels, task.weights, task.units, rows)
-        scores = likelihood.left_out(inputs, plan, alphas, *gains)
-        if search.cancels_prior:
-            scores -= log_prior
-        return centred(scores)
+        count = len(alphas) * len(rows) * task.n_classes // _BLOCK_SCORES + 1
+        if count > 1 and len(alphas) > 1:
+            return np.concatenate([left_out(rows, [alpha]) for alpha in alphas])
+        blocks = []
+        for block in np.array_split(rows, count):
+            plan = LeaveOutPlan.of(task.labels, task.weights, task.units, block)
+            scores = likelihood.left_out(inputs, plan, alphas, *gains)
+            blocks.append(
+                centred(np.subtract(scores, search.cancels_prior * log_prior, out=scores))
+            )
+        return np.concatenate(blocks, axis=1)
 
     alpha, alphas, scale, curves = search.default_alpha, search.alphas, search.default_scale, []
     if variant == "gaussian" or task.options.alpha is not None:

@@ -25,8 +25,7 @@ from nearbayes.progress import announce
 # texts, or very many short ones, do about as well without them.
 _SHORT_TEXT, _FEW_LETTERS, _MAX_LETTERS = 400, 1_000_000, 10_000_000
 _MAX_STREAMED_LETTERS = 2_000_000  # more may be the sample of a far longer stream
-# With very many classes, nearly every letter group of every text is a count of its own.
-_VERY_MANY_CLASSES, _MAX_SCATTERED_LETTERS = 5000, 3_000_000
+_MAX_LETTERS_BY_CLASSES = 40_000_000_000  # the scores of very many classes need the memory
 _MAX_COMPLEMENT_CLASSES = 32  # with more, every class's complement is much the same
 _MAX_FULL_COLUMNS = 8  # among more, only so many get all their bags and views
 _MIN_GAIN = 6.0  # total log loss that a column must save, plus the log of the columns' number
@@ -157,7 +156,7 @@ def _bags(
 ) -> list[TrainingBag]:
     """Without `word_counts`, there is no bag of words."""
     limit = _MAX_STREAMED_LETTERS if task.options.model == "bayes" else _MAX_LETTERS
-    limit = limit if task.n_classes <= _VERY_MANY_CLASSES else min(limit, _MAX_SCATTERED_LETTERS)
+    limit = min(limit, _MAX_LETTERS_BY_CLASSES // task.n_classes)
     affordable = min(max(_SHORT_TEXT * len(task.batch), _FEW_LETTERS), limit)
     letters = sum(sum(map(len, part.texts(task.batch))) for part in column.parts)
     kinds = ["word"] * (word_counts is not None) + ["bigram"] + ["char"] * (letters < affordable)
