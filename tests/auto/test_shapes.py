@@ -14,6 +14,7 @@ from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.views.binned import tuning as binned
 from nearbayes.auto.views.feature_selection import telling_columns, telling_features
 from nearbayes.auto.views.protocol import against_rest
+from nearbayes.auto.views.recipes import tables
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.bayes.bins import bin_edges
 from nearbayes.features.projection import principal_axes
@@ -120,6 +121,7 @@ def test_text_columns_of_noise_leave_the_estimate_at_chance():
 
 def test_categories_are_counted_sparsely_where_tables_would_not_fit(monkeypatch, tmp_path):
     monkeypatch.setattr(binned, "MANY_CLASSES", 10)
+    monkeypatch.setattr(tables, "MANY_CLASSES", 10)
     monkeypatch.setattr(binned, "_MAX_COUNTS", 100)
     random, labels = np.random.default_rng(0), np.arange(400) % 20
     codes = np.where(

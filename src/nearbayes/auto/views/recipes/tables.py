@@ -10,6 +10,7 @@ from scipy import sparse
 
 from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.validation.folds import LARGE
+from nearbayes.auto.validation.many_classes import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.binned.tuning import binned_candidates, tables_fit
 from nearbayes.auto.views.cache import FeatureCache
@@ -73,10 +74,9 @@ def _for_columns(task: Task) -> list[Candidate]:
             yield from column_candidates(task, levels, cache)
             return
         grouped = tables and tables.candidate()
-        if tables_fit(task, levels):
-            binned = binned_candidates(task, levels, table, interacts=grouped is None)
-        else:
-            binned = indicator_candidates(task, cache)
+        fits = tables_fit(task, levels)
+        binned = indicator_candidates(task, cache) if task.n_classes > MANY_CLASSES else []
+        binned += binned_candidates(task, levels, table, interacts=grouped is None) if fits else []
         binned += [grouped] if grouped else []
         yield from binned
         few = not binned or len(task.validation_rows) < LARGE
