@@ -13,7 +13,7 @@ from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.groups.search import MAX_COLUMNS
 from nearbayes.auto.views.groups.tuning import GroupTables
-from nearbayes.auto.views.groups.view import GroupsView
+from nearbayes.auto.views.groups.view import BLOCK_ROWS, GroupsView, find_cells
 from nearbayes.auto.views.neighbours.tables import cross_fitted_neighbours
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.protocol import FeatureSource
@@ -48,20 +48,17 @@ class EvidenceSpace(FeatureSource, tag="evidence_space"):
         shares = 1 / np.count_nonzero(view.axes[..., 1], axis=1, keepdims=True).clip(1).astype(
             np.float32
         )
-        points = np.zeros((len(levels), len(kept), view.cells.shape[1]), np.float32)
+        points = np.empty((len(levels), len(kept), view.cells.shape[1]), np.float32)
 
         def fill(start: int, stop: int) -> None:
-            _share_out(
-                levels[start:stop],
-                view.axes,
-                view.offsets,
-                view.cells,
-                slots,
-                shares[:, 0],
-                points[start:stop],
-            )
+            count = stop - start
+            sums = np.zeros((*points.shape[1:], count), np.float32)
+            tables = view.axes, view.offsets, view.cells, slots, shares[:, 0]
+            scratch = np.empty(count, np.uint32), np.empty(count, np.float32)
+            _share_out(levels[start:stop].T.copy(), *tables, *scratch, sums)
+            points[start:stop] = sums.transpose(2, 0, 1)
 
-        map_blocks(fill, len(levels), len(view.axes) * (4 + 2 * view.cells.shape[1]))
+        map_blocks(fill, len(levels), len(view.axes) * (4 + 2 * view.cells.shape[1]), BLOCK_ROWS)
         return points.reshape(len(levels), -1)
 
     def check(self, schema: Schema, n_classes: int) -> None:
@@ -97,16 +94,19 @@ def _share_out(
     cells: np.ndarray,
     slots: np.ndarray,
     shares: np.ndarray,
+    found: np.ndarray,
+    parts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row in range(np.uint64(len(levels))):
-        for table in range(len(axes)):
-            cell = np.uint64(0)
+    """`levels` is (columns, rows), and `out` is (slots, classes, rows)."""
+    for table in range(len(axes)):
+        find_cells(levels, axes, table, offsets, found)
+        for label in range(np.uint64(cells.shape[1])):
+            share = shares[table]
+            for row in range(np.uint64(len(found))):
+                parts[row] = share * cells[found[row], label]
             for axis in range(MAX_COLUMNS):
-                cell += offsets[axes[table, axis, 1] + np.uint32(levels[row, axes[table, axis, 0]])]
-            for axis in range(MAX_COLUMNS):
-                if slots[table, axis] >= 0:
-                    for label in range(np.uint64(cells.shape[1])):
-                        out[row, np.uint64(slots[table, axis]), label] += (
-                            shares[table] * cells[cell, label]
-                        )
+                slot = slots[table, axis]
+                if slot >= 0:
+                    for row in range(np.uint64(len(found))):
+                        out[np.uint64(slot), label, row] += parts[row]

@@ -18,7 +18,7 @@ from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.storage.stored import require
 
-_BLOCK_ROWS = 512  # their levels stay in the cache while the tables take turns
+BLOCK_ROWS = 4096  # their levels stay in the cache while the tables take turns
 
 Table = tuple[
     Sequence[Axis], np.ndarray, np.ndarray
@@ -76,9 +76,16 @@ class GroupsView(FeatureView, tag="groups_view"):
         evidence = np.zeros((len(features), len(self.bias)))
 
         def fill(start: int, stop: int) -> None:
-            _add_up(features[start:stop], self.axes, self.offsets, self.cells, evidence[start:stop])
+            sums, scratch = (
+                np.zeros((len(self.bias) - 1, stop - start)),
+                np.empty(stop - start, np.uint32),
+            )
+            _add_up(
+                features[start:stop].T.copy(), self.axes, self.offsets, self.cells, scratch, sums
+            )
+            evidence[start:stop, 1:] = sums.T
 
-        map_blocks(fill, len(features), len(self.axes) * (2 + len(self.bias) / 2))
+        map_blocks(fill, len(features), len(self.axes) * (2 + len(self.bias) / 2), BLOCK_ROWS)
         return evidence
 
     def evidence(self, cache: FeatureCache) -> np.ndarray:
@@ -154,18 +161,32 @@ def _with_means(values: np.ndarray, counts: np.ndarray, shape: list[int]) -> tup
     return sums / masses, masses
 
 
+@inline
+def find_cells(
+    levels: np.ndarray, axes: np.ndarray, table: int, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    """Each row's cell in one table. `levels` is (columns, rows)."""
+    for row in range(np.uint64(len(out))):
+        cell = np.uint32(0)
+        for axis in range(MAX_COLUMNS):
+            cell += offsets[axes[table, axis, 1] + np.uint32(levels[axes[table, axis, 0], row])]
+        out[row] = cell
+
+
 @vector_kernel
 def _add_up(
-    levels: np.ndarray, axes: np.ndarray, offsets: np.ndarray, cells: np.ndarray, out: np.ndarray
+    levels: np.ndarray,
+    axes: np.ndarray,
+    offsets: np.ndarray,
+    cells: np.ndarray,
+    found: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    for start in range(0, len(levels), _BLOCK_ROWS):
-        for table in axes:
-            for row in range(np.uint64(start), np.uint64(min(start + _BLOCK_ROWS, len(levels)))):
-                cell = np.uint64(0)
-                for axis in range(MAX_COLUMNS):
-                    cell += offsets[table[axis, 1] + np.uint32(levels[row, table[axis, 0]])]
-                for label in range(np.uint64(cells.shape[1])):
-                    out[row, label + np.uint64(1)] += cells[cell, label]
+    for table in range(len(axes)):
+        find_cells(levels, axes, table, offsets, found)
+        for label in range(np.uint64(len(out))):
+            for row in range(np.uint64(len(found))):
+                out[label, row] += cells[found[row], label]
 
 
 @inline
