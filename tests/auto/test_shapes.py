@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 from nearbayes import AutoClassifier, load
 from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.validation.sampling import affordable_rows
 from nearbayes.auto.views.binned import tuning as binned
 from nearbayes.auto.views.feature_selection import telling_columns, telling_features
 from nearbayes.auto.views.protocol import against_rest
@@ -141,6 +142,12 @@ def test_categories_are_counted_sparsely_where_tables_would_not_fit(monkeypatch,
     loaded = load(tmp_path / "model.nbm")
     assert loaded.predict(new[:1]).tolist() == [99]
     assert loaded.score(X[300:], labels[300:]) > 0.85
+
+
+def test_many_classes_with_many_views_validate_on_fewer_rows():
+    one, three = (task_of(*text_columns(20, n, 0), kinds="text").schema for n in (1, 3))
+    assert affordable_rows(500, one, 20_000) == affordable_rows(500, three, 1000) == 500
+    assert affordable_rows(500, three, 20_000) == 200
 
 
 def test_evaluating_many_classes_holds_no_dense_matrix():

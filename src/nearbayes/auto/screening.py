@@ -90,6 +90,8 @@ class CellScreen(Stored, tag="cell_screen"):
     def wild_cells(self, numbers: np.ndarray) -> np.ndarray:
         """Placeholders, numbers far outside the training range, and all the
         numbers of a row that lies far from the training rows in many columns."""
+        if len(numbers) > 1 and numbers.size > _BLOCK_VALUES:
+            return np.concatenate(list(map(self.wild_cells, np.array_split(numbers, 2))))
         wild = self._outside(numbers)
         if len(rows := np.flatnonzero(wild.any(axis=1))):
             some, n_outside = numbers[rows], wild[rows].sum(axis=1)

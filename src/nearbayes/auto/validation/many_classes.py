@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from nearbayes.auto.validation.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.runtime.threads import Item, Result, map_threads
-
-MANY_CLASSES = 1000
 
 
 def map_by_classes(

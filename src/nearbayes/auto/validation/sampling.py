@@ -2,7 +2,19 @@
 
 import numpy as np
 
+from nearbayes.features.columns import Schema
+
 _RESERVED_SHARE = 0.25  # of a sample, split evenly among the classes
+MANY_CLASSES = 1000
+_MIN_ROWS, _MAX_EVIDENCE = 200, 50_000_000  # views x rows x classes, of which the pool has 3 copies
+
+
+def affordable_rows(size: int, schema: Schema, n_classes: int) -> int:
+    """`size` validation rows, or fewer if the views' evidence on so many would fill the memory."""
+    has_table, n_texts = bool(schema.numbers or schema.categories), len(schema.texts)
+    n_views = 4 * (n_texts + (n_texts > 1) + has_table + len(schema.vectors))
+    affordable = max(_MAX_EVIDENCE // (n_views * n_classes), _MIN_ROWS)
+    return min(size, affordable) if n_classes > MANY_CLASSES else size
 
 
 def stratified_sample(

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.validation.folds import LARGE
-from nearbayes.auto.validation.many_classes import MANY_CLASSES
+from nearbayes.auto.validation.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.binned.tuning import binned_candidates, tables_fit
 from nearbayes.auto.views.cache import FeatureCache

@@ -13,7 +13,7 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.results.evaluator import MIN_PROBABILITY
 from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.estimates import as_line
-from nearbayes.auto.validation.many_classes import MANY_CLASSES
+from nearbayes.auto.validation.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.likelihood.tuning import (

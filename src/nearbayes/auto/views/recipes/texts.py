@@ -8,6 +8,7 @@ import numpy as np
 
 from nearbayes.auto.pooling.weights import effective_counts
 from nearbayes.auto.validation.many_classes import map_by_classes
+from nearbayes.auto.validation.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
 from nearbayes.auto.views.likelihood.tuning import LikelihoodSearch, term_candidate, term_search
@@ -156,7 +157,9 @@ def _bags(
 ) -> list[TrainingBag]:
     """Without `word_counts`, there is no bag of words."""
     limit = _MAX_STREAMED_LETTERS if task.options.model == "bayes" else _MAX_LETTERS
-    limit = min(limit, _MAX_LETTERS_BY_CLASSES // task.n_classes)
+    if task.n_classes > MANY_CLASSES:
+        n_columns = min(len(task.schema.texts), _MAX_FULL_COLUMNS)
+        limit = min(limit, _MAX_LETTERS_BY_CLASSES // (task.n_classes * n_columns))
     affordable = min(max(_SHORT_TEXT * len(task.batch), _FEW_LETTERS), limit)
     letters = sum(sum(map(len, part.texts(task.batch))) for part in column.parts)
     kinds = ["word"] * (word_counts is not None) + ["bigram"] + ["char"] * (letters < affordable)
