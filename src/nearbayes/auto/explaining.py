@@ -85,12 +85,10 @@ def overview(model: Model, count: int) -> Overview:
     for view in model.pool.views:
         if covered >= schema.kinds.keys():
             break
-        by_class = view.top_features(count)
+        by_class = view.top_features(count, np.exp(log_prior))
         for label, features in enumerate(by_class):
-            other_priors = np.delete(log_prior, label)
             for one in features:
-                rest = np.logaddexp.reduce(other_priors + np.delete(one.evidence, label))
-                log_odds = float(one.evidence[label] - rest + np.logaddexp.reduce(other_priors))
+                log_odds = float(one.log_odds)
                 if log_odds > 0 and one.column not in covered:
                     part = Part(_part_kind(schema, one.column), one.column, one.value, log_odds)
                     profiles[label].append(part)

@@ -102,9 +102,10 @@ def _top_words(view: TagWeights) -> Iterator[tuple[int, str, str, str, float]]:
         matrix = sparse.hstack(bags, format="csr") if isinstance(bags, list) else bags
         return np.pad((matrix @ view.weights).toarray(), ((0, 0), (0, 1)))
 
-    for tag, words in enumerate(view.source.top_features(score, 1000)[:-1]):
+    no_tag = np.append(np.zeros(view.weights.shape[1]), 1)  # all that a tag is compared with
+    for tag, words in enumerate(view.source.top_features(score, 1000, no_tag)[:-1]):
         for word in words:
-            yield tag, "word", word.column, word.value, word.evidence[tag] - word.evidence[-1]
+            yield tag, "word", word.column, word.value, word.log_odds
 
 
 def _top_values(view: TagWeights, levels: Any) -> Iterator[tuple[int, str, str, str, float]]:

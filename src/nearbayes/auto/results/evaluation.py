@@ -170,7 +170,8 @@ class Evaluation(Result):
     curve : list of CurvePoint
         The precision-recall and lift curves of `positive`, or else their means over the classes.
     confusion : ndarray of shape (n_classes, n_classes)
-        Rows counted by label and prediction, in the order of `classes`.
+        Rows counted by label and prediction, in the order of `classes`. Above 5,000 classes it
+        is a SciPy CSR array, and JSON has its shape and its cells as [row, column, count].
     reliability : list of ReliabilityBin
         Accuracy against confidence.
     coverage : list of Coverage

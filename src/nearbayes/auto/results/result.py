@@ -15,8 +15,13 @@ def to_json(value: Any) -> Any:
     """The same value in JSON's types. What JSON cannot write becomes None or a string."""
     if is_dataclass(value):
         return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         return to_json(value.tolist())
+    if hasattr(value, "tocoo"):  # a sparse matrix
+        cells = value.tocoo()
+        return to_json({"shape": cells.shape, "cells": np.c_[cells.row, cells.col, cells.data]})
     if isinstance(value, dict):
         return {str(key): to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -10,7 +10,7 @@ from nearbayes.auto.row_hashes import hash_rows
 from nearbayes.auto.screening import CellScreen
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.folds import Folds
-from nearbayes.auto.validation.sampling import stratified_sample
+from nearbayes.auto.validation.sampling import affordable_rows, stratified_sample
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.units import Units
 from nearbayes.auto.views.cache import FeatureCache
@@ -153,6 +153,7 @@ def make_task(
     keys = combined(row_hashes, unit_hashes) if by_row else unit_hashes
     eligible, factors = np.flatnonzero(~single_unit_classes[labels]), np.ones(len(labels))
     size = validation_size(n_classes, options)
+    size = affordable_rows(size, schema, n_classes)
     chosen, factors_of_chosen = stratified_sample(keys[eligible], labels[eligible], size)
     factors[eligible[chosen]] = factors_of_chosen
     return Task(

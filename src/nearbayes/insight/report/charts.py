@@ -14,6 +14,7 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy import sparse
 
 from nearbayes.auto.results.evaluation import CurvePoint, Evaluation
 from nearbayes.auto.results.summary import TuningCurve
@@ -146,12 +147,12 @@ def _merged_bins(evaluation: Evaluation) -> np.ndarray:
 @chart(5.2, 5.2, "png")
 def confusion(axes: Axes, counts: np.ndarray) -> None:
     """Each cell as a share of its row. With very many classes, a cell is the worst of a block."""
-    classes = len(counts)
-    starts = np.arange(0, classes, -(-classes // _MAX_CELLS))
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1).astype(np.float32)
-    right = np.diag(np.maximum.reduceat(shares.diagonal(), starts))
-    np.fill_diagonal(shares, 0)
-    wrong = np.maximum.reduceat(np.maximum.reduceat(shares, starts), starts, axis=1)
+    classes, filled = counts.shape[0], sparse.coo_array(counts)
+    step = -(-classes // _MAX_CELLS)
+    shares = filled.data / np.maximum(counts.sum(axis=1), 1)[filled.row]
+    wrong, right = blocks = np.zeros((2, *[-(-classes // step)] * 2))
+    is_right = (filled.row == filled.col).astype(int)
+    np.maximum.at(blocks, (is_right, filled.row // step, filled.col // step), shares)
     extent = 0.5, classes + 0.5, classes + 0.5, 0.5
     for cells, colour, limit in ((wrong, RED, max(wrong.max(), 0.05)), (right, BLUE, 1.0)):
         shades = LinearSegmentedColormap.from_list("", ["white", colour])

@@ -134,7 +134,7 @@ def _scores(model: BaseAutoClassifier, evaluated: EvaluatedRows) -> dict[str, An
     recalls = [np.inf if score.recall is None else score.recall for score in evaluation.classes]
     return {
         "evaluation": evaluation,
-        "matrix": charts.confusion(counts) if len(counts) > _MAX_WRITTEN_CLASSES else None,
+        "matrix": charts.confusion(counts) if counts.shape[0] > _MAX_WRITTEN_CLASSES else None,
         "pairs": [(indices[pair.label], indices[pair.prediction]) for pair in evaluation.confused],
         "ranking": evaluation.curve
         and (charts.precision_recall(evaluation.curve), charts.lift(evaluation.curve)),

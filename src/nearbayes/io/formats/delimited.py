@@ -30,6 +30,7 @@ from nearbayes.io.table import Chunk
 SEPARATORS = "\t;,|"  # the first wins a tie, since it is rarer inside cells
 ONE_COLUMN = "\x1f"  # stands in as the separator of a file that has none
 _QUOTE, _LINE_FEED = b'"\n'
+_WIDE, _LETTERS_A_COLUMN = 1000, 2500  # a block then has a few hundred rows of numbers
 _PREAMBLE = re.compile(r'(?:"?sep=(.)"?\n)?')
 
 
@@ -98,7 +99,7 @@ def read_delimited(
     # With semicolons either mark is possible, so then only the cells themselves can overrule the
     # training file's mark. Unquoted cells between commas cannot hold a decimal comma.
     as_if = ";" if usual and (separator != "," or '"' in first) else separator
-    for block in parser.blocks(chain([first], blocks)):
+    for block in parser.blocks(_joined(chain([first], blocks), parser.width)):
         if margins is None:
             decimal = decimal or decimal_mark(block.frame, as_if) or usual
             margins = Margins(header, dialect, block.frame, separator, decimal, parser.skipped)
@@ -106,6 +107,17 @@ def read_delimited(
         parser.rows = margins.records.count
     if margins is not None:
         yield from margins.last_chunks(name)
+
+
+def _joined(blocks: Iterable[str], width: int) -> Iterator[str]:
+    """Each block costs time for each column, so a very wide file needs larger blocks."""
+    held, size = "", min((width - _WIDE) * _LETTERS_A_COLUMN, MAX_ROW_BYTES)
+    for block in blocks:
+        if len(held := held + block) >= size:
+            yield held
+            held = ""
+    if held:
+        yield held
 
 
 def _inside_quotes(data: np.ndarray, separator: str) -> np.ndarray | None:
