@@ -29,7 +29,7 @@ def blobs(count, width):
 
 
 def refined(rows, description):
-    """Each peer is a list of settings: functions from an effort to two searches, batch and single."""
+    """A peer is a list of settings: functions from an effort to a batch and a single search."""
     cells = int(len(rows) ** 0.5)
     index = faiss.index_factory(rows.shape[1], description.format(f"IVF{cells}") + ",RFlat")
     index.train(rows[: 40 * cells])

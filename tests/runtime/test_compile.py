@@ -1,5 +1,6 @@
 """The kernel cache, seen from fresh processes on a copy of the compile policy."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,14 +8,17 @@ import sys
 from pathlib import Path
 
 import pytest
+from runtime import list_kernels
 
 import nearbayes
 from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.precompile import LISTS, describe_type, parse_type
 
 PIECE = "from nearbayes.runtime.compile import inline\n@inline\ndef piece(): return {}\n"
 WHOLE = """
 from nearbayes.piece import piece
 from nearbayes.runtime.compile import kernel
+from nearbayes.runtime.precompile import LISTS, describe_type, parse_type
 @kernel
 def whole(): return piece()
 """
@@ -86,6 +90,30 @@ def test_a_damaged_cache_file_is_compiled_again_and_replaced(tmp_path, monkeypat
         for path in tmp_path.rglob(pattern):
             path.write_bytes(damage(path.read_bytes()))
         assert [compilations(), compilations()] == [1, 0]
+
+
+@pytest.mark.parametrize("workload", list_kernels.WORKLOADS)
+def test_the_listed_kernels_are_those_that_a_fit_calls(workload):
+    listed, called = json.loads(LISTS.read_text())[workload], list_kernels.in_new_process(workload)
+    assert sorted(listed, key=str) == sorted(called, key=str), "run tests/runtime/list_kernels.py"
+    assert all(describe_type(parse_type(arguments)) == arguments for *_, arguments in listed)
+
+
+PRECOMPILING = """
+from nearbayes.runtime import precompile, threads
+from nearbayes.early import early
+with threads.using_threads({}), precompile.precompiling(["toy"]):
+    early()
+    for process in precompile._processes.get().running: process.wait()
+"""
+
+
+@pytest.mark.parametrize(("threads", "compilations"), [(1, "1"), (2, "0")])
+def test_another_process_compiles_the_later_kernels(package, threads, compilations):
+    (package / "early.py").write_text(WHOLE.replace("whole", "early"))
+    kernels = [["nearbayes.early", "early", []], ["nearbayes.whole", "whole", []]]
+    (package / "runtime/kernels.json").write_text(json.dumps({"toy": kernels}))
+    assert answer_and_compilations(package, PRECOMPILING.format(threads)) == ["1", compilations]
 
 
 def double(number):

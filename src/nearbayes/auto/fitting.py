@@ -35,7 +35,9 @@ from nearbayes.features.inputs import check_weights
 from nearbayes.io.spelling import find_name
 from nearbayes.progress import announce
 from nearbayes.runtime.blas import one_blas_thread
+from nearbayes.runtime.precompile import precompiling
 from nearbayes.runtime.threads import using_threads
+from nearbayes.search.choice import FEW_ROWS
 
 _MIN_THREADED_SIZE = 8000  # numbers and letters; with fewer, nearly all the time is Python's
 _MAX_OUTCOMES = 200  # that a model without rows keeps
@@ -71,10 +73,17 @@ def fit(
         kept = np.flatnonzero(weights)
         (classes, examples), rows = with_present_classes(classes, examples.take(kept)), rows[kept]
     fit_with = partial(fit_examples, options, schema, classes, examples, rows)
-    model, left_out = with_corrected_estimate(fit_with(unlabelled), X, read, fit_with)
+    with precompiling(_workloads(schema, len(rows))):
+        model, left_out = with_corrected_estimate(fit_with(unlabelled), X, read, fit_with)
     last_row = max(int(examples.row_numbers.max()), read.n_given)
     history = History(id_column, last_row, find_strays(schema, X, read))
     return with_history(model, history, examples, left_out, rows), left_out
+
+
+def _workloads(schema: Schema, n_rows: int) -> list[str]:
+    """The lists of kernels that a fit is likely to need."""
+    table = "large table" if n_rows >= FEW_ROWS else "table"
+    return ["texts"] * bool(schema.texts) + [table] * (len(schema.kinds) > len(schema.texts))
 
 
 def with_id_column(model: Model, name: str) -> Model:

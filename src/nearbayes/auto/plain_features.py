@@ -94,7 +94,7 @@ class PlainFeatures:
 
 
 def squared_distances(queries: Any, rows: Any) -> np.ndarray:
-    """Euclidean, between all pairs of dense or sparse rows. Importing scikit-learn's takes longer."""
+    """Euclidean, for all pairs of rows. scikit-learn's takes longer to import than to run."""
     queries, rows = queries.astype(float), rows.astype(float)
     products = queries @ rows.T
     products = products.toarray() if sparse.issparse(products) else products

@@ -54,7 +54,7 @@ _processes: ContextVar[_Processes | None] = ContextVar("processes", default=None
 
 @contextmanager
 def precompiling(workloads: Sequence[str]) -> Iterator[None]:
-    """Inside the block, the first of these workloads' kernels to be missing starts the processes."""
+    """Inside the block, the processes start when a kernel of these workloads is missing."""
     token = _processes.set(processes := _Processes(workloads))
     try:
         yield

@@ -93,22 +93,17 @@ class IVFIndex(Index):
     def tuned(cls, points: DenseRows, recall: float, k: int) -> Self:
         announce("Clustering the rows")
         count = min(int(len(points.members) ** 0.5), MAX_CLUSTERS)
-        trial, projection = (
-            RecallTest.of(points, flat_or_clustered(points, k), k),
-            Projection.none(),
-        )
+        trial = RecallTest.of(points, flat_or_clustered(points, k), k)
+        projection, listed = Projection.none(), np.ones(trial.truth.shape, bool)
         if recall < 1:
             scanned = LONE_QUERY * USUAL_PROBES * len(points.members) / count
             projection = Projection.fastest(points, trial, scanned, exact=False)
         projected = projection.rows(points)
-        clustered, listed = ClusteredIndex(projected, k_means(projected, count)), np.True_
+        clustered = ClusteredIndex(projected, k_means(projected, count))
         if projected is not points:
-            needed = _slack_needed(points, projection, clustered, trial)
+            needed = _slack_needed(points, projection, clustered, trial).clip(0)
             slack = np.quantile(needed, 1 - PROJECTION_MISSES * (1 - recall), method="higher")
-            projection, listed = (
-                replace(projection, slack=max(float(slack), 0)),
-                needed <= max(slack, 0),
-            )
+            projection, listed = replace(projection, slack=float(slack)), needed <= slack
         probes, max_ratio, reached = _choose_probes(clustered, trial, listed, recall)
         index = cls(points, projection, clustered, probes, max_ratio, k)
         index.recall = reached if projected is points else float(trial.hits(index).mean())
@@ -147,7 +142,7 @@ def _slack_needed(
 
 
 def _choose_probes(
-    clustered: ClusteredIndex, trial: RecallTest, listed: Any, recall: float
+    clustered: ClusteredIndex, trial: RecallTest, listed: np.ndarray, recall: float
 ) -> tuple[int, float, float]:
     """The probes, the ratio and their recall. A true neighbour is found when its cluster is among
     those visited, if the projection lets it be `listed`."""

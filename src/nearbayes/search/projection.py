@@ -28,11 +28,11 @@ MIN_SAVING = 0.3  # of the estimated time
 
 
 @inline
-def _project(parts: Any, row: Any, factor: float, offsets: Any, out: Any) -> tuple[float, float]:
+def _project(parts: Any, row: Any, factor: float, offsets: Any, out: Any) -> tuple[Any, Any]:
     """Returns the squared lengths of the row's offset and of its projection."""
     mean, axes, unit = parts
     offset_from(mean, row, factor, unit, offsets)
-    whole, kept = np.float32(0), 0.0
+    whole = kept = np.float32(0)
     for j in range(np.uint64(len(offsets))):
         whole += offsets[j] * offsets[j]
     for first in range(0, len(axes), 4):

@@ -50,7 +50,7 @@ def embed_rows(data: ScoredData) -> EmbeddingPlot | None:
     features = PlainFeatures(schema, batch).matrix
     # Values alone give texts no shape, and probabilities alone put two classes on a line.
     parts = (squared_distances(rows, rows) for rows in (features, probabilities**0.5))
-    squares = sum(part / (part.mean() or 1) for part in parts)
+    squares = np.add(*(part / (part.mean() or 1) for part in parts))
     return EmbeddingPlot(tsne(squares, min(30, len(labels) / 4)), labels, wrong)
 
 

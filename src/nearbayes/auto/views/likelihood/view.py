@@ -107,6 +107,14 @@ class LikelihoodView(FeatureView, tag="likelihood_view"):
             values = list(map(np.arange, replace(source, levels=levels).n_categories))
             codes = ([new_levels[at][1:] - 1 for at in source.indices] for new_levels in maps)
             parts = [part.with_values(new, values) for part, new in zip(parts, codes, strict=True)]
+        if isinstance(source, TableColumns) and source.variant == "indicators":
+            (maps, levels), step = numbering[source.levels], len(source.indices)
+            indices = [np.full(part.n_terms, -1) for part in parts]
+            for terms, new_levels in zip(indices, maps, strict=True):
+                for position, new in enumerate(new_levels[at] for at in source.indices):
+                    terms[position::step][1 : len(new)] = new[1:] * step + position
+            width = replace(source, levels=levels).width
+            return parts[0].followed_by(parts[1:]).with_terms(np.concatenate(indices), width)
         return sum(parts[1:], parts[0])
 
     def with_counts(self, counts: Any, source: FeatureSource) -> Self:
