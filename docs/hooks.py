@@ -56,6 +56,7 @@ def results() -> list[type]:
         for module in modules
         for _, cls in inspect.getmembers(import_module(module.name), inspect.isclass)
         if cls.__module__ == module.name
+        and not module.name.startswith("nearbayes.server.")  # OpenAPI describes its bodies
         and (dataclasses.is_dataclass(cls) or issubclass(cls, list))
     }
     found = {cls for cls in classes if Result in cls.__mro__[1:]}

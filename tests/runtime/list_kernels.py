@@ -22,19 +22,24 @@ def texts():
     labels = random.integers(2, size=1500)
     picks = (600 ** random.random((1500, 9))).astype(int)
     picks[:, :3] += 300 * labels[:, None]
-    return [" ".join(row) for row in words[picks]], labels
+    return [" ".join(row) for row in words[picks]], ["ab"[label] for label in labels]
 
 
-def table(count):
+def table(count, width):
     labels = random.integers(3, size=count)
-    numbers = random.normal(size=(count, 4)) + labels[:, None]
+    numbers = random.normal(size=(count, width)) + labels[:, None]
     numbers[:, 3] = random.normal(size=count) * np.sign(numbers[:, 0]) * (labels - 1)
     kinds = np.array(["north", "south", "east"])[(labels + random.integers(2, size=count)) % 3]
     rows = zip(numbers.tolist(), kinds.tolist(), strict=True)
-    return [dict(zip("abcde", [*row, kind], strict=True)) for row, kind in rows], labels
+    return [dict(zip("zabcdefghij", [kind, *row], strict=False)) for row, kind in rows], labels
 
 
-WORKLOADS = {"texts": texts, "table": lambda: table(400), "large table": lambda: table(12_000)}
+# A large table's trials build a KD-tree however many columns it has; a small one's do not.
+WORKLOADS = {
+    "texts": texts,
+    "table": lambda: table(400, 10),
+    "large table": lambda: table(12_000, 10),
+}
 
 
 def record(workload):

@@ -8,12 +8,14 @@ missing. Each format has a folder of its own.
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 import nearbayes as nb
+from nearbayes.search import projection
 from nearbayes.storage.archive import VERSION
 from nearbayes.storage.stored import stored_fields
 from nearbayes.storage.tags import MODULES, class_of
@@ -45,6 +47,7 @@ TEXTS = [
 ]
 SCATTERED = {name: np.where(side == ROW % 2, TEXTS, "") for side, name in enumerate("ab")}
 WIDE = np.round(np.sin(np.outer(ROW + 1, np.arange(120)) ** 2) + np.eye(3, 120)[ROW % 3] * 4, 1)
+FLAT = NUMBERS @ VECTORS[:4]  # 16 columns on four axes
 UNLABELLED = np.vstack([NUMBERS, NUMBERS + 0.1])  # all but the first 24 rows have no label
 TABLE = pl.DataFrame(
     {"size": NUMBERS[:, 0], "home": [f"zone {n}" for n in COUNTS[:, 1]], "text": TEXTS}
@@ -65,6 +68,7 @@ def kinds():
         "knn": (knn(weights="distance", scale="standard"), NUMBERS),
         "knn-sparse": (knn(metric="cosine"), sparse.csr_array(COUNTS.astype(float))),
         "nearest": (nb.NearestNeighbors(n_neighbors=3), VECTORS),
+        "nearest-on-axes": (nb.NearestNeighbors(n_neighbors=3, algorithm="ivf", recall=0.99), FLAT),
         "knn-regressor": (nb.KNeighborsRegressor(weights="distance"), NUMBERS),
         "knn-transformer": (nb.KNeighborsTransformer(n_neighbors=3), VECTORS),
         "vectorizer": (nb.TextVectorizer(), TEXTS),
@@ -107,6 +111,9 @@ def fitted(model, X):
         return model.fit(X[:-8], LABELS[:-8], times="day")
     if "ticket" in getattr(X, "columns", ()):
         return model.fit(X[:-8], LABELS[:-8], ids="ticket")
+    if X is FLAT:  # so few rows would get no axes
+        with patch.multiple(projection, SAMPLE=32, MIN_SAVING=-np.inf):
+            return model.fit(X[:-8])
     if X is UNLABELLED:
         return model.fit(X[:-8], [*LABELS[:24], *[None] * 64])
     y = ROW / 2 if isinstance(model, nb.KNeighborsRegressor) else LABELS

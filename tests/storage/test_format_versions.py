@@ -75,7 +75,9 @@ def test_a_default_model_is_explained_and_updated_as_it_was(path):
     updated = nearbayes.load(path)
     rows, update = updated.summary_.rows, updated.update(X[-8:], NEW_LABELS)
     if update.corrected:  # older releases added such rows beside the earlier ones
-        assert update.rows == 8 - update.corrected >= updated.summary_.rows - rows
+        added_or_known = 8 - update.corrected
+        assert added_or_known - update.seen <= update.rows <= added_or_known
+        assert updated.summary_.rows - rows <= update.rows
     elif model.holds_rows_:
         y = [*np.resize(LABELS, np.shape(X)[0] - 8), *NEW_LABELS]
         unfitted.fit(X, y, ids=model.id_column_)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.active.estimates import with_corrected_estimate
+from nearbayes.auto.active.estimates import MAX_PICKED, with_corrected_estimate
 from nearbayes.auto.decisions import given_costs, positive_index
 from nearbayes.auto.drift.reference import with_reference
 from nearbayes.auto.forward.validation import with_forward_validation
@@ -28,6 +28,7 @@ from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.task import make_task
 from nearbayes.auto.views.recipes import recipe_for
+from nearbayes.auto.views.sources.embeddings import remembering_vectors
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.columns.source import as_source
@@ -73,7 +74,7 @@ def fit(
         kept = np.flatnonzero(weights)
         (classes, examples), rows = with_present_classes(classes, examples.take(kept)), rows[kept]
     fit_with = partial(fit_examples, options, schema, classes, examples, rows)
-    with precompiling(_workloads(schema, len(rows))):
+    with precompiling(_workloads(schema, len(rows))), remembering_vectors(len(rows) <= MAX_PICKED):
         model, left_out = with_corrected_estimate(fit_with(unlabelled), X, read, fit_with)
     last_row = max(int(examples.row_numbers.max()), read.n_given)
     history = History(id_column, last_row, find_strays(schema, X, read))

@@ -62,6 +62,10 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
+def has_known_weights(estimator: Any) -> bool:
+    return _ALLOWED["weights"][0](getattr(estimator, "weights", None))
+
+
 def check_parameters(estimator: Any) -> None:
     if not hasattr(estimator, "kernel_width"):  # only the classifier tunes itself
         for name, value in ("n_neighbors", "auto"), ("weights", "kernel"):

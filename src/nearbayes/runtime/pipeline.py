@@ -1,5 +1,6 @@
 """Numba's compiler, without the steps that our kernels do not need. Newcomers wait for the rest."""
 
+import gc
 from typing import Any
 
 from numba.core import typed_passes, untyped_passes
@@ -29,6 +30,13 @@ class _KernelLibrary(JITCodeLibrary):
                 passes, builder = self._codegen._function_pass_manager(opt=1)
                 passes.run(function, builder)
 
+    def _optimize_final_module(self) -> None:
+        """Without Numba's first, cheap round, which only helps to remove reference counting."""
+        if any(function.name == "NRT_incref" for function in self._final_module.functions):
+            return super()._optimize_final_module()
+        passes, builder = self._codegen._module_pass_manager()
+        return passes.run(self._final_module, builder)
+
 
 class _InlinedLibrary(_KernelLibrary):
     """Its code is optimised and turned into machine code only as a part of its callers."""
@@ -53,7 +61,13 @@ class KernelCompiler(CompilerBase):
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        compiled = super().compile_extra(function)
+        collecting = gc.isenabled()
+        gc.disable()  # searching the compiler's many objects for cycles takes a sixth of its time
+        try:
+            compiled = super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
         if compiled.entry_point is not None:
             return compiled
         # Callers find the code by its entry point, for which any new built-in function will do.

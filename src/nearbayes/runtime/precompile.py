@@ -35,7 +35,7 @@ class _Processes:
             return
         if [missing.__module__, missing.__name__] not in [k[:2] for k in _listed(self.workloads)]:
             return
-        settings = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        settings = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         streams: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         for number in range(self.count):
             command = [sys.executable, "-P", "-m", __name__, str(number), str(self.count)]

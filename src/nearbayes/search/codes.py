@@ -82,7 +82,7 @@ def _largest_half_norm(offsets: Any) -> Any:
     return np.sqrt(largest)
 
 
-@vector_kernel
+@inline
 def encode(offsets: Any, manhattan: bool, byte_range: Any, codes: Any, stats: Any) -> None:
     """Round one row of float32 offsets into `codes`.
 

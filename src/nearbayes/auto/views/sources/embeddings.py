@@ -1,6 +1,8 @@
 """A pretrained encoder's vectors for a text column."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +14,18 @@ from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.encoder import SentenceEncoder
 from nearbayes.storage.stored import require
+
+_known: ContextVar[dict[str, np.ndarray] | None] = ContextVar("known", default=None)
+
+
+@contextmanager
+def remembering_vectors(wanted: bool) -> Iterator[None]:
+    """Encode each text only once inside the block, which uses one encoder."""
+    token = _known.set({} if wanted else None)
+    try:
+        yield
+    finally:
+        _known.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +48,12 @@ class Embeddings(FeatureSource, tag="embeddings"):
         return cache.get(self.transform).any(axis=1).astype(float)
 
     def transform(self, cache: FeatureCache) -> np.ndarray:
-        return self.encoder.encode(cache.batch.texts[self.column])
+        texts, known = cache.batch.texts[self.column], _known.get()
+        if known is None or not texts:
+            return self.encoder.encode(texts)
+        new = [text for text in dict.fromkeys(texts) if text not in known]
+        known.update(zip(new, self.encoder.encode(new), strict=True))
+        return np.stack([known[text] for text in texts])
 
     def contributions(
         self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
