@@ -81,7 +81,7 @@ class ProjectedIndex(Index):
     can be a neighbour. Any other query goes to the `full` index.
     """
 
-    block, spare_capacity = FlatIndex.block, 1024
+    block, spare_capacity = FlatIndex.block, 4000
 
     def __init__(self, full: FlatIndex, projection: Projection, codes: Codes) -> None:
         self.full, self.projection, self.codes = full, projection, codes
@@ -89,14 +89,15 @@ class ProjectedIndex(Index):
 
     @staticmethod
     def building_cost(full: FlatIndex) -> float:
-        if not len(Projection.axis_counts(full.points)):
-            return np.inf
-        return 2e7 + 1e5 * full.points.width + 500 * scan_cost(full.size, full.points.width)
+        """In nanoseconds of searching. Most of the building has only one thread."""
+        return 4e7 + 3e5 * full.points.width + 500 * scan_cost(full.size, full.points.width)
 
     @classmethod
     def tuned(cls, full: FlatIndex, k: int) -> "ProjectedIndex | None":
         """None if the rows spread over too many axes."""
-        points, trial = full.points, RecallTest.of(full.points, full, k, TRIAL_QUERIES)
+        if not Projection.suitable(points := full.points):
+            return None
+        trial = RecallTest.of(points, full, k, TRIAL_QUERIES)
         projection = Projection.fastest(points, trial, full.size, exact=True)
         if not len(projection.axes):
             return None

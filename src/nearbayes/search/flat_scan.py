@@ -225,7 +225,7 @@ def _scan(
 
 def scan_cost(rows: float, columns: int) -> float:
     """Rough nanoseconds for one query of a batch."""
-    return rows * (0.05 + columns / 300)
+    return rows * (0.06 + columns / 420) * 16 / LANES
 
 
 @jitable

@@ -95,7 +95,7 @@ class IVFIndex(Index):
         count = min(int(len(points.members) ** 0.5), MAX_CLUSTERS)
         trial = RecallTest.of(points, flat_or_clustered(points, k), k)
         projection, listed = Projection.none(), np.ones(trial.truth.shape, bool)
-        if recall < 1:
+        if recall < 1 and Projection.suitable(points):
             scanned = LONE_QUERY * USUAL_PROBES * len(points.members) / count
             projection = Projection.fastest(points, trial, scanned, exact=False)
         projected = projection.rows(points)

@@ -92,11 +92,11 @@ class Projection(Stored, tag="projection"):
     @classmethod
     @one_blas_thread()
     def fastest(cls, points: DenseRows, trial: RecallTest, scanned: float, exact: bool) -> Self:
-        """With as many axes as make a query fastest that scans this many rows; perhaps none."""
-        counts = cls.axis_counts(points)
-        if not len(counts):
-            return cls.none()
-        rows = points.sample(SAMPLE)
+        """With as many axes as make a query fastest that scans this many rows; perhaps none.
+
+        The rows must be `suitable`.
+        """
+        counts, rows = cls.axis_counts(points), points.sample(SAMPLE)
         sample = points.prepare(points.rows[rows])
         mean = centre_of(sample[::8])
         unit = unit_of(sample[::8] - mean, EUCLIDEAN)
@@ -104,28 +104,41 @@ class Projection(Stored, tag="projection"):
         def offsets(prepared: np.ndarray) -> np.ndarray:
             return np.clip((prepared - mean) * unit, -HUGE, HUGE).astype(np.float32)
 
-        axes = _principal_axes(offsets(sample[::2]), counts[-1])
+        sample = offsets(sample)
+        axes = _principal_axes(sample[::2], counts[-1])
         some = slice(None, None, -(-len(trial.rows) // TRIAL_QUERIES))
-        queries, truth = points.prepare(trial.queries[some]), trial.truth[some, -10:]
+        queries, truth = offsets(points.prepare(trial.queries[some])), trial.truth[some, -10:]
         neighbours = offsets(points.prepare(points.rows[truth.ravel()])).reshape(*truth.shape, -1)
-        gaps = neighbours - offsets(queries)[:, None]
+        gaps = neighbours - queries[:, None]
         # An exact search measures the rows that seem as near as the k-th really is. An approximate
         # one need only reach the neighbours themselves.
         reach = np.cumsum((gaps @ axes.T) ** 2, axis=2).max(axis=1)
         if exact:
             reach[:] = (gaps**2).sum(axis=2).max(axis=1, keepdims=True)
-        left, right = ((offsets(part) @ axes.T).astype(float) for part in (queries, sample))
+        left, right = ((part @ axes.T).astype(float) for part in (queries, sample))
         squares, costs = np.where(trial.rows[some, None] == rows, np.inf, 0), []
         for start, stop in zip([0, *counts], counts, strict=False):
             a, b = left[:, start:stop], right[:, start:stop]
             squares += (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T
             measured = (squares <= reach[:, [stop - 1]]).mean() * len(points.members)
-            own = points.width * stop / 40 + 1.5 * measured * (60 + points.width / 3)
+            # The bytes' error and the slack let about twice as many through.
+            own = points.width * stop / 30 + 2.5 * measured * (60 + points.width / 3)
             costs.append(scan_cost(scanned, stop) + own)
         unprojected = scan_cost(scanned, points.width) + trial.truth.shape[1] * points.width / 2
         if not min(costs) < (1 - MIN_SAVING) * unprojected:
             return cls.none()
         return cls(mean[0], axes[: counts[np.argmin(costs)]].copy(), unit)
+
+    @classmethod
+    def suitable(cls, points: DenseRows) -> bool:
+        """A quick test. On rows that spread evenly over n axes, the mean squared cosine is 1 / n."""
+        if not len(counts := cls.axis_counts(points)):
+            return False
+        sample = points.prepare(points.rows[points.sample(64)])
+        offsets = sample - centre_of(sample)
+        rows = _unit_rows(np.clip(offsets * unit_of(offsets, EUCLIDEAN), -HUGE, HUGE))
+        cosines = np.einsum("ik,jk", rows[::2], rows[1::2])
+        return bool(np.mean(cosines**2) * counts[-1] > 0.8)
 
     @staticmethod
     def axis_counts(points: DenseRows) -> np.ndarray:
@@ -182,9 +195,13 @@ class Projection(Stored, tag="projection"):
             object.__setattr__(self, name, np.array(getattr(self, name), dtype, order="C"))
 
 
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(TINY))
+
+
 def _principal_axes(offsets: np.ndarray, count: int) -> np.ndarray:
     """By randomised subspace iteration, on rows of length 1 so that outliers do not decide."""
-    rows = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), np.float32(TINY))
+    rows = _unit_rows(offsets)
     basis = np.random.default_rng(0).standard_normal((rows.shape[1], count))
     for _ in range(2):
         basis = np.linalg.qr((rows.T @ (rows @ basis.astype(np.float32))).astype(float))[0]

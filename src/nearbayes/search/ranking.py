@@ -189,10 +189,10 @@ class Ranking:
             self.counts[q] = self.k
 
     def neighbours(self, rest: np.ndarray) -> Neighbours:
-        counts = self.counts if self.ties else np.minimum(self.counts, self.k)
-        if not np.count_nonzero(counts != self.k):
+        if not np.count_nonzero(self.counts != self.k if self.ties else self.counts < self.k):
             starts = np.arange(0, self.rows.size + 1, self.k)
             return Neighbours(starts, self.rows.ravel(), self.distances.ravel(), rest)
+        counts = self.counts if self.ties else np.minimum(self.counts, self.k)
         starts = np.concatenate([[0], np.cumsum(counts)])
         # The last column stands for all further ties, whose rows are then written over it.
         repeats = (np.arange(self.k) < counts[:, None]).astype(np.intp)

@@ -118,7 +118,8 @@ class Searcher(Uncached, tag="searcher"):
         queries, cosine = self._like_rows(queries), self.metric == "cosine"
         k, count = min(int(k), len(self._members)), queries.shape[0]
         ranking = Ranking(count, k, ties, COSINE_NOISE if cosine else 0.0)
-        rest = np.full(count, np.inf)
+        rest = np.empty(count)
+        rest.fill(np.inf)  # np.full would add a thirtieth to a lone approximate query
         if self._base not in METRICS:
             ranking.search(self._index, queries)
             return ranking.neighbours(rest)

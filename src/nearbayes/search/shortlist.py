@@ -63,7 +63,7 @@ class Shortlist(NamedTuple):
 
     def completed(self, k: int, exact: Callable[[np.ndarray], "Shortlist"]) -> "Shortlist":
         """Where an approximate search found under k rows, take an exact search's instead."""
-        short = np.flatnonzero(self.counts < k)
+        (short,) = (self.counts < k).nonzero()
         if not len(short):
             return self
         better = exact(short)
