@@ -32,7 +32,7 @@ def refined(rows, description):
     """A peer is a list of settings: functions from an effort to a batch and a single search."""
     cells = int(len(rows) ** 0.5)
     index = faiss.index_factory(rows.shape[1], description.format(f"IVF{cells}") + ",RFlat")
-    index.train(rows[: 40 * cells])
+    index.train(rows[: 60 * cells])
     index.add(rows)
 
     def setting(refine, effort):
@@ -76,7 +76,7 @@ def graph(rows):
 def scann_tree(rows):
     leaves = int(len(rows) ** 0.5)
     builder = scann.scann_ops_pybind.builder(rows, K, "squared_l2")
-    builder = builder.tree(leaves, 10, 40 * leaves, quantize_centroids=True)
+    builder = builder.tree(leaves, 10, 200 * leaves)  # with far fewer rows it drops most leaves
     index = builder.score_ah(2, training_sample_size=20_000).reorder(100).build()
     index.set_num_threads(THREADS)
 

@@ -1,6 +1,7 @@
 """Sums over bytes: the only code that names CPU instructions, with a portable path beside them."""
 
 import math
+from itertools import product
 from typing import Any
 
 from llvmlite import binding, ir
@@ -56,6 +57,8 @@ CHUNK = 16 if HALF_SUMS else 1 << 20
 QUERY_LEVELS = 64 if HALF_SUMS else 127
 STORED_NORM, QUERY_NORM = (222.0, 142.0) if HALF_SUMS else (math.inf, math.inf)
 
+NARROW_BITS, FIELDS = 4, 2  # of a narrow code, which is unsigned; and how many a byte holds
+
 
 def _split(builder: Any, vector: Any, bits: int) -> Any:
     return builder.bitcast(vector, ir.VectorType(ir.IntType(bits), BITS // bits))
@@ -101,6 +104,12 @@ def _add_differences(builder: Any, total: Any, stored: Any, query: Any) -> Any:
     return builder.add(total, sums)
 
 
+def _field(builder: Any, vector: Any, index: int) -> Any:
+    """One narrow code from each byte."""
+    shifted = builder.lshr(vector, _filled(vector, index * NARROW_BITS))
+    return builder.and_(shifted, _filled(vector, (2**NARROW_BITS - 1) * 0x01010101))
+
+
 def _as_int32(builder: Any, total: Any) -> Any:
     if total.type.element == I64:
         words = _split(builder, total, 32)
@@ -113,79 +122,80 @@ def _as_int32(builder: Any, total: Any) -> Any:
 
 @intrinsic
 def starting_word(_: Any, low: Any, high: Any) -> Any:
-    """What a lane starts a chunk with, to undo STORED_SHIFT.
-
-    `low` and `high` are the sums of the query's bytes in the two halves of its words.
-    """
+    """What a lane starts a chunk with, from what each half of it should start with."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        low, high = (builder.mul(part, I32(-STORED_SHIFT)) for part in args)
         if HALF_SUMS:
-            return builder.or_(builder.and_(low, I32(0xFFFF)), builder.shl(high, I32(16)))
-        return builder.add(low, high)
+            return builder.or_(builder.and_(args[0], I32(0xFFFF)), builder.shl(args[1], I32(16)))
+        return builder.add(*args)
 
     return types.int32(types.int32, types.int32), build
 
 
-def tile_sums(word_bits: int, queries: int, group: int, stride: int) -> Any:
+def tile_sums(word_bits: int, queries: int, stride: int) -> Any:
     """Make the innermost loop, `(panel, words, sums, to)`, which holds a tile of sums in registers.
 
-    Words of 32 bits give sums of products, and words of 64 bits sums of absolute differences. All
-    arrays are int32. `panel` has a row of two registers for each word of the stored rows. `words`
-    has a row for each word of `group` queries, with their starting words before each chunk. The
-    sums of query q, of the first `queries`, go to `sums` from `to + q * stride` on.
+    Words of 32 bits give sums of products, and words of 64 bits sums of absolute differences.
+    `panel` has a row of two registers for each word of the stored rows. If it is unsigned, each
+    byte holds FIELDS codes, for as many words of a query. `words` has a row for each query, with
+    its words and then the starting word of each chunk. Query q's sums go to `to + q * stride`.
     """
     add = _add_products if word_bits == 32 else _add_differences
     word, span, lanes = ir.IntType(word_bits), word_bits // 32, BITS // word_bits
     register, result = ir.VectorType(word, lanes), ir.VectorType(I32, lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def at(array: int, kind: Any, row: Any, width: int, column: int) -> Any:
-            index = builder.add(builder.mul(row, I64(width)), I64(column))
+        def extent(array: int, axis: int) -> Any:
+            view = context.make_array(signature.args[array])(context, builder, args[array])
+            return builder.extract_value(view.shape, axis)
+
+        def at(array: int, kind: Any, position: Any, scale: int, offset: Any) -> Any:
+            index = builder.add(builder.mul(position, I64(scale)), offset)
             return address(context, builder, signature.args[array], args[array], index, kind)
 
-        def query_word(row: Any, q: int) -> Any:
-            value = builder.load(at(1, word, row, group * span, q * span), align=4)
-            return broadcast(builder, value, register)
+        def query_word(q: int, position: Any) -> Any:
+            pointer = at(1, word, position, span, builder.mul(extent(1, 1), I64(q)))
+            return broadcast(builder, builder.load(pointer, align=4), register)
 
-        panel = context.make_array(signature.args[0])(context, builder, args[0])
-        steps = builder.extract_value(panel.shape, 0)
-        tile = {
-            (q, r): cgutils.alloca_once(builder, register) for q in range(queries) for r in (0, 1)
-        }
+        def add_step(step: Any) -> None:
+            halves = [at(0, register, step, 2 * LANES, I64(r * LANES)) for r in (0, 1)]
+            halves = [builder.load(pointer, align=4) for pointer in halves]
+            for field in range(fields):
+                stored = halves if fields == 1 else [_field(builder, h, field) for h in halves]
+                position = builder.add(builder.mul(step, I64(fields)), I64(field))
+                for (q, r), total in tile.items():
+                    operands = builder.load(total), stored[r], query_word(q, position)
+                    builder.store(add(builder, *operands), total)
 
         def add_chunk(chunk: Any, accumulates: bool) -> None:
-            first = builder.mul(chunk, I64(CHUNK))
-            stop = builder.add(first, I64(CHUNK))
+            first = builder.mul(chunk, I64(size))
+            stop = builder.add(first, I64(size))
             stop = builder.select(builder.icmp_signed("<", stop, steps), stop, steps)
+            position = builder.add(builder.mul(steps, I64(fields)), chunk)
             for (q, _), total in tile.items():
-                builder.store(query_word(builder.add(first, chunk), q), total)
+                builder.store(query_word(q, position), total)
             with cgutils.for_range(builder, stop, start=first) as step:
-                stored = [at(0, register, step.index, 2 * LANES, r * LANES) for r in (0, 1)]
-                stored = [builder.load(pointer, align=4) for pointer in stored]
-                row = builder.add(builder.add(step.index, chunk), I64(1))
-                for (q, r), total in tile.items():
-                    builder.store(
-                        add(builder, builder.load(total), stored[r], query_word(row, q)), total
-                    )
+                add_step(step.index)
             for (q, r), total in tile.items():
-                target, value = (
-                    at(2, result, args[3], 1, q * stride + r * lanes),
-                    builder.load(total),
-                )
-                value = _as_int32(builder, value)
+                target = at(2, result, args[3], 1, I64(q * stride + r * lanes))
+                value = _as_int32(builder, builder.load(total))
                 if accumulates:
                     value = builder.add(value, builder.load(target, align=4))
                 builder.store(value, target, align=4)
 
+        fields = 1 if signature.args[0].dtype.signed else FIELDS
+        steps, size = extent(0, 0), CHUNK // fields
+        tile = {
+            key: cgutils.alloca_once(builder, register) for key in product(range(queries), (0, 1))
+        }
         add_chunk(I64(0), accumulates=False)
         if HALF_SUMS:
-            chunks = builder.udiv(builder.add(steps, I64(CHUNK - 1)), I64(CHUNK))
+            chunks = builder.udiv(builder.add(steps, I64(size - 1)), I64(size))
             with cgutils.for_range(builder, chunks, start=I64(1)) as later:
                 add_chunk(later.index, accumulates=True)
 
     @intrinsic
-    def tile(_: Any, panel: Any, words: Any, sums: Any, to: Any) -> Any:
+    def sum_tile(_: Any, panel: Any, words: Any, sums: Any, to: Any) -> Any:
         return types.void(panel, words, sums, types.intp), build
 
-    return tile
+    return sum_tile

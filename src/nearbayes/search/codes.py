@@ -12,15 +12,28 @@ compute. Each encoded row has five float32 statistics, whose meaning depends on 
     FLOOR     NORM - ERROR^2, or less    unused
 
 Codes are read in words, of four bytes or of eight under Manhattan. Arrays of words are int32.
+
+An approximate index may hold *narrow* codes, of four bits, in panels of uint32. Their worst case
+is too far off to be of use, but an error seldom points along a query. So their ERROR is a few
+standard deviations of its effect, as in RaBitQ, and their NORM is |x|^2.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from nearbayes.runtime.arrays import aligned
-from nearbayes.runtime.bytewise import CHUNK, HALF_SUMS, STORED_NORM, STORED_SHIFT
-from nearbayes.runtime.compile import inline, jitable, vector_kernel
+from nearbayes.runtime.bytewise import (
+    CHUNK,
+    FIELDS,
+    HALF_SUMS,
+    NARROW_BITS,
+    STORED_NORM,
+    STORED_SHIFT,
+)
+from nearbayes.runtime.compile import inline, vector_kernel
 from nearbayes.runtime.lanes import LANES, prefetch
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.distances import COSINE, MANHATTAN, DenseRows
@@ -31,6 +44,9 @@ ROUNDING = 2e-6  # covers float32's rounding, 6e-8 a step, throughout a bound
 TINY, HUGE = 1e-15, 1e15  # offsets whose squares stay within float32
 DOWN = np.float32(1 - ROUNDING)
 SAMPLE = 63  # rows that estimate the centre and the scale
+NARROW_MIDDLE = (2**NARROW_BITS - 1) / 2
+NARROW_STEP = 0.335  # standard deviations, which rounds normal values with the least error
+NARROW_CONFIDENCE = 2.5  # standard deviations
 
 
 class Codes(NamedTuple):
@@ -46,27 +62,37 @@ class Codes(NamedTuple):
 
     @classmethod
     def of(
-        cls, points: DenseRows, centres: np.ndarray | None, clusters: np.ndarray | None
+        cls, points: DenseRows, centres: Any, clusters: Any, narrow: bool = False
     ) -> tuple["Codes", np.ndarray]:
         """The codes, and each cluster's first panel. By default all rows are one cluster."""
         size, manhattan = len(points.members), points.metric == MANHATTAN
-        height, steps = 2 * LANES >> manhattan, -(-points.width // (4 << manhattan))
+        height, steps = (
+            2 * LANES >> manhattan,
+            -(-points.width // (4 * FIELDS if narrow else 4 << manhattan)),
+        )
         picks = np.linspace(0, size - 1, min(SAMPLE, size)).astype(np.intp)
         sample = points.prepare(points.rows[points.members[picks]])
         if centres is None or clusters is None:
             centres, clusters = centre_of(sample), np.zeros(size, np.uint8)
         unit = unit_of(sample - centres[clusters[picks]], points.metric)
         slots, bounds = _lay_out(points.members, clusters, len(centres), height)
-        panels = aligned((bounds[-1], steps, 2 * LANES), np.int32)
+        panels = aligned((bounds[-1], steps, 2 * LANES), np.uint32 if narrow else np.int32)
         stats = aligned((RELATIVE_ERROR, len(slots)), np.float32)
         layout = centres, unit, slots, np.repeat(np.arange(len(centres)), np.diff(bounds))
 
         def fill(start: int, stop: int) -> None:
-            _pack(points.source, layout, start, stop, row_buffers(points.width), panels, stats)
+            _pack(points.source, layout, start, stop, _row_buffers(points.width), panels, stats)
 
         map_blocks(fill, len(panels), height * (20 + points.width / 2))
         radii = np.fmax.reduceat(stats[LENGTH], np.minimum(bounds[:-1] * height, len(slots) - 1))
         return cls(panels, stats, slots, centres, radii, unit, manhattan), bounds
+
+
+@intrinsic
+def is_narrow(_: Any, panels: Any) -> Any:
+    """A constant, so that the other branch is not compiled."""
+    narrow = not panels.dtype.signed
+    return types.boolean(panels), lambda context, *_: context.get_constant(types.boolean, narrow)
 
 
 @inline
@@ -119,7 +145,12 @@ def encode(offsets: Any, manhattan: bool, byte_range: Any, codes: Any, stats: An
     stats[RELATIVE_ERROR] = relative_error = 1e-7 * width + ROUNDING
     stats[ERROR] = lost + (lost + manhattan * kept) * relative_error + length * ROUNDING + TINY
     stats[SCALE], stats[NORM], stats[LENGTH] = scale, kept, length
-    if not length < HUGE:  # too far out to bound, so it is always measured
+    _finish(stats)
+
+
+@inline
+def _finish(stats: Any) -> None:
+    if not stats[LENGTH] < HUGE:  # too far out to bound, so it is always measured
         stats[SCALE] = stats[NORM] = 0
         stats[ERROR] = stats[LENGTH] = np.inf
     stats[FLOOR] = stats[NORM] * DOWN - stats[ERROR] * stats[ERROR]
@@ -132,18 +163,37 @@ def offset_from(centre: Any, row: Any, factor: float, unit: float, offsets: Any)
         offsets[j] = min(max((row[j] * factor - centre[j]) * unit, -2 * HUGE), 2 * HUGE)
 
 
-@jitable
-def row_buffers(width: int) -> tuple[np.ndarray, ...]:
+def _row_buffers(width: int) -> tuple[np.ndarray, ...]:
     """Space to encode one row: its offsets, its codes as words and as bytes, its statistics."""
     words = np.zeros((width + 7) // 8 * 2, np.int32)
     return np.empty(width, np.float32), words, words.view(np.uint8), np.zeros(6, np.float32)
 
 
 @inline
-def interleave(words: Any, wide: int, into: Any, position: int) -> None:
-    """Write a row's words down one column of a matrix. Words are 64 bits if `wide` is 1."""
-    for j in range(np.uint64(len(words))):
-        into[j >> np.uint64(wide), np.uint64((position << wide) + (np.int64(j) & wide))] = words[j]
+def _encode_narrow(offsets: Any, codes: Any, words: Any, stats: Any) -> None:
+    """As `encode`. The scale makes the error orthogonal to the row, so products are unbiased."""
+    width, squares = np.uint64(len(offsets)), np.float32(TINY * TINY)
+    for j in range(width):
+        squares += offsets[j] * offsets[j]
+    inverse, middle = np.float32(np.sqrt(width / squares) / NARROW_STEP), np.float32(NARROW_MIDDLE)
+    product = code_squares = np.float32(0)
+    for j in range(width):
+        code = np.rint(min(max(offsets[j] * inverse + middle, np.float32(0)), middle + middle))
+        codes[j] = np.int32(code)
+        product += (code - middle) * offsets[j]
+        code_squares += (code - middle) * (code - middle)
+    for j in range(np.int64(width), len(codes)):
+        codes[j] = 0
+    for j in range(len(words) // FIELDS):
+        packed = 0
+        for field in range(FIELDS):
+            packed |= words[j * FIELDS + field] << field * NARROW_BITS
+        words[j] = packed
+    scale, length = squares / max(product, np.float32(TINY)), np.sqrt(squares)
+    lost = np.sqrt(max(code_squares * scale * scale - squares, 0) / width)
+    stats[SCALE], stats[NORM], stats[LENGTH] = scale, squares, length
+    stats[ERROR] = NARROW_CONFIDENCE * lost + length * ROUNDING
+    _finish(stats)
 
 
 @vector_kernel
@@ -163,10 +213,15 @@ def _pack(
             if row >= 0:
                 factor = 1 / lengths[row] if metric == COSINE else 1.0
                 offset_from(centres[clusters[panel]], rows[row], factor, unit, offsets)
-                encode(offsets, metric == MANHATTAN, byte_range, codes, row_stats)
+                if is_narrow(panels):
+                    _encode_narrow(offsets, codes, words, row_stats)
+                else:
+                    encode(offsets, metric == MANHATTAN, byte_range, codes, row_stats)
             for stat in range(len(stats)):
                 stats[stat, slot] = row_stats[stat] if row >= 0 else np.nan  # padding is never near
-            interleave(words[: panels.shape[1] << wide], wide, panels[panel], position)
+            for j in range(panels.shape[1] << wide):
+                column = (position << wide) + (j & wide)
+                panels[np.uint64(panel), np.uint64(j >> wide), np.uint64(column)] = words[j]
 
 
 def centre_of(sample: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ METRICS = "euclidean", "manhattan", "cosine"  # those with kernels; they allow m
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 MIN_NORM, MAX_NORM = 1e-140, 1e140  # sizes whose squares add up without leaving float64
 NO_LENGTHS = np.empty(0)
-AHEAD = 4  # rows that are fetched while one is measured
+PREFETCHED_BYTES = 8192  # of later rows, while one is measured
 
 _values = stack_array(types.float32, 4096)
 
@@ -49,10 +49,11 @@ def lengths_of(rows: np.ndarray) -> np.ndarray:
 def _measure_rows(source: Any, query: Any, rows: Any, distances: Any) -> None:
     points, lengths, metric = source
     width = points.shape[1]
-    for position in range(-AHEAD, len(rows)):
-        if position + AHEAD < len(rows):
+    ahead = min(max(PREFETCHED_BYTES // (min(width, 256) * points.itemsize), 4), len(rows))
+    for position in range(-ahead, len(rows)):
+        if position + ahead < len(rows):
             for j in range(0, min(width, 256), 64 // points.itemsize):
-                prefetch(points, rows[position + AHEAD] * width + j)
+                prefetch(points, rows[position + ahead] * width + j)
         if position < 0:
             continue
         point, total = points[rows[position]], 0.0

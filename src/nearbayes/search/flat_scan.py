@@ -10,8 +10,10 @@ from numba import types
 
 from nearbayes.runtime.bytewise import (
     CHUNK,
+    FIELDS,
     QUERY_LEVELS,
     QUERY_NORM,
+    STORED_SHIFT,
     starting_word,
     tile_sums,
 )
@@ -25,6 +27,7 @@ from nearbayes.runtime.lanes import (
     load,
     lowest_bit,
     magnitude,
+    prefetch,
     root,
     splat,
     stack_array,
@@ -35,15 +38,16 @@ from nearbayes.search.codes import (
     ERROR,
     FLOOR,
     LENGTH,
+    NARROW_CONFIDENCE,
+    NARROW_MIDDLE,
     NORM,
     RELATIVE_ERROR,
     ROUNDING,
     SCALE,
     TINY,
     encode,
-    interleave,
+    is_narrow,
     offset_from,
-    row_buffers,
 )
 from nearbayes.search.limits import (
     INFINITY,
@@ -61,27 +65,31 @@ RUN_BYTES = 24_000  # a run of panels stays in the L1 cache while all queries vi
 ZERO, TWO = np.float32(0), np.float32(2)
 SLACK, DRIFT = range(2)  # the columns of `allowances`
 
-_products, _products_of_one = (tile_sums(32, queries, GROUP, RUN) for queries in (GROUP, 1))
-_differences, _differences_of_one = (tile_sums(64, queries, GROUP, RUN) for queries in (GROUP, 1))
+_products, _products_of_one = (tile_sums(32, queries, RUN) for queries in (GROUP, 1))
+_differences, _differences_of_one = (tile_sums(64, queries, RUN) for queries in (GROUP, 1))
 _sums, _bounds = stack_array(types.int32, GROUP * RUN), stack_array(types.float32, RUN)
 _firsts = stack_array(types.uint32, RUN // LANES)
 
 
 @inline
-def _lay_out_query(
-    words: Any, codes: Any, wide: int, group: Any, position: int, steps: int
-) -> None:
-    """Write a query's words into its group, each chunk after its starting word."""
-    for first in range(0, steps, CHUNK):
-        row, stop = first + first // CHUNK, min(first + CHUNK, steps)
+def _add_starting_words(codes: Any, words: Any, count: int, shift: float) -> None:
+    """After a query's `count` words, write what undoes the stored codes' shift in each chunk."""
+    for first in range(0, count, CHUNK):
         low = high = np.int32(0)
-        for j in range(np.uint64(4 * first), np.uint64(0 if wide else 4 * stop)):
+        for j in range(np.uint64(4 * first), np.uint64(4 * min(first + CHUNK, count))):
             code = np.int32(np.int8(codes[j]))
             in_high = np.int32(code * (np.int32(j) >> 1 & 1))
             low, high = np.int32(low + code - in_high), np.int32(high + in_high)
-        group[row, (position << wide) + wide] = 0
-        group[row, position << wide] = starting_word(low, high)
-        interleave(words[first << wide : stop << wide], wide, group[row + 1 :], position)
+        words[count + first // CHUNK] = starting_word(int(-shift * low), int(-shift * high))
+
+
+@inline
+def _prefetch_start(panels: Any, stats: Any, panel: int, height: int) -> None:
+    """A cluster is too short for the CPU to learn by itself what is read next."""
+    for line in range(16):
+        prefetch(panels, panel * panels.shape[1] * 2 * LANES + 16 * line)
+        prefetch(stats, SCALE * stats.shape[1] + panel * height + 16 * line)
+        prefetch(stats, FLOOR * stats.shape[1] + panel * height + 16 * line)
 
 
 @inline
@@ -171,30 +179,37 @@ def _scan(
 ) -> None:
     panels, stats, slots, centres, radii, unit, manhattan = codes
     (visits, visitors), (rows, _, counts), wide = schedule, found, np.int64(manhattan)
-    (offsets, row_words, row_codes, _), words, query_stats, active, upper = buffers
+    offsets, words, query_codes, query_stats, active, upper = buffers
     steps, height = panels.shape[1], 2 * LANES >> wide
     run_panels = max(min(RUN // height, RUN_BYTES // (steps * 8 * LANES)), 1)
     sums, run = _sums(), (_bounds(), _bounds(), _firsts())
     # Rounding moves a column by half a step, and ERROR adds under 4% to that.
-    stored = stats, manhattan, np.float32(0.52 * np.sqrt(len(offsets)))
+    max_steps, shift, n_words = 0.52 * np.sqrt(len(offsets)), float(STORED_SHIFT), steps
+    if is_narrow(panels):
+        max_steps, shift, n_words = 0.5 * NARROW_CONFIDENCE, NARROW_MIDDLE, steps * FIELDS
+    stored, byte_range = (stats, manhattan, np.float32(max_steps)), (QUERY_LEVELS, QUERY_NORM, 0)
+    if len(visits):
+        _prefetch_start(panels, stats, visits[0, 1], height)
     for visit in range(len(visits)):
         cluster, size = visits[visit, 0], 0
+        _prefetch_start(panels, stats, visits[min(visit + 1, len(visits) - 1), 1], height)
         for position in range(visits[visit - 1, 3] if visit else 0, visits[visit, 3]):
             q = visitors[position]
             offset_from(centres[cluster], queries[q], 1.0, unit, offsets)
-            encode(offsets, manhattan, (QUERY_LEVELS, QUERY_NORM, 0), row_codes, query_stats[size])
+            encode(offsets, manhattan, byte_range, query_codes[size], query_stats[size])
             length, relative_error = query_stats[size, LENGTH], query_stats[size, RELATIVE_ERROR]
             gap = length * (1 - relative_error) - radii[cluster] * (1 + relative_error)
             if length < INFINITY and gap > limit_of(upper, q):
                 continue
-            _lay_out_query(row_words, row_codes, wide, words[size // GROUP], size % GROUP, steps)
+            if not manhattan:
+                _add_starting_words(query_codes[size], words[size], n_words, shift)
             active[size] = q
             size += 1
         for first in range(visits[visit, 1], visits[visit, 2], run_panels):
             last = min(first + run_panels, visits[visit, 2])
             start, count = first * height, (last - first) * height // LANES
             for lead in range(0, size, GROUP):
-                group, alone = words[np.uint64(lead // GROUP)], size - lead == 1
+                group, alone = words[lead:], size - lead == 1
                 for at in range(first, last):
                     panel, to = panels[np.uint64(at)], (at - first) * height
                     if manhattan and alone:
@@ -238,16 +253,12 @@ def scan(codes: Any, queries: Any, allowances: Any, schedule: Any, k: int, capac
     `allowances` are for projected queries, and otherwise zero. A query's SLACK is added to the
     square of each upper bound, and its DRIFT is taken from each lower bound.
     """
-    count, steps, manhattan = len(queries), codes[0].shape[1], codes[6]
-    shape = -(-count // GROUP), steps + -(-steps // CHUNK), GROUP * (1 + manhattan)
+    count, width = queries.shape
+    length = (width + 7) // 8 * 2  # whole words of any kind, before those that start the chunks
+    words = np.zeros((count + GROUP, length + 2 * (length // CHUNK + 1)), np.int32)
     found, upper = empty_lists(count, capacity), upper_bounds(count, k)
-    buffers = (
-        row_buffers(queries.shape[1]),
-        np.zeros(shape, np.int32),
-        np.empty((count, 6), np.float32),
-        np.empty(count, np.int64),
-        upper,
-    )
+    stats, active = np.empty((count, 6), np.float32), np.empty(count, np.int64)
+    buffers = np.empty(width, np.float32), words, words.view(np.uint8), stats, active, upper
     _scan(codes, queries, allowances, schedule, buffers, k, found)
     return found, upper[:, -1]
 

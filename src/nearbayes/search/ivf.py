@@ -10,7 +10,8 @@ from nearbayes.runtime.compile import kernel
 from nearbayes.runtime.threads import map_blocks
 from nearbayes.search.choice import flat_or_clustered
 from nearbayes.search.clusters import ClusteredIndex, k_means, nearest_centres, schedule_visits
-from nearbayes.search.distances import DenseRows, measure
+from nearbayes.search.codes import Codes
+from nearbayes.search.distances import MANHATTAN, DenseRows, measure
 from nearbayes.search.flat import LONE_QUERY, FlatIndex
 from nearbayes.search.flat_scan import GROUP, all_visit, scan, scan_cost
 from nearbayes.search.index import Index
@@ -20,6 +21,7 @@ from nearbayes.search.recall import RecallTest
 from nearbayes.search.shortlist import Shortlist
 
 MAX_CLUSTERS = 30_000
+MIN_NARROW_WIDTH = 96  # columns; with fewer, the codes are too small a part of a search
 USUAL_PROBES = 8  # a guess, since the axes are chosen before there are clusters
 PROJECTION_MISSES = 0.2  # the share of the allowed misses that may be due to the dropped axes
 STEPS = 256  # values of the max_ratio to choose from
@@ -40,7 +42,7 @@ def _near_clusters(centres: Any, queries: np.ndarray, probes: int, max_ratio: fl
         )
         found = scan(codes, some, none, schedule, probes, len(source[0]))[0]
         measure(source, some, found, probes, codes[5])
-        rank(found, 0.0, schedule[1], (stops[start:], distances[start:]))
+        rank(found, 0.0, schedule[1], (stops[start:], distances[start:], found[2]))
     for q in range(len(queries)):
         for j in range(1, probes):
             if (distances[q, j] + NEARLY_ZERO) / (distances[q, 0] + NEARLY_ZERO) > max_ratio:
@@ -74,18 +76,17 @@ class IVFIndex(Index):
         probes: int,
         max_ratio: float,
         k: int,
+        narrow: bool = False,
     ) -> None:
         """`clustered` holds the projected rows, of which only the codes are kept."""
         self.points, self.projection, self.size = points, projection, clustered.size
-        self.codes, self.probes, self.max_ratio, self.k = clustered.codes, probes, max_ratio, k
-        centres, unit = clustered.centre_index, clustered.codes.unit
+        self.probes, self.max_ratio, self.k, self.narrow = probes, max_ratio, k, narrow
+        self.codes, centres = clustered.codes, clustered.centre_index
+        if narrow:
+            self.codes = Codes.of(clustered.points, self.codes.centres, clustered.clusters, True)[0]
+        weights, unit = projection.weights(self.codes.unit), projection.bound_unit(self.codes.unit)
         self._arrays = (
-            *(
-                points.source,
-                projection.parts,
-                projection.weights(unit),
-                projection.bound_unit(unit),
-            ),
+            *(points.source, projection.parts, weights, unit),
             *((tuple(centres.codes), centres.points.source), tuple(self.codes), clustered.bounds),
         )
 
@@ -94,20 +95,39 @@ class IVFIndex(Index):
         announce("Clustering the rows")
         count = min(int(len(points.members) ** 0.5), MAX_CLUSTERS)
         trial = RecallTest.of(points, flat_or_clustered(points, k), k)
-        projection, listed = Projection.none(), np.ones(trial.truth.shape, bool)
+        projection = Projection.none()
         if recall < 1 and Projection.suitable(points):
-            scanned = LONE_QUERY * USUAL_PROBES * len(points.members) / count
+            scanned = LONE_QUERY * USUAL_PROBES * len(points.members) ** 0.5
             projection = Projection.fastest(points, trial, scanned, exact=False)
         projected = projection.rows(points)
         clustered = ClusteredIndex(projected, k_means(projected, count))
+        probing, listed = _Probing(clustered, trial, recall), np.ones(trial.truth.shape, bool)
         if projected is not points:
             needed = _slack_needed(points, projection, clustered, trial).clip(0)
             slack = np.quantile(needed, 1 - PROJECTION_MISSES * (1 - recall), method="higher")
             projection, listed = replace(projection, slack=float(slack)), needed <= slack
-        probes, max_ratio, reached = _choose_probes(clustered, trial, listed, recall)
-        index = cls(points, projection, clustered, probes, max_ratio, k)
-        index.recall = reached if projected is points else float(trial.hits(index).mean())
+        index = cls(points, projection, clustered, *probing.cheapest(listed), k)
+        if recall < 1 and projected.width >= MIN_NARROW_WIDTH and points.metric != MANHATTAN:
+            narrow = cls(points, projection, clustered, 2 * index.probes, np.inf, k, narrow=True)
+            narrow.probes, narrow.max_ratio = probing.cheapest(trial.found_by(narrow))
+            if narrow.probes < 2 * index.probes:  # otherwise its codes lose too much
+                index = min(index, narrow, key=lambda one: one._bytes_read(trial.queries[::10]))
+        index.recall = float(trial.hits(index).mean())
         return index
+
+    def _bytes_read(self, queries: np.ndarray) -> float:
+        """By the average query, which is what a lone one waits for. A measured row counts thrice,
+        since it is read at random, and the queries of a batch do not share it."""
+        prepared, (_, parts, weights, _, centres, _, bounds) = (
+            self.points.prepare(queries),
+            self._arrays,
+        )
+        stops = _near_clusters(
+            centres, project(parts, weights, prepared)[0], self.probes, self.max_ratio
+        )
+        scanned = np.diff(bounds)[stops[stops >= 0]].sum() * self.codes.panels[0].nbytes
+        measured = self.shortlist(queries, self.k, self.capacity(self.k)).counts.sum()
+        return (scanned + 3 * measured * self.points.rows[0].nbytes) / len(queries)
 
     def cost(self, k: int) -> float:
         count, width = self.codes.centres.shape
@@ -141,34 +161,42 @@ def _slack_needed(
     )
 
 
-def _choose_probes(
-    clustered: ClusteredIndex, trial: RecallTest, listed: np.ndarray, recall: float
-) -> tuple[int, float, float]:
-    """The probes, the ratio and their recall. A true neighbour is found when its cluster is among
-    those visited, if the projection lets it be `listed`."""
-    points, count = clustered.points, len(clustered.codes.centres)
-    clusters = clustered.clusters[np.searchsorted(points.members, trial.truth.astype(np.int32))]
-    queries = points.prepare(points.rows[trial.rows])
+class _Probing:
+    """How far down its query's list of clusters each true neighbour of a trial lies."""
 
-    def near_clusters(some: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        order, distances = nearest_centres(clustered.centre_index, some, count)
+    def __init__(self, clustered: ClusteredIndex, trial: RecallTest, recall: float) -> None:
+        points, self.count = clustered.points, len(clustered.codes.centres)
+        self.trial, self.recall, self.centres = trial, recall, clustered.centre_index
+        self.queries = points.prepare(points.rows[trial.rows])
+        clusters = clustered.clusters[np.searchsorted(points.members, trial.truth.astype(np.int32))]
+
+        def locate(start: int, stop: int) -> np.ndarray:
+            order, ratios = self._nearest(self.queries[start:stop], self.count)
+            ranks = np.take_along_axis(np.argsort(order, axis=1), clusters[start:stop], axis=1)
+            return np.array([ranks, np.take_along_axis(ratios, ranks, axis=1)])
+
+        self.ranks, self.ratios = np.hstack(map_blocks(locate, len(clusters), 100 * self.count, 32))
+
+    def cheapest(self, listed: np.ndarray) -> tuple[int, float]:
+        """The probes and the ratio. A true neighbour is found when its cluster is visited, if it is
+        one of those that a scan would have `listed`."""
+        ranks, ratios, least = self.ranks, self.ratios, self.trial.min_effort
+        probes = least(lambda n: listed & (ranks < n), self.recall, self.count)[0]
+        if (more := probes * 3 // 2 + 1) >= self.count:
+            return probes, np.inf
+        # On clustered rows it pays to allow more clusters, but to skip the far ones.
+        limits = np.quantile(ratios, 1 - np.linspace(1, 0, STEPS) ** 2, method="higher")
+        step = least(
+            lambda n: listed & (ranks < more) & (ratios <= limits[n - 1]), self.recall, STEPS
+        )[0]
+        visited = self._nearest(self.queries, more)[1] <= limits[step - 1]
+        return (
+            (more, float(limits[step - 1]))
+            if visited.sum(axis=1).mean() < probes
+            else (probes, np.inf)
+        )
+
+    def _nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        order, distances = nearest_centres(self.centres, queries, count)
         with np.errstate(over="ignore"):
             return order, (distances + NEARLY_ZERO) / (distances[:, :1] + NEARLY_ZERO)
-
-    def locate(start: int, stop: int) -> np.ndarray:
-        order, ratios = near_clusters(queries[start:stop], count)
-        ranks = np.take_along_axis(np.argsort(order, axis=1), clusters[start:stop], axis=1)
-        return np.array([ranks, np.take_along_axis(ratios, ranks, axis=1)])
-
-    ranks, ratios = np.hstack(map_blocks(locate, len(clusters), 100 * count, 32))
-    probes, plain = trial.min_effort(lambda n: listed & (ranks < n), recall, count)
-    if (more := probes * 3 // 2 + 1) >= count:
-        return probes, np.inf, plain
-    # On clustered rows it pays to allow more clusters, but to skip the far ones.
-    limits = np.quantile(ratios, 1 - np.linspace(1, 0, STEPS) ** 2, method="higher")
-    step, reached = trial.min_effort(
-        lambda n: listed & (ranks < more) & (ratios <= limits[n - 1]), recall, STEPS
-    )
-    if (near_clusters(queries, more)[1] <= limits[step - 1]).sum(axis=1).mean() < probes:
-        return more, float(limits[step - 1]), reached
-    return probes, np.inf, plain

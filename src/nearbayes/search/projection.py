@@ -127,11 +127,14 @@ class Projection(Stored, tag="projection"):
         unprojected = scan_cost(scanned, points.width) + trial.truth.shape[1] * points.width / 2
         if not min(costs) < (1 - MIN_SAVING) * unprojected:
             return cls.none()
-        return cls(mean[0], axes[: counts[np.argmin(costs)]].copy(), unit)
+        # Turned at random, the axes share the variance evenly, and codes of one step fit them all.
+        count = counts[np.argmin(costs)]
+        rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((count, count)))[0]
+        return cls(mean[0], (rotation @ axes[:count]).astype(np.float32), unit)
 
     @classmethod
     def suitable(cls, points: DenseRows) -> bool:
-        """A quick test. On rows that spread evenly over n axes, the mean squared cosine is 1 / n."""
+        """A quick test. Rows spread evenly over n axes have a mean squared cosine of 1 / n."""
         if not len(counts := cls.axis_counts(points)):
             return False
         sample = points.prepare(points.rows[points.sample(64)])

@@ -90,7 +90,7 @@ def _sort_by_buckets(rows: Any, distances: Any, scratch: Any) -> None:
 @vector_kernel
 def _rank(found: Any, noise: float, positions: Any, best: Any, scratch: Any) -> int:
     """Sort each list, cut it after the k-th row's ties, and copy out its first k rows."""
-    (rows, distances, counts), (best_rows, best_distances) = found, best
+    (rows, distances, counts), (best_rows, best_distances, best_counts) = found, best
     k, longest = best_rows.shape[1], 0
     for q in range(len(counts)):
         ahead = positions[min(q + 4, len(counts) - 1)] * k
@@ -121,13 +121,13 @@ def _rank(found: Any, noise: float, positions: Any, best: Any, scratch: Any) -> 
             while kept < count and listed_distances[kept] == listed_distances[k - 1]:
                 kept += 1
             counts[q] = kept
-        longest = max(longest, counts[q])
+        longest, best_counts[positions[q]] = max(longest, counts[q]), counts[q]
     return longest
 
 
 @jitable
 def rank(found: Any, noise: float, positions: Any, best: Any) -> int:
-    """Fill the rows and distances in `best`, at `positions`. Returns the longest list's length."""
+    """Fill the rows, distances and counts in `best`, at `positions`. Returns the greatest count."""
     return _rank(found, noise, positions, best, np.empty((3, found[0].shape[1] + WIDE_LANES)))
 
 
@@ -137,7 +137,8 @@ class Ranking:
     def __init__(self, queries: int, k: int, ties: bool, noise: float) -> None:
         self.k, self.ties, self.noise = k, ties, noise
         self.rows, self.distances = np.empty((queries, k), np.int64), np.empty((queries, k))
-        self.counts = np.zeros(queries, np.int64)
+        self.counts, self.rest = np.zeros(queries, np.int64), np.empty(queries)
+        self.rest.fill(np.inf)
         self.extra_ties: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def search(self, index: Index, queries: Any, positions: np.ndarray | None = None) -> None:
@@ -162,10 +163,8 @@ class Ranking:
         self, index: Index, queries: Any, positions: np.ndarray, capacity: int
     ) -> None:
         rows, distances, counts = index.shortlist(queries, self.k, capacity)
-        longest = rank(
-            (rows, distances, counts), self.noise, positions, (self.rows, self.distances)
-        )
-        self.counts[positions] = counts
+        best = self.rows, self.distances, self.counts
+        longest = rank((rows, distances, counts), self.noise, positions, best)
         if longest <= min(self.k, rows.shape[1]):
             return
         overflowed = counts > rows.shape[1]
@@ -188,10 +187,10 @@ class Ranking:
             self.rows[q, count:], self.distances[q, count:] = unlisted[: self.k - count], distance
             self.counts[q] = self.k
 
-    def neighbours(self, rest: np.ndarray) -> Neighbours:
+    def neighbours(self) -> Neighbours:
         if not np.count_nonzero(self.counts != self.k if self.ties else self.counts < self.k):
             starts = np.arange(0, self.rows.size + 1, self.k)
-            return Neighbours(starts, self.rows.ravel(), self.distances.ravel(), rest)
+            return Neighbours(starts, self.rows.ravel(), self.distances.ravel(), self.rest)
         counts = self.counts if self.ties else np.minimum(self.counts, self.k)
         starts = np.concatenate([[0], np.cumsum(counts)])
         # The last column stands for all further ties, whose rows are then written over it.
@@ -200,7 +199,7 @@ class Ranking:
         rows, distances = (np.repeat(a, repeats.ravel()) for a in (self.rows, self.distances))
         for q, tied, at in self.extra_ties:
             rows[starts[q] + at] = tied
-        return Neighbours(starts, rows, distances, rest)
+        return Neighbours(starts, rows, distances, self.rest)
 
 
 def _take(queries: Any, rows: np.ndarray) -> Any:

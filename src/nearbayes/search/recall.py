@@ -25,17 +25,19 @@ class RecallTest:
     @classmethod
     def of(cls, points: DenseRows, exact: Index, k: int, count: int = QUERIES) -> "RecallTest":
         queries = points.rows[rows := points.sample(count)]
-        ranking = Ranking(len(queries), min(k + 1, exact.size), ties=False, noise=0.0)
-        ranking.search(exact, queries)
+        ranking = _search(exact, queries, k)
         truth = ranking.rows[:, min(1, exact.size - 1) :]
         return cls(rows, queries, truth, ranking.distances[:, -1:])
 
     def hits(self, index: Index) -> np.ndarray:
         """Which of the rows that the index finds are as near as the true ones."""
-        k = self.truth.shape[1]
-        ranking = Ranking(len(self.queries), min(k + 1, index.size), ties=False, noise=0.0)
-        ranking.search(index, self.queries)
-        return ranking.distances[:, -k:] <= self.kth_distance * (1 + 1e-9)
+        distances = _search(index, self.queries, self.truth.shape[1]).distances
+        return distances[:, -self.truth.shape[1] :] <= self.kth_distance * (1 + 1e-9)
+
+    def found_by(self, index: Index) -> np.ndarray:
+        """Which of the true neighbours the index finds."""
+        rows = _search(index, self.queries, self.truth.shape[1]).rows
+        return np.array(list(map(np.isin, self.truth, rows)))
 
     def min_effort(
         self, hits: Callable[[int], np.ndarray], recall: float, max_effort: int
@@ -57,3 +59,10 @@ class RecallTest:
         efforts = range(high // 2 + 1, high + 1, max(high // 32, 1))
         effort = [*efforts, high][bisect_left(efforts, True, key=enough)]
         return effort, measured(effort)[0]
+
+
+def _search(index: Index, queries: np.ndarray, k: int) -> Ranking:
+    """For one more than k, since each query finds itself."""
+    ranking = Ranking(len(queries), min(k + 1, index.size), ties=False, noise=0.0)
+    ranking.search(index, queries)
+    return ranking

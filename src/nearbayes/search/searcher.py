@@ -66,7 +66,8 @@ class Searcher(Uncached, tag="searcher"):
 
     _saved = (
         *("rows", "members", "metric", "metric_params", "leaf_size", "k"),
-        *("algorithm", "target", "recall", "centres", "probes", "max_ratio", "projection"),
+        *("algorithm", "target", "recall", "centres", "probes", "max_ratio"),
+        *("projection", "narrow"),
     )
 
     def __init__(
@@ -96,7 +97,7 @@ class Searcher(Uncached, tag="searcher"):
         self.recall: float | None = None
         self.centres: np.ndarray | None = None
         self.projection: Projection | None = None  # the space that the centres are in
-        self.probes, self.max_ratio = 0, 1.0
+        self.probes, self.max_ratio, self.narrow = 0, 1.0, False
         self._build()
 
     def search(self, queries: Any, k: int, *, ties: bool = True) -> Neighbours:
@@ -118,27 +119,26 @@ class Searcher(Uncached, tag="searcher"):
         queries, cosine = self._like_rows(queries), self.metric == "cosine"
         k, count = min(int(k), len(self._members)), queries.shape[0]
         ranking = Ranking(count, k, ties, COSINE_NOISE if cosine else 0.0)
-        rest = np.empty(count)
-        rest.fill(np.inf)  # np.full would add a thirtieth to a lone approximate query
         if self._base not in METRICS:
             ranking.search(self._index, queries)
-            return ranking.neighbours(rest)
-        lengths = _checked_lengths(queries, "Query")
-        indexable = self._indexable(lengths) & (lengths > 0) if cosine else self._indexable(lengths)
-        index = self._index.for_batch(count, k)
+            return ranking.neighbours()
+        lengths, index = _lengths(queries), self._index.for_batch(count, k)
+        indexable = lengths > 0 if cosine or not self._is_sparse else self._indexable(lengths)
         if np.count_nonzero(indexable) == count:
             ranking.search(index, queries)
         else:
+            _refuse_infinity(queries, lengths, "Query")
+            indexable = self._indexable(lengths) & ((lengths > 0) | (not cosine))
             ranking.search(index, queries, np.flatnonzero(indexable))
             blank = (lengths == 0) & cosine
             ranking.search(self._pairwise, queries, np.flatnonzero(~indexable & ~blank))
             indexable |= blank
         if cosine and (short := indexable & (ranking.counts < k)).any():
             if ties:
-                rest[short] = 1.0
+                ranking.rest[short] = 1.0
             else:
                 ranking.pad(np.flatnonzero(short), self._members, 1.0)
-        found = ranking.neighbours(rest)
+        found = ranking.neighbours()
         if self.metric == "sqeuclidean":
             np.square(found.distances, out=found.distances)
         return found
@@ -183,7 +183,8 @@ class Searcher(Uncached, tag="searcher"):
             self.recall = 1.0 if self._index.recall is None else self._index.recall
 
     def _own_index(self) -> Index:
-        metric, lengths = METRICS.index(self._base), _checked_lengths(self.rows, "Row")
+        metric, lengths = METRICS.index(self._base), _lengths(self.rows)
+        _refuse_infinity(self.rows, lengths, "Row")
         self._pairwise = PairwiseScan(self.rows, self._members, metric)
         if self._is_sparse:
             filled = np.sort(lengths[lengths > 0])
@@ -221,13 +222,15 @@ class Searcher(Uncached, tag="searcher"):
                 return LSHIndex(points, target, k)
             case "ivf" if self.centres is not None:
                 projection = self.projection or Projection.none()
-                require(points.metric != MANHATTAN or not self.projection, "the axes")
+                require(points.metric != MANHATTAN or not (self.projection or self.narrow), "codes")
                 clustered = ClusteredIndex(projection.rows(points), self.centres)
-                return IVFIndex(points, projection, clustered, self.probes, self.max_ratio, k)
+                return IVFIndex(
+                    points, projection, clustered, self.probes, self.max_ratio, k, bool(self.narrow)
+                )
             case "ivf":
                 index = IVFIndex.tuned(points, target, k)
                 self.centres, self.probes = index.codes.centres, index.probes
-                self.max_ratio = index.max_ratio
+                self.max_ratio, self.narrow = index.max_ratio, index.narrow
                 self.projection = index.projection if len(index.projection.axes) else None
                 return index
         return flat_or_clustered(points, k)
@@ -270,10 +273,12 @@ def _floats(matrix: Any) -> Any:
     return matrix if matrix.dtype.kind == "f" else matrix.astype(float)
 
 
-def _checked_lengths(matrix: Any, name: str) -> np.ndarray:
-    """Each row's length, or NaN where it cannot be indexed. Infinite values are refused."""
-    dense = isinstance(matrix, np.ndarray)
-    lengths = lengths_of(matrix) if dense else sparse_lengths(matrix)
+def _lengths(matrix: Any) -> np.ndarray:
+    """Each row's length, or NaN where it cannot be indexed."""
+    return lengths_of(matrix) if isinstance(matrix, np.ndarray) else sparse_lengths(matrix)
+
+
+def _refuse_infinity(matrix: Any, lengths: np.ndarray, name: str) -> None:
     if np.count_nonzero(lengths != lengths):
         values = values_of(matrix).ravel()
         if np.isinf(np.fmax.reduce(values)) or np.isinf(np.fmin.reduce(values)):
@@ -281,4 +286,3 @@ def _checked_lengths(matrix: Any, name: str) -> np.ndarray:
             raise InputError(
                 f"{name} {row} contains infinity. Use a finite value, or NaN for none."
             )
-    return lengths

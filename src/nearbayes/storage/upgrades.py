@@ -250,7 +250,7 @@ def _match_stems(model: Fields) -> None:
 _ADDED_IN_3: dict[str, Fields] = {
     "examples": dict.fromkeys(("picked", "probed", "ids", "merged_rows")),
     "hash_sketch": dict.fromkeys(("counts", "weights", "forgotten")),
-    "searcher": {"projection": None},
+    "searcher": {"projection": None, "narrow": False},
     "unlabelled_rows": {"ids": None},
 }
 
