@@ -8,7 +8,7 @@ from nearbayes.features.matrices import frequencies
 from nearbayes.features.runs import starts_of
 from nearbayes.runtime.arrays import aligned, sparse_parts
 from nearbayes.runtime.compile import inline, vector_kernel
-from nearbayes.runtime.lanes import LANES
+from nearbayes.runtime.lanes import LANES, prefetch
 from nearbayes.search.distances import COSINE, EUCLIDEAN, MANHATTAN, length_of
 from nearbayes.search.index import Index
 from nearbayes.search.limits import upper_bounds
@@ -17,8 +17,8 @@ from nearbayes.search.shortlist import Shortlist, bounds_buffer
 from nearbayes.search.sparse_scan import STRIDE, TILE, invert, scan
 
 COMMON = 7  # a term in over one row in this many is faster as a dense vector
-# So is a term in one row in 24, if no more than 32 such vectors then share the L2 cache.
-CACHED_COMMON, CACHED_TERMS = 24, 32
+# So is a term in one row in 14, if no more than 32 such vectors then share the L2 cache.
+CACHED_COMMON, CACHED_TERMS = 14, 32
 MAX_LENGTH_RATIO = 1e15  # to the median length, so that no sum overflows float32
 
 
@@ -53,7 +53,11 @@ def _measure(
             dense_query[query_terms[at]] = value = query_values[at] * factor
             omits &= value >= 0
             total += _power(value, metric)
-        for position in range(counts[q] if counts[q] <= rows.shape[1] else 0):
+        listed = counts[q] if counts[q] <= rows.shape[1] else 0
+        for position in range(listed):
+            prefetch(terms, np.int64(starts[rows[q, position]]))
+            prefetch(values, np.int64(starts[rows[q, position]]))
+        for position in range(listed):
             row = rows[q, position]
             factor, distance, shared = factors[row] if cosine else 1.0, 0.0, 0.0
             for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):

@@ -21,7 +21,7 @@ from nearbayes.search.shortlist import add_candidates, prune
 
 _STREAMS = 8  # dense columns read side by side
 STRIDE = 4 * LANES  # rows bounded at once
-TILE = 4096  # rows whose sums fit the L1 cache
+TILE = 8192  # rows whose sums fit the L1 cache
 MIN_WEIGHT = 1e-18  # weights are no smaller, so that no product of two is lost in float32
 
 
@@ -146,7 +146,7 @@ def scan(
     (dense_slots, list_starts, lists, block, sizes), (query_parts, factors) = index, queries
     cursors, common, sums, run, scratch, upper = buffers
     (starts, terms, values), manhattan = query_parts, metric == MANHATTAN
-    zero = splat(np.float32(0))
+    zero, same_sizes = splat(np.float32(0)), metric == COSINE and len(sizes) > STRIDE
     for first in range(0, len(sizes), TILE):
         count = min(TILE, len(sizes) - first)
         for q in range(len(factors)):
@@ -183,7 +183,9 @@ def scan(
                 overlaps = _overlaps(sums, start, block, first, some, manhattan)
                 lowest = splat(INFINITY)
                 for t in range(4):
-                    low = _low(sizes, first + start + t * LANES, overlaps[t], size, errors)
+                    # All sizes are 1 under cosine, and reading only the first spares the cache.
+                    at = 0 if same_sizes else first + start + t * LANES
+                    low = _low(sizes, at, overlaps[t], size, errors)
                     store(sums, start + t * LANES, zero)
                     lowest = least(low, lowest)
                 if at_most(lowest, limit):

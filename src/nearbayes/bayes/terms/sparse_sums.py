@@ -4,9 +4,10 @@ import numpy as np
 
 from nearbayes.bayes.terms.values import term_value
 from nearbayes.runtime.compile import summing_kernel, vector_kernel
-from nearbayes.runtime.lanes import WIDE_LANES, load, splat, store
+from nearbayes.runtime.lanes import WIDE_LANES, load, prefetch, splat, store
 
 FEW_CLASSES = 8
+_AHEAD = 8  # terms, whose weights are fetched while this one's are added
 
 
 @vector_kernel
@@ -57,6 +58,9 @@ def sum_entries(
         length = shared = 0.0
         for k in range(starts[row], starts[row + 1]):
             not_finite |= not abs(values[k]) < np.inf
+            later = np.int64(entry_starts[terms[min(np.int64(k) + _AHEAD, len(terms) - 1)]])
+            prefetch(by_entry, later)
+            prefetch(entry_classes, later)
             term = np.uint64(terms[k])
             value = term_value(values[k], threshold)
             length += value

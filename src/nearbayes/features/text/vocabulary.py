@@ -82,7 +82,7 @@ def intern_blocks(
     def number(block: object) -> tuple[Interner, Ragged]:
         starts, spans = spans_of(block)
         if (thread := get_ident()) not in interners:
-            interners[thread] = Interner(min(len(spans.ends), 4000), len(spans.data))
+            interners[thread] = Interner(min(len(spans.ends), 16_000), len(spans.data))
         return interners[thread], Ragged(starts, interners[thread].add(spans))
 
     def renumber(block: tuple[Interner, Ragged]) -> None:
