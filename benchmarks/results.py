@@ -21,6 +21,7 @@ AVX2 = {
     "NUMBA_CPU_NAME": "x86-64-v3",
     "NUMBA_CPU_FEATURES": "+avx2,+fma",
     "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
 }
 SECTIONS = {  # name: (heading, script with its arguments, environment)
     "accuracy": ("Accuracy beside scikit-learn", "accuracy.py --peers", {}),
@@ -29,6 +30,13 @@ SECTIONS = {  # name: (heading, script with its arguments, environment)
     "labels": ("Wrong labels", "labels.py", {}),
     "search": ("Search", "search.py", {}),
     "search-avx2": ("Search with AVX2 only", "search.py dense", AVX2),
+    "approximate": ("Approximate search", "approximate.py", {}),
+    "approximate-avx2": ("Approximate search with AVX2 only", "approximate.py", AVX2),
+    "first-run": ("The first run", "first_run.py", {}),
+    "shapes": ("Many columns or classes", "shapes.py", {}),
+    "serving": ("The service", "serving.py", {}),
+    "labelling": ("Labels saved by picking", "labelling.py simulate", {}),
+    "labelling-latency": ("The labelling page", "labelling.py latency", {}),
     "scale": ("Large files", "scale.py", {}),
     "cluster": ("Dask", "cluster.py", {}),
     "medium": ("Medium inputs", "everything.py --size medium", {}),

@@ -63,6 +63,28 @@ def test_an_inverted_file_on_principal_axes_keeps_its_recall(metric, tmp_path):
     assert len(searcher.search(queries[:2], 5000, ties=False).rows) == 10_000
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("width", [99, 256])
+def test_narrow_codes_keep_the_recall(metric, width, tmp_path):
+    random = np.random.default_rng(2)
+    points = random.normal(size=(6300, 80)) @ random.normal(size=(80, width)) + 5
+    points[400] *= 1e20
+    queries, rows = np.split(points, [300])
+    searcher = Searcher(rows, metric, recall=0.95)
+    assert searcher.narrow
+    found = searcher.search(queries, 10, ties=False)
+    table = cdist(queries, rows, metric)
+    true = np.take_along_axis(table, found.rows.reshape(-1, 10), axis=1)
+    np.testing.assert_allclose(found.distances.reshape(-1, 10), true, rtol=1e-9)
+    assert (true <= np.sort(table, axis=1)[:, 9:10]).mean() >= 0.94
+    assert searcher.search(rows[[100, 7]], 1, ties=False).rows.tolist() == [100, 7]
+
+    alone = [searcher.search(query[None], 10, ties=False).rows for query in queries]
+    assert np.array_equal(np.concatenate(alone), found.rows)
+    searcher.save(tmp_path / "index.nbm")
+    assert np.array_equal(load(tmp_path / "index.nbm").search(queries, 10).rows, found.rows)
+
+
 def test_full_recall_is_exact(data):
     rows, queries = data
     found = Searcher(rows, algorithm="ivf", recall=1).search(queries, 10)

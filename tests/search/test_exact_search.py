@@ -194,7 +194,7 @@ def test_sums_of_the_largest_codes_do_not_overflow(metric, width):
     check(Searcher(rows, metric, algorithm="brute"), rows, rows[::9], 3, metric)
 
 
-def few_factors(random, count, width=96):
+def few_factors(random, count, width=192):
     factors = random.normal(size=(count, 6)) @ np.random.default_rng(0).normal(size=(6, width))
     return factors + 0.1 * random.normal(size=(count, width))
 
@@ -215,9 +215,9 @@ def test_a_first_pass_on_principal_axes_equals_a_scan(metric, size, offset, dtyp
     random = np.random.default_rng(8)
     rows = few_factors(random, 9000)
     rows[:40] = rows[40]  # ties
-    rows[50:90] = rows[90] + np.eye(40, 96) / 100  # near one another, off the axes
+    rows[50:90] = rows[90] + np.eye(40, 192) / 100  # near one another, off the axes
     rows[91:94] *= [[1e3], [1e9], [1e25]]
-    unlike = [random.normal(size=(4, 96)) * spread for spread in (1e-20, 1, 30, 1e20)]
+    unlike = [random.normal(size=(4, 192)) * spread for spread in (1e-20, 1, 30, 1e20)]
     queries = np.vstack([few_factors(random, 12), rows[[0, 55, 90, 91, 92, 93]], *unlike])
     rows, queries = ((size * points + offset).astype(dtype) for points in (rows, queries))
     searcher = with_first_pass(rows, metric)
@@ -237,7 +237,7 @@ def test_a_first_pass_settles_most_queries_by_itself(monkeypatch):
     monkeypatch.setattr(searcher._index, "shortlist", counted)
     searcher.search(few_factors(random, 1000), 10)
     assert sum(passed_on) < 100
-    searcher.search(random.normal(size=(1000, 96)) * 30, 10)
+    searcher.search(random.normal(size=(1000, 192)) * 30, 10)
     assert sum(passed_on) > 500
 
 

@@ -22,7 +22,7 @@ from nearbayes.neighbors.parameters import (
     check_k,
     check_parameters,
     effective_metric,
-    has_known_weights,
+    has_usable_votes,
     index_metric,
     search_options,
 )
@@ -275,7 +275,7 @@ class NeighborsEstimator(Stored, MultiOutputMixin, BaseEstimator):
     def _loaded(self) -> None:
         if self.__sklearn_is_fitted__():
             require(self._index.training.rows.shape[1] == self.n_features_in_, "number of columns")
-            require(has_known_weights(self), "vote weights")
+            require(has_usable_votes(self), "parameters")
 
     def __getstate__(self) -> dict[str, Any]:
         """A shallow copy must not share the list that `partial_fit` appends to."""

@@ -62,8 +62,11 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def has_known_weights(estimator: Any) -> bool:
-    return _ALLOWED["weights"][0](getattr(estimator, "weights", None))
+def has_usable_votes(estimator: Any) -> bool:
+    """Whether the parameters that each query reads anew are allowed."""
+    return all(
+        _ALLOWED[name][0](getattr(estimator, name, None)) for name in ("n_neighbors", "weights")
+    )
 
 
 def check_parameters(estimator: Any) -> None:

@@ -117,14 +117,15 @@ class Projection(Stored, tag="projection"):
             reach[:] = (gaps**2).sum(axis=2).max(axis=1, keepdims=True)
         left, right = ((part @ axes.T).astype(float) for part in (queries, sample))
         squares, costs = np.where(trial.rows[some, None] == rows, np.inf, 0), []
+        k, per_row = trial.truth.shape[1], 60 + points.width / 3  # nanoseconds to measure one
         for start, stop in zip([0, *counts], counts, strict=False):
             a, b = left[:, start:stop], right[:, start:stop]
             squares += (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T
-            measured = (squares <= reach[:, [stop - 1]]).mean() * len(points.members)
-            # The bytes' error and the slack let about twice as many through.
-            own = points.width * stop / 30 + 2.5 * measured * (60 + points.width / 3)
+            # The bytes' error and the slack let over twice as many more rows through.
+            more = 2.5 * max((squares <= reach[:, [stop - 1]]).mean() * len(points.members) - k, 0)
+            own = points.width * stop / 30 + (1.5 * k + more) * per_row
             costs.append(scan_cost(scanned, stop) + own)
-        unprojected = scan_cost(scanned, points.width) + trial.truth.shape[1] * points.width / 2
+        unprojected = scan_cost(scanned, points.width) + 1.5 * k * per_row
         if not min(costs) < (1 - MIN_SAVING) * unprojected:
             return cls.none()
         # Turned at random, the axes share the variance evenly, and codes of one step fit them all.
