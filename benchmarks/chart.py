@@ -9,7 +9,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 BARS = {  # the caption, and the start of its row
     "Exact search, Fashion-MNIST (FAISS)": "Fashion-MNIST, 57,000 x 784, euclidean",
     "Exact search, 1,000,000 x 3 (KD-trees)": "uniform, 1,000,000 x 3",
-    "Search at recall 0.98, 1,000,000 x 96 (FAISS)": "clusters, 1,000,000 x 96",
+    "Search at recall 0.98, 500,000 x 96 (FAISS, ScaNN)": "clusters near a subspace, 500,000 x 96",
     "Sparse search, short texts (sparse_dot_topn)": "tf-idf, 12 words",
     "Counting words (scikit-learn)": "TextVectorizer.fit_transform, short texts, words",
     "Multinomial NB (scikit-learn)": "MultinomialNB fit + predict, 2 classes",
