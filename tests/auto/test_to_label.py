@@ -121,3 +121,20 @@ def test_ordinary_labelled_rows_keep_their_estimate():
     assert (
         whole.summary_.accuracy == AutoClassifier("bayes").fit(X[:600], y[:600]).summary_.accuracy
     )
+
+
+@KINDS
+@pytest.mark.parametrize("count", [5, 30])
+def test_the_count_is_met_when_few_rows_are_new(kind, count):
+    X, groups = rows_of(kind, 60)
+    model = AutoClassifier().fit(take(X, np.arange(58)), groups[:58])
+    picks = model.to_label(take(X, np.arange(30, 60)), count).tolist()
+    assert len(set(picks) & set(range(30))) == count
+    assert set(picks[:2]) == {28, 29}
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_array])
+def test_every_sparse_form_gives_the_same_picks(form):
+    X, groups = rows_of("sparse", 60)
+    for model in AutoClassifier(), AutoClassifier().fit(form(X[:20]), groups[:20]):
+        assert model.to_label(form(X), 5).tolist() == model.to_label(X, 5).tolist()

@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 from copy import deepcopy
 from html.parser import HTMLParser
 
@@ -129,22 +128,9 @@ def test_decision_regions_lie_under_their_rows():
 
 
 @pytest.fixture
-def browser(tmp_path):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not (chromium and (driver := shutil.which("chromedriver"))):
-        pytest.skip("Chromium and chromedriver are not on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = ["headless", "no-first-run", f"user-data-dir={tmp_path}"]
-    flags += ["disable-gpu", "disable-quic", "disable-sync", "disable-background-networking"]
-    flags += ["disable-component-update"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("no-sandbox")  # Chromium will not start as root without it
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
-        yield session
+def browser(chromium):
+    chromium.get_log("browser")  # discard what earlier tests left
+    return chromium
 
 
 def test_in_a_browser(awkward, browser):

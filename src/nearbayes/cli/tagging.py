@@ -74,7 +74,6 @@ def train(values: Values, table: Table | None) -> None:
 
 
 def predict(values: Values, tagger: Any) -> None:
-    """The confidence is that of the row's least sure decision for or against a tag."""
     data = _data(values, tagger) if values["data"] else None
     output, proba = None if values["output"] == "-" else values["output"], values["proba"]
     tags = np.array(list(map(str, tagger.classes_.tolist())), object)
@@ -89,10 +88,8 @@ def predict(values: Values, tagger: Any) -> None:
         replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
     ):
         for number, (X, kept) in enumerate(batches):
-            probabilities = tagger.predict_proba(X)
-            chosen = probabilities >= tagger.thresholds_
-            predictions = [_joined(tags[row].tolist(), separator) for row in chosen]
-            confidence = np.where(chosen, probabilities, 1 - probabilities).min(axis=1)
+            chosen, confidence, probabilities = tagger._decide(X)
+            predictions = [_joined(list(map(str, row)), separator) for row in chosen]
             if not number:  # not before, so that a bad file prints nothing
                 write_header(stream, kept, tags if proba else [])
             scores = list(probabilities.T) if proba else []

@@ -259,6 +259,13 @@ class BaseAutoTagger(Stored):
         require_fitted(self, "_model")
         return self._model
 
+    def _decide(self, X: Any) -> tuple[list[list[Any]], np.ndarray, np.ndarray]:
+        """Each row's tags, the confidence of its least sure decision, and its probabilities."""
+        probabilities = self.predict_proba(X)
+        chosen = probabilities >= self.thresholds_
+        confidence = np.where(chosen, probabilities, 1 - probabilities).min(axis=1)
+        return [self.classes_[row].tolist() for row in chosen], confidence, probabilities
+
     def _options(self) -> Options:
         parameters = self.get_params()
         check_number("n_jobs", parameters.pop("n_jobs"))

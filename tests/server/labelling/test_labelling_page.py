@@ -142,6 +142,34 @@ def test_guess_estimate_search_and_review_on_a_phone(page, browser):
     assert not browser.errors()
 
 
+def test_labels_that_no_model_has_checked_are_not_called_right(page, browser):
+    session = page(10)
+    browser.find("#review-tab").click()
+    browser.wait_for("No label has been checked. It takes 20 labels", "#row")
+    session.label(0, "ham", "spam")
+    for row in range(10, 40):
+        session.label(row, list(WORDS)[row % 2], "")
+    browser.wait_for("No label looks wrong.", "#row")
+
+
+def test_a_name_that_starts_with_a_digit_takes_only_that_key(page, browser):
+    page(10).label(10, "3d secure", "")
+    browser.driver.refresh()
+    browser.wait_for("3d secure", "#options")
+    by_key, by_name = press(browser, "2"), press(browser, f"3d{ENTER}")
+    assert (labels()[by_key], labels()[by_name]) == ("ham", "3d secure")
+    assert browser.text("#digits") == "1 to 2 label"
+
+
+def test_a_class_that_train_would_refuse_is_reported_at_once(page, browser):
+    session = page(10)
+    session.label(10, '["ham", "spam"]', "")
+    browser.wait_for("lists of tags", "#problem")
+    assert session.state()["next"]["guess"]
+    session.label(10, "ham", '["ham", "spam"]')
+    browser.wait(lambda: not session.state()["problem"])
+
+
 def test_a_row_that_another_tab_labelled_keeps_that_label(page, browser):
     session, row = page(40), shown(browser)
     session.label(row, "other", "")

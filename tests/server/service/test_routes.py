@@ -81,7 +81,7 @@ def test_bad_rows_are_refused_with_their_cause(serve):
         ("predict", [good | {"island": {"a": 1}}], {}, "an object is no category"),
         ("predict", [good | {"island": json.loads("[" * 700 + "]" * 700)}], {}, "too deeply"),
         ("predict", [good, "a text"], {}, "rows[1] is no object"),
-        ("predict", ["a text"], {}, "Each row has 1 features, but the model"),
+        ("predict", ["a text"], {}, "Each row has 1 cell(s), but the model takes"),
         ("predict", [1, 2], {}, "bare number"),
         ("predict", [0] * 100_001, {}, "up to 100,000 rows"),
         ("predict", [{"a": {f"k{n}": 1}} for n in range(5000)], {}, "5,001 different fields"),

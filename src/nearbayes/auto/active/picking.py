@@ -61,8 +61,7 @@ def rows_to_label(model: Model | None, options: Options, X: Any, count: int) -> 
         hashes, first = hash_rows(schema, batch), np.zeros(len(batch), int)
         for label in model.classes[:, None]:
             known |= held.find(with_labels(hashes, label, first)) >= 0
-    picks = pick_rows(schema, batch, known, top_probabilities(model, scored), count)
-    return picks[picks < source.rows]
+    return pick_rows(schema, batch, known, top_probabilities(model, scored), count, source.rows)
 
 
 def top_probabilities(model: Model, batch: Batch) -> sparse.csr_array:
@@ -79,13 +78,19 @@ def top_probabilities(model: Model, batch: Batch) -> sparse.csr_array:
 
 
 def pick_rows(
-    schema: Schema, batch: Batch, known: np.ndarray, probabilities: Any, count: int
+    schema: Schema,
+    batch: Batch,
+    known: np.ndarray,
+    probabilities: Any,
+    count: int,
+    n_offered: int | None = None,
 ) -> np.ndarray:
     """Positions in `batch`, the best first. `known` is a mask of the rows that need no label.
 
     `probabilities` are from `top_probabilities`, or None without a model. The distinct rows are
     followed by duplicates, then blank rows, then known ones. Rows are compared in the order of
-    their hashes, so that the order of the batch does not matter.
+    their hashes, so that the order of the batch does not matter. Known rows after the first
+    `n_offered` are only there to be compared with.
     """
     hashes, blank, weights = hash_rows(schema, batch), blank_rows(batch), np.ones(len(batch))
     if probabilities is not None:
@@ -105,7 +110,7 @@ def pick_rows(
         chosen = candidates[_medoids(matrix, weights[candidates], wanted)]
         picks, rest = np.append(picks, chosen), rest[~np.isin(rest, chosen)]
     if len(picks) < count:
-        others = np.setdiff1d(np.arange(len(batch)), picks)
+        others = np.setdiff1d(np.arange(len(batch))[:n_offered], picks)
         order = np.lexsort((-weights[others], is_known[others], blank[others], known[others]))
         picks = np.append(picks, others[order])
     return picks[:count]
@@ -117,7 +122,7 @@ def blank_rows(batch: Batch) -> np.ndarray:
     for texts in batch.texts.values():
         blank &= np.array([not text.strip() for text in texts], bool)
     for matrix in batch.vectors.values():
-        blank &= ~((abs(matrix) > 0).sum(axis=1) > 0)
+        blank &= np.ravel((abs(matrix) > 0).sum(axis=1)) == 0
     return blank
 
 

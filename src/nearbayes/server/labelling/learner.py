@@ -1,5 +1,6 @@
 """From the labels so far to the rows to offer, the accuracy and the suspect labels."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from nearbayes.auto.active.picking import pick_rows, top_probabilities
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.explaining import explain_row
 from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.label_checks import check_classes
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
 from nearbayes.auto.validation.examples import Examples
+from nearbayes.errors import InputError
 from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
 from nearbayes.insight.suspects import LabelScores
 from nearbayes.server.labelling.advice import Advice, Guess
@@ -50,7 +53,9 @@ class Learner:
         batch = self._batch.take(rows)
         top = None if model is None else top_probabilities(model, batch)
         picks = pick_rows(self._schema, batch, known[rows], top, min(count, len(drawn)))
-        return Advice(rows[picks].tolist(), self.guess(rows[picks].tolist()), suspects, estimate)
+        queue, counts = rows[picks].tolist(), Counter(labels.values())
+        unchecked = "" if estimate else _why_unchecked(counts)
+        return Advice(queue, self.guess(queue), suspects, estimate, unchecked, _refusal(counts))
 
     def guess(self, rows: list[int]) -> dict[int, Guess]:
         """What the last round's model makes of these rows, if there is one."""
@@ -73,6 +78,22 @@ class Learner:
         shares = dict(zip(model.classes[top.indices].tolist(), top.data, strict=True))
         pair = [explanation.prediction, explanation.runner_up]
         return {"classes": _listed(shares), "parts": to_json(parts), "pair": pair}
+
+
+def _why_unchecked(counts: Counter[str]) -> str:
+    if counts.total() < MIN_ROWS or len(counts) < 2:
+        return f"It takes {MIN_ROWS} labels, of two classes or more."
+    return "The classes need more rows each."
+
+
+def _refusal(counts: Counter[str]) -> str:
+    """The page trains all the same, since a few more labels may end the refusal."""
+    classes = sorted(counts)
+    try:
+        check_classes(np.array(classes, object), np.array([counts[one] for one in classes]), "")
+    except InputError as error:
+        return f"Your labels are saved, but `nearbayes train` would refuse them. {error}"
+    return ""
 
 
 def _suspects(data: ScoredData, rows: np.ndarray) -> dict[int, tuple[str, Guess]]:

@@ -42,6 +42,7 @@ class Session:
         self._asked: int | None = None  # a row on show that has no guess yet
         self._suspects: dict[int, tuple[str, Guess]] = {}
         self._trained_version, self._training_problem = -1, ""
+        self._unchecked = "The model is still training."
         skips = {row: entry["skipped"] for row, entry in store.notes("skipped")}
         self._skipped = {row for row in skips if skips[row] and row is not None}
         self._reviewed = {row: entry["reviewed"] for row, entry in store.notes("reviewed")}
@@ -89,6 +90,7 @@ class Session:
                 "estimates": self._points[::-step][::-1],
                 "training": self._trained_version != store.version,
                 "problem": store.problem or self._training_problem,
+                "unchecked": self._unchecked,
                 "suspects": len(suspects),
                 "next": None if row is None else self.row(row),
                 "next_suspect": self.row(suspects[0]) if suspects else None,
@@ -170,11 +172,12 @@ class Session:
             advice: Advice = self._process.call("advise", labels, skipped, _QUEUE)
         except InputError as error:
             self._training_problem = f"There is no model, so rows come in random order. {error}"
-            self._trained_version = version
+            self._unchecked, self._trained_version = "There is no model.", version
             return
         with store.lock:
             self._queue, self._guesses = advice.rows, advice.guesses
-            self._suspects, self._training_problem = advice.suspects, ""
+            self._suspects, self._training_problem = advice.suspects, advice.problem
+            self._unchecked = advice.unchecked
             if advice.estimate:
                 self._add_point(point := [len(labels), *advice.estimate])
                 with suppress(InputError):  # a full disk is reported when a label is given

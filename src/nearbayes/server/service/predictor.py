@@ -20,7 +20,9 @@ _LISTED_CLASSES = 10
 _REWORDED = {  # the library's messages speak to a Python caller, of X
     r"^X\[": "rows[",
     r"^X has shape.*": "A row is a bare number. Send each row as a list or an object.",
-    r"^X has (\d+) features, but AutoClassifier": r"Each row has \1 features, but the model",
+    r"^X has (\d+) features, but \w+ is expecting (\d+) features as input": (
+        r"Each row has \1 cell(s), but the model takes \2"
+    ),
     r"(?<=': )X has": "it has",
     r"^X has": "The request has",
     r"^The rows of X": "The rows",
@@ -102,10 +104,7 @@ class Predictor:
             return Answers(
                 found.predictions.tolist(), found.confidence.tolist(), found.probabilities
             )
-        probabilities = self.model.predict_proba(batch)
-        chosen = probabilities >= self.model.thresholds_
-        confidence = np.where(chosen, probabilities, 1 - probabilities).min(axis=1)
-        tags = [self.model.classes_[row].tolist() for row in chosen]
+        tags, confidence, probabilities = self.model._decide(batch)
         return Answers(tags, confidence.tolist(), probabilities)
 
     def predict(self, rows: list[Any], probabilities: bool = False) -> dict[str, Any]:

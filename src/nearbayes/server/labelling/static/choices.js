@@ -28,9 +28,14 @@ export function choices(classes, guess, typed, adding) {
   return listed;
 }
 
-/** A class that is named by a digit has that key. Other digits in names are needed for typing. */
+/** A class that is named by a digit has that key. A digit that starts a name is needed for typing
+ *  it, and so is every digit if the names are mostly numbers. */
 function keys(classes, shares) {
   if (classes.every((label) => /^\d$/.test(label))) return (label) => label;
-  if (classes.some((label) => /^\d/.test(label))) return () => null;
-  return (label, index) => (classes.length <= MAX_KEYS || shares.has(label) ? String(index + 1) : null);
+  const typed = classes.map((label) => label[0]).filter((first) => /\d/.test(first));
+  if (2 * typed.length > classes.length) return () => null;
+  return (label, index) => {
+    const key = String(index + 1);
+    return (classes.length <= MAX_KEYS || shares.has(label)) && !typed.includes(key) ? key : null;
+  };
 }

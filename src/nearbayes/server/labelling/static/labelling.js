@@ -40,7 +40,7 @@ function showState(answer) {
   byId("labelled").textContent = counted(state.labelled, "label");
   byId("progress").textContent = [`of ${counted(state.rows, "row")}`, counted(classes.length, "class", "classes"),
     ...(state.skipped ? [`${commas(state.skipped)} skipped`] : [])].join(" · ");
-  redraw("accuracy", state.estimates, accuracy);
+  redraw("accuracy", [state.estimates, state.unchecked], accuracy);
   redraw("counts", state.classes, counts);
   if (restarted) {
     undos.length = 0;
@@ -50,7 +50,7 @@ function showState(answer) {
 }
 
 function accuracy() {
-  if (!state.estimates.length) return element("p", { class: "about" }, "An estimate appears after about 20 labels.");
+  if (!state.estimates.length) return element("p", { class: "about" }, "No estimate yet. ", state.unchecked);
   const [, share, low, high] = state.estimates.at(-1), whole = (value) => `${Math.round(100 * value)}%`;
   return [
     element("p", { class: "estimate" }, element("b", {}, whole(share)), element("span", { class: "key" }, `likely ${whole(low)} to ${whole(high)}`)),
@@ -111,7 +111,7 @@ function cells(row) {
 
 function nothingLeft() {
   const message = (text) => element("p", { class: "text" }, text);
-  if (reviewing) return message("No label looks wrong.");
+  if (reviewing) return message(state.unchecked ? `No label has been checked. ${state.unchecked}` : "No label looks wrong.");
   if (!state.skipped) return message("Every row has a label.");
   return [message(`Only skipped rows are left: ${commas(state.skipped)}.`),
     element("button", { onclick: () => change(() => post("offer-skipped", {}).then(showNext)) }, "Offer them again")];
@@ -123,6 +123,9 @@ function showOptions() {
   options = current ? choices(classes, current.guess, filter.value, adding) : [];
   const guessed = adding ? -1 : options.findIndex(({ label }) => label === current.guess?.classes[0].label);
   filter.placeholder = !classes.length ? "Type a class name" : adding ? "Name the new class" : "Filter the classes";
+  const digits = choices(classes, current?.guess, "", false).map(({ key }) => key).filter(Boolean).sort();
+  fill(byId("digits"), digits.length > 0 && [element("kbd", {}, digits[0]),
+    digits.length > 1 && [" to ", element("kbd", {}, digits.at(-1))], " label"]).hidden = !digits.length;
   byId("options").classList.toggle("many", classes.length > MAX_KEYS);
   fill(byId("options"), options.map(({ label, probability, key, isNew }, index) =>
     element("li", { id: `option-${index}`, role: "option", "--share": `${100 * (probability ?? 0)}%`, onclick: () => giveLabel(label) },
@@ -273,9 +276,9 @@ async function poll() {
   try {
     const answer = await api("state");
     if (!busy && before === changes) {
-      const first = !state, known = classes.length;
+      const first = !state, known = classes.length, unchecked = state?.unchecked;
       showState(answer);
-      if (first || (!current && (reviewing ? state.next_suspect : state.next))) showNext();
+      if (first || (!current && ((reviewing ? state.next_suspect : state.next) || unchecked !== state.unchecked))) showNext();
       else if (classes.length && !known) showOptions();
       if (current && !current.guess && !current.label && classes.length > 1) await fetchGuess();
     }
