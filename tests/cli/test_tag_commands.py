@@ -96,6 +96,11 @@ def test_what_a_tagger_lacks_is_refused_by_both_names(run, trained, command, oth
     assert other in message
 
 
+def test_a_refusal_lists_the_commands_that_take_a_tagger(run, trained):
+    message = " ".join(run("drift model.nbm tickets.csv", status=2).err.split())
+    assert "can predict, evaluate, explain, update and serve." in message
+
+
 def test_a_classifier_refuses_tags(run):
     run("train mail.csv --model bayes")
     for command in ("evaluate", "update"):

@@ -31,7 +31,7 @@ class TaggerError(InputError):
         command = f"`nearbayes {context.info_name}`" if context else "this command"
         super().__init__(
             f"{path} is a model of several tags a row (--tags), which {command} cannot use here. "
-            f"Such a model can {', '.join(list(SUPPORTED)[1:-1])} and update."
+            f"Such a model can {', '.join(list(SUPPORTED)[1:])} and serve."
         )
         self.tagger, self.path = tagger, path
 

@@ -42,7 +42,7 @@ def write_csv(stream: BinaryIO, rows: WrittenRows) -> None:
 
 
 def restored(frame: pl.DataFrame) -> pl.DataFrame:
-    """A review's cells and names without the apostrophes that `write_csv` put before formulas."""
+    """The cells and names without the apostrophes that nearbayes writes before formulas."""
     names = unguarded(pl.Series(frame.columns).to_frame()).to_series()
     distinct = names.to_list() if names.is_unique().all() else None
     return pl.DataFrame(unguarded(frame).get_columns(), distinct)

@@ -19,7 +19,6 @@ from nearbayes.io.dialect import Dialect
 from nearbayes.io.formats import arff, arrays, json_rows, libsvm, texts
 from nearbayes.io.formats.delimited import first_rows, guess_separator, read_delimited
 from nearbayes.io.formats.workbooks import read_workbook
-from nearbayes.io.guards import unguarded
 from nearbayes.io.header import count_known
 from nearbayes.io.limits import MAX_ROW_BYTES
 from nearbayes.io.lines import read_blocks, too_long
@@ -167,7 +166,7 @@ def _text_chunks(rest: Iterator[str], name: str, dialect: Dialect) -> Iterator[C
         chunks = _without_empty_end(texts.read_lines(blocks, text_column))
         return (replace(chunk, notes=notes) for chunk in chunks)
     chunks = read_delimited(first, rest, name, dialect)
-    return (replace(chunk, frame=unguarded(chunk.frame)) for chunk in chunks)
+    return (replace(chunk, frame=restored(chunk.frame)) for chunk in chunks)
 
 
 def _is_plain(text: str, dialect: Dialect) -> bool:

@@ -148,3 +148,13 @@ def test_cells_stay_text_and_are_read_back_the_same():
         store.set_label(0, "+ve", "")
     assert saved()[1:3] == [["'=SUM(A1)", "'+ve"], ["'@you hi", ""]]
     assert read_table(OUT).frame.rows() == list(zip(texts, ["+ve", *[None] * 5], strict=True))
+
+
+def test_a_column_whose_name_looks_like_a_formula_is_resumed_and_read_back():
+    content = "@time,text,=total\n1,first one,5\n2,second one,6\n"
+    with opened(content) as store:
+        store.set_label(1, "a", "")
+    assert saved()[0] == ["'@time", "text", "'=total", "label"]
+    with opened(content) as store:
+        assert store.labels == ["", "a"]
+    assert read_table(OUT).frame.columns == ["@time", "text", "=total", "label"]
