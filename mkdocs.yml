@@ -27,13 +27,14 @@ nav:
       - columns.md
       - time.md
       - tags.md
+      - labelling.md
       - unlabelled-rows.md
       - decisions.md
       - explanations.md
       - corrections.md
-      - drift.md
-      - labelling.md
       - diagnosis.md
+      - serving.md
+      - drift.md
       - encoders.md
       - clusters.md
   - How it works:
