@@ -144,3 +144,37 @@ def test_a_row_beyond_the_sketch_is_not_subtracted_twice():
     sketch = HashSketch.of(hashes, size=5).minus(hashes[[1, 8]], np.ones(2, int))
     assert np.flatnonzero(~sketch.may_hold(hashes)).tolist() == [1, 8]
     assert sketch.plus(hashes[8:9], size=5).may_hold(hashes[8:9]).all()
+
+
+@pytest.mark.parametrize(("family", "padded"), [("auto", 0), ("auto", 1), ("bayes", 1)])
+def test_spaces_and_line_ends_that_a_file_drops_do_not_hide_a_row(tickets, family, padded):
+    X, y = tickets(60)
+    spellings = [[f"{text}\nno{row}" for row, text in enumerate(X["message"])]] * 2
+    spellings[padded] = [f" {text} ".replace("\n", "\r\n") for text in spellings[0]]
+    model = AutoClassifier(family).fit(spellings[0], y)
+    assert model.forget(spellings[1][:3]).rows == 3
+    if family == "auto":
+        result = model.update(spellings[1][3:5], ["other"] * 2)
+        assert (result.rows, result.corrected) == (0, 2)
+
+
+def test_an_id_replaces_its_unlabelled_row(tickets, tmp_path):
+    X, y = with_secrets(tickets, 2)
+    model = AutoClassifier().fit(X, [*y[:40], *[None] * 82], ids=range(122))
+    model.update(X[50:52], y[50:52], ids=["0120", "121"])
+    assert left_in_file(model, tmp_path / "m.nbm") == []
+    assert model.forget(ids=[120, 121]).rows == 2
+
+
+def test_the_estimate_stays_corrected_for_rows_that_were_labelled_for_being_hard():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y, X = np.where(X[:, 0] > 0, "a", "b").astype(object), X + 0.15 * np.sin(99 * X[:, ::-1])
+    X = X[order := np.argsort(np.abs(X[:, 0]) * (np.arange(600) >= 10))]
+    y = np.where(np.arange(600) < 90, y[order], None)
+    model = AutoClassifier().fit(X, y, ids=range(600))
+    fresh = AutoClassifier().fit(X[1:], y[1:])
+    assert "is corrected for that" in fresh.summary_.notes[-1]
+    model.forget(ids=0)
+    assert model.summary_.accuracy == pytest.approx(fresh.summary_.accuracy)
+    model.update(X[:1], y[:1], ids=[0])
+    assert model.summary_.accuracy == pytest.approx(fresh.summary_.accuracy, abs=0.03)

@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from nearbayes import AutoClassifier, AutoTagger, load
+from nearbayes.io.tables import read_table
+
 
 @pytest.fixture
 def trained(run):
@@ -48,3 +51,48 @@ def test_counts_need_the_rows_and_groups_go_whole(run):
 
 def test_tags_refuse_ids(run):
     assert "--id does not go with --tags" in run("train mail.csv --id id --tags ;", status=2).err
+
+
+@pytest.mark.parametrize(("name", "header"), [("gone.csv", "text\n"), ("gone.txt", "")])
+def test_a_value_that_equals_an_id_is_not_taken_for_it(run, name, header):
+    rows = ["1,lunch today,ham", "2,free prize,spam", "3,1,spam", "4,win cash,spam", "5,mum,ham"]
+    Path("few.csv").write_text("\n".join(["id,text,label", *rows, "6,call me,ham"]))
+    run("train few.csv --id id --kind text=text")
+    Path(name).write_text(f"{header}call me\n1\nwin cash\n")
+    assert run(f"forget model.nbm {name} --json").json["rows"] == 3
+    assert set(load("model.nbm").similar(["lunch"], 9).names[0]) == {"1", "2", "5"}
+
+
+def test_plain_lines_of_ids_are_forgotten(run, trained):
+    Path("ids.txt").write_text("secret-80\nsecret-81\nnobody\n")
+    assert run("forget model.nbm ids.txt --json").json["rows"] == 2
+
+
+@pytest.mark.parametrize("guard", ["", "'"])
+def test_an_apostrophe_stays_only_where_the_model_has_it(run, guard):
+    signs, ids = [f"{guard}+ve", f"{guard}-ve"] * 20, [f"{guard}@{row}" for row in range(40)]
+    X = {"sign": signs, "id": ids}
+    AutoClassifier().fit(X, signs, ids="id").save("model.nbm")
+    Path("new.csv").write_text("id,sign,label\n'@0,'+ve,'+ve\n'@1,'-ve,'-ve\n")
+    assert run("evaluate model.nbm new.csv --json").json["accuracy"] == 1
+    result = run("update model.nbm new.csv --json").json
+    assert (result["rows"], result["corrected"], result["seen"]) == (0, 0, 2)
+
+
+def test_an_older_model_reads_cells_as_it_did(run):
+    path = Path(__file__).parents[1] / "storage" / "version_2" / "auto-texts.nbm"
+    Path("new.csv").write_text("text,label\n'@hives,'+ve\n")
+    assert run(f"update {path} new.csv -o new.nbm --json").json["new_classes"] == ["'+ve"]
+
+
+def test_a_tagger_keeps_its_own_apostrophes(run):
+    signs = ["'+ve", "'-ve"] * 20
+    AutoTagger().fit({"sign": signs}, [["up"], ["down"]] * 20).save("model.nbm")
+    Path("new.csv").write_text("sign,other\n'+ve,a\n'-ve,b\n")
+    lines = run("predict model.nbm new.csv").out.splitlines()[1:]
+    assert [line.split(",")[0] for line in lines] == ["up", "down"]
+
+
+def test_a_guard_is_dropped_before_a_text_that_ends_in_a_quotation(tmp_path):
+    (tmp_path / "t.csv").write_text("text,label\n'@ann said 'hi',a\n'-5',b\n")
+    assert read_table(tmp_path / "t.csv").frame["text"].to_list() == ["@ann said 'hi'", "'-5'"]

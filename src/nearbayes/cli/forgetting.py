@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearbayes.auto.ids import among, as_ids, respelt
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.updating.corrections import held_ids
 from nearbayes.cli.learning import say_saved
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.terminal import progress, say, say_notes, show, show_json
@@ -71,12 +71,14 @@ def _read(model: BaseAutoClassifier, data: DataFile) -> tuple[Any, Any, list[str
 
 def _id_list(model: BaseAutoClassifier, table: Table) -> list[str]:
     """The cells of a file whose one column holds ids of the model, under any header or none."""
-    held = model._fitted().training
-    if table.frame.width > 1 or not isinstance(held, Examples) or held.ids is None:
+    if table.frame.width > 1 or (held := held_ids(model._fitted())) is None:
         return []
     name = table.frame.columns[0]
     ids = as_ids(Cells([name, *table.frame.to_series().to_list()]))
-    known = among(respelt(ids, held.ids), held.ids)
+    known = among(respelt(ids, held), held)
+    is_input = find_name(name, list(model.schema_.inputs.kinds))  # as plain lines are, too
+    if is_input and (table.named or 2 * known.sum() < len(table)):
+        return []  # values, even if some equal an id
     if not known.any() and not find_name(model.id_column_ or "id", [name]):
         return []
     ids = ids if known[0] else ids[1:]

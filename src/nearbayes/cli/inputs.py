@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
@@ -182,8 +183,15 @@ def _training_file(model: BaseAutoClassifier) -> TrainingFile:
         columns=tuple(column.name for column in schema.columns if column.name != schema.label),
         categories={c.name: c.values for c in schema.columns if c.kind == "category"},
         vector_width=schema.vectors[0].width if schema.used == schema.vectors[:1] else 0,
+        own_apostrophes=partial(_own_apostrophes, model),
         **{name: settings.get(name) for name in (*_REMEMBERED, "first_index")},
     )
+
+
+def _own_apostrophes(model: BaseAutoClassifier, cells: list[str]) -> Iterable[bool]:
+    from nearbayes.cli.apostrophes import own_apostrophes
+
+    return own_apostrophes(model, cells)
 
 
 def _label_for(schema: Schema, table: Table) -> str | None:

@@ -1,7 +1,10 @@
 """What the user, or a model, knows about a file before it is read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+# Given cells such as '=x, a mask of those whose apostrophe is part of the value.
+OwnApostrophes = Callable[[list[str]], Iterable[bool]]
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class TrainingFile:
     sheet: str | None = None
     first_index: int | None = None  # of a LIBSVM file's features: 0 or 1
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)  # by column
+    own_apostrophes: OwnApostrophes | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from nearbayes.io.dialect import OwnApostrophes
 from nearbayes.io.output import safe_cell
 
 
@@ -11,13 +12,19 @@ def guarded(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
-def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame's cells without those apostrophes."""
+def unguarded(frame: pl.DataFrame, own: OwnApostrophes | None = None) -> pl.DataFrame:
+    """The frame's cells without those apostrophes, except the ones that are a value's `own`."""
     starts = frame.select(pl.selectors.string().str.starts_with("'").any())
     changed = []
     for column in (frame[found.name] for found in starts if found[0]):
         doubtful = column.filter(column.str.starts_with("'")).unique()
-        # In '-5', as ARFF tools write it, the apostrophes are a pair of quotes.
-        cells = [text for text in doubtful if text[-1] != "'" and guarded(text[1:]) == text]
+        cells = list(filter(_is_guarded, doubtful))
+        if cells and own:
+            cells = [text for text, stays in zip(cells, own(cells), strict=True) if not stays]
         changed.append(column.replace(cells, [text[1:] for text in cells]) if cells else column)
     return frame.with_columns(changed) if changed else frame
+
+
+def _is_guarded(text: str) -> bool:
+    is_quoted = text[-1] == "'" and text.count("'") == 2  # '-5', as ARFF tools write it
+    return not is_quoted and guarded(text[1:]) == text

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from nearbayes.io.dialect import OwnApostrophes
 from nearbayes.io.guards import guarded, unguarded
 from nearbayes.io.review_columns import COLUMNS, KEPT, SUGGESTED, SUSPICION, is_review
 from nearbayes.io.written import WrittenRows
@@ -41,11 +42,11 @@ def write_csv(stream: BinaryIO, rows: WrittenRows) -> None:
         stream.write(content.getbuffer())
 
 
-def restored(frame: pl.DataFrame) -> pl.DataFrame:
+def restored(frame: pl.DataFrame, own: OwnApostrophes | None) -> pl.DataFrame:
     """A review's cells and names without the apostrophes that `write_csv` put before formulas."""
     names = unguarded(pl.Series(frame.columns).to_frame()).to_series()
     distinct = names.to_list() if names.is_unique().all() else None
-    return pl.DataFrame(unguarded(frame).get_columns(), distinct)
+    return pl.DataFrame(unguarded(frame, own).get_columns(), distinct)
 
 
 def _guarded(cells: pl.Series) -> pl.Series:

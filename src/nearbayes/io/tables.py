@@ -74,7 +74,9 @@ def _read(file: File, dialect: Dialect, name: str | None, whole: bool) -> Iterat
             if not chunk.frame.height:
                 continue
             if is_review(chunk.frame.columns):
-                chunk = replace(chunk, frame=restored(chunk.frame))
+                chunk = replace(
+                    chunk, frame=restored(chunk.frame, dialect.training.own_apostrophes)
+                )
             rows = np.arange(count + 1, count + chunk.frame.height + 1)
             count += len(rows)
             yield _checked(Table(**vars(chunk), rows=rows, source=name))
@@ -166,8 +168,8 @@ def _text_chunks(rest: Iterator[str], name: str, dialect: Dialect) -> Iterator[C
         notes = (f"Read {name} as one text on each line.",)
         chunks = _without_empty_end(texts.read_lines(blocks, text_column))
         return (replace(chunk, notes=notes) for chunk in chunks)
-    chunks = read_delimited(first, rest, name, dialect)
-    return (replace(chunk, frame=unguarded(chunk.frame)) for chunk in chunks)
+    chunks, own = read_delimited(first, rest, name, dialect), dialect.training.own_apostrophes
+    return (replace(chunk, frame=unguarded(chunk.frame, own)) for chunk in chunks)
 
 
 def _is_plain(text: str, dialect: Dialect) -> bool:

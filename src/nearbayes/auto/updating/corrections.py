@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearbayes.auto.ids import among
+from nearbayes.auto.model import Model
 from nearbayes.auto.row_hashes import hash_rows
 from nearbayes.auto.validation.examples import Examples
-from nearbayes.features.columns import Schema
+from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined, mix_numbers
 from nearbayes.io.spelling import listed
 
@@ -83,9 +84,27 @@ def correct(schema: Schema, old: Examples, new: Examples, *, expects_repeats: bo
     return Corrected(examples, rows[~is_new[rows]], added - len(old), is_copy, *counts)
 
 
+def held_ids(model: Model) -> np.ndarray | None:
+    """The ids of the labelled rows and then of the unlabelled ones, if the model has ids."""
+    held, unlabelled = model.training, model.unlabelled
+    if not isinstance(held, Examples) or held.ids is None:
+        return None
+    more = unlabelled.ids if unlabelled else None
+    return held.ids if more is None else np.append(held.ids, more)
+
+
+def trimmed(batch: Batch) -> Batch:
+    """The rows as a file gives them: with line feeds, and no spaces around their texts."""
+    texts = {
+        name: [text.strip().replace("\r\n", "\n").replace("\r", "\n") for text in cells]
+        for name, cells in batch.texts.items()
+    }
+    return replace(batch, texts=texts)
+
+
 def _keys(schema: Schema, examples: Examples) -> np.ndarray:
     """The same values in another group, or at another time, are another row."""
-    keys = hash_rows(schema, examples.batch)
+    keys = hash_rows(schema, trimmed(examples.batch))
     if examples.times is not None and schema.time is not None and schema.time.asked:
         mix_numbers(examples.times[:, None], keys)
     return keys if examples.groups is None else combined(keys, examples.groups)

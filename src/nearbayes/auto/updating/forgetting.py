@@ -12,8 +12,13 @@ from nearbayes.auto.reading import read_labels
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Forgotten
 from nearbayes.auto.row_hashes import hash_groups, hash_rows, with_labels
-from nearbayes.auto.updating.hidden_gains import with_hidden_gains
-from nearbayes.auto.updating.refitting import check_classes_left, refit, without_traces
+from nearbayes.auto.updating.corrections import trimmed
+from nearbayes.auto.updating.refitting import (
+    check_classes_left,
+    refit,
+    with_fair_estimate,
+    without_traces,
+)
 from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.units import made_distinct
@@ -136,7 +141,7 @@ def _forget_held(
         options, model.schema, history, batch, examples, unlabelled
     )
     smaller, left_out = refit(options, schema, model.classes, examples, unlabelled, history)
-    smaller = with_hidden_gains(smaller, options, left_out)
+    smaller = with_fair_estimate(smaller, options, left_out, unlabelled)
     return smaller, left_out, unknown.result(model, smaller, int(gone.sum()), notes)
 
 
@@ -148,9 +153,9 @@ def _find_rows(
     if own is not None and _only_ids(model, X):
         return np.zeros(len(held), bool), np.append(ids, own[own != ""]), []
     schema, batch, labels = _read_rows(model, X, y)
-    keys, given = hash_rows(model.schema, held.batch), hash_rows(schema, batch)
+    keys, given = hash_rows(model.schema, trimmed(held.batch)), hash_rows(schema, trimmed(batch))
     if model.unlabelled is not None:  # in those rows, a category that no labelled row has is blank
-        blanked = hash_rows(model.schema, model.schema.read(X))
+        blanked = hash_rows(model.schema, trimmed(model.schema.read(X)))
         given = np.where(np.isin(blanked, keys[held.labels == _NO_LABEL]), blanked, given)
     candidates = np.ones(len(held), bool)
     if own is not None and held.ids is not None:
@@ -182,7 +187,7 @@ def _find_rows(
 
 def _forget_counted(model: Model, X: Any, y: Any) -> tuple[Model, Forgotten]:
     labels = _read_rows(model, X, y)[2]
-    batch, sketch = model.schema.read(X), model.sketch
+    batch, sketch = _as_counted(model, model.schema.read(X)), model.sketch
     # A value that the model does not know shows that it has not counted the row.
     possible = ~(batch.categories == UNSEEN_CODE).any(axis=1)
     rows = np.flatnonzero(possible & (labels >= 0))
@@ -212,6 +217,18 @@ def _forget_counted(model: Model, X: Any, y: Any) -> tuple[Model, Forgotten]:
     notes = [_STALE] + [_UNVERIFIED.format(on_trust)] * bool(on_trust)
     count = model.summary.rows - summary.rows
     return replace(smaller, summary=summary), unknown.result(model, smaller, count, notes)
+
+
+def _as_counted(model: Model, batch: Batch) -> Batch:
+    """The rows, trimmed where the model has counted them only so, as it would have from a file."""
+    if (short := trimmed(batch)).texts == batch.texts:
+        return batch
+    as_given, as_trimmed = (
+        counted_labels(model.sketch, model.schema, one, model.classes)[0] for one in (batch, short)
+    )
+    rows = np.arange(len(batch))
+    rows[np.setdiff1d(as_trimmed, as_given)] += len(batch)
+    return replace(batch, texts=Batch.join([batch, short]).take(rows).texts)
 
 
 def _read_rows(model: Model, X: Any, y: Any) -> tuple[Schema, Batch, np.ndarray]:

@@ -2,17 +2,21 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.active.estimates import with_corrected_estimate
 from nearbayes.auto.decisions import find_class
 from nearbayes.auto.fitting import fit_examples, with_history, with_present_classes
 from nearbayes.auto.history import History
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.reading import LabelledBatch
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
+from nearbayes.auto.updating.hidden_gains import with_hidden_gains
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Column, Schema
@@ -38,6 +42,21 @@ def refit(
     options, rows = replace(options, refuses_few_rows=False), np.arange(len(examples))
     model, left_out = fit_examples(options, schema, present, examples, rows, unlabelled)
     return with_history(model, history, examples, left_out, rows), left_out
+
+
+def with_fair_estimate(
+    model: Model, options: Options, left_out: LeftOut, unlabelled: UnlabelledRows | None
+) -> Model:
+    """A refitted model, with its estimate corrected for rows that were picked for being hard:
+    those of updates, and those of training if the unlabelled rows show it."""
+    model = with_hidden_gains(model, options, left_out)
+    if unlabelled is None or not isinstance(model.training, Examples):
+        return model
+    held = model.training.unmerged()
+    batch = Batch.join([held.batch, unlabelled.batch])
+    read = LabelledBatch(held.batch, model.classes, held.labels, np.arange(len(held)), len(batch))
+    supervised = partial(refit, options, model.schema, model.classes, held, None, model.history)
+    return with_corrected_estimate((model, left_out), batch, read, supervised)[0]
 
 
 def check_classes_left(count: int) -> None:

@@ -15,10 +15,10 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
-from nearbayes.auto.updating.corrections import Corrected, correct
-from nearbayes.auto.updating.hidden_gains import MAX_PROBES, with_gap, with_hidden_gains
+from nearbayes.auto.updating.corrections import Corrected, correct, held_ids
+from nearbayes.auto.updating.hidden_gains import MAX_PROBES, with_gap
 from nearbayes.auto.updating.picking import do_harm, judge, score_outcomes, with_light_picks
-from nearbayes.auto.updating.refitting import refit, without_traces
+from nearbayes.auto.updating.refitting import refit, with_fair_estimate, without_traces
 from nearbayes.auto.updating.updates import NO_ROWS, Arrivals, checked_groups, read_update
 from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
 from nearbayes.auto.views.cache import UpdateBatch
@@ -61,7 +61,7 @@ def retune(
         old = replace(old, groups=np.arange(len(old), dtype=np.uint64))
     if held.times is not None:
         times = read_times(model.schema, X, times, len(y))
-    history, ids = _read_ids(model, held, X, ids)
+    history, ids = _read_ids(model, X, ids)
     history, new = _new_examples(history, old, update, groups, times, ids)
 
     changes = correct(update.schema, old, new, expects_repeats=model.expects_repeats)
@@ -85,13 +85,16 @@ def retune(
     unlabelled = model.unlabelled and model.unlabelled.updated(
         model.schema, X, update.category_codes
     )
+    if unlabelled and unlabelled.ids is not None and new.ids is not None:  # these have a label now
+        left = np.flatnonzero(~among(unlabelled.ids, new.ids))
+        unlabelled = unlabelled.take(left) if len(left) else None
     if changes.n_corrected and old.ids is not None:
         gone = old.batch.take(among(old.ids, old.ids[:0] if new.ids is None else new.ids))
         parts = without_traces(options, schema, history, gone, examples, unlabelled)
         schema, history, examples, unlabelled = parts
     fit = partial(refit, options, schema, update.classes, unlabelled=unlabelled)
     grown, left_out = _refit_with_picks(fit, examples, history, margins, len(added))
-    grown = with_hidden_gains(grown, options, left_out)
+    grown = with_fair_estimate(grown, options, left_out, unlabelled)
 
     n_picked = 0 if examples.picked is None else examples.picked[len(changes.old_rows) :].sum()
     notes = changes.notes + [_PICKED] * bool(n_picked and picked is None)
@@ -131,7 +134,7 @@ def _refit_with_picks(
     return with_gap(model, margins, examples.row_numbers[-n_added:]), left_out
 
 
-def _read_ids(model: Model, held: Examples, X: Any, ids: Any) -> tuple[History, np.ndarray | None]:
+def _read_ids(model: Model, X: Any, ids: Any) -> tuple[History, np.ndarray | None]:
     """The history, which remembers the first id column that it is told of, and the rows' ids."""
     history = model.history
     if ids is None:
@@ -145,7 +148,8 @@ def _read_ids(model: Model, held: Examples, X: Any, ids: Any) -> tuple[History, 
             )
         if column not in model.schema.kinds:
             history = replace(history, id_column=history.id_column or column)
-    return history, ids if ids is None or held.ids is None else respelt(ids, held.ids)
+    known = held_ids(model)
+    return history, ids if ids is None or known is None else respelt(ids, known)
 
 
 def _new_examples(
