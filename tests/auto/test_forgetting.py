@@ -178,3 +178,17 @@ def test_the_estimate_stays_corrected_for_rows_that_were_labelled_for_being_hard
     assert model.summary_.accuracy == pytest.approx(fresh.summary_.accuracy)
     model.update(X[:1], y[:1], ids=[0])
     assert model.summary_.accuracy == pytest.approx(fresh.summary_.accuracy, abs=0.03)
+
+
+def test_counts_do_not_keep_a_forgotten_number_as_the_end_of_a_range(tickets, tmp_path):
+    X, y = tickets(120)
+    ends = X["amount"].min() - 0.123, X["amount"].max() + 0.456
+    X.loc[[0, 1], "amount"] = ends
+    model, path = AutoClassifier("bayes").fit(X, y), tmp_path / "m.nbm"
+    for is_kept in True, False:
+        model.save(path)
+        assert [np.float64(end).tobytes() in path.read_bytes() for end in ends] == [is_kept] * 2
+        if is_kept:
+            model.forget(X[:2])
+    low, high = model._model.screen.limits[:, 0]
+    assert 0 < min(ends[0] - low, high - ends[1]) < (ends[1] - ends[0]) / 10

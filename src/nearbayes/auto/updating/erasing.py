@@ -22,7 +22,7 @@ from nearbayes.auto.views.sources.table_columns import TableColumns
 from nearbayes.auto.views.sources.terms import TermSource
 from nearbayes.auto.views.sources.text_column import JoinedColumn, TextColumn
 from nearbayes.bayes import Categorical, Gaussian
-from nearbayes.features.columns import Batch, Column, Schema
+from nearbayes.features.columns import Batch, Column
 from nearbayes.features.text import StemTable, Vocabulary
 
 _SPELLING_RATIO = 3  # a stem with so much more weight left than went has other common spellings
@@ -36,6 +36,8 @@ def erase_names(old: Model, model: Model, gone: Batch, copies: np.ndarray) -> Mo
         changed[column.name] = _without_values(model, at, column, gone, common[at])
     schema = with_columns(model.schema, changed)
     model = replace(model, schema=schema, history=history if changed else model.history)
+    if (screen := model.screen) is not None:
+        model = replace(model, screen=replace(screen, limits=_rounded_out(screen.limits, gone)))
     model = _with_reference_names(_without_terms(old, model, gone), common)
     return replace(model, summary=replace(model.summary, notes=schema.notes))
 
@@ -48,7 +50,7 @@ def erase_classes(model: Model, kept: np.ndarray) -> Model:
     def column(one: TextColumn) -> TextColumn:
         return replace(one, top_words=list(compress(one.top_words, kept)))
 
-    source_of = _source_changer(lambda bag: bag, column, model.schema)
+    source_of = _source_changer(lambda bag: bag, column, lambda levels: levels)
     model = _with_views(
         model, lambda view: replace(_of_classes(view, kept), source=source_of(view.source))
     )
@@ -121,7 +123,7 @@ def _with_views(model: Model, change: Callable[[Any], Any]) -> Model:
 def _source_changer(
     change_bag: Callable[[TermBag], TermBag],
     change_column: Callable[[Any], Any],
-    schema: Schema,
+    change_levels: Callable[[Levels], Levels],
 ) -> Callable[[Any], Any]:
     """A function that rebuilds a source. What views shared before, they share afterwards."""
 
@@ -137,7 +139,7 @@ def _source_changer(
             case TextColumn():
                 return change_column(part)
             case Levels():
-                return replace(part, schema=schema)
+                return change_levels(part)
         return replace(part, levels=changed(part.levels)) if hasattr(part, "levels") else part
 
     return changed
@@ -181,7 +183,10 @@ def _without_terms(old: Model, model: Model, gone: Batch) -> Model:
         stemmer = column.stemmer and _without_words(column.stemmer, words, common)
         return replace(column, top_words=top_words, stemmer=stemmer)
 
-    source_of = _source_changer(bag_without, column_without, model.schema)
+    def levels_without(levels: Levels) -> Levels:
+        return replace(levels, schema=model.schema, limits=_rounded_out(levels.limits, gone))
+
+    source_of = _source_changer(bag_without, column_without, levels_without)
 
     def view_without(view: Any) -> Any:
         if isinstance(view.source, TermSource):
@@ -192,6 +197,20 @@ def _without_terms(old: Model, model: Model, gone: Batch) -> Model:
         return replace(view, source=source_of(view.source))
 
     return _with_views(model, view_without)
+
+
+def _rounded_out(limits: np.ndarray, gone: Batch) -> np.ndarray:
+    """The columns' ranges, with each end that these rows had rounded outward.
+
+    No other row's number is known. The step is at most a tenth of the range, so that placeholders
+    stay outside it.
+    """
+    had = np.array([(gone.numbers == end).any(axis=0) for end in limits])
+    outward = np.array([[-1], [1]])
+    with np.errstate(all="ignore"):
+        step = 10 ** np.floor(np.log10(limits[1] - limits[0]) - 1)
+        rounded = np.maximum(np.ceil(outward * limits / step) * step, outward * limits) * outward
+    return np.where(had & np.isfinite(rounded), rounded, limits)
 
 
 def _without_words(table: StemTable, words: Vocabulary, common: Vocabulary) -> StemTable:
