@@ -156,3 +156,20 @@ def test_a_constant_whose_value_was_not_stored_does_not_mark_the_new_rows():
     schema = Schema.infer(X)
     schema = replace(schema, columns=(schema.columns[0], replace(schema.columns[1], values=[])))
     assert list(schema.revived(X, schema.read(X))[0].kinds) == ["z"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_dicts_whose_keys_never_recur_are_refused_unless_those_keys_go_unused(nested):
+    own = [{f"key {row}": 1} for row in range(30_000)]
+    rows = [{"x": row % 3} | ({"in": one} if nested else one) for row, one in enumerate(own)]
+    with pytest.raises(InputError, match="30,001 different keys"):
+        Schema.infer(rows)
+    assert Schema.infer(rows, "number", use=["x"]).read(rows).numbers.sum() == 30_000
+
+
+def test_dicts_with_few_of_many_keys_read_as_those_with_all():
+    rows = [{f"n{row % 50}": row, f"d{row % 60}": {f"f{row % 120}": -row}} for row in range(ROWS)]
+    flat = pd.json_normalize(rows)
+    schema = Schema.infer(rows, "number")
+    assert sorted(schema.kinds) == sorted(flat.columns)
+    assert np.array_equal(schema.read(rows).numbers, flat[list(schema.kinds)], equal_nan=True)

@@ -8,8 +8,8 @@ is handed to Polars, and a Polars series is asked only for what runs on the call
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
@@ -26,6 +26,7 @@ _NUMBER_TYPES = {int, float, bool, type(None), Decimal, np.bool_} | {
 _USUAL_BLANKS = dict.fromkeys(["", " ", "NA", "N/A", "n/a", "?", "-", "null", "NULL", "None"])
 _MIN_NATIVE_ROWS = 200  # with fewer, a list is faster than a call into pandas or Polars
 _MIN_PROBED_ROWS = 2000
+_MAX_DENSE_RATIO = 20  # of all the cells of some dicts to those that they have
 _MAX_EXACT = 2**53  # larger whole numbers do not survive as floats
 
 
@@ -130,8 +131,62 @@ class Cells:
         if not all(isinstance(cell, Mapping) or is_missing(cell) for cell in self.data):
             return None
         rows = [cell if isinstance(cell, Mapping) else {} for cell in self.data]
-        keys = dict.fromkeys(chain.from_iterable(rows))
-        return {str(key): Cells([row.get(key) for row in rows]) for key in keys} or None
+        return {str(key): cells for key, cells in record_columns(rows).items()} or None
+
+
+class SparseCells(Cells):
+    """The cells under a key that few rows have. The list of all of them is made on first use."""
+
+    __slots__ = ("_length", "given")
+
+    def __init__(self, length: int, given: dict[int, Any]) -> None:
+        self._length, self.given, self._distinct = length, given, None
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "data":
+            raise AttributeError(name)
+        self.data = list(map(self.given.get, range(self._length)))
+        return self.data
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _take(self, rows: np.ndarray) -> Cells:
+        return Cells(list(map(self.given.get, rows.tolist())))
+
+    def types(self) -> set[type]:
+        absent = {type(None)} if len(self.given) < len(self) else set()
+        return absent.union(map(type, self.given.values()))
+
+    def fields(self) -> dict[str, Cells] | None:
+        places, inner = list(self.given), Cells(list(self.given.values())).fields()
+        return inner and {
+            key: SparseCells(len(self), {places[row]: cell for row, cell in _given(cells)})
+            for key, cells in inner.items()
+        }
+
+
+def _given(cells: Cells) -> Iterable[tuple[int, Any]]:
+    return cells.given.items() if isinstance(cells, SparseCells) else enumerate(cells.data)
+
+
+def are_sparse(rows: Sequence[Mapping[Any, Any]], keys: Collection[Any]) -> bool:
+    """Whether most rows lack most of these keys, which are those of all the rows."""
+    return len(keys) > _MAX_DENSE_RATIO and (
+        len(rows) * len(keys) > _MAX_DENSE_RATIO * sum(map(len, rows))
+    )
+
+
+def record_columns(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, Cells]:
+    """The cells under each key, in time that is linear in the cells that the rows have."""
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    if not are_sparse(rows, keys):
+        return {key: Cells([row.get(key) for row in rows]) for key in keys}
+    given: defaultdict[Any, dict[int, Any]] = defaultdict(dict)
+    for at, row in enumerate(rows):
+        for key, cell in row.items():
+            given[key][at] = cell
+    return {key: SparseCells(len(rows), cells) for key, cells in given.items()}
 
 
 class ArrayCells(Cells):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.features.columns.cells import ArrayCells, CellError, Cells
+from nearbayes.features.columns.cells import ArrayCells, CellError, Cells, SparseCells
 from nearbayes.features.columns.column import KINDS, UNUSED, Column
 from nearbayes.features.columns.fitting import fit_column
 from nearbayes.features.columns.guessing import Guess, guess_kind, looks_like_embedding
@@ -17,6 +17,9 @@ from nearbayes.features.columns.times import TimeColumns
 from nearbayes.io.limits import MAX_COLUMNS
 from nearbayes.io.review_columns import review_columns
 from nearbayes.io.spelling import find_name, listed, no_such_column
+
+_MANY_CELLS = 20_000_000
+_MIN_FILLED = 0.001  # the share of so many cells that the rows must have
 
 
 class Inference:
@@ -101,6 +104,8 @@ class Inference:
         wanted = [name for name in features if not asked or name in asked]
         if not wanted:
             raise InputError(f"{source.title} has no column left to learn from, beside the label.")
+        if source.matrix is None and source.table is None and source.named:
+            _check_filled(source, [self.cells(name) for name in wanted])
         for alone in (len(wanted) == 1, True):  # a poor column beats none
             for name in wanted:
                 guess = Guess(fixed[name]) if name in fixed else self._guess(name, alone)
@@ -169,6 +174,17 @@ def _check_names(source: Source) -> None:
         )
     if twice := [name for name, count in Counter(source.names).items() if count > 1]:
         raise InputError(f"{source.title} has two columns named {twice[0]!r}. Rename one.")
+
+
+def _check_filled(source: Source, columns: list[Cells]) -> None:
+    """Refuse dicts whose keys hardly recur, since their table grows with the rows squared."""
+    given = sum(len(c.given) if isinstance(c, SparseCells) else len(c) for c in columns)
+    if source.rows * len(columns) > max(_MANY_CELLS, given / _MIN_FILLED):
+        raise InputError(
+            f"The rows of {source.title} have {len(columns):,} different keys, and each row has "
+            "hardly any of them. Every key is a column. Put such names in a text or a category, "
+            "give a sparse matrix, or choose the columns with use=."
+        )
 
 
 def resolve_names(wanted: Any, source: Source) -> list[str]:

@@ -16,8 +16,10 @@ from nearbayes.features.columns.cells import (
     ArrayCells,
     CellError,
     Cells,
+    are_sparse,
     as_cells,
     is_instance,
+    record_columns,
 )
 from nearbayes.io.spelling import is_missing
 from nearbayes.io.table import Table
@@ -192,6 +194,8 @@ def _as_record(row: Any) -> Any:
 def _from_records(rows: Sequence[Any]) -> Source:
     keys = list(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
     names = list(map(str, keys))
+    if are_sparse(rows, keys):
+        return Source(len(rows), names, list(record_columns(rows).values()).__getitem__)
     return Source(len(rows), names, lambda index: Cells([row.get(keys[index]) for row in rows]))
 
 
