@@ -21,10 +21,12 @@ from nearbayes.features.text import (
     characters,
     folding,
     interning,
+    ngrams,
     tokenise,
 )
 from nearbayes.features.text.characters import role
 from nearbayes.features.text.folding import Folding
+from nearbayes.features.text.ragged import Ragged
 from nearbayes.features.text.strings import Strings, pack_bytes
 from nearbayes.runtime.threads import using_threads
 
@@ -259,3 +261,22 @@ def test_threads_that_meet_on_first_use_share_one_table_of_foldings(monkeypatch)
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(folding.fold_table, [Folding(), Folding()])
     assert first is second
+
+
+@pytest.mark.parametrize("unit", ["word", "char", "char_wb"])
+@pytest.mark.parametrize("piece", [1, 7])
+def test_ngrams_in_pieces_are_those_in_one(monkeypatch, unit, piece):
+    tokens, terms = tokenise(["", "a ñandú ran far away", "b", "éé " * 9]), Terms(unit, 2, 5)
+    listed, whole = terms.listed(tokens), terms.count(tokens)
+    monkeypatch.setattr(ngrams, "_PIECE", piece)
+    assert terms.listed(tokens) == listed
+    assert terms.count(tokens).vocabulary.tolist() == whole.vocabulary.tolist()
+    assert (terms.count(tokens).matrix != whole.matrix).nnz == 0
+
+
+def test_the_spans_of_a_long_word_are_not_all_held_at_once():
+    tokens = tokenise(["ab" * 500_000])
+    rows = Ragged.singletons(np.zeros(1, np.int32))
+    sizes = [len(piece.ends) for piece in ngrams.ngrams(tokens.words, rows, "char_wb", 2, 5)[1]]
+    assert sum(sizes) == sum(1_000_002 - size + 1 for size in range(2, 6))
+    assert max(sizes) <= 500_000

@@ -14,6 +14,7 @@ _NUMBER_BITS = np.uint64(31)
 _NUMBER_MASK = np.uint64(2**31 - 1)
 _ONES = np.uint64(2**64 - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+_LARGE = 2**22  # integers; a larger table grows in smaller steps
 _PREFETCH = 12  # how many strings ahead a slot is prefetched, so that cache misses overlap
 
 
@@ -50,7 +51,8 @@ class Interner:
 
     def _grow(self, length: int) -> None:
         if 4 * self._count >= len(self._slots):
-            slots = np.zeros(4 * len(self._slots), np.uint64)
+            factor = 4 if len(self._slots) < _LARGE else 2
+            slots = np.zeros(factor * len(self._slots), np.uint64)
             _rehash(self._slots, slots)
             self._slots = slots
         else:

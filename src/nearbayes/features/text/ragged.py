@@ -1,6 +1,6 @@
 """Rows of unequal length, and their division into blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,7 +22,18 @@ class Ragged(NamedTuple):
         return cls(np.arange(len(items) + 1), items)
 
     @classmethod
+    def filled(cls, starts: np.ndarray, pieces: Iterable[np.ndarray]) -> "Ragged":
+        """From consecutive pieces of the items, of which only one is held at a time."""
+        items, done = np.empty(starts[-1], np.int32), 0
+        for piece in pieces:
+            items[done : done + len(piece)] = piece
+            done += len(piece)
+        return cls(starts, items)
+
+    @classmethod
     def concatenate(cls, blocks: Sequence["Ragged"]) -> "Ragged":
+        if len(blocks) == 1:
+            return blocks[0]
         starts = starts_of(np.concatenate([np.diff(block.starts) for block in blocks]))
         return cls(starts, np.concatenate([block.items for block in blocks]))
 

@@ -1,5 +1,6 @@
 """The terms to count in tokenised texts: words or stems, their n-grams, or character n-grams."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, get_args
 
@@ -114,8 +115,11 @@ class Terms(Stored, tag="ngrams"):
 
     def listed(self, tokens: Tokens) -> list[str]:
         """Each occurrence of a term, in the order of scikit-learn's analyzers."""
-        data, begins, ends = self._occurrences(self.words(tokens))
-        return [data[begin:end].tobytes().decode() for begin, end in zip(begins, ends, strict=True)]
+        return [
+            data[begin:end].tobytes().decode()
+            for data, begins, ends in self._occurrences(self.words(tokens))
+            for begin, end in zip(begins, ends, strict=True)
+        ]
 
     @cached_property
     def _stop_list(self) -> Vocabulary:
@@ -126,12 +130,12 @@ class Terms(Stored, tag="ngrams"):
             tokens.without(self._stop_list.find(tokens.words) >= 0) if self.stop_words else tokens
         )
 
-    def _occurrences(self, tokens: Tokens) -> Spans:
+    def _occurrences(self, tokens: Tokens) -> Iterator[Spans]:
         rows = tokens.rows.mapped(tokens.word_of)
         rows = Ragged.singletons(rows.items) if self.unit == "char_wb" else rows
         return self._ngrams(tokens.words, rows)[1]
 
-    def _ngrams(self, words: Vocabulary, rows: Ragged) -> tuple[np.ndarray, Spans]:
+    def _ngrams(self, words: Vocabulary, rows: Ragged) -> tuple[np.ndarray, Iterator[Spans]]:
         return ngrams(words, rows, self.unit, self.shortest, self.longest)
 
     def _find(self, tokens: Tokens) -> _TermBlocks:

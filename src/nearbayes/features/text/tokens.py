@@ -13,7 +13,7 @@ from nearbayes.features.text.folding import Folding
 from nearbayes.features.text.ragged import Ragged, block_bounds
 from nearbayes.features.text.scanning import scan
 from nearbayes.features.text.stemming import StemTable
-from nearbayes.features.text.strings import Strings
+from nearbayes.features.text.strings import Spans, Strings
 from nearbayes.features.text.vocabulary import Vocabulary, intern_blocks
 
 _BLOCK = 100_000  # characters; a block's bytes and spans stay in the second-level cache
@@ -92,7 +92,12 @@ def tokenise(
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     bounds = block_bounds(starts_of(lengths + 1), _BLOCK)
     rules = folding.orthography if folding else None
-    spellings, blocks = intern_blocks(lambda rows: scan(texts[slice(*rows)], split, rules), bounds)
+
+    def scanned(rows: tuple[int, int]) -> tuple[np.ndarray, list[Spans]]:
+        starts, spans = scan(texts[slice(*rows)], split, rules)
+        return starts, [spans]
+
+    spellings, blocks = intern_blocks(scanned, bounds)
     rows = Ragged.concatenate(blocks)
     if folding is None:
         return Tokens.unfolded(rows, spellings)

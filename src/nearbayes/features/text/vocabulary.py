@@ -1,6 +1,6 @@
 """Distinct strings, each with an index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from threading import get_ident
 from typing import Self
 
@@ -70,20 +70,25 @@ class Vocabulary(Strings, Stored, tag="vocabulary"):
 
 
 def intern_blocks(
-    spans_of: Callable[..., tuple[np.ndarray, Spans]], blocks: Sequence
+    spans_of: Callable[..., tuple[np.ndarray, Iterable[Spans]]], blocks: Sequence
 ) -> tuple[Vocabulary, list[Ragged]]:
     """The distinct strings of all blocks, and each block's rows as indices among them.
 
-    `spans_of(block)` gives the starts of its rows and their strings. Each thread fills its own
-    table, so the vocabulary's order varies from run to run: sort it before it is seen.
+    `spans_of(block)` gives the starts of its rows, and their strings in at least one piece. Each
+    thread fills its own table, so the vocabulary's order varies from run to run: sort it before it
+    is seen.
     """
     interners: dict[int, Interner] = {}
 
-    def number(block: object) -> tuple[Interner, Ragged]:
-        starts, spans = spans_of(block)
+    def add(spans: Spans) -> np.ndarray:
         if (thread := get_ident()) not in interners:
             interners[thread] = Interner(min(len(spans.ends), 16_000), len(spans.data))
-        return interners[thread], Ragged(starts, interners[thread].add(spans))
+        return interners[thread].add(spans)
+
+    def number(block: object) -> tuple[Interner, Ragged]:
+        starts, pieces = spans_of(block)
+        rows = Ragged.filled(starts, map(add, pieces))
+        return interners[get_ident()], rows
 
     def renumber(block: tuple[Interner, Ragged]) -> None:
         interner, (_, items) = block

@@ -81,8 +81,8 @@ class _TermsOfWords:
 
     def _terms(self, words: Vocabulary, rows: Ragged) -> Ragged:
         terms = NGRAMS[self.bag.kind]
-        starts, spans = ngrams(words, rows, terms.unit, terms.shortest, terms.longest)
-        return Ragged(starts, self.bag.vocabulary.interner.find(spans))
+        starts, pieces = ngrams(words, rows, terms.unit, terms.shortest, terms.longest)
+        return Ragged.filled(starts, map(self.bag.vocabulary.interner.find, pieces))
 
 
 @vector_kernel
