@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 from nearbayes import AutoClassifier, load
 from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.validation.estimates import is_at_chance
 from nearbayes.auto.validation.sampling import affordable_rows
 from nearbayes.auto.views.binned import tuning as binned
 from nearbayes.auto.views.feature_selection import telling_columns, telling_features
@@ -118,6 +119,28 @@ def test_text_columns_of_noise_add_no_views():
 def test_text_columns_of_noise_leave_the_estimate_at_chance():
     model = AutoClassifier(kinds="text").fit(*text_columns(300, 30, 0))
     assert model.summary_.accuracy < 0.57
+
+
+@pytest.mark.parametrize("model", ["bayes", "knn"])
+def test_text_columns_of_noise_give_one_family_no_views_to_choose_among(model):
+    summary = AutoClassifier(model, kinds="text").fit(*text_columns(300, 40, 0)).summary_
+    assert summary.accuracy < 0.57
+    assert all("all texts" in view.name for view in summary.views)
+
+
+def test_text_columns_that_only_together_tell_the_label_keep_their_views():
+    random, labels = np.random.default_rng(0), np.arange(300) % 2
+    meanings = np.arange(30) % 2  # the words mean the opposite in every other column
+    said = labels[:, None] ^ meanings ^ (random.random((300, 30)) < 0.42)
+    summary = AutoClassifier("bayes", kinds="text").fit(frame(WORDS[said]), labels).summary_
+    assert summary.accuracy > 0.7
+
+
+def test_a_pool_of_more_views_must_gain_more_to_beat_chance():
+    targets = task_of(*text_columns(300, 1, 0), kinds="text").targets(np.arange(300))
+    scores = np.tile(targets.log_prior + 7 / 300, (300, 1))
+    assert not is_at_chance(targets, scores, n_views=5)
+    assert is_at_chance(targets, scores, n_views=40)
 
 
 def test_categories_are_counted_sparsely_where_tables_would_not_fit(monkeypatch, tmp_path):

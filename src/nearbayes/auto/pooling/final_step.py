@@ -98,7 +98,7 @@ def fit_pool(
         scores = targets.log_prior + np.tensordot(weights, evidence, 1)
     calibration, curve, scores = fit_curve(options.calibration, scores, targets)
     scores = log_softmax(scores)
-    at_chance = options.calibrates and is_at_chance(targets, scores)
+    at_chance = options.calibrates and is_at_chance(targets, scores, len(evidence))
     posterior = np.exp(scores)
     uniform_share = _uniform_share(targets, posterior) if options.calibrates else 0.0
     probabilities = (1 - uniform_share) * posterior + uniform_share / len(classes)

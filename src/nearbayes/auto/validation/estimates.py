@@ -14,17 +14,19 @@ from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration.scores import log_softmax
 
-_CHANCE_GAIN = 6.0  # total log loss that the best of many views saves on shuffled labels
+# The total log loss that a pool of a few views may save on shuffled labels. More views save more.
+_CHANCE_GAIN, _FEW_VIEWS = 6.0, 8
 _MIN_ROWS_TO_TEST = 30
 
 
-def is_at_chance(targets: Targets, log_probabilities: np.ndarray) -> bool:
+def is_at_chance(targets: Targets, log_probabilities: np.ndarray, n_views: int) -> bool:
     """Whether the gain over the prior is both small and within what chance gives."""
     if len(targets) < _MIN_ROWS_TO_TEST:
         return False
     weights, log_prior = effective_counts(targets.weights), targets.log_prior[targets.labels]
     gain = weights @ (log_probabilities[np.arange(len(targets)), targets.labels] - log_prior)
-    return bool(gain < min(_CHANCE_GAIN, -0.2 * weights @ log_prior))
+    by_chance = _CHANCE_GAIN + 2 * np.log(max(n_views / _FEW_VIEWS, 1))
+    return bool(gain < min(by_chance, -0.2 * weights @ log_prior))
 
 
 def estimate(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import chain
 
 import numpy as np
@@ -52,8 +53,12 @@ def candidates(task: Task) -> Iterator[Candidate]:
     found = _text_bags(task)
     separate, joined, brief = found.separate, found.joined, found.brief
     has_margin_view = bool(separate) and _wants_margin_view(task)
-    # The best of many views of noise would look useful, and the margin-trained views read them all.
-    bags = [b for b in separate + joined if not (has_margin_view and b.bag.column in found.unclear)]
+    # The best of many views of noise would look useful, and the views of all the texts read them.
+    unclear = [one for one in separate if one.bag.column in found.unclear]
+    if has_margin_view or (unclear and joined and _gain(task, *unclear) <= _MIN_GAIN):
+        bags = [one for one in separate + joined if one.bag.column not in found.unclear]
+    else:
+        bags = separate + joined
 
     def margin() -> Iterator[Candidate]:
         if has_margin_view:
@@ -138,12 +143,13 @@ def _bags_of_many(task: Task, counted: list[tuple[TextColumn, Tokenised, TermMat
     return found
 
 
-def _gain(task: Task, bag: TrainingBag) -> float:
-    """The total left-out log loss that Naive Bayes on this bag saves over the prior."""
+def _gain(task: Task, *bags: TrainingBag) -> float:
+    """The total left-out log loss that Naive Bayes on these bags saves over the prior."""
     targets = task.targets(task.validation_rows)
     if not len(targets):
         return 0.0
-    evidence = term_candidate(task, bag, bag.name, LikelihoodSearch("multinomial", 0.1)).evidence
+    search = LikelihoodSearch("multinomial", 0.1)
+    evidence = reduce(np.add, (term_candidate(task, b, b.name, search).evidence for b in bags))
     gain = targets.tempered_loss(0 * evidence) - targets.tempered_loss(evidence)
     return gain * float(effective_counts(targets.weights).sum())
 
