@@ -7,7 +7,7 @@ merging renumbers them. The model must know all the classes.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -131,23 +131,9 @@ class Counter:
     def added(self, counts: Counts) -> Model:
         """The model with these counts, under the same settings and weights."""
         model, views = self.model, self._views_with(counts)
-        rows = model.summary.class_rows + counts.class_rows
-        summary = replace(model.summary, rows=int(rows.sum()), class_rows=rows.tolist())
-        pool, best = (
-            replace(
-                one,
-                views=[views[view] for view in one.views],
-                uniform_share=one.uniform_share * model.summary.rows / summary.rows,
-                class_weights=one.class_weights + counts.class_weights,
-            )
-            for one in (model.pool, model.best_by_family["bayes"])
-        )
         return replace(
-            model,
+            with_counted(model, views, counts.class_rows, counts.class_weights),
             schema=counts.schema,
-            summary=summary,
-            pool=pool,
-            best_by_family={"bayes": best},
             training=model.sketch.plus(counts.hashes[0], SIZE, *counts.hashes[1:]),
             screen=counts.screen,
         )
@@ -178,6 +164,32 @@ class Counter:
     def _n_new_categories(self, schema: Schema) -> int:
         pairs = zip(schema.categories, self.model.schema.categories, strict=True)
         return sum(len(new.values) - len(old.values) for new, old in pairs)
+
+
+def with_counted(
+    model: Model,
+    views: dict[Any, Any],
+    class_rows: np.ndarray,
+    class_weights: np.ndarray,
+    by_new_class: Callable[..., np.ndarray] = lambda values, fill=0: np.asarray(values),
+) -> Model:
+    """The model with these views in place of its own, and the totals of the rows that they added.
+
+    `by_new_class` is that of the update, if the rows may have brought new classes.
+    """
+    rows = by_new_class(model.summary.class_rows, 0) + class_rows
+    summary = replace(model.summary, rows=int(rows.sum()), class_rows=rows.tolist())
+    pool, best = (
+        replace(
+            one,
+            views=[views[view] for view in one.views],
+            uniform_share=one.uniform_share * model.summary.rows / summary.rows,
+            bias=by_new_class(one.bias),
+            class_weights=by_new_class(one.class_weights) + class_weights,
+        )
+        for one in (model.pool, model.best_by_family["bayes"])
+    )
+    return replace(model, summary=summary, pool=pool, best_by_family={"bayes": best})
 
 
 def _lowest(hashes: np.ndarray, *totals: np.ndarray) -> tuple[np.ndarray, ...]:
