@@ -189,7 +189,8 @@ def _encode_narrow(offsets: Any, codes: Any, words: Any, stats: Any) -> None:
         for field in range(FIELDS):
             packed |= words[j * FIELDS + field] << field * NARROW_BITS
         words[j] = packed
-    scale, length = squares / max(product, np.float32(TINY)), np.sqrt(squares)
+    divisor: Any = max(product, np.float32(TINY))
+    scale, length = squares / divisor, np.sqrt(squares)
     lost = np.sqrt(max(code_squares * scale * scale - squares, 0) / width)
     stats[SCALE], stats[NORM], stats[LENGTH] = scale, squares, length
     stats[ERROR] = NARROW_CONFIDENCE * lost + length * ROUNDING

@@ -1,5 +1,7 @@
 """Sparse rows times term weights. Each kernel returns whether it met NaN or infinity."""
 
+from typing import Any
+
 import numpy as np
 
 from nearbayes.bayes.terms.values import term_value
@@ -58,7 +60,8 @@ def sum_entries(
         length = shared = 0.0
         for k in range(starts[row], starts[row + 1]):
             not_finite |= not abs(values[k]) < np.inf
-            later = np.int64(entry_starts[terms[min(np.int64(k) + _AHEAD, len(terms) - 1)]])
+            ahead: Any = min(np.int64(k) + _AHEAD, len(terms) - 1)
+            later = np.int64(entry_starts[terms[ahead]])
             prefetch(by_entry, later)
             prefetch(entry_classes, later)
             term = np.uint64(terms[k])
