@@ -12,6 +12,7 @@ from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_checks import check_groups_given, skipped_update
 from nearbayes.auto.row_hashes import digest, hash_groups, hash_rows, with_labels
+from nearbayes.auto.updating.merging import with_counted
 from nearbayes.auto.updating.picking import LIGHT_WEIGHT, judge, score_outcomes
 from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
 from nearbayes.auto.validation.examples import Examples
@@ -138,44 +139,24 @@ def add_counts(model: Model, update: UpdateBatch) -> Model:
     """A new model with the rows counted, under the same settings and weights."""
     if not len(update.batch):
         return model
-    pool, summary = model.pool, model.summary
-    if update.n_classes > len(model.classes) and pool.calibration is not None:
-        # The curves know only the old classes; the weights still calibrate.
-        pool, summary = replace(pool, calibration=None), replace(summary, calibration="temperature")
     if (screen := model.screen) is not None:
         screen = screen.extended(update.batch, update.labels)
         update = replace(update, batch=screen.without_outliers(update.batch))
-    views = {view: view.updated(update) for view in pool.views}
-    added = np.bincount(update.labels, update.weights, update.n_classes)
-    pool, best = (
-        replace(
-            one,
-            views=[views[view] for view in one.views],
-            uniform_share=one.uniform_share
-            * summary.rows
-            / (summary.rows + int(update.counts.sum())),
-            bias=update.by_new_class(one.bias),
-            class_weights=update.by_new_class(one.class_weights) + added,
-        )
-        for one in (pool, model.best_by_family["bayes"])
-    )
-    rows = update.by_new_class(summary.class_rows, 0) + np.bincount(
-        update.labels, update.counts, update.n_classes
-    ).astype(int)
-    summary = replace(
-        summary,
-        rows=int(rows.sum()),
-        classes=update.classes.tolist(),
-        class_rows=rows.tolist(),
-        class_recall=update.by_new_class(summary.class_recall, None).tolist(),
-    )
+    views = {view: view.updated(update) for view in model.pool.views}
+    rows = np.bincount(update.labels, update.counts, update.n_classes).astype(int)
+    weights = np.bincount(update.labels, update.weights, update.n_classes)
+    counted = with_counted(model, views, rows, weights, update.by_new_class)
+    pool, summary = counted.pool, counted.summary
+    if update.n_classes > len(model.classes) and pool.calibration is not None:
+        # The curves know only the old classes; the weights still calibrate.
+        pool, summary = replace(pool, calibration=None), replace(summary, calibration="temperature")
+    recall = update.by_new_class(summary.class_recall, None).tolist()
     return replace(
-        model,
+        counted,
         schema=update.schema,
         classes=update.classes,
-        summary=summary,
+        summary=replace(summary, classes=update.classes.tolist(), class_recall=recall),
         pool=pool,
-        best_by_family={"bayes": best},
         training=model.sketch.plus(update.hashes, counts=update.counts, weights=update.weights),
         screen=screen,
     )
