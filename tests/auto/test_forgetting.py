@@ -108,7 +108,10 @@ def test_counts_lose_the_words_values_and_classes_of_the_rows(tickets, tmp_path,
     assert left_in_file(model, tmp_path / "m.nbm") == []
     with pytest.raises(InputError, match="nothing was forgotten"):
         model.forget(X[120:], y[120:])
-    model.drift(X[:120]), model.overview(), model.explain(X[:1])
+    shown = str(
+        [one.to_dict() for one in (model.drift(X[:120]), model.overview(), *model.explain(X[:1]))]
+    )
+    assert [secret for secret in SECRETS if secret in shown] == []
     assert model.update(X[120:], y[120:]).rows == 8
 
 

@@ -149,6 +149,12 @@ def test_a_users_own_suspicion_stays_a_feature(run):
     }
 
 
+def test_a_new_review_is_readable_by_its_owner_only(run):
+    Path("rows.csv").write_text("text,label\n" + "good fine,yes\nbad poor,no\n" * 3)
+    run("diagnose", "rows.csv", "-o", "review.csv")
+    assert Path("review.csv").stat().st_mode & 0o077 == 0
+
+
 def test_only_an_unedited_review_is_replaced(run):
     write([HEADER, *records()])
     for _ in range(2):

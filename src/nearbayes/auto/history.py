@@ -1,6 +1,7 @@
 """What a model remembers of its rows only so that it can be updated and can forget."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -27,6 +28,9 @@ class History(Stored, tag="history"):
     # the first one's number, and how many there are with each of the four kinds of outcome.
     undecided_from: int = 0
     undecided: tuple[int, int, int, int] = (0, 0, 0, 0)
+
+    def decided(self) -> Self:
+        return replace(self, undecided=(0, 0, 0, 0))
 
     def _loaded(self) -> None:
         outcomes = self.outcomes

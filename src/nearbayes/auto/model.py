@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -132,6 +132,16 @@ class Model(Stored, tag="model"):
         known = labels >= 0
         hashes = with_labels(hash_rows(self.schema, batch)[known], self.classes, labels[known])
         return self.sketch.count_seen(hashes)
+
+    def with_views(
+        self, views: dict[Any, Any], change: Callable[[Pool], Pool] = lambda pool: pool
+    ) -> Model:
+        """A counts-only model with each view replaced, and with this `change` to its two pools."""
+        pool, best = (
+            change(replace(one, views=[views[view] for view in one.views]))
+            for one in (self.pool, self.best_by_family["bayes"])
+        )
+        return replace(self, pool=pool, best_by_family={"bayes": best})
 
     def alone(self, family: str) -> Model:
         if family not in self.best_by_family:

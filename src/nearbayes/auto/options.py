@@ -124,6 +124,13 @@ def _checked_costs(costs: Any) -> dict[Any, float] | None:
     return dict(costs) if costs else None
 
 
+def check_count(count: Any, least: int, most: int | None = None) -> None:
+    whole = isinstance(count, Integral) and not isinstance(count, bool)
+    if not (whole and least <= count <= (most or count)):
+        limit = f" to {most}" if most else ""
+        raise InputError(f"count is {count!r}. Give a whole number from {least}{limit}.")
+
+
 def check_number(name: str, value: Any) -> None:
     kind, allowed, wanted = _RANGES[name]
     if value is not None and not (isinstance(value, kind) and allowed(value)):

@@ -10,7 +10,7 @@ import numpy as np
 from nearbayes.auto.decisions import positive_index
 from nearbayes.auto.fitting import fit_examples
 from nearbayes.auto.model import Model
-from nearbayes.auto.options import Options
+from nearbayes.auto.options import Options, check_count
 from nearbayes.auto.results.reasons import Reasons
 from nearbayes.auto.row_hashes import hash_rows
 from nearbayes.auto.validation.examples import Examples
@@ -18,7 +18,6 @@ from nearbayes.auto.validation.sampling import stratified_sample
 from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.protocol import View
-from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.runtime.compile import vector_kernel
@@ -38,8 +37,7 @@ def find_reasons(
     model: Model, batch: Batch, count: int, positive: Any = None
 ) -> tuple[np.ndarray, Reasons]:
     """The rows' probabilities, which come from the same features, and their reasons."""
-    if not (isinstance(count, int | np.integer) and 1 <= count <= MAX_REASONS):
-        raise InputError(f"count is {count!r}. Give a whole number from 1 to {MAX_REASONS}.")
+    check_count(count, 1, MAX_REASONS)
     index = None if positive is None else positive_index(model.classes, positive)
     speakers = {view: explaining_view(model, view) for view in weighted_views(model)}
     probabilities, shape = np.empty((len(batch), len(model.classes))), (len(batch), count)

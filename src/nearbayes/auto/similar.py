@@ -1,12 +1,12 @@
 """Find the training rows that are nearest to new ones, whether or not they vote."""
 
 from dataclasses import replace
-from numbers import Integral
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nearbayes.auto.model import Model
+from nearbayes.auto.options import check_count
 from nearbayes.auto.results.similar import Similar
 from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.views.cache import FeatureCache
@@ -56,8 +56,7 @@ def search_of(model: Model) -> ExampleSearch | None:
 
 
 def find_similar(model: Model, batch: Batch, count: int) -> Similar:
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
-        raise InputError(f"count is {count!r}. Give a whole number of 1 or more.")
+    check_count(count, 1)
     if (search := search_of(model)) is None:
         raise InputError(
             "A Naive Bayes model keeps counts and no rows, so it cannot find similar ones. "

@@ -218,19 +218,6 @@ def update(
     learning.update(model, _data_file(data, reading, labelling), output=output or model, **options)
 
 
-@app.command()
-@argument("model")
-@value_option("--host", "HOST", "Any but loopback needs a token.", default="localhost")
-@value_option("--port", "N", "0 takes a free one.", type=IntRange(0, 65535), default=8000)
-@value_option("--token-file", "FILE", "Read the token here, not from NEARBAYES_TOKEN.")
-@MOVED_ENCODER
-def serve(model: str, **options: Any) -> None:
-    """Answer predictions over HTTP, with a page to try the model."""
-    from nearbayes.cli import serving
-
-    serving.serve(model, **options)
-
-
 @app.command(epilog=DATA)
 @argument("model")
 @argument("data", required=False)
@@ -255,6 +242,19 @@ def forget(
 
     rows = None if data is None else _data_file(data, reading, labelling, lines)
     forgetting.forget(model, rows, **options)
+
+
+@app.command()
+@argument("model")
+@value_option("--host", "HOST", "Any but loopback needs a token.", default="localhost")
+@value_option("--port", "N", "0 takes a free one.", type=IntRange(0, 65535), default=8000)
+@value_option("--token-file", "FILE", "Read the token here, not from NEARBAYES_TOKEN.")
+@MOVED_ENCODER
+def serve(model: str, **options: Any) -> None:
+    """Answer predictions over HTTP, with a page to try the model."""
+    from nearbayes.cli import serving
+
+    serving.serve(model, **options)
 
 
 @app.command(cls=SectionedCommand, epilog=DATA)

@@ -48,7 +48,8 @@ def forget(
     else:
         lost = outcome.lost_classes
         gone = f" Classes that are gone: {listed(lost)}." if lost else ""
-        show(f"Forgot {outcome.rows:,} rows; {model.summary_.rows:,} are left.{gone}")
+        rows = f"{outcome.rows:,} row{'s' * (outcome.rows != 1)}"
+        show(f"Forgot {rows}; {model.summary_.rows:,} are left.{gone}")
     say_notes(data.notes if data else [], outcome.notes)
     say_saved(model, output)
     if not Path(output).samefile(path):

@@ -203,6 +203,7 @@ def show_evaluation(evaluation: Evaluation, name: str) -> None:
         (
             (str(c.label), f"{c.rows:,}", percent(c.recall), percent(c.precision), _decimal(c.f1))
             for c in classes
+            if c.rows or c.precision is not None  # a class that plays no part has no figures
         ),
     )
     _show_confused(evaluation.confused, len(classes))

@@ -13,7 +13,13 @@ from sklearn.base import clone
 from nearbayes.auto import fitting
 from nearbayes.auto.classifier import AutoClassifier
 from nearbayes.auto.options import Options
-from nearbayes.auto.updating.parts import Rows, Summary, check_rows_read, read_targets
+from nearbayes.auto.updating.parts import (
+    PartRows,
+    PartSummary,
+    check_any_rows,
+    check_rows_read,
+    read_targets,
+)
 from nearbayes.auto.updating.sample import Limit, Sample, draw_sample
 from nearbayes.auto.updating.streams import Fitted, fit_counts, fit_rows, with_note
 from nearbayes.distributed.partitions import (
@@ -83,18 +89,18 @@ class _Cluster:
     @classmethod
     def of(cls, data: LabelledPartitions) -> "_Cluster":
         sizes = dask.compute(*(task(_count_labelled, y, weights) for _, y, weights in data))
-        check_rows_read(sum(sizes), sum(sizes))
+        check_any_rows(sum(sizes))
         starts = np.cumsum([0, *data.lengths[:-1]]).tolist()
         described = zip(data, starts, data.lengths, sizes, strict=True)
         return cls([(*part, *numbers) for part, *numbers in described if numbers[-1]], sum(sizes))
 
     def reduce(
         self,
-        summarise: Callable[[Any, Rows, int], Summary],
-        merge: Callable[[Any, list[Summary]], Summary],
+        summarise: Callable[[Any, PartRows, int], PartSummary],
+        merge: Callable[[Any, list[PartSummary]], PartSummary],
         shared: Any,
         enough_rows: int = 1,
-    ) -> Summary:
+    ) -> PartSummary:
         shared = constant(shared)
         step = summarise, shared, self.n_labelled
         summaries = [task(_summarise, *step, *partition) for partition in self.partitions]
@@ -111,7 +117,7 @@ def _count_labelled(y: Any, weights: Any) -> int:
 def _summarise(summarise: Callable[..., Any], shared: Any, n_labelled: int, *partition: Any) -> Any:
     X, y, weights, start, length, size = partition
     check_rows_read(length, count(X))
-    rows = Rows.labelled(X, y, weights, start)
+    rows = PartRows.labelled(X, y, weights, start)
     check_rows_read(size, len(rows))
     return summarise(shared, rows, n_labelled)
 

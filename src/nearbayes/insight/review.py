@@ -58,7 +58,7 @@ def write_review(
     rows = review.reviewed(rows, spellings, suspicion, label)
     if Path(path).is_file() and Path(path).stat().st_mtime > modified:
         _check_unedited(path, rows, label)
-    with replacing(path) as stream:
+    with replacing(path, private=True) as stream:
         review.write_csv(stream, rows)
 
 

@@ -155,8 +155,8 @@ class LabelScores:
             "Some labels may be wrong",
             f"For {len(ranked):,} of {self.scored:,} rows, another label is much likelier. "
             f"The likeliest, by row: {numbers}.",
-            "Check them in the order of suspect_rows, and correct or remove the wrong ones. "
-            "`nearbayes diagnose -o review.csv` writes a suggested label beside each."
+            "Check them, the likeliest first, and correct or remove the wrong ones. The command "
+            "nearbayes diagnose -o review.csv writes a suggested label beside each."
             + " Most mistakes here are close calls, so many suspects will be right but unusual."
             * overlap,
             {"suspects": len(ranked), "scored_rows": self.scored},

@@ -9,18 +9,16 @@ and unlike the other picks. A class that has no label yet lies far from the labe
 found even if the model is wrongly sure of it.
 """
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.model import Model
-from nearbayes.auto.options import Options
+from nearbayes.auto.options import Options, check_count
 from nearbayes.auto.plain_features import PlainFeatures
 from nearbayes.auto.row_hashes import hash_rows, with_labels
 from nearbayes.auto.validation.examples import Examples
-from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import MISSING_CODE
 from nearbayes.features.columns.source import as_source
@@ -39,8 +37,7 @@ _SURE_WEIGHT = 0.05  # of a row that the model is sure of, as a share of the mea
 
 def rows_to_label(model: Model | None, options: Options, X: Any, count: int) -> np.ndarray:
     """Positions in X, as `AutoClassifier.to_label` gives them."""
-    if not isinstance(count, Integral) or isinstance(count, bool) or count < 0:
-        raise InputError(f"count is {count!r}. Give a whole number from 0.")
+    check_count(count, 0)
     if not (source := as_source(X, model.schema.inputs.kinds if model else ())).rows:
         return np.zeros(0, np.int64)
     if model is None:

@@ -11,7 +11,7 @@ import numpy as np
 from nearbayes.auto.drift import measures
 from nearbayes.auto.model import Model
 from nearbayes.auto.pooling.pool import Pool
-from nearbayes.auto.updating.refitting import with_columns, without_strays
+from nearbayes.auto.updating.columns import with_columns, without_strays
 from nearbayes.auto.views.binned.view import BinnedView
 from nearbayes.auto.views.gaussian.densities import ClassMoments
 from nearbayes.auto.views.gaussian.view import GaussianView
@@ -112,12 +112,7 @@ def _of_classes(view: Any, kept: np.ndarray) -> Any:
 
 
 def _with_views(model: Model, change: Callable[[Any], Any]) -> Model:
-    views = {view: change(view) for view in model.pool.views}
-    pool, best = (
-        replace(one, views=[views[view] for view in one.views])
-        for one in (model.pool, model.best_by_family["bayes"])
-    )
-    return replace(model, pool=pool, best_by_family={"bayes": best})
+    return model.with_views({view: change(view) for view in model.pool.views})
 
 
 def _source_changer(

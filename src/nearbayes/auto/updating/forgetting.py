@@ -12,12 +12,12 @@ from nearbayes.auto.reading import read_labels
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Forgotten
 from nearbayes.auto.row_hashes import hash_groups, hash_rows, with_labels
+from nearbayes.auto.updating.columns import without_traces
 from nearbayes.auto.updating.corrections import trimmed
 from nearbayes.auto.updating.refitting import (
     check_classes_left,
     refit,
     with_fair_estimate,
-    without_traces,
 )
 from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
 from nearbayes.auto.validation.examples import Examples
@@ -53,11 +53,11 @@ class _Unknown:
     rows: int = 0
 
     def __str__(self) -> str:
-        parts = [f"the id{'s' * (len(self.ids) > 1)} {listed(self.ids)}"] * bool(self.ids)
-        parts += [f"the group{'s' * (len(self.groups) > 1)} {listed(self.groups)}"] * bool(
-            self.groups
-        )
-        return " or ".join(parts + [f"{self.rows:,} of the given rows"] * bool(self.rows))
+        kinds = ("id", self.ids), ("group", self.groups)
+        parts = [f"the {kind}{'s' * (len(own) > 1)} {listed(own)}" for kind, own in kinds if own]
+        if self.rows:
+            parts.append(f"{self.rows:,} of the given rows")
+        return " or ".join(parts)
 
     def refuse(self, advice: str = "") -> InputError:
         lacking = f"The model does not have {self}" if str(self) else "No row was given"
@@ -76,7 +76,7 @@ def forget(
     if X is None and (y is not None or (ids is None and groups is None)):
         raise InputError("Say what to forget: the rows themselves, or their ids or groups.")
     if isinstance(model.training, Examples):
-        return _forget_held(model, model.training, options, X, y, _listed(ids), _listed(groups))
+        return _forget_held(model, model.training, options, X, y, _as_names(ids), _as_names(groups))
     if ids is not None or groups is not None or _only_ids(model, X):
         raise InputError(
             "A Naive Bayes model keeps counts, and neither ids nor groups, so it needs the rows "
@@ -133,10 +133,7 @@ def _forget_held(
     check_classes_left(len(np.unique(examples.labels)))
     left = np.flatnonzero(~gone[len(held) :])
     unlabelled = unlabelled.take(left) if unlabelled and len(left) else None
-    history, batch = (
-        replace(model.history, undecided=(0, 0, 0, 0)),
-        held.batch.take(gone[: len(held)]),
-    )
+    history, batch = model.history.decided(), held.batch.take(gone[: len(held)])
     schema, history, examples, unlabelled = without_traces(
         options, model.schema, history, batch, examples, unlabelled
     )
@@ -211,7 +208,7 @@ def _forget_counted(model: Model, X: Any, y: Any) -> tuple[Model, Forgotten]:
         raise unknown.refuse(
             " A Naive Bayes model needs the rows themselves, as they were in training."
         )
-    smaller, _ = subtract_rows(model, batch.take(found[0]), found[1], erases=True)
+    smaller = subtract_rows(model, batch.take(found[0]), found[1], erases=True)
     summary = replace(smaller.summary, notes=[*smaller.summary.notes, _STALE])
     on_trust = np.count_nonzero(~sketch.covers(hashes) & sketch.may_hold(hashes))
     notes = [_STALE] + [_UNVERIFIED.format(on_trust)] * bool(on_trust)
@@ -256,7 +253,7 @@ def _only_ids(model: Model, X: Any) -> bool:
     return column in found and len(found) <= len(kinds)
 
 
-def _listed(values: Any) -> np.ndarray:
+def _as_names(values: Any) -> np.ndarray:
     """One id or group, or several, as strings."""
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         values = [] if values is None else [values]

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.model import Model
+from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.screening import CellScreen
 from nearbayes.auto.updating.parts import merge_in_turn
 from nearbayes.auto.updating.sketch import SIZE, HashSketch
@@ -31,7 +32,7 @@ _BLOCK_VALUES = 8_000_000  # letters and numbers whose features are held at once
 
 @dataclass(frozen=True)
 class Counts:
-    """What some rows add to a model. The lists are in the order of those of `Counter`."""
+    """What some rows add to a model. The lists are in the order of those of `PartCounter`."""
 
     views: list[Any]  # as `View.count` gives them
     terms: list[TermFrequencies]  # of each bag
@@ -50,7 +51,7 @@ class Counts:
 
 
 @dataclass(frozen=True, eq=False)
-class Counter:
+class PartCounter:
     """Counts rows for a model that is made of counts."""
 
     model: Model
@@ -80,7 +81,7 @@ class Counter:
         n_blocks = min(int(update.batch.size // _BLOCK_VALUES) + 1, len(update.batch))
         block_of = np.arange(len(update.batch)) * n_blocks // len(update.batch)
         blocks = (update.repeated(block_of == block) for block in range(n_blocks))
-        return merge_in_turn(Counter.merge, self, map(self._count_block, blocks))
+        return merge_in_turn(PartCounter.merge, self, map(self._count_block, blocks))
 
     def _count_block(self, update: UpdateBatch) -> Counts:
         if (screen := self.model.screen) is not None:
@@ -179,17 +180,16 @@ def with_counted(
     """
     rows = by_new_class(model.summary.class_rows, 0) + class_rows
     summary = replace(model.summary, rows=int(rows.sum()), class_rows=rows.tolist())
-    pool, best = (
-        replace(
-            one,
-            views=[views[view] for view in one.views],
-            uniform_share=one.uniform_share * model.summary.rows / summary.rows,
-            bias=by_new_class(one.bias),
-            class_weights=by_new_class(one.class_weights) + class_weights,
+
+    def with_totals(pool: Pool) -> Pool:
+        return replace(
+            pool,
+            uniform_share=pool.uniform_share * model.summary.rows / summary.rows,
+            bias=by_new_class(pool.bias),
+            class_weights=by_new_class(pool.class_weights) + class_weights,
         )
-        for one in (model.pool, model.best_by_family["bayes"])
-    )
-    return replace(model, summary=summary, pool=pool, best_by_family={"bayes": best})
+
+    return replace(model.with_views(views, with_totals), summary=summary)
 
 
 def _lowest(hashes: np.ndarray, *totals: np.ndarray) -> tuple[np.ndarray, ...]:

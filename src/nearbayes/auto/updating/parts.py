@@ -49,7 +49,7 @@ def join_rows(pieces: Sequence[Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class Rows:
+class PartRows:
     """Rows that have a label and a positive weight."""
 
     X: Any
@@ -101,17 +101,17 @@ class Mergeable(Protocol):
         """What it costs to merge, beyond what every summary costs."""
 
 
-Summary = TypeVar("Summary", bound=Mergeable)
+PartSummary = TypeVar("PartSummary", bound=Mergeable)
 
 
 class Parts(Protocol):
     def reduce(
         self,
-        summarise: Callable[[Any, Rows, int], Summary],
-        merge: Callable[[Any, list[Summary]], Summary],
+        summarise: Callable[[Any, PartRows, int], PartSummary],
+        merge: Callable[[Any, list[PartSummary]], PartSummary],
         shared: Any,
         enough_rows: int = 1,
-    ) -> Summary:
+    ) -> PartSummary:
         """Read every part once, and merge the summaries in the order of the parts.
 
         Both functions first get `shared`, and change nothing that they get. `summarise` also gets
@@ -129,37 +129,41 @@ class Stream:
 
     def reduce(
         self,
-        summarise: Callable[[Any, Rows, int], Summary],
-        merge: Callable[[Any, list[Summary]], Summary],
+        summarise: Callable[[Any, PartRows, int], PartSummary],
+        merge: Callable[[Any, list[PartSummary]], PartSummary],
         shared: Any,
         enough_rows: int = 1,
-    ) -> Summary:
+    ) -> PartSummary:
         summaries = (summarise(shared, *part) for part in self._parts(enough_rows))
         return merge_in_turn(merge, shared, summaries)
 
-    def _parts(self, enough_rows: int) -> Iterator[tuple[Rows, int]]:
-        small: list[Rows] = []
+    def _parts(self, enough_rows: int) -> Iterator[tuple[PartRows, int]]:
+        small: list[PartRows] = []
         start = n_rows = n_yielded = 0
         for X, y in self.read():
             if self.n_rows:
                 announce(f"Counting: {n_rows:,} of {self.n_rows:,} rows")
-            if len(y) and len(rows := Rows.labelled(X, y, None, start)):
+            if len(y) and len(rows := PartRows.labelled(X, y, None, start)):
                 n_rows += len(rows)
                 if n_rows - n_yielded < enough_rows:
                     small.append(rows.take(np.arange(len(rows))))  # the reader may reuse its array
                 else:
-                    yield Rows.join([*small, rows]), n_rows
+                    yield PartRows.join([*small, rows]), n_rows
                     small, n_yielded = [], n_rows
             start += len(y)
         if small:
-            yield Rows.join(small), n_rows
+            yield PartRows.join(small), n_rows
         check_rows_read(self.n_rows or n_rows, n_rows)
         self.n_rows = n_rows
 
 
-def check_rows_read(expected: int, found: int) -> None:
-    if not expected:
+def check_any_rows(count: int) -> None:
+    if not count:
         raise InputError("There are no labelled rows to train on. Give at least two.")
+
+
+def check_rows_read(expected: int, found: int) -> None:
+    check_any_rows(expected)
     if found != expected:
         raise InputError(
             f"The data had {expected:,} rows on the first reading and {found:,} on a later one. "
@@ -168,13 +172,15 @@ def check_rows_read(expected: int, found: int) -> None:
 
 
 def merge_in_turn(
-    merge: Callable[[Any, list[Summary]], Summary], shared: Any, summaries: Iterable[Summary]
-) -> Summary:
+    merge: Callable[[Any, list[PartSummary]], PartSummary],
+    shared: Any,
+    summaries: Iterable[PartSummary],
+) -> PartSummary:
     """Merge into the total only once the pending summaries outweigh it.
 
     Memory then stays within twice the total, and a small summary does not cost as much as it.
     """
-    held: list[Summary] = []  # the total, and then the pending ones
+    held: list[PartSummary] = []  # the total, and then the pending ones
     for summary in summaries:
         held.append(summary)
         if sum(one.size for one in held[1:]) > held[0].size:

@@ -15,11 +15,13 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
+from nearbayes.auto.updating.columns import without_traces
 from nearbayes.auto.updating.corrections import Corrected, correct, held_ids
 from nearbayes.auto.updating.hidden_gains import MAX_PROBES, with_gap
-from nearbayes.auto.updating.picking import do_harm, judge, score_outcomes, with_light_picks
-from nearbayes.auto.updating.refitting import refit, with_fair_estimate, without_traces
-from nearbayes.auto.updating.updates import NO_ROWS, Arrivals, checked_groups, read_update
+from nearbayes.auto.updating.picked_rows import do_harm, judge, score_outcomes, with_light_picks
+from nearbayes.auto.updating.refitting import refit, with_fair_estimate
+from nearbayes.auto.updating.totals import NO_ROWS, UpdateTotals
+from nearbayes.auto.updating.updates import checked_groups, read_update
 from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
 from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
@@ -49,12 +51,12 @@ def retune(
     """If only the new rows have groups, each of the old ones is its own group."""
     if times is not None and held.times is None:
         raise InputError("This model was trained without times, so drop times=, or train again.")
-    groups, arrivals = checked_groups(model, groups, len(y)), Arrivals(model)
+    groups, totals = checked_groups(model, groups, len(y)), UpdateTotals(model)
     if not len(y):
         raise InputError(NO_ROWS)
     schema, old_rows = model.schema.revived(X, held.every_row())
-    arrivals.add(update := read_update(replace(model, schema=schema), X, y))
-    is_repeat = arrivals.is_repeat()
+    totals.add(update := read_update(replace(model, schema=schema), X, y))
+    is_repeat = totals.is_repeat()
     old = held.unmerged(old_rows.recoded(update.category_codes))
     old = replace(old, labels=update.old_classes[held.labels])
     if groups is not None and old.groups is None:
@@ -72,7 +74,7 @@ def retune(
         changes = changes.without_added()  # the old file again, with some labels changed
     added = changes.added
     if not changes.n_corrected and (not len(added) or (is_repeat and not repeat)):
-        return model, None, arrivals.skipped(by_id=not len(added))
+        return model, None, totals.skipped(by_id=not len(added))
 
     examples, batch = changes.examples, read_labelled(model.schema, model.classes, X, y).batch
     margins = None
@@ -102,12 +104,12 @@ def retune(
     if held.ids is not None and (blank := np.count_nonzero(~has_id[added])):
         column = f" in {history.id_column!r}" if history.id_column else " (ids=)"
         notes.append(f"Rows with no id{column} were added, and go by their row numbers: {blank:,}.")
-    arrivals.found = int(np.count_nonzero(changes.is_copy & ~has_id[added]))
-    arrivals.corrected = changes.n_corrected
-    result = arrivals.added(grown, len(added))
+    totals.found = int(np.count_nonzero(changes.is_copy & ~has_id[added]))
+    totals.corrected = changes.n_corrected
+    result = totals.added(grown, len(added))
     changed: dict[str, Any] = {"seen": result.seen + changes.n_unchanged, "picked": int(n_picked)}
     return (
-        arrivals.recorded(grown),
+        totals.recorded(grown),
         left_out,
         replace(result, notes=result.notes + notes, **changed),
     )
@@ -194,7 +196,7 @@ def _with_picked(
         rows = examples.row_numbers >= history.undecided_from
         picked, history = judge(history, outcomes, in_time=in_time)
     else:
-        history = replace(history, undecided=(0, 0, 0, 0))
+        history = history.decided()
     if not picked and examples.picked is None:
         return history, examples, None
 

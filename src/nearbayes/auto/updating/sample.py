@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.auto.updating.parts import Batches, Parts, Rows, join_rows, take_rows
+from nearbayes.auto.updating.parts import Batches, PartRows, Parts, join_rows, take_rows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined
@@ -49,7 +49,7 @@ class Limit:
     def for_tuning(cls) -> Self:
         return cls(MAX_ROWS, _MAX_VALUES)
 
-    def count(self, rows: Rows) -> int:
+    def count(self, rows: PartRows) -> int:
         """How many rows like these are allowed."""
         some, size = np.sort(_lowest(_keys(rows), _MEASURED_ROWS)), 1.0
         with suppress(InputError):  # so few rows may have no usable column
@@ -59,7 +59,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Sample:
-    rows: Rows
+    rows: PartRows
     population: int  # the rows that it was drawn from
     capacity: int = 0  # how many rows like its own are allowed, if that has been measured
 
@@ -87,7 +87,7 @@ def draw_sample(parts: Parts, limit: Limit) -> Sample:
     return parts.reduce(_sample_part, _merge_samples, limit).within(limit)
 
 
-def _sample_part(limit: Limit, rows: Rows, min_population: int) -> Sample:
+def _sample_part(limit: Limit, rows: PartRows, min_population: int) -> Sample:
     # That fewer than `limit.rows` keys lie below this is eight standard deviations from the mean.
     max_key = (limit.rows + 8 * limit.rows**0.5 + 64) / min_population
     chosen = (_keys(rows) < max_key) | (_ranks_in_class(rows.y) < _ROWS_OF_EACH_CLASS)
@@ -96,13 +96,13 @@ def _sample_part(limit: Limit, rows: Rows, min_population: int) -> Sample:
 
 
 def _merge_samples(limit: Limit, samples: list[Sample]) -> Sample:
-    rows = Rows.join([sample.rows for sample in samples])
+    rows = PartRows.join([sample.rows for sample in samples])
     capacity = min((sample.capacity for sample in samples if sample.capacity), default=0)
     merged = Sample(rows, sum(sample.population for sample in samples), capacity)
     return merged if merged.size <= capacity else merged.within(limit, _SPARE)
 
 
-def _keys(rows: Rows) -> np.ndarray:
+def _keys(rows: PartRows) -> np.ndarray:
     """Uniform from 0 to 1."""
     return combined(np.zeros(len(rows), np.uint64), rows.indices) / 2.0**64
 

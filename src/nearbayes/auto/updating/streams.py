@@ -20,8 +20,8 @@ from nearbayes.auto.pooling.final_step import fit_pool
 from nearbayes.auto.reading import read_labelled, read_labels
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.updating.merging import Counter, Counts
-from nearbayes.auto.updating.parts import Batches, Parts, Rows, Stream
+from nearbayes.auto.updating.merging import Counts, PartCounter
+from nearbayes.auto.updating.parts import Batches, PartRows, Parts, Stream
 from nearbayes.auto.updating.sample import Limit, Sample, draw_sample
 from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.updating.updates import add_counts, read_update
@@ -53,7 +53,7 @@ def fit_counts(options: Options, parts: Parts, sample: Sample | None = None) -> 
     model, left_out = fit_rows(options, tuning)
     check_stream(options, model.summary)
     ordinary = 1.0 if tuning.weights is None else float(np.median(tuning.weights))
-    rest = _Rest(Counter(model), tuning.indices, ordinary)
+    rest = _Rest(PartCounter(model), tuning.indices, ordinary)
     del sample, tuning  # frees their memory
     if held is None:
         model = without_scores(_count(parts, rest)[0])
@@ -67,7 +67,7 @@ def fit_counts(options: Options, parts: Parts, sample: Sample | None = None) -> 
     return with_note(model, note), left_out
 
 
-def fit_rows(options: Options, rows: Rows) -> Fitted:
+def fit_rows(options: Options, rows: PartRows) -> Fitted:
     model, left_out = fit(options, rows.X, rows.y, rows.weights)
     return model, replace(left_out, rows=rows.indices[left_out.rows])
 
@@ -76,7 +76,7 @@ def with_note(model: Model, note: str) -> Model:
     return replace(model, summary=replace(model.summary, notes=[*model.summary.notes, note]))
 
 
-def _hold_back(options: Options, sample: Rows) -> tuple[Rows, Rows | None]:
+def _hold_back(options: Options, sample: PartRows) -> tuple[PartRows, PartRows | None]:
     """The rows to tune on, and those to calibrate on. Duplicates stay together."""
     if not options.calibrates and options.max_error is None:
         return sample, None
@@ -96,7 +96,7 @@ def _hold_back(options: Options, sample: Rows) -> tuple[Rows, Rows | None]:
 class _Rest:
     """Which rows are still to be counted, and how."""
 
-    counter: Counter
+    counter: PartCounter
     counted: np.ndarray  # the indices of the rows that the model was tuned on, ascending
     ordinary_weight: float  # the median of their weights
     held: HashSketch | None = None  # of the rows that wait for the calibration
@@ -119,7 +119,7 @@ def _count(parts: Parts, rest: _Rest) -> tuple[Model, np.ndarray]:
     return rest.counter.added(done.counts) if done.counts else rest.counter.model, done.waiting
 
 
-def _count_part(rest: _Rest, rows: Rows, _: int) -> _Counted:
+def _count_part(rest: _Rest, rows: PartRows, _: int) -> _Counted:
     model, n_held = rest.counter.model, len(rest.held.hashes) if rest.held else 0
     low, high = rest.counted.searchsorted([rows.indices[0], rows.indices[-1] + 1])
     counted = np.isin(rows.indices, rest.counted[low:high])
@@ -140,7 +140,7 @@ def _merge_parts(rest: _Rest, parts: list[_Counted]) -> _Counted:
     return _Counted(rest.counter.merge(counts) if counts else None, waiting)
 
 
-def _read(model: Model, rows: Rows, ordinary_weight: float) -> UpdateBatch:
+def _read(model: Model, rows: PartRows, ordinary_weight: float) -> UpdateBatch:
     update = read_update(model, rows.X, rows.y)
     if update.n_classes > len(model.classes):  # the sample had rows of every class
         new = np.setdiff1d(update.classes, model.classes).tolist()[0]
@@ -153,7 +153,7 @@ def _read(model: Model, rows: Rows, ordinary_weight: float) -> UpdateBatch:
     return replace(update, weights=update.weights * rows.weights[update.rows] / ordinary_weight)
 
 
-def _count_and_recalibrate(options: Options, parts: Parts, rest: _Rest, held: Rows) -> Model:
+def _count_and_recalibrate(options: Options, parts: Parts, rest: _Rest, held: PartRows) -> Model:
     update = _read(rest.counter.model, held, rest.ordinary_weight)
     hashes, first = np.unique(update.hashes, return_index=True)
     model, waiting = _count(parts, replace(rest, held=HashSketch(hashes)))
@@ -165,7 +165,7 @@ def _count_and_recalibrate(options: Options, parts: Parts, rest: _Rest, held: Ro
     return add_counts(model, replace(update, weights=weights[occurrences > 0]))
 
 
-def _recalibrated(model: Model, options: Options, held: Rows) -> Model:
+def _recalibrated(model: Model, options: Options, held: PartRows) -> Model:
     """The model with weights, a curve, a threshold and estimates from rows that it has not seen."""
     read = read_labelled(model.schema, model.classes, held.X, held.y)
     pool, summary, batch, y = model.pool, model.summary, read.batch, read.classes[read.labels]

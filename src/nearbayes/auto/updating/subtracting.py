@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from nearbayes.auto.drift.reference import without_scores
 from nearbayes.auto.model import Model
+from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.row_hashes import hash_rows, with_labels
 from nearbayes.auto.updating.erasing import erase_classes, erase_names
 from nearbayes.auto.updating.refitting import check_classes_left
@@ -51,10 +52,8 @@ def counted_labels(
     return np.hstack(found)
 
 
-def subtract_rows(
-    model: Model, batch: Batch, labels: np.ndarray, *, erases: bool
-) -> tuple[Model, np.ndarray]:
-    """The model without those of these rows that it has counted, and a mask of them.
+def subtract_rows(model: Model, batch: Batch, labels: np.ndarray, *, erases: bool) -> Model:
+    """The model without those of these rows that it has counted.
 
     Every copy of a row goes, unless repeats are expected: then as many go as are given. With
     `erases`, the words and values that only these rows had go too.
@@ -64,7 +63,7 @@ def subtract_rows(
     found = sketch.may_hold(hashes)
     hashes, first, given = np.unique(hashes[found], return_index=True, return_counts=True)
     if not len(hashes):
-        return model, found
+        return model
     batch, labels = batch.take(np.flatnonzero(found)[first]), labels[found][first]
     at, (held, weights) = sketch.find(hashes), sketch.totals()
     held, weights = np.where(at >= 0, held[at], 0), np.where(at >= 0, weights[at], np.nan)
@@ -78,26 +77,23 @@ def subtract_rows(
     cache = FeatureCache(batch if model.screen is None else model.screen.without_outliers(batch))
     views = {view: _minus(view, cache, labels, n_classes, weights) for view in model.pool.views}
     removed = np.bincount(labels, weights, n_classes)
-    pool, best = (
-        replace(
-            one,
-            views=[views[view] for view in one.views],
-            uniform_share=min(one.uniform_share * summary.rows / int(rows.sum()), 0.95),
-            class_weights=np.maximum(one.class_weights - removed, _ROUNDING * one.class_weights),
+
+    def without_totals(pool: Pool) -> Pool:
+        return replace(
+            pool,
+            uniform_share=min(pool.uniform_share * summary.rows / int(rows.sum()), 0.95),
+            class_weights=np.maximum(pool.class_weights - removed, _ROUNDING * pool.class_weights),
         )
-        for one in (model.pool, model.best_by_family["bayes"])
-    )
+
     smaller = replace(
-        without_scores(model),
+        without_scores(model).with_views(views, without_totals),
         summary=replace(summary, rows=int(rows.sum()), class_rows=rows.tolist()),
-        pool=pool,
-        best_by_family={"bayes": best},
         training=sketch.minus(hashes, counts),
         update_digests=[],  # or giving these rows again would count as a repeat
     )
     if erases:
         smaller = erase_names(model, smaller, batch, counts)
-    return smaller if rows.all() else erase_classes(smaller, rows > 0), found
+    return smaller if rows.all() else erase_classes(smaller, rows > 0)
 
 
 def _minus(

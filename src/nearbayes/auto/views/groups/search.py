@@ -53,7 +53,10 @@ class TableSearch:
         self.levels, self.sizes, self.n_numbers = levels, sizes, n_numbers
         self.by_name = by_name
         self.random = np.random.default_rng(seed)
-        self.max_cells = int(min(max(levels.shape[1], 256), 2 * _MAX_CELLS // n_classes))
+        # A table holds no more numbers than there are rows, but any one column fits.
+        n_rows = levels.shape[1]
+        wanted = max(n_rows // (n_classes - 1), min(sizes.max(), n_rows), 256)
+        self.max_cells = int(min(wanted, 2 * _MAX_CELLS // n_classes))
         self.merits = np.full(len(sizes), np.inf)  # each column's recent gain; untried ones first
         self._cells = np.empty(levels.shape[1], np.uint32)
         self._scratch = np.empty((2, 4 * self.max_cells + 2 * sizes.max() + 8), np.float32)

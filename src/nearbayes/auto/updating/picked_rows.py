@@ -42,7 +42,7 @@ def judge(history: History, outcomes: np.ndarray, *, in_time: bool = False) -> t
     The new history has no undecided rows if that is final. For a model that is `in_time`, sure
     mistakes mean that the labels have changed.
     """
-    decided = replace(history, undecided=(0, 0, 0, 0))
+    decided = history.decided()
     known = np.zeros((0, 2)) if history.outcomes is None else history.outcomes
     if len(known := known[~np.isnan(known[:, 0])]) < MIN_ORDINARY_ROWS:
         return False, decided
