@@ -111,7 +111,7 @@ def test_counts_lose_the_words_values_and_classes_of_the_rows(tickets, tmp_path,
     shown = str(
         [one.to_dict() for one in (model.drift(X[:120]), model.overview(), *model.explain(X[:1]))]
     )
-    assert [secret for secret in SECRETS if secret in shown] == []
+    assert [secret for secret in SECRETS if secret.decode() in shown] == []
     assert model.update(X[120:], y[120:]).rows == 8
 
 
