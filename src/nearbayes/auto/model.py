@@ -14,7 +14,7 @@ from nearbayes.auto.drift.reference import DriftReference, without_scores
 from nearbayes.auto.history import History
 from nearbayes.auto.pooling.fading import NEARLY_COMPLETE, fit_fading
 from nearbayes.auto.pooling.pool import Pool
-from nearbayes.auto.results.summary import Summary
+from nearbayes.auto.results.summary import LeftOut, Summary
 from nearbayes.auto.row_hashes import hash_rows, with_labels
 from nearbayes.auto.screening import CellScreen
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
@@ -185,3 +185,6 @@ class Model(Stored, tag="model"):
             n_rows = len(held.batch)
         for view in {view for pool in pools for view in pool.views}:
             view.check(self.schema, len(self.classes), n_rows)
+
+
+Fitted = tuple[Model, LeftOut]  # what a fit returns

@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.model import Model
+from nearbayes.auto.model import Fitted, Model
 from nearbayes.auto.reading import LabelledBatch
 from nearbayes.auto.results.evaluator import wilson_interval
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import hash_rows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
-
-Fitted = tuple[Model, LeftOut]
 
 MAX_PICKED = 50_000  # nobody labels more rows one by one, so larger fits are spared the check
 _MIN_ROWS, _MAX_ROWS = 30, 3000  # of the unlabelled rows

@@ -14,11 +14,10 @@ import numpy as np
 from nearbayes.auto.drift.reference import rescored, without_scores
 from nearbayes.auto.fitting import fit
 from nearbayes.auto.forward.check import check_stream, forward_figures
-from nearbayes.auto.model import Model
+from nearbayes.auto.model import Fitted, Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import fit_pool
 from nearbayes.auto.reading import read_labelled, read_labels
-from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_hashes import hash_rows
 from nearbayes.auto.updating.merging import Counts, PartCounter
 from nearbayes.auto.updating.parts import Batches, PartRows, Parts, Stream
@@ -34,8 +33,6 @@ from nearbayes.progress import announce
 
 _HELD_BACK_SHARE = 0.2
 _MIN_HELD_BACK = 200
-
-Fitted = tuple[Model, LeftOut]
 
 
 def fit_stream(options: Options, read: Callable[[], Batches]) -> Fitted:
