@@ -52,10 +52,7 @@ def fit(
     groups: Any = None,
     times: Any = None,
     ids: Any = None,
-    *,
-    picked: Any = None,
 ) -> tuple[Model, LeftOut]:
-    """`picked` is a mask of the rows of X that were picked for being hard, and do not validate."""
     announce("Reading the columns")
     X = as_source(X)  # once, since it may be an iterator
     id_column, ids = (None, None) if ids is None else read_ids(X, ids)
@@ -63,13 +60,12 @@ def fit(
     classes, rows = read.classes, read.rows
     weights, groups = check_weights(sample_weight, read.n_given), hash_groups(groups, read.n_given)
     schema, unlabelled = read_unlabelled(options, schema, X, read, weights, groups, ids)
-    picked = None if picked is None else np.asarray(picked, bool)
-    weights, groups, ids, picked = (
-        None if column is None else column[rows] for column in (weights, groups, ids, picked)
+    weights, groups, ids = (
+        None if column is None else column[rows] for column in (weights, groups, ids)
     )
     check_several_groups(groups)
     examples = Examples.of(read.batch, read.labels, weights, groups, read.times)
-    examples = replace(examples, ids=ids, picked=picked)
+    examples = replace(examples, ids=ids)
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         (classes, examples), rows = with_present_classes(classes, examples.take(kept)), rows[kept]
