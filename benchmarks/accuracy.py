@@ -29,7 +29,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.metrics.evaluator import Evaluator
 
 SETS = {  # name: (file, with {} for "train" and "test" where it is split; label)
     "sms-spam": ("sms-spam.csv", "label"),

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from nearbayes.auto.options import Options
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.validation.task import make_task
 from nearbayes.auto.views.recipes import recipe_for
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from nearbayes import AutoClassifier, InputError, load
-from nearbayes.auto.drift.detection import p_values
+from nearbayes.auto.analysis.drift import p_values
 
 WORDS = np.array(
     [
@@ -131,7 +131,7 @@ def test_rows_that_were_added_are_no_longer_drift():
 
 
 def test_a_stream_is_compared_with_rows_that_it_held_back(monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 1500)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 1500)
     model = AutoClassifier("bayes").fit_batches(lambda: (texts(2000, seed) for seed in range(3)))
     found = model.drift(texts(5000, 9)[0])
     assert (found.drifted, found.notes) == (False, [])

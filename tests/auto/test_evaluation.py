@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from nearbayes import InputError
-from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.metrics.evaluator import Evaluator
 
 
 def test_the_figures_match_scikit_learn(helpdesk, tickets):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nearbayes import AutoClassifier, InputError, load
-from nearbayes.auto.updating.sketch import HashSketch
+from nearbayes.auto.rows.sketch import HashSketch
 
 SECRETS = [b"zanzibar", b"quokka", b"xylo", b"pigeon", b"vipclass", b"invoiced"]
 TEXTBOOK = {"model": "bayes", "calibration": "none", "alpha": 1}

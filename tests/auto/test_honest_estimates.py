@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.results.evaluator import wilson_interval
+from nearbayes.auto.metrics.evaluator import wilson_interval
 
 
 def blobs(rows, seed=0, gap=1.5, columns=4):

@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax
 
-from nearbayes.auto.pooling.newton import _non_negative_minimum
-from nearbayes.auto.pooling.weights import fit_weights
+from nearbayes.auto.validation.newton import _non_negative_minimum
+from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.runtime.threads import using_threads
 
 

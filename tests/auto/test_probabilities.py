@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nearbayes import AutoClassifier, InputError
-from nearbayes.auto.decisions import pick_threshold
+from nearbayes.auto.pooling.decisions import pick_threshold
 
 
 def rare_class(rows, seed=0):

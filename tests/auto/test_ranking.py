@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.metrics.evaluator import Evaluator
 
 
 def scored_rows(n_classes, rows=600, decimals=1):
@@ -59,7 +59,7 @@ def test_the_curve_lies_on_scikit_learns():
 def test_rows_beyond_the_limit_are_binned_closely_in_any_order(monkeypatch):
     labels, probabilities, _ = scored_rows(4, rows=6000, decimals=9)
     exact = figures(Evaluator(range(4)).add(labels, probabilities).evaluation())
-    monkeypatch.setattr("nearbayes.auto.results.ranking.MAX_EXACT_SCORES", 5000)
+    monkeypatch.setattr("nearbayes.auto.metrics.ranking.MAX_EXACT_SCORES", 5000)
     evaluator = Evaluator(range(4))
     for rows in np.array_split(np.argsort(labels), 20):
         evaluator.add(labels[rows], probabilities[rows])

@@ -11,7 +11,7 @@ import xlsxwriter
 
 from nearbayes import AutoClassifier
 from nearbayes.auto.options import Options
-from nearbayes.auto.reading import read_training
+from nearbayes.auto.rows.reading import read_training
 from nearbayes.io.tables import read_table
 
 ROWS = 2000

@@ -7,7 +7,7 @@ import pytest
 
 from nearbayes import AutoClassifier, InputError
 from nearbayes.auto.options import Options
-from nearbayes.auto.reading import read_labels, read_training
+from nearbayes.auto.rows.reading import read_labels, read_training
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(0)
@@ -87,7 +87,7 @@ def test_every_method_reads_labels_alike(family):
 
 
 def test_a_stream_reads_labels_as_fit_does(monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 1500)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 1500)
     X, y = RANDOM.random((4000, 1)), ["stay", "stay", "Stay.", None, "go"] * 800
     model = AutoClassifier("bayes").fit_batches(lambda: [(X[:8], [None] * 8), (X, y)])
     assert model.summary_.class_rows == [800, 2400]

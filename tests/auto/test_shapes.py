@@ -10,9 +10,9 @@ from memory import peak_bytes
 from scipy.special import logsumexp
 
 from nearbayes import AutoClassifier, load
-from nearbayes.auto.results.evaluator import Evaluator
-from nearbayes.auto.validation.estimates import is_at_chance
-from nearbayes.auto.validation.sampling import affordable_rows
+from nearbayes.auto.metrics.evaluator import Evaluator
+from nearbayes.auto.pooling.estimates import is_at_chance
+from nearbayes.auto.rows.sampling import affordable_rows
 from nearbayes.auto.views.binned import tuning as binned
 from nearbayes.auto.views.feature_selection import telling_columns, telling_features
 from nearbayes.auto.views.protocol import against_rest

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nearbayes import AutoClassifier, InputError
-from nearbayes.auto.updating.parts import Stream
-from nearbayes.auto.updating.sample import Limit, draw_sample
+from nearbayes.auto.streaming.parts import Stream
+from nearbayes.auto.streaming.sample import Limit, draw_sample
 from nearbayes.auto.views.sources.term_frequencies import TermFrequencies
 from nearbayes.features.text import Vocabulary
 
@@ -16,7 +16,7 @@ Y = (X[:, 0] + RANDOM.normal(size=3000) > 0).astype(int)
 
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 500)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 500)
 
 
 def test_the_sample_is_bounded_has_every_class_and_ignores_the_batches():

@@ -9,8 +9,8 @@ from nearbayes import AutoClassifier
 from nearbayes.auto.forward import validation
 from nearbayes.auto.forward.periods import DatedRows
 from nearbayes.auto.pooling import final_step
-from nearbayes.auto.updating import sample
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.streaming import sample
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.active import picking
+from nearbayes.auto.analysis import picking
 from nearbayes.errors import InputError
 
 TOPICS = [

@@ -51,7 +51,7 @@ def test_rows_seen_are_estimated_once_there_are_too_many_to_remember():
 
 
 def test_a_stream_sorted_by_label_is_sampled_evenly_and_counted_once(tickets, monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 200)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 200)
     frame, y = tickets(1500)
     texts, y = frame["message"].to_numpy()[np.argsort(y)].tolist(), np.sort(y)
     streamed = AutoClassifier(**TEXTBOOK).fit_batches(in_batches(texts, y, 100))
@@ -62,7 +62,7 @@ def test_a_stream_sorted_by_label_is_sampled_evenly_and_counted_once(tickets, mo
 
 
 def test_a_tuned_stream_is_as_good_as_one_fit(tickets, monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 1500)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 1500)
     (X, y), test = tickets(6000), tickets(2000, seed=1)
     streamed = AutoClassifier("bayes").fit_batches(in_batches(X, y, 2000))
     fresh, summary = streamed.evaluate(*test), streamed.summary_
@@ -73,7 +73,7 @@ def test_a_tuned_stream_is_as_good_as_one_fit(tickets, monkeypatch):
 
 
 def test_a_stream_that_repeats_itself_is_neither_flattered_nor_overconfident(tickets, monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 3000)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 3000)
     (X, y), test = tickets(1500), tickets(3000, seed=1)
     streamed = AutoClassifier("bayes").fit_batches(lambda: [(X, y)] * 12)
     fresh = streamed.evaluate(*test)
@@ -102,7 +102,7 @@ def test_a_bad_batch_leaves_the_model_as_it_was(tickets):
 
 
 def test_a_stream_that_cannot_be_read_twice_is_refused(tickets, monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 50)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 50)
     once = in_batches(*tickets(200), 40)()
     with pytest.raises(InputError, match="same rows both times"):
         AutoClassifier("bayes").fit_batches(lambda: once)

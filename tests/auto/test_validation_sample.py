@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearbayes import AutoClassifier, InputError
-from nearbayes.auto.decisions import pick_threshold
-from nearbayes.auto.validation.near_duplicates import _match_scores
-from nearbayes.auto.validation.sampling import stratified_sample
+from nearbayes.auto.pooling.decisions import pick_threshold
+from nearbayes.auto.rows.near_duplicates import _match_scores
+from nearbayes.auto.rows.sampling import stratified_sample
 
 
 def noisy(rows, seed, columns=5):
@@ -56,7 +56,7 @@ def test_near_copies_are_left_out_together(family, change):
 
 
 def test_near_copies_are_found_in_any_order_and_among_many_rows(monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.validation.near_duplicates._MAX_COMPARISONS", 1e6)
+    monkeypatch.setattr("nearbayes.auto.rows.near_duplicates._MAX_COMPARISONS", 1e6)
     X, y = noisy(3000, 0)
     X, y = pd.concat([X.assign(export="jan"), X.assign(export="feb")]), np.r_[y, y]
     forward, backward = (AutoClassifier("bayes").fit(X[::step], y[::step]) for step in (1, -1))

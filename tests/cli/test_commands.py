@@ -13,7 +13,7 @@ import pytest
 
 from nearbayes import AutoClassifier, DataWarning, load
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.updating import sample
+from nearbayes.auto.streaming import sample
 from nearbayes.io import streams
 
 
@@ -204,7 +204,7 @@ def test_an_interrupt_ends_with_the_status_that_shells_expect(run, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("nearbayes.auto.fitting.fit", interrupt)
+    monkeypatch.setattr("nearbayes.auto.fit.fit", interrupt)
     run("train mail.csv", status=130)
     assert not Path("model.nbm").exists()
 

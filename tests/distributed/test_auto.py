@@ -16,7 +16,7 @@ TEXTBOOK = {"model": "bayes", "calibration": "none", "alpha": 1}
 
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 1500)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 1500)
     with dask.config.set({"dataframe.convert-string": False}):
         yield
 

@@ -20,7 +20,7 @@ from nearbayes import (
     MultinomialNB,
     TextVectorizer,
 )
-from nearbayes.auto.updating import streams
+from nearbayes.auto.streaming import fit as streams
 from nearbayes.distributed import fit, predict_proba
 from nearbayes.distributed.partitions import partitions
 from nearbayes.distributed.placement import assign_workers
@@ -71,7 +71,7 @@ def test_no_row_is_lost_or_counted_twice_if_a_worker_dies_while_counting(
     client, tmp_path, monkeypatch
 ):
     client.wait_for_workers(2)
-    monkeypatch.setattr("nearbayes.auto.updating.sample.MAX_ROWS", 1500)
+    monkeypatch.setattr("nearbayes.auto.streaming.sample.MAX_ROWS", 1500)
     texts = [f"w{a:.0f} v{b:.0f} u{row % 5000}" for row, (a, b, _) in enumerate(ROWS)]
     table = pd.DataFrame({"text": texts, "c": ROWS[:, 2]})
     expected = AutoClassifier("bayes").fit_batches(lambda: [(table, LABELS)])
@@ -79,7 +79,7 @@ def test_no_row_is_lost_or_counted_twice_if_a_worker_dies_while_counting(
 
     def count_or_die(rest, rows, min_population):
         """The worker dies with counts that it has made and not yet handed on."""
-        from nearbayes.auto.updating.streams import _count_part
+        from nearbayes.auto.streaming.fit import _count_part
 
         counted = _count_part(rest, rows, min_population)
         if rows.indices[0] >= 10_000:

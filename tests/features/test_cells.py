@@ -327,7 +327,7 @@ def test_a_group_is_the_same_in_any_type():
 
 READ_THEN_FORK = """
 import os, signal, sys
-from nearbayes.auto.reading import Options, read_training
+from nearbayes.auto.rows.reading import Options, read_training
 from nearbayes.features.columns import Schema
 
 n = 3000

@@ -12,13 +12,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearbayes.auto import evaluating, explaining, fitting
-from nearbayes.auto.drift.detection import detect_drift
-from nearbayes.auto.importance import feature_importances
+from nearbayes.auto import fit as fitting
+from nearbayes.auto.analysis import evaluating, explaining
+from nearbayes.auto.analysis.drift import detect_drift
+from nearbayes.auto.analysis.importance import feature_importances
+from nearbayes.auto.analysis.reasons import find_reasons
+from nearbayes.auto.analysis.similar import find_similar
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_number
-from nearbayes.auto.reading import ignoring
-from nearbayes.auto.reasons import find_reasons
+from nearbayes.auto.pooling.notes import guarantee_notes
 from nearbayes.auto.results.decisions import Decisions
 from nearbayes.auto.results.drift import Drift
 from nearbayes.auto.results.evaluation import Evaluation
@@ -27,13 +29,13 @@ from nearbayes.auto.results.reasons import Reasons
 from nearbayes.auto.results.similar import Similar
 from nearbayes.auto.results.summary import LeftOut, Summary
 from nearbayes.auto.results.update import Forgotten, Update
-from nearbayes.auto.similar import find_similar
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.reading import ignoring
+from nearbayes.auto.streaming import fit as streams
+from nearbayes.auto.streaming.sample import Batches, join_batches
 from nearbayes.auto.summarising import NO_IDS
-from nearbayes.auto.updating import forgetting, rechecking, retuning, streams, updates
+from nearbayes.auto.updating import forgetting, rechecking, retuning, updates
 from nearbayes.auto.updating.refitting import without_classes
-from nearbayes.auto.updating.sample import Batches, join_batches
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.notes import guarantee_notes
 from nearbayes.auto.views.sources.embeddings import find_encoder
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
@@ -568,7 +570,7 @@ class BaseAutoClassifier(Stored):
         ndarray of shape (min(count, n_rows),)
             Positions in X, the best first. Duplicates, blank rows and training rows come last.
         """
-        from nearbayes.auto.active.picking import rows_to_label  # imports scikit-learn
+        from nearbayes.auto.analysis.picking import rows_to_label  # imports scikit-learn
 
         options = Options.checked(self.get_params() | {"min_confidence": None})
         with using_threads(self.n_jobs):

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.reading import read_labelled
+from nearbayes.auto.rows.reading import read_labelled
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights
 

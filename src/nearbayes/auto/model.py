@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.decisions import choose_classes, class_costs
 from nearbayes.auto.drift.reference import DriftReference, without_scores
 from nearbayes.auto.history import History
+from nearbayes.auto.pooling.decisions import choose_classes, class_costs
 from nearbayes.auto.pooling.fading import NEARLY_COMPLETE, fit_fading
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import LeftOut, Summary
-from nearbayes.auto.row_hashes import hash_rows, with_labels
-from nearbayes.auto.screening import CellScreen
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows, with_labels
+from nearbayes.auto.rows.screening import CellScreen
+from nearbayes.auto.rows.sketch import HashSketch
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
-from nearbayes.auto.updating.sketch import HashSketch
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.runtime.blas import one_blas_thread

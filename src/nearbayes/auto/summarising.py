@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearbayes.auto.decisions import class_costs, given_costs, ranked_class
-from nearbayes.auto.ids import id_notes
+from nearbayes.auto.metrics.ranking import f1_scores, overall
 from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.decisions import class_costs, given_costs, ranked_class
+from nearbayes.auto.pooling.notes import training_notes
 from nearbayes.auto.pooling.selection import Selection
-from nearbayes.auto.results.ranking import f1_scores, overall
 from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
-from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
-from nearbayes.auto.validation.notes import training_notes
+from nearbayes.auto.rows.examples import MIN_ORDINARY_ROWS, Examples
+from nearbayes.auto.rows.ids import id_notes
 from nearbayes.auto.validation.task import Task
 from nearbayes.calibration.scores import log_softmax
 

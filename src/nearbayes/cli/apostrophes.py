@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.model import Model
-from nearbayes.auto.row_hashes import hash_groups
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_groups
 from nearbayes.io.spelling import key_of
 
 

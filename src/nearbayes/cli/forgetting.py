@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearbayes.auto.ids import among, as_ids, respelt
+from nearbayes.auto.rows.ids import among, as_ids, respelt
 from nearbayes.auto.updating.corrections import held_ids
 from nearbayes.cli.learning import say_saved
 from nearbayes.cli.paths import check_outputs, open_model

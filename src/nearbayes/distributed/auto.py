@@ -10,18 +10,18 @@ import dask
 import numpy as np
 from sklearn.base import clone
 
-from nearbayes.auto import fitting
+from nearbayes.auto import fit as fitting
 from nearbayes.auto.classifier import AutoClassifier
 from nearbayes.auto.options import Options
-from nearbayes.auto.updating.parts import (
+from nearbayes.auto.streaming.fit import Fitted, fit_counts, fit_rows, with_note
+from nearbayes.auto.streaming.parts import (
     PartRows,
     PartSummary,
     check_any_rows,
     check_rows_read,
     read_targets,
 )
-from nearbayes.auto.updating.sample import Limit, Sample, draw_sample
-from nearbayes.auto.updating.streams import Fitted, fit_counts, fit_rows, with_note
+from nearbayes.auto.streaming.sample import Limit, Sample, draw_sample
 from nearbayes.distributed.partitions import (
     LabelledPartitions,
     constant,

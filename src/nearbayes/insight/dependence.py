@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from nearbayes.auto.plain_features import PlainFeatures
+from nearbayes.auto.analysis.plain_features import PlainFeatures
 
 _FALSE_DISCOVERIES = 0.05
 _MAX_PAIRED_COLUMNS = 500  # columns; the test of pairs costs their square

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.ids import find_ids, read_ids
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.ids import find_ids, read_ids
 from nearbayes.features.columns.source import as_source
 from nearbayes.insight.findings import Diagnosis
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
-from nearbayes.auto.plain_features import PlainFeatures
+from nearbayes.auto.analysis.plain_features import PlainFeatures
 from nearbayes.bayes import LeaveOutPlan
 from nearbayes.insight.dependence import informative_columns
 from nearbayes.neighbors import LabelledIndex, NeighbourLabels, VotingRule

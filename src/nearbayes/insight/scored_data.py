@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.analysis.plain_features import PlainFeatures
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.metrics.evaluator import Evaluator
 from nearbayes.auto.options import Options
-from nearbayes.auto.plain_features import PlainFeatures
-from nearbayes.auto.reading import LabelledBatch, read_labelled
 from nearbayes.auto.results.evaluation import Evaluation
-from nearbayes.auto.results.evaluator import Evaluator
 from nearbayes.auto.results.summary import LeftOut
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.reading import LabelledBatch, read_labelled
 from nearbayes.auto.validation.task import Task, make_task
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.fit import fit_examples
 from nearbayes.auto.options import Options
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.sampling import stratified_sample
 from nearbayes.auto.validation import task as tasks
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.sampling import stratified_sample
 from nearbayes.features.hashing import combined
 from nearbayes.insight.scored_data import ScoredData
 from nearbayes.progress import announce

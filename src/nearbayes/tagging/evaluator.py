@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.results.evaluator import wilson_interval
+from nearbayes.auto.metrics.evaluator import wilson_interval
 from nearbayes.errors import InputError
 from nearbayes.tagging.results import TagEvaluation, TagScore
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from nearbayes.auto.explaining import differing
+from nearbayes.auto.analysis.explaining import differing
 from nearbayes.auto.results.explanation import ClassProfile, Neighbour, Overview, Part
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.terms import TermSource
 from nearbayes.tagging.features import feature_matrix, first_levels

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.sources.bags import TrainingBag, count_terms
 from nearbayes.auto.views.sources.levels import Levels, sample_rows
 from nearbayes.auto.views.sources.protocol import FeatureSource

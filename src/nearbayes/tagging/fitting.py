@@ -8,14 +8,14 @@ from scipy import sparse
 from scipy.special import logit
 
 from nearbayes.auto.options import Options
-from nearbayes.auto.reading import read_training
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_checks import check_groups_given, check_several_groups, skipped_update
-from nearbayes.auto.row_hashes import hash_groups
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_groups
+from nearbayes.auto.rows.reading import read_training
+from nearbayes.auto.rows.units import repeat_discounts
 from nearbayes.auto.validation.task import MAX_VALIDATION_ROWS, Task, make_task
-from nearbayes.auto.validation.units import repeat_discounts
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined

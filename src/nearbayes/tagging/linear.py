@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.matrices import with_values
 from nearbayes.runtime.threads import map_threads

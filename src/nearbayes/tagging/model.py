@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.screening import CellScreen
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.screening import CellScreen
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require

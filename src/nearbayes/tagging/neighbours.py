@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.neighbours.metrics import LinearMetric, TermGains
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureSource

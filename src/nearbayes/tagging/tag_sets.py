@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.reading import read_labels
+from nearbayes.auto.rows.reading import read_labels
 from nearbayes.errors import InputError
 from nearbayes.features.hashing import combined, hash_names
 from nearbayes.io.limits import MAX_CLASSES

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.neighbours.metrics import TermGains
 from nearbayes.auto.views.sources.bags import NGRAMS, TrainingBag, count_terms, count_words
 

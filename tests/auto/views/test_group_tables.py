@@ -12,7 +12,7 @@ from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from nearbayes import AutoClassifier
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.groups import search
 from nearbayes.auto.views.groups.backfitting import Backfitter
 from nearbayes.auto.views.groups.search import Axis, TableSearch

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from nearbayes import AutoClassifier, load
 from nearbayes.auto.options import Options
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.margin import tuning as margin_tuning
 from nearbayes.auto.views.sources import bags, embeddings
 from nearbayes.auto.views.sources.information import information_gains

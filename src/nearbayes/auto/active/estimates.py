@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.metrics.evaluator import wilson_interval
 from nearbayes.auto.model import Fitted, Model
-from nearbayes.auto.reading import LabelledBatch
-from nearbayes.auto.results.evaluator import wilson_interval
 from nearbayes.auto.results.summary import LeftOut
-from nearbayes.auto.row_hashes import hash_rows
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.reading import LabelledBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 

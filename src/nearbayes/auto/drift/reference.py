@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nearbayes.auto.drift import measures
 from nearbayes.auto.drift.measures import N_CUTS, Occurrences
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import UNSEEN_CODE
 from nearbayes.storage.stored import Stored, require

@@ -14,10 +14,10 @@ from nearbayes.auto.drift.reference import with_accuracy_moved
 from nearbayes.auto.forward.periods import DatedRows, EarlierFit, ForwardSplit, probe_options
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.estimates import estimate
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.forward import Forward
 from nearbayes.auto.results.summary import LeftOut, Summary
-from nearbayes.auto.validation.estimates import estimate
 from nearbayes.auto.validation.task import validation_size
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.errors import InputError

@@ -9,16 +9,16 @@ import numpy as np
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.pooling.selection import Selection, select_views
-from nearbayes.auto.pooling.weights import POOL_FOLDS
 from nearbayes.auto.results.forward import Period
-from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.screening import CellScreen
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.sampling import stratified_sample
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.sampling import stratified_sample
+from nearbayes.auto.rows.screening import CellScreen
+from nearbayes.auto.rows.units import is_population, made_distinct
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import make_task
-from nearbayes.auto.validation.units import is_population, made_distinct
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.validation.weights import POOL_FOLDS
 from nearbayes.auto.views.recipes import recipe_for
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined, mix_numbers

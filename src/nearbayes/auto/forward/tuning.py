@@ -6,7 +6,7 @@ import numpy as np
 
 from nearbayes.auto.forward.periods import DatedRows, EarlierFit, ForwardSplit, probe_options
 from nearbayes.auto.options import Options
-from nearbayes.auto.pooling.weights import fit_weights
+from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Batch
 from nearbayes.features.columns.column import UNSEEN_CODE

@@ -23,18 +23,18 @@ from nearbayes.auto.forward.periods import (
 from nearbayes.auto.forward.tuning import tune
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.estimates import as_line
 from nearbayes.auto.pooling.final_step import PoolFit, fit_pool
+from nearbayes.auto.pooling.notes import AT_CHANCE, guarantee_notes
 from nearbayes.auto.pooling.pool import Pool
-from nearbayes.auto.pooling.weights import fit_weights
 from nearbayes.auto.results.forward import Forward, Period
 from nearbayes.auto.results.summary import LeftOut, ModelScore, Summary
+from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.summarising import majority_class
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
-from nearbayes.auto.validation.estimates import as_line
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.notes import AT_CHANCE, guarantee_notes
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
+from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema

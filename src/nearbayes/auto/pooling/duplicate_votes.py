@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearbayes.auto.row_hashes import RowHasher
-from nearbayes.auto.updating.sketch import HashSketch
+from nearbayes.auto.rows.hashes import RowHasher
+from nearbayes.auto.rows.sketch import HashSketch
 from nearbayes.auto.validation.task import Task
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.runs import ranges

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearbayes.auto.pooling.weights import fit_weights
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Batch
 from nearbayes.features.columns.column import UNSEEN_CODE

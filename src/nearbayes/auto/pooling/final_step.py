@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.decisions import fit_rule, given_costs
-from nearbayes.auto.guarantees import pick_guarantee
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.curves import fit_curve
-from nearbayes.auto.pooling.weights import POOL_FOLDS, effective_counts, fit_weights
+from nearbayes.auto.pooling.decisions import fit_rule, given_costs
+from nearbayes.auto.pooling.estimates import estimate, is_at_chance
+from nearbayes.auto.pooling.guarantees import pick_guarantee
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.summary import Guarantee, ModelScore, Threshold
-from nearbayes.auto.validation.estimates import estimate, is_at_chance
 from nearbayes.auto.validation.scoring import Targets
+from nearbayes.auto.validation.weights import POOL_FOLDS, effective_counts, fit_weights
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax
 

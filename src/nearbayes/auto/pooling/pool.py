@@ -10,7 +10,7 @@ import numpy as np
 
 from nearbayes.auto.pooling.duplicate_votes import DuplicateVotes
 from nearbayes.auto.pooling.fading import DEFAULT_CURVE, KNOTS
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.protocol import View
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax

@@ -6,10 +6,10 @@ from itertools import chain
 import numpy as np
 
 from nearbayes.auto.pooling.duplicate_votes import DuplicateVotes
+from nearbayes.auto.pooling.estimates import as_line
 from nearbayes.auto.pooling.final_step import PoolFit, fit_pool
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.results.summary import ModelScore
-from nearbayes.auto.validation.estimates import as_line
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.protocol import Candidate
 

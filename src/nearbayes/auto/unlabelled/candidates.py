@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
 from nearbayes.auto.unlabelled.self_training import SelfTraining
 from nearbayes.auto.validation.folds import Split
 from nearbayes.auto.validation.scoring import centred
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.gaussian.densities import ClassMoments, Shrinkage
 from nearbayes.auto.views.gaussian.tuning import min_variance, quadratic_width
 from nearbayes.auto.views.gaussian.view import GaussianView

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.auto.options import Options
-from nearbayes.auto.reading import LabelledBatch
-from nearbayes.auto.row_hashes import hash_rows
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.reading import LabelledBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.source import as_source

@@ -7,8 +7,8 @@ import numpy as np
 
 from nearbayes.auto.history import History
 from nearbayes.auto.options import Options
+from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
-from nearbayes.auto.validation.examples import Examples
 from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.fitting import with_values

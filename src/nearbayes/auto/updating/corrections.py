@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearbayes.auto.ids import among
 from nearbayes.auto.model import Model
-from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.ids import among
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined, mix_numbers
 from nearbayes.io.spelling import listed

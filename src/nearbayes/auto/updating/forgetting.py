@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.ids import among, find_ids, respelt
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
-from nearbayes.auto.reading import read_labels
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Forgotten
-from nearbayes.auto.row_hashes import hash_groups, hash_rows, with_labels
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_groups, hash_rows, with_labels
+from nearbayes.auto.rows.ids import among, find_ids, respelt
+from nearbayes.auto.rows.reading import read_labels
+from nearbayes.auto.rows.units import made_distinct
 from nearbayes.auto.updating.columns import without_traces
 from nearbayes.auto.updating.corrections import trimmed
 from nearbayes.auto.updating.refitting import (
@@ -20,8 +22,6 @@ from nearbayes.auto.updating.refitting import (
     with_fair_estimate,
 )
 from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.units import made_distinct
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema, matching
 from nearbayes.features.columns.cells import as_cells

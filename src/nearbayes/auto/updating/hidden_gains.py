@@ -19,7 +19,7 @@ from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import fit_pool
 from nearbayes.auto.results.summary import LeftOut
-from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
+from nearbayes.auto.rows.examples import MIN_ORDINARY_ROWS, Examples
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.hashing import combined

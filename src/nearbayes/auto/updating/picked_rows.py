@@ -13,7 +13,7 @@ import numpy as np
 
 from nearbayes.auto.history import History, outcomes_of
 from nearbayes.auto.model import Model
-from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
+from nearbayes.auto.rows.examples import MIN_ORDINARY_ROWS, Examples
 from nearbayes.features.columns import Batch
 
 _UNSURE, _WRONG = np.array([1, 1, 0, 0]), np.array([1, 0, 1, 0])  # of the four outcomes

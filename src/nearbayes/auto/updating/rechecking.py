@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.decisions import threshold_between
-from nearbayes.auto.guarantees import pick_guarantee, refutes
 from nearbayes.auto.model import Model
-from nearbayes.auto.reading import read_labelled
+from nearbayes.auto.pooling.decisions import threshold_between
+from nearbayes.auto.pooling.guarantees import pick_guarantee, refutes
 from nearbayes.auto.results.summary import Guarantee
 from nearbayes.auto.results.update import Update
-from nearbayes.auto.row_hashes import hash_groups, hash_rows
+from nearbayes.auto.rows.hashes import hash_groups, hash_rows
+from nearbayes.auto.rows.reading import read_labelled
+from nearbayes.auto.streaming.sample import take_rows
 from nearbayes.auto.updating import updates
-from nearbayes.auto.updating.sample import take_rows
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import MAX_VALIDATION_ROWS
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.active.estimates import with_corrected_estimate
-from nearbayes.auto.decisions import find_class
-from nearbayes.auto.fitting import fit_examples, with_history, with_present_classes
+from nearbayes.auto.fit import fit_examples, with_history, with_present_classes
 from nearbayes.auto.history import History
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
-from nearbayes.auto.reading import LabelledBatch
+from nearbayes.auto.pooling.decisions import find_class
 from nearbayes.auto.results.summary import LeftOut
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.reading import LabelledBatch
 from nearbayes.auto.unlabelled.rows import UnlabelledRows
 from nearbayes.auto.updating.hidden_gains import with_hidden_gains
-from nearbayes.auto.validation.examples import Examples
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.forward.reading import read_times
 from nearbayes.auto.history import History
-from nearbayes.auto.ids import among, find_ids, read_ids, respelt
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
-from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.results.update import Update
+from nearbayes.auto.rows.cache import UpdateBatch
+from nearbayes.auto.rows.examples import MIN_ORDINARY_ROWS, Examples
+from nearbayes.auto.rows.ids import among, find_ids, read_ids, respelt
+from nearbayes.auto.rows.reading import read_labelled
+from nearbayes.auto.rows.times import read_times
 from nearbayes.auto.updating.columns import without_traces
 from nearbayes.auto.updating.corrections import Corrected, correct, held_ids
 from nearbayes.auto.updating.hidden_gains import MAX_PROBES, with_gap
@@ -22,8 +24,6 @@ from nearbayes.auto.updating.picked_rows import do_harm, judge, score_outcomes, 
 from nearbayes.auto.updating.refitting import refit, with_fair_estimate
 from nearbayes.auto.updating.totals import NO_ROWS, UpdateTotals
 from nearbayes.auto.updating.updates import checked_groups, read_update
-from nearbayes.auto.validation.examples import MIN_ORDINARY_ROWS, Examples
-from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 

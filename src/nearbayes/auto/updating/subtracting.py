@@ -13,12 +13,12 @@ from scipy.sparse import csr_array
 from nearbayes.auto.drift.reference import without_scores
 from nearbayes.auto.model import Model
 from nearbayes.auto.pooling.pool import Pool
-from nearbayes.auto.row_hashes import hash_rows, with_labels
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.hashes import hash_rows, with_labels
+from nearbayes.auto.rows.sketch import HashSketch
 from nearbayes.auto.updating.erasing import erase_classes, erase_names
 from nearbayes.auto.updating.refitting import check_classes_left
-from nearbayes.auto.updating.sketch import HashSketch
 from nearbayes.auto.views.binned.view import BinnedView, cells_of
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.gaussian.densities import ClassMoments
 from nearbayes.auto.views.gaussian.view import GaussianView
 from nearbayes.auto.views.likelihood.view import LikelihoodView, count_rows

@@ -7,9 +7,9 @@ import numpy as np
 from nearbayes.auto.model import Model
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_checks import skipped_update
-from nearbayes.auto.row_hashes import digest
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.views.cache import UpdateBatch
+from nearbayes.auto.rows.cache import UpdateBatch
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import digest
 from nearbayes.errors import InputError
 from nearbayes.io.spelling import listed
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from nearbayes.auto.drift.reference import with_added_rows
 from nearbayes.auto.model import Model
-from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.update import Update
 from nearbayes.auto.row_checks import check_groups_given
-from nearbayes.auto.row_hashes import hash_groups, hash_rows, with_labels
-from nearbayes.auto.updating.merging import with_counted
+from nearbayes.auto.rows.cache import UpdateBatch
+from nearbayes.auto.rows.hashes import hash_groups, hash_rows, with_labels
+from nearbayes.auto.rows.reading import read_labelled
+from nearbayes.auto.rows.units import repeat_discounts
+from nearbayes.auto.streaming.counts import with_counted
 from nearbayes.auto.updating.picked_rows import LIGHT_WEIGHT, judge, score_outcomes
 from nearbayes.auto.updating.subtracting import counted_labels, subtract_rows
 from nearbayes.auto.updating.totals import MIN_CLASS_ROWS, STALE, UpdateTotals
-from nearbayes.auto.validation.units import repeat_discounts
-from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.features.columns.guessing import MIN_ROWS
 from nearbayes.features.columns.source import as_source
 from nearbayes.features.labels import grow_classes

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from nearbayes.auto.validation.sampling import MANY_CLASSES
+from nearbayes.auto.rows.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.runtime.threads import Item, Result, map_threads
 

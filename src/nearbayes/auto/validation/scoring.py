@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearbayes.auto.pooling.weights import fit_weights
+from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.calibration.scores import log_softmax
 
 TUNING_ROWS = 1500  # enough to choose one temperature and one alpha

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearbayes.auto.options import Options
-from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.screening import CellScreen
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.sampling import affordable_rows, stratified_sample
+from nearbayes.auto.rows.screening import CellScreen
+from nearbayes.auto.rows.units import Units
 from nearbayes.auto.validation.folds import Folds
-from nearbayes.auto.validation.sampling import affordable_rows, stratified_sample
 from nearbayes.auto.validation.scoring import Targets
-from nearbayes.auto.validation.units import Units
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.sources.embeddings import Embeddings, embeddings_of
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined

@@ -6,8 +6,8 @@ training rows alone: among thousands of columns, some go with any labels by chan
 
 import numpy as np
 
-from nearbayes.auto.pooling.weights import effective_counts
 from nearbayes.auto.validation.task import Task
+from nearbayes.auto.validation.weights import effective_counts
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.features.projection import class_sums
 from nearbayes.features.runs import starts_of

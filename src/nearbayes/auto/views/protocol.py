@@ -18,8 +18,8 @@ import numpy as np
 
 from nearbayes.auto.options import Family
 from nearbayes.auto.results.summary import TuningCurve
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.attribution import Attribution, Contrast
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.storage.stored import Stored
@@ -95,7 +95,7 @@ class View(Stored, ABC):
         )
 
     # A view that has `updated` also has these three steps of it, so that parts of the data can be
-    # counted apart. `auto/updating/merging.py` calls them.
+    # counted apart. `auto/streaming/counts.py` calls them.
 
     def count(self, update: UpdateBatch) -> Any:
         """The counts of these rows alone, on the features of the source that they extend."""

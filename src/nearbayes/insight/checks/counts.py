@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.results.evaluator import Evaluator
+from nearbayes.auto.metrics.evaluator import Evaluator
 from nearbayes.bayes import Categorical, Multinomial
 from nearbayes.calibration import fit_calibration
 from nearbayes.features.projection import class_sums

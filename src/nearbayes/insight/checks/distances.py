@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearbayes.auto.plain_features import squared_distances
+from nearbayes.auto.analysis.plain_features import squared_distances
 from nearbayes.features.projection import principal_axes
 from nearbayes.insight.findings import CheckResults, Finding, Passed
 from nearbayes.insight.sample import significant_gain

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearbayes.auto.validation.notes import MANY_NEAR_COPIES
+from nearbayes.auto.pooling.notes import MANY_NEAR_COPIES
 from nearbayes.insight.findings import CheckResults, Finding, Passed, counted
 from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.spelling import listed

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.metrics.evaluator import MIN_PROBABILITY
 from nearbayes.auto.results.evaluation import Evaluation
-from nearbayes.auto.results.evaluator import MIN_PROBABILITY
 from nearbayes.auto.results.summary import ModelScore
 from nearbayes.features.columns import Batch
 from nearbayes.storage.codec import Encoder

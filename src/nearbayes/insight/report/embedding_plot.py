@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearbayes.auto.plain_features import PlainFeatures, squared_distances
+from nearbayes.auto.analysis.plain_features import PlainFeatures, squared_distances
 from nearbayes.features.columns import Batch
 from nearbayes.insight.report.tsne import tsne
 from nearbayes.insight.scored_data import ScoredData

@@ -8,10 +8,10 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.reading import read_labelled
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.explanation import ClassProfile
 from nearbayes.auto.results.summary import TuningCurve
+from nearbayes.auto.rows.reading import read_labelled
 from nearbayes.bayes import Categorical
 from nearbayes.bayes.tuning import search_alpha
 from nearbayes.errors import InputError

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.active.estimates import corrected_estimate
-from nearbayes.auto.active.picking import pick_rows, top_probabilities
+from nearbayes.auto.analysis.explaining import explain_row
+from nearbayes.auto.analysis.picking import pick_rows, top_probabilities
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.explaining import explain_row
-from nearbayes.auto.fitting import fit_examples
-from nearbayes.auto.label_checks import check_classes
+from nearbayes.auto.fit import fit_examples
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.label_checks import check_classes
 from nearbayes.errors import InputError
 from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
 from nearbayes.insight.suspects import LabelScores

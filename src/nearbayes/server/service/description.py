@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
 from nearbayes.server.service.bodies import Description, InputColumn
 from nearbayes.server.service.predictor import Predictor
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nearbayes.auto.pooling.weights import fit_weights
+from nearbayes.auto.rows.sampling import MANY_CLASSES
 from nearbayes.auto.validation.folds import N_FOLDS, Split
 from nearbayes.auto.validation.many_classes import map_by_classes
-from nearbayes.auto.validation.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
+from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.auto.views.binned.interactions import find_interactions
 from nearbayes.auto.views.binned.view import (
     BinnedView,

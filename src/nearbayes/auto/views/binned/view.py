@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.binned.interactions import (
     MAX_CONDITIONS,
@@ -14,7 +15,6 @@ from nearbayes.auto.views.binned.interactions import (
     marginal_cells,
     shapley_values,
 )
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.protocol import Contribution, against_rest
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureView

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.attribution import Attribution, Contrast
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.gaussian.densities import ClassMoments, Densities, Shrinkage
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.table_space import TableSpace

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.folds import Split
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.groups.search import MAX_COLUMNS
 from nearbayes.auto.views.groups.tuning import GroupTables
 from nearbayes.auto.views.groups.view import BLOCK_ROWS, GroupsView, find_cells

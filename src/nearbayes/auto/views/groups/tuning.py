@@ -11,9 +11,9 @@ from itertools import chain
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.folds import N_FOLDS, Split
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.feature_selection import telling_columns
 from nearbayes.auto.views.groups.backfitting import Backfitter
 from nearbayes.auto.views.groups.search import Axis, TableSearch

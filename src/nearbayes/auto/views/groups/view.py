@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.binned.interactions import shapley_factors
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.groups.search import MAX_COLUMNS, Axis
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureView

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.results.summary import TuningCurve
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.scoring import TUNING_ROWS, centred
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.likelihood.view import LikelihoodView, as_input, count_rows
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.bags import TrainingBag

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.attribution import Attribution, Contrast
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.likelihood.term_odds import term_odds
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.terms import TermSource

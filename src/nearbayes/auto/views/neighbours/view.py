@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.neighbours.metrics import LinearMetric, TermGains
 from nearbayes.auto.views.sources.protocol import FeatureView
 from nearbayes.auto.views.sources.table_space import TableSpace

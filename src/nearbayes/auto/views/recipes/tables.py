@@ -8,12 +8,12 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.pooling.weights import fit_weights
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.sampling import MANY_CLASSES
 from nearbayes.auto.validation.folds import LARGE
-from nearbayes.auto.validation.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
+from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.auto.views.binned.tuning import binned_candidates, tables_fit
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
 from nearbayes.auto.views.groups.evidence_space import evidence_neighbours
 from nearbayes.auto.views.groups.tuning import MAX_CLASSES, MIN_ROWS, GroupTables

@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearbayes.auto.metrics.evaluator import MIN_PROBABILITY
 from nearbayes.auto.options import Options
-from nearbayes.auto.results.evaluator import MIN_PROBABILITY
+from nearbayes.auto.pooling.estimates import as_line
 from nearbayes.auto.results.summary import ModelScore
-from nearbayes.auto.validation.estimates import as_line
-from nearbayes.auto.validation.sampling import MANY_CLASSES
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.likelihood.tuning import (
     LikelihoodSearch,
     column_candidates,

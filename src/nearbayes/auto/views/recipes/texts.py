@@ -7,10 +7,10 @@ from itertools import chain
 
 import numpy as np
 
-from nearbayes.auto.pooling.weights import effective_counts
+from nearbayes.auto.rows.sampling import MANY_CLASSES
 from nearbayes.auto.validation.many_classes import map_by_classes
-from nearbayes.auto.validation.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
+from nearbayes.auto.validation.weights import effective_counts
 from nearbayes.auto.views.gaussian.tuning import gaussian_candidates
 from nearbayes.auto.views.likelihood.tuning import LikelihoodSearch, term_candidate, term_search
 from nearbayes.auto.views.margin.tuning import MAX_CLASSES, margin_candidate, supervised

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.validation.task import Task
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.term_frequencies import TermFrequencies, frequency_cutoff
 from nearbayes.auto.views.sources.text_column import TextColumn, Tokenised, find_top_words
 from nearbayes.features.matrices import frequencies

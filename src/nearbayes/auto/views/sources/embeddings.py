@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.attribution import Attribution
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.protocol import Contribution, View
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema

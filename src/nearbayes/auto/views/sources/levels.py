@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.attribution import Attribution
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.bayes.bins import SortedColumns, find_bin
 from nearbayes.features.columns import Batch, Schema

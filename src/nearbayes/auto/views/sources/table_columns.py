@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.attribution import Attribution
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.errors import InputError

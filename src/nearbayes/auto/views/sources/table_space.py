@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.attribution import Attribution
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.levels import Levels, sample_rows
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema

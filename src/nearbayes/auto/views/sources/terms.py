@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.attribution import Attribution
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.protocol import Contribution, against_rest
 from nearbayes.auto.views.sources.bags import TermBag, TrainingBag
 from nearbayes.auto.views.sources.protocol import FeatureSource, Score

@@ -8,7 +8,7 @@ from unicodedata import category
 import numpy as np
 
 from nearbayes.auto.options import Options
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
 from nearbayes.auto.views.sources.term_frequencies import TermFrequencies, frequency_cutoff
 from nearbayes.bayes import Multinomial
 from nearbayes.features.columns import Batch

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.outliers import is_informative
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.outliers import is_informative
 from nearbayes.auto.views.attribution import Attribution, named_by
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.columns.parsing import MIN_EMBEDDING_WIDTH

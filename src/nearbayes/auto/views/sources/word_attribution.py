@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.attribution import Attribution, Naming, named_by
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.sources.bags import NGRAMS, TermBag
 from nearbayes.auto.views.sources.text_column import TextColumn
 from nearbayes.features.text import Tokens, Vocabulary

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.pooling.newton import FEW_PARTS, Block, Quadratic
+from nearbayes.auto.validation.newton import FEW_PARTS, Block, Quadratic
 from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads
 

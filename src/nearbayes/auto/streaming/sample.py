@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearbayes.auto.updating.parts import Batches, PartRows, Parts, join_rows, take_rows
+from nearbayes.auto.streaming.parts import Batches, PartRows, Parts, join_rows, take_rows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined

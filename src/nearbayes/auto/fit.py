@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.active.estimates import MAX_PICKED, with_corrected_estimate
-from nearbayes.auto.decisions import given_costs, positive_index
 from nearbayes.auto.drift.reference import with_reference
 from nearbayes.auto.forward.validation import with_forward_validation
 from nearbayes.auto.history import History, outcomes_of
-from nearbayes.auto.ids import read_ids
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.decisions import given_costs, positive_index
 from nearbayes.auto.pooling.fading import fit_fading
 from nearbayes.auto.pooling.selection import select_views
-from nearbayes.auto.reading import find_strays, read_training
 from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.row_checks import check_several_groups
-from nearbayes.auto.row_hashes import digest, hash_groups, with_labels
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import digest, hash_groups, with_labels
+from nearbayes.auto.rows.ids import read_ids
+from nearbayes.auto.rows.reading import find_strays, read_training
+from nearbayes.auto.rows.sketch import HashSketch
 from nearbayes.auto.summarising import NO_IDS, left_out_scores, row_notes, summarise
 from nearbayes.auto.unlabelled.rows import UnlabelledRows, read_unlabelled
 from nearbayes.auto.unlabelled.selection import select_with_unlabelled
-from nearbayes.auto.updating.sketch import HashSketch
-from nearbayes.auto.validation.examples import Examples
 from nearbayes.auto.validation.task import make_task
 from nearbayes.auto.views.recipes import recipe_for
 from nearbayes.auto.views.sources.embeddings import remembering_vectors

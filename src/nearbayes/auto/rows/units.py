@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.near_duplicates import find_near_duplicates
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.near_duplicates import find_near_duplicates
 from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined
 from nearbayes.search.duplicates import repeats_are_the_population

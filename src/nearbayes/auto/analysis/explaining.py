@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.importance import column_importances
+from nearbayes.auto.analysis.importance import column_importances
+from nearbayes.auto.analysis.similar import search_of
 from nearbayes.auto.model import Model
 from nearbayes.auto.results.explanation import (
     ClassProfile,
@@ -16,9 +17,8 @@ from nearbayes.auto.results.explanation import (
     Overview,
     Part,
 )
-from nearbayes.auto.similar import search_of
+from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.attribution import Contrast
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Schema
 

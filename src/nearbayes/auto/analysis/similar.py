@@ -8,8 +8,8 @@ import numpy as np
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import check_count
 from nearbayes.auto.results.similar import Similar
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.views.neighbours.view import NeighboursView
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch

@@ -14,8 +14,8 @@ from nearbayes.auto.drift.measures import aspects
 from nearbayes.auto.drift.reference import ColumnShares, ScoreShares, confidence_of, score_rows
 from nearbayes.auto.model import Model
 from nearbayes.auto.results.drift import ColumnDrift, Drift, ShareChange
-from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.runtime.blas import one_blas_thread

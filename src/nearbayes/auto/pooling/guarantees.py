@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from nearbayes.auto.decisions import design_effects, threshold_between
+from nearbayes.auto.pooling.decisions import design_effects, threshold_between
 from nearbayes.auto.results.summary import Guarantee
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.errors import InputError

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from nearbayes.auto.reading import read_labels
+from nearbayes.auto.rows.reading import read_labels
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights
 from nearbayes.features.matrices import stack

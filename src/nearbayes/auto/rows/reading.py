@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.column_choice import choose_kinds
-from nearbayes.auto.forward.reading import settle_times
-from nearbayes.auto.label_checks import check_classes
 from nearbayes.auto.options import Options
+from nearbayes.auto.rows.column_choice import choose_kinds
+from nearbayes.auto.rows.label_checks import check_classes
+from nearbayes.auto.rows.times import settle_times
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.inference import Inference

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nearbayes.auto.analysis.reasons import bayes_view_beside, weighted_views
 from nearbayes.auto.model import Model
-from nearbayes.auto.reasons import bayes_view_beside, weighted_views
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.protocol import View
 from nearbayes.features.columns import Schema

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearbayes.auto.decisions import fit_rule, given_costs, ranked_class
+from nearbayes.auto.metrics.evaluator import Evaluator, wilson_interval
+from nearbayes.auto.metrics.ranking import f1_scores, overall, rank_classes
 from nearbayes.auto.options import Options
-from nearbayes.auto.pooling.weights import effective_counts
+from nearbayes.auto.pooling.decisions import fit_rule, given_costs, ranked_class
 from nearbayes.auto.results.evaluation import Evaluation
-from nearbayes.auto.results.evaluator import Evaluator, wilson_interval
-from nearbayes.auto.results.ranking import f1_scores, overall, rank_classes
 from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.scoring import Targets
+from nearbayes.auto.validation.weights import effective_counts
 from nearbayes.calibration.scores import log_softmax
 
 # The total log loss that a pool of a few views may save on shuffled labels. More views save more.

@@ -10,9 +10,14 @@ from typing import Self
 
 import numpy as np
 
-from nearbayes.auto.outliers import beyond_range, is_informative, is_placeholder, ordinary_limits
-from nearbayes.auto.validation.sampling import stratified_sample
-from nearbayes.auto.views.cache import FeatureCache
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.outliers import (
+    beyond_range,
+    is_informative,
+    is_placeholder,
+    ordinary_limits,
+)
+from nearbayes.auto.rows.sampling import stratified_sample
 from nearbayes.errors import warn_of_data
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import MISSING_CODE, UNSEEN_CODE

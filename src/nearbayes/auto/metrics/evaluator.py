@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.metrics.ranking import Ranker, f1_scores, mean_curve, overall
 from nearbayes.auto.results.evaluation import (
     ClassScore,
     ConfusedPair,
@@ -15,7 +16,6 @@ from nearbayes.auto.results.evaluation import (
     Mistake,
     ReliabilityBin,
 )
-from nearbayes.auto.results.ranking import Ranker, f1_scores, mean_curve, overall
 from nearbayes.errors import InputError
 from nearbayes.features.labels import encode_labels
 from nearbayes.features.matrices import with_values

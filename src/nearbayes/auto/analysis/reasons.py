@@ -7,16 +7,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearbayes.auto.decisions import positive_index
-from nearbayes.auto.fitting import fit_examples
+from nearbayes.auto.fit import fit_examples
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_count
+from nearbayes.auto.pooling.decisions import positive_index
 from nearbayes.auto.results.reasons import Reasons
-from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.validation.examples import Examples
-from nearbayes.auto.validation.sampling import stratified_sample
+from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.sampling import stratified_sample
 from nearbayes.auto.views.attribution import Attribution, Contrast
-from nearbayes.auto.views.cache import FeatureCache
 from nearbayes.auto.views.protocol import View
 from nearbayes.features.columns import Batch
 from nearbayes.runtime.blas import one_blas_thread

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from nearbayes.auto.options import Options
-from nearbayes.auto.row_hashes import hash_rows
+from nearbayes.auto.rows.hashes import hash_rows
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.fitting import fit_number

@@ -12,21 +12,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearbayes.auto.drift.reference import rescored, without_scores
-from nearbayes.auto.fitting import fit
+from nearbayes.auto.fit import fit
 from nearbayes.auto.forward.check import check_stream, forward_figures
 from nearbayes.auto.model import Fitted, Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.pooling.final_step import fit_pool
-from nearbayes.auto.reading import read_labelled, read_labels
-from nearbayes.auto.row_hashes import hash_rows
-from nearbayes.auto.updating.merging import Counts, PartCounter
-from nearbayes.auto.updating.parts import Batches, PartRows, Parts, Stream
-from nearbayes.auto.updating.sample import Limit, Sample, draw_sample
-from nearbayes.auto.updating.sketch import HashSketch
+from nearbayes.auto.rows.cache import UpdateBatch
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.reading import read_labelled, read_labels
+from nearbayes.auto.rows.sketch import HashSketch
+from nearbayes.auto.streaming.counts import Counts, PartCounter
+from nearbayes.auto.streaming.parts import Batches, PartRows, Parts, Stream
+from nearbayes.auto.streaming.sample import Limit, Sample, draw_sample
 from nearbayes.auto.updating.updates import add_counts, read_update
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
-from nearbayes.auto.views.cache import UpdateBatch
 from nearbayes.errors import InputError
 from nearbayes.features.labels import label_codes
 from nearbayes.progress import announce

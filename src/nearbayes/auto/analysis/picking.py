@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearbayes.auto.analysis.plain_features import PlainFeatures
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_count
-from nearbayes.auto.plain_features import PlainFeatures
-from nearbayes.auto.row_hashes import hash_rows, with_labels
-from nearbayes.auto.validation.examples import Examples
+from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.hashes import hash_rows, with_labels
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import MISSING_CODE
 from nearbayes.features.columns.source import as_source

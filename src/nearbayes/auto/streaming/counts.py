@@ -15,10 +15,10 @@ import numpy as np
 
 from nearbayes.auto.model import Model
 from nearbayes.auto.pooling.pool import Pool
-from nearbayes.auto.screening import CellScreen
-from nearbayes.auto.updating.parts import merge_in_turn
-from nearbayes.auto.updating.sketch import SIZE, HashSketch
-from nearbayes.auto.views.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.rows.screening import CellScreen
+from nearbayes.auto.rows.sketch import SIZE, HashSketch
+from nearbayes.auto.streaming.parts import merge_in_turn
 from nearbayes.auto.views.sources.bags import TermBag
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.term_frequencies import TermFrequencies
