@@ -13,8 +13,8 @@ from nearbayes.auto.views.recipes import recipe_for
 def task_of(X, labels, groups=None, **options):
     options, labels = Options(**options), np.asarray(labels)
     schema = options.infer_schema(X)
-    examples = Examples.of(schema.read(X), labels, None, groups)
-    return make_task(options, schema, examples, labels.max() + 1)
+    examples = Examples.of(schema.read(X), np.arange(labels.max() + 1), labels, groups=groups)
+    return make_task(options, schema, examples)
 
 
 def candidates(task):

@@ -6,9 +6,9 @@ import pytest
 
 import nearbayes
 from nearbayes import AutoClassifier
-from nearbayes.auto.forward import validation
-from nearbayes.auto.forward.periods import DatedRows
-from nearbayes.auto.pooling import final_step
+from nearbayes.auto.training import forward as validation
+from nearbayes.auto.validation.splits import DatedRows
+from nearbayes.auto import finish as final_step
 from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.streaming import sample
 from nearbayes.auto.validation.scoring import Targets

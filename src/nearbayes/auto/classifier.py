@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.rows.reading import read_labelled
+from nearbayes.auto.sklearn_base import SklearnEstimator
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights
 
 
-class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="auto_classifier"):
+class AutoClassifier(ClassifierMixin, SklearnEstimator, BaseAutoClassifier, tag="auto_classifier"):
     """A tuned and calibrated pool of KNN and Naive Bayes, for texts, tables and embeddings.
 
     A parameter that is left at None is chosen by left-out log loss. One that does not apply to a
@@ -83,7 +84,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
     left_out_ : LeftOut
         The left-out probabilities of the training rows. Model files do not keep them.
     holds_rows_ : bool
-        Whether the model contains its training rows.
+        Whether the model contains the rows that it was given.
     id_column_ : str or None
         The column that holds the rows' ids, if one does.
     feature_importances_ : ndarray of shape (n_features_in_,)
@@ -125,25 +126,3 @@ class AutoClassifier(ClassifierMixin, BaseEstimator, BaseAutoClassifier, tag="au
         if (given := check_weights(sample_weight, read.n_given)) is not None:
             weights = given[read.rows]
         return float(np.average(hits, weights=weights))
-
-    def set_params(self, **parameters: Any) -> Any:
-        """Set parameters. A new `embed` also tells a fitted model where its encoder now is.
-
-        Parameters
-        ----------
-        **parameters : dict
-            New values, by the names of the constructor's parameters.
-
-        Returns
-        -------
-        self
-            This model.
-        """
-        self._move_encoder(parameters.get("embed"))
-        return super().set_params(**parameters)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        accepted = tags.input_tags
-        accepted.allow_nan = accepted.sparse = accepted.string = accepted.dict = True
-        return tags

@@ -1,62 +1,46 @@
-"""A fitted model: one immutable value, which training and updating produce."""
+"""A fitted classifier."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.drift.reference import DriftReference, without_scores
-from nearbayes.auto.history import History
+from nearbayes.auto.base_model import BaseModel, ExampleSearch
+from nearbayes.auto.drift.reference import Assessment, is_unfamiliar
 from nearbayes.auto.pooling.decisions import choose_classes, class_costs
-from nearbayes.auto.pooling.fading import NEARLY_COMPLETE, fit_fading
-from nearbayes.auto.pooling.pool import Pool
-from nearbayes.auto.results.summary import LeftOut, Summary
+from nearbayes.auto.pooling.fading import fit_fading
+from nearbayes.auto.pooling.pool import NEARLY_COMPLETE, Pool
+from nearbayes.auto.pooling.scores import KeptScores
+from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.rows.cache import FeatureCache
-from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.counted import CountedRows
 from nearbayes.auto.rows.hashes import hash_rows, with_labels
-from nearbayes.auto.rows.screening import CellScreen
 from nearbayes.auto.rows.sketch import HashSketch
-from nearbayes.auto.unlabelled.rows import UnlabelledRows
+from nearbayes.auto.views.neighbours.view import NeighboursView
+from nearbayes.auto.views.protocol import View
 from nearbayes.errors import InputError
-from nearbayes.features.columns import Batch, Schema
+from nearbayes.features.columns import Batch
 from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_threads, thread_count
-from nearbayes.storage.stored import Stored, require
+from nearbayes.storage.stored import require
 
-_BLOCK_VALUES = 4_000_000  # letters, numbers and class scores in one block of predictions
 _MIN_THREAD_SIZE = 15_000  # letters and numbers that make a thread worthwhile
 _MAX_THREADS = 4  # each costs a millisecond or two of Python, which threads cannot share
 
 
-@dataclass(frozen=True, eq=False)
-class Model(Stored, tag="model"):
-    schema: Schema
-    classes: np.ndarray
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(BaseModel, tag="model"):
     summary: Summary
     pool: Pool
     best_by_family: dict[str, Pool]  # the best view of each family, on its own
-    training: Examples | HashSketch  # the rows if a KNN view needs them, or else their hashes
-    row_weight: float  # how many of the user's ordinary rows the views count as 1
-    screen: CellScreen | None  # None without a table or calibration
-    update_digests: list[int]  # one for each set of rows that was given; see `digest`
-    reference: DriftReference | None = None  # None in a format-1 file
-    unlabelled: UnlabelledRows | None = None  # if labels are few; updates use them again
-    history: History = field(default_factory=History)
-
-    def read(self, X: Any) -> Batch:
-        """The rows to predict. A warning names the columns that seem to have changed."""
-        batch = self.schema.read(X)
-        if self.screen is not None:
-            self.screen.warn(self.schema, batch, self.summary.rows)
-        return batch
-
-    def features(self, batch: Batch) -> FeatureCache:
-        return FeatureCache(batch) if self.screen is None else self.screen.apply(batch)
+    indexed_rows: np.ndarray | None  # each example's row in the KNN views, which merge duplicates
+    absent_classes: list[Any] = field(default_factory=list)  # that the options name
+    kept_scores: KeptScores | None = None  # if a model of counts has made a promise
 
     def log_probabilities(self, batch: Batch) -> np.ndarray:
         scores, start = np.empty((len(batch), len(self.classes))), 0
@@ -64,12 +48,6 @@ class Model(Stored, tag="model"):
             scores[start : start + len(block)] = block
             start += len(block)
         return scores
-
-    def blocks(self, batch: Batch) -> Iterator[Batch]:
-        """The batch in blocks, so that the memory for features and scores is bounded."""
-        size = 1 + int(_BLOCK_VALUES / (batch.row_size + 4 * len(self.classes)))
-        for start in range(0, len(batch), size):
-            yield batch if len(batch) <= size else batch.take(slice(start, start + size))
 
     def score_block(self, batch: Batch) -> np.ndarray:
         """Log-probabilities. A view's steps run one after another, so threads split the rows."""
@@ -96,10 +74,11 @@ class Model(Stored, tag="model"):
     @cached_property
     def _pool_with_fading(self) -> Pool:
         """Fitting the curves takes a slow search, so a model that holds its rows puts it off."""
-        held = self.training
-        if not (isinstance(held, Examples) and self.pool.uses_familiarity):
+        examples, indexed = self.examples, self.indexed_rows
+        if examples is None or indexed is None or not self.pool.uses_familiarity:
             return self.pool
-        curves = fit_fading(self.pool, held, hash_rows(self.schema, held.batch), self.features)
+        hashes = hash_rows(self.schema, examples.batch)
+        curves = fit_fading(self.pool, examples, indexed, hashes, self.features)
         return replace(self.pool, fading=curves)
 
     def choose_classes(self, probabilities: np.ndarray) -> np.ndarray:
@@ -113,17 +92,10 @@ class Model(Stored, tag="model"):
     @cached_property
     def sketch(self) -> HashSketch:
         """The hashes of the training rows with their labels."""
-        if isinstance(held := self.training, HashSketch):
-            return held
-        hashes = hash_rows(self.schema, held.every_row())
-        return HashSketch.of(with_labels(hashes, self.classes, held.labels), size=len(hashes))
-
-    @property
-    def expects_repeats(self) -> bool:
-        """Whether the training rows were few distinct ones, which new rows will repeat."""
-        summary = self.summary
-        by_group = summary.left_out_by == "group" and summary.copies > 0.75 * summary.rows
-        return by_group or (summary.left_out_by == "row" and summary.copies > 0)
+        if self.examples is None:
+            return self.counted.sketch
+        hashes = hash_rows(self.schema, self.examples.batch)
+        return HashSketch.of(with_labels(hashes, self.classes, self.examples.labels), len(hashes))
 
     def count_seen(self, batch: Batch, labels: np.ndarray) -> float:
         """How many of these rows were trained on, unless repeats are to be expected."""
@@ -133,58 +105,94 @@ class Model(Stored, tag="model"):
         hashes = with_labels(hash_rows(self.schema, batch)[known], self.classes, labels[known])
         return self.sketch.count_seen(hashes)
 
-    def with_views(
-        self, views: dict[Any, Any], change: Callable[[Pool], Pool] = lambda pool: pool
-    ) -> Model:
-        """A counts-only model with each view replaced, and with this `change` to its two pools."""
-        pool, best = (
-            change(replace(one, views=[views[view] for view in one.views]))
-            for one in (self.pool, self.best_by_family["bayes"])
-        )
-        return replace(self, pool=pool, best_by_family={"bayes": best})
+    @property
+    def counted(self) -> CountedRows:
+        """Only a model of counts may be asked."""
+        assert isinstance(self.training, CountedRows)
+        return self.training
+
+    @property
+    def views(self) -> list[View]:
+        return [view for pool in (self.pool, *self.best_by_family.values()) for view in pool.views]
+
+    @property
+    def n_rows(self) -> int:
+        return self.summary.rows
+
+    @property
+    def class_rows(self) -> list[int]:
+        return self.summary.class_rows
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.summary.accuracy
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.pool.uses_familiarity
+
+    def _search(self) -> ExampleSearch | None:
+        """That of the KNN view with the most weight."""
+        view = self.pool.first_view("knn")
+        if not isinstance(view, NeighboursView) or self.indexed_rows is None:
+            return None
+        indexed = view.index.label_counts.duplicates.originals_of(self.indexed_rows)
+        return ExampleSearch(partial(view.nearest, ties=False), indexed)
+
+    def labels_of(self, examples: np.ndarray) -> np.ndarray:
+        assert self.examples is not None
+        return self.classes[self.examples.labels[examples]]
+
+    def _assess(self, cache: FeatureCache) -> Assessment:
+        pool = self.pool_for(cache)
+        probabilities = np.exp(pool.log_probabilities(cache))
+        chosen = self.choose_classes(probabilities)
+        familiarity = [output.view.familiarity(cache) for output in pool.outputs(cache)]
+        confidence = probabilities[np.arange(len(chosen)), chosen]
+        return Assessment(probabilities, confidence, is_unfamiliar(familiarity, len(chosen)))
 
     def alone(self, family: str) -> Model:
+        """One family's best view. The scores that drift is tested against were the pool's."""
         if family not in self.best_by_family:
             present = " and ".join(self.best_by_family)
             raise InputError(f"This model has no {family!r} view, only {present}.")
         line = next(line for line in self.summary.head_to_head if line.family == family)
+        pool, training, indexed = self.best_by_family[family], self.training, self.indexed_rows
+        if family == "bayes" and self.held is not None:
+            training, indexed = self._as_counted(), None
         return replace(
-            without_scores(self),
+            self,
+            schema=pool.narrowed(self.schema),
+            training=training,
+            reference=self.reference and replace(self.reference, scores=None),
             summary=replace(self.summary, threshold=line.threshold, guarantee=None),
-            schema=self.best_by_family[family].narrowed(self.schema),
-            pool=self.best_by_family[family],
-            best_by_family={family: self.best_by_family[family]},
-            unlabelled=None,
-            history=replace(self.history, outcomes=None),
-            training=self.sketch.plus(np.zeros(0, np.uint64))
-            if family == "bayes"
-            else self.training,
+            pool=pool,
+            best_by_family={family: pool},
+            indexed_rows=indexed,
+            kept_scores=None,
         )
+
+    def _as_counted(self) -> CountedRows:
+        row_weight = self.summary.rows / float(self.pool.class_weights.sum())
+        sketch = self.sketch.plus(np.zeros(0, np.uint64))
+        return CountedRows(sketch, row_weight, [], self.training.id_column)
 
     def _loaded(self) -> None:
-        pools, held = [self.pool, *self.best_by_family.values()], self.training
-        require(isinstance(self.schema, Schema) and isinstance(self.summary, Summary), "the model")
+        super()._loaded()
+        pools, indexed = [self.pool, *self.best_by_family.values()], self.indexed_rows
         require(all(pool.bias.shape == self.classes.shape for pool in pools), "the classes")
-        require(
-            isinstance(held, Examples | HashSketch) and self.row_weight > 0, "the training rows"
-        )
-        if self.screen is not None:
-            self.screen.check(self.schema)
-        if self.reference is not None:
-            self.reference.check(self.schema, len(self.classes))
-        if self.unlabelled is not None:
-            self.schema.check(self.unlabelled.batch)
+        require((indexed is None) == (self.held is None), "the indexed rows")
         n_rows = 0
-        if isinstance(held, Examples):
-            self.schema.check(held.batch)
-            require(held.labels.max() < len(self.classes), "the stored rows' labels")
-            if held.merged_rows is not None:
-                self.schema.check(held.merged_rows)
-            outcomes = self.history.outcomes
-            require(outcomes is None or len(outcomes) == len(held), "the stored rows' outcomes")
-            n_rows = len(held.batch)
-        for view in {view for pool in pools for view in pool.views}:
+        if indexed is not None and self.held is not None:
+            require(
+                indexed.shape == (self.summary.rows,) and indexed.dtype.kind == "i", "row counts"
+            )
+            n_rows = int(indexed.max()) + 1
+            require(n_rows <= len(indexed) and np.bincount(indexed).all(), "the indexed rows")
+            found, weights = self.held.labels.as_classes, self.held.metadata.weights
+            present = np.unique(found.labels[weights[found.rows] > 0])
+            require(len(present) == len(self.classes), "the stored rows' labels")
+        if (kept := self.kept_scores) is not None:
+            require(kept.evidence.shape[1:] == self.classes.shape, "the kept scores")
+        for view in set(self.views):
             view.check(self.schema, len(self.classes), n_rows)
-
-
-Fitted = tuple[Model, LeftOut]  # what a fit returns

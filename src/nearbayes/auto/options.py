@@ -1,7 +1,7 @@
 """AutoClassifier's parameters, checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -57,12 +57,14 @@ class Options:
     ignore: Any = None
     recall: float | None = None
     embed: str | None = None
-    # Whether too few rows to vouch for `precision` or `max_error` are an error. An update must
-    # not lose its rows.
-    refuses_few_rows: bool = True
+    # Whether a class that an option names must have rows, and whether the rows must vouch for
+    # `precision` and `max_error`. Otherwise an update would have to lose its rows.
+    strict: bool = True
 
     @classmethod
     def checked(cls, parameters: dict[str, Any]) -> Self:
+        """From an estimator's parameters, which may be only some of these."""
+        parameters = vars(cls()) | {"min_confidence": None} | parameters
         for name, choices in CHOICES.items():
             if parameters[name] not in choices:
                 listed = ", ".join(filter(None, choices))
@@ -94,6 +96,26 @@ class Options:
     @property
     def calibrates(self) -> bool:
         return self.calibration != "none"
+
+    @property
+    def is_textbook(self) -> bool:
+        return self.model != "auto" and not self.calibrates
+
+    @property
+    def promises(self) -> bool:
+        """Whether the model vouches for an error or a precision."""
+        return self.max_error is not None or self.precision is not None
+
+    def for_views(self) -> Self:
+        """Those that shape the views, without the decision rule and the calibration curve."""
+        calibration = "temperature" if self.calibrates else "none"
+        no_rule: dict[str, Any] = dict.fromkeys(("positive", "precision", "costs", "max_error"))
+        return replace(self, calibration=calibration, balanced=False, **no_rule)
+
+    def for_probe(self) -> Self:
+        """Those of a quick fit, which only has to tell two choices apart."""
+        texts: dict[str, Any] = {"stop_words": self.stop_words, "language": self.language}
+        return type(self)(model="bayes", calibration="temperature", **texts)
 
     def wants(self, family: Family) -> bool:
         return self.model in ("auto", family)

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearbayes.auto.rows.ids import among, as_ids, respelt
-from nearbayes.auto.updating.corrections import held_ids
+from nearbayes.auto.rows.ids import among, as_ids
 from nearbayes.cli.learning import say_saved
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.terminal import progress, say, say_notes, show, show_json
@@ -72,11 +71,12 @@ def _read(model: BaseAutoClassifier, data: DataFile) -> tuple[Any, Any, list[str
 
 def _id_list(model: BaseAutoClassifier, table: Table) -> list[str]:
     """The cells of a file whose one column holds ids of the model, under any header or none."""
-    if table.frame.width > 1 or (held := held_ids(model._fitted())) is None:
+    rows = model._fitted().held
+    if table.frame.width > 1 or rows is None or (held := rows.metadata.ids) is None:
         return []
     name = table.frame.columns[0]
     ids = as_ids(Cells([name, *table.frame.to_series().to_list()]))
-    known = among(respelt(ids, held), held)
+    known = among(ids, held)
     is_input = find_name(name, list(model.schema_.inputs.kinds))  # as plain lines are, too
     if is_input and (table.named or 2 * known.sum() < len(table)):
         return []  # values, even if some equal an id

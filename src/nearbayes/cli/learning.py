@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.active.estimates import MAX_PICKED
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
@@ -23,6 +22,8 @@ from nearbayes.io.spelling import find_name, key_of
 from nearbayes.io.table import Table
 from nearbayes.progress import announce
 from nearbayes.storage.atomic import locked
+
+_ALL_ROWS = 2**62
 
 
 def train(
@@ -133,7 +134,7 @@ def _fit(
 ) -> tuple[Any, np.ndarray, np.ndarray | None]:
     """Fit on the whole file. Returns X, y and the groups."""
     data.use = columns.used_names()
-    ((table, y),) = data.labelled(whole=True, few=MAX_PICKED)
+    ((table, y),) = data.labelled(whole=True, few=_ALL_ROWS)
     set_file_parameters(model, table, y, columns, group)
     groups = groups_of(table, group) if group else None
     with errors_naming(data):
@@ -146,7 +147,7 @@ def _fit(
 def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
     data.use = columns.used_names()
     with data.rereadable(), errors_naming(data):
-        (table, y), *more = islice(data.labelled(few=MAX_PICKED), 2)
+        (table, y), *more = islice(data.labelled(few=_ALL_ROWS), 2)
         set_file_parameters(model, table, y, columns, None)
         ids = columns.id and table.column(columns.id)
         if more:

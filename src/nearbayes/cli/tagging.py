@@ -88,7 +88,7 @@ def predict(values: Values, tagger: Any) -> None:
         replacing(output) if output else nullcontext(sys.stdout.buffer) as stream,
     ):
         for number, (X, kept) in enumerate(batches):
-            chosen, confidence, probabilities = tagger._decide(X)
+            chosen, confidence, probabilities, _ = vars(tagger.decide(X)).values()
             predictions = [_joined(list(map(str, row)), separator) for row in chosen]
             if not number:  # not before, so that a bad file prints nothing
                 write_header(stream, kept, tags if proba else [])

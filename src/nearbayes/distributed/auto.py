@@ -10,10 +10,12 @@ import dask
 import numpy as np
 from sklearn.base import clone
 
-from nearbayes.auto import fit as fitting
 from nearbayes.auto.classifier import AutoClassifier
+from nearbayes.auto.fit import CLASSES, Fitted, fit
 from nearbayes.auto.options import Options
-from nearbayes.auto.streaming.fit import Fitted, fit_counts, fit_rows, with_note
+from nearbayes.auto.rows.held import Dataset
+from nearbayes.auto.rows.labels import ClassLabels
+from nearbayes.auto.streaming.fit import fit_counts, fit_sample, with_note
 from nearbayes.auto.streaming.parts import (
     PartRows,
     PartSummary,
@@ -44,12 +46,13 @@ def fit_auto(
     if max_rows is not None and not (isinstance(max_rows, Integral) and max_rows >= 2):
         raise InputError(f"max_rows is {max_rows!r}. Give a whole number from 2.")
     parts, limit = _Cluster.of(data), _ONE_MACHINE if max_rows is None else Limit(max_rows)
+    fitted: Fitted
     with using_threads(estimator.n_jobs):
         if options.model == "bayes":
             fitted = fit_counts(options, parts)
         elif sum(data.lengths) <= (max_rows or limit.count(draw_sample(parts, _FEW_ROWS).rows)):
-            columns = dask.compute(data.rows, data.labels, data.weights)
-            fitted = fitting.fit(options, *map(stack, columns))
+            X, y, weights = map(stack, dask.compute(data.rows, data.labels, data.weights))
+            fitted = fit(CLASSES, options, Dataset.of(ClassLabels, X, y, sample_weight=weights))
         else:
             fitted = _fit_beyond_one_machine(options, parts, draw_sample(parts, limit))
     return clone(estimator)._adopt(*fitted)
@@ -57,7 +60,7 @@ def fit_auto(
 
 def _fit_beyond_one_machine(options: Options, parts: "_Cluster", sample: Sample) -> Fitted:
     """The model of a sample or, if that is worse and Naive Bayes is allowed, of all the counts."""
-    model, left_out = fit_rows(options, sample.rows)
+    model, left_out = fit_sample(options, sample.rows)
     if sample.is_complete:  # the other rows have no label
         return model, left_out
     note = (
@@ -66,7 +69,7 @@ def _fit_beyond_one_machine(options: Options, parts: "_Cluster", sample: Sample)
     loss = model.summary.log_loss
     # Counts cannot be trained for the next period, so they are no match for a model that needs it.
     if options.model == "auto" and loss is not None and model.summary.forward is None:
-        only_counts = replace(options, model="bayes", embed=None, refuses_few_rows=False)
+        only_counts = replace(options, model="bayes", embed=None, strict=False)
         counts, its_left_out = fit_counts(only_counts, parts, sample)
         if (its_loss := counts.summary.log_loss) is not None and its_loss < loss:
             note = (

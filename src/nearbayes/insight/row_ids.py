@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.rows.ids import find_ids, read_ids
 from nearbayes.features.columns.source import as_source
 from nearbayes.insight.findings import Diagnosis
@@ -23,8 +22,8 @@ def ids_by_row(
         else read_ids(source, ids)[1]
     )
     numbers = np.arange(1, source.rows + 1) if source.row_numbers is None else source.row_numbers
-    if found is None and trained_on and isinstance(held := fitted.training, Examples):
-        found, numbers = held.ids, held.row_numbers
+    if found is None and trained_on and fitted.held is not None:
+        found, numbers = fitted.held.metadata.ids, fitted.held.metadata.numbers
     pairs = () if found is None else zip(numbers.tolist(), found.tolist(), strict=True)
     return {number: name for number, name in pairs if name}
 

@@ -71,8 +71,8 @@ class ScoredData:
 
     @cached_property
     def task(self) -> Task:
-        examples = Examples.of(self.batch, self.labels, None, self.groups)
-        return make_task(Options(), self.model.schema_, examples, len(self.classes))
+        examples = Examples.of(self.batch, self.model.classes_, self.labels, groups=self.groups)
+        return make_task(Options(), self.model.schema_, examples)
 
     @property
     def large_enough(self) -> bool:

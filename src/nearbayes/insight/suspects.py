@@ -36,7 +36,7 @@ class LabelScores:
             for block in score_unseen(data, np.isnan(scores.probability[task.first_examples])):
                 scores._record(*block)
         # For each row, the first one that has the same values and label.
-        first = task.first_examples[task.examples.batch_rows]
+        first = task.first_examples[task.batch_rows]
         origin = np.where(np.isnan(scores.probability), first, np.arange(count))
         return cls(
             data, scores.probability[origin], scores.other_class[origin], scores.confidence[origin]
@@ -78,8 +78,6 @@ class LabelScores:
         """
         labels = self.data.labels
         prior = np.bincount(labels)[labels] / len(labels)
-        if self.data.model._fitted().pool.balanced:
-            prior = np.full(len(labels), 1 / len(self.data.classes))
         usual = np.minimum(self.confidence / _USUAL_ODDS, prior / _PRIOR_FACTOR)
         noisy = np.minimum(self.confidence / _MIN_ODDS, _NOISE_FACTOR * self._noise_rates())
         limit = np.maximum(usual, noisy)

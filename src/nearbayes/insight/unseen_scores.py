@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearbayes.auto.fit import fit_examples
+from nearbayes.auto.fit import CLASSES, fit_rows
 from nearbayes.auto.options import Options
-from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.examples import Examples, TrainingSet
 from nearbayes.auto.rows.sampling import stratified_sample
 from nearbayes.auto.validation import task as tasks
 from nearbayes.features.hashing import combined
@@ -61,8 +61,8 @@ def _scores(
     no_rule = dict.fromkeys(("positive", "precision", "costs", "max_error"))
     options = Options.checked(data.model.get_params() | no_rule)
     groups = None if data.groups is None else data.groups[sample]
-    examples = Examples.of(data.batch.take(sample), labels, weights, groups)
-    model, _ = fit_examples(options, data.model.schema_, classes, examples, sample)
+    examples = Examples.of(data.batch.take(sample), classes, labels, weights, groups=groups)
+    model, _ = fit_rows(CLASSES, options, TrainingSet(data.model.schema_, examples))
     scored, step = scored[np.isin(data.labels[scored], classes)], _BLOCK_SCORES // len(data.classes)
     for start in range(0, len(scored), step):
         rows = scored[start : start + step]

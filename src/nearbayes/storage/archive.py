@@ -12,7 +12,7 @@ import numpy as np
 from nearbayes.errors import InputError
 from nearbayes.storage.atomic import replacing
 
-VERSION = 3
+VERSION = 4
 MANIFEST = "nearbayes.json"
 MAX_ARRAYS = 1_000_000
 MAX_MANIFEST_BYTES = 2**31

@@ -2,26 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import replace
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from nearbayes.auto.analysis.explaining import differing
+from nearbayes.auto.analysis.explaining import part_kind
+from nearbayes.auto.analysis.reasons import Attributed, strongest_reasons
+from nearbayes.auto.analysis.similar import as_neighbour
 from nearbayes.auto.results.explanation import ClassProfile, Neighbour, Overview, Part
+from nearbayes.auto.results.reasons import Reasons
 from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.terms import TermSource
+from nearbayes.features.columns import Batch
 from nearbayes.tagging.features import feature_matrix, first_levels
 from nearbayes.tagging.linear import TagWeights
 from nearbayes.tagging.model import TagModel
 from nearbayes.tagging.results import TagExplanation, TagReasons
+from nearbayes.tagging.stacking import Inputs
 
 
 def explain_row(model: TagModel, cache: FeatureCache, n_neighbours: int) -> TagExplanation:
-    inputs = model.inputs(cache)
+    inputs = model.scorer.inputs(cache)
     log_odds, familiarity = inputs.log_odds(model.coefficients)[0], float(inputs.familiarity[0])
     probabilities, ranked = expit(log_odds), np.argsort(-log_odds, kind="stable")
     chosen = probabilities >= model.thresholds
@@ -29,9 +36,8 @@ def explain_row(model: TagModel, cache: FeatureCache, n_neighbours: int) -> TagE
     reasons = []
     for tag in shown:
         values = np.array([scores[0, tag] for scores in inputs.scores])
-        below, above, wide, narrow, rival = familiarity * values * model.coefficients[:-2, tag]
-        slope = (below + above) / (values[:2].sum() or 1)
-        parts = [part for view in model.linear for part in _linear_parts(view, cache, tag, slope)]
+        *_, wide, narrow, rival = familiarity * values * model.coefficients[:-2, tag]
+        parts = _linear_parts(model, cache, inputs, tag)
         parts.append(Part("neighbours", "", "the nearest rows", float(wide + narrow)))
         parts.append(Part("tags", "", "the other tags", float(rival)))
         prior = Part("prior", "", "base rate", float(inputs.prior[tag]))
@@ -41,60 +47,78 @@ def explain_row(model: TagModel, cache: FeatureCache, n_neighbours: int) -> TagE
         figures = float(probabilities[tag]), float(model.thresholds[tag]), float(log_odds[tag])
         name, is_chosen = model.summary.tags[tag], bool(chosen[tag])
         reasons.append(TagReasons(name, is_chosen, *figures, [prior, *parts]))
-    neighbours = _neighbours(model, cache)[:n_neighbours] if familiarity else []
-    return TagExplanation(model.tags[chosen].tolist(), reasons, familiarity, neighbours)
+    neighbours = list(islice(_neighbours(model, cache), n_neighbours)) if familiarity else []
+    return TagExplanation(model.classes[chosen].tolist(), reasons, familiarity, neighbours)
 
 
-def _linear_parts(view: TagWeights, cache: FeatureCache, tag: int, slope: float) -> list[Part]:
-    """The log-odds that a row's words and values give the tag."""
-    source, scores = view.source, feature_matrix(view.source, cache).astype(float)
-    scores.data *= slope * view.weights[scores.indices][:, [tag]].toarray().ravel()
-    features = cache.get(source.transform)
-    if isinstance(source, Levels):
-        columns = first_levels(source).searchsorted(scores.indices, "right") - 1
-        centred = scores.data - slope * view.centres[columns, tag]
-        scores = np.bincount(columns, centred, source.width)[None]
-    elif isinstance(features, list):
-        ends = np.cumsum([0, *(bag.shape[1] for bag in features)])
-        scores = [scores[:, start:stop] for start, stop in pairwise(ends)]
-    elif not sparse.issparse(features):
-        scores = scores.toarray()
+def find_reasons(model: TagModel, batch: Batch, count: int) -> tuple[np.ndarray, Reasons]:
+    """The rows' probabilities, and the reasons for each one's likeliest tag."""
+
+    def attribute(cache: FeatureCache) -> Attributed:
+        inputs = model.scorer.inputs(cache)
+        log_odds = inputs.log_odds(model.coefficients)
+        tags = log_odds.argmax(axis=1)
+        return expit(log_odds), Contrast(tags, tags), _attributions(model, cache, inputs, tags)
+
+    probabilities, reasons = strongest_reasons(model, batch, count, attribute)
+    return probabilities, replace(reasons, against=np.full(len(batch), None))
+
+
+def _linear_parts(model: TagModel, cache: FeatureCache, inputs: Inputs, tag: int) -> list[Part]:
     totals: dict[tuple[str, str], float] = defaultdict(float)
-    for attribution in source.attributions(cache, scores):
+    for attribution in _attributions(model, cache, inputs, np.array([tag])):
         for column, value, log_odds in attribution.listed():
             totals[column, value] += log_odds
-    kind = "word" if isinstance(source, TermSource) else "value"
-    return [Part(kind, *names, log_odds) for names, log_odds in totals.items()]
+    return [Part(part_kind(model.schema, key[0]), *key, total) for key, total in totals.items()]
 
 
-def _neighbours(model: TagModel, cache: FeatureCache) -> list[Neighbour]:
-    view, held, found = model.neighbours, model.examples, []
-    rows, distances, votes = (part[0] for part in view.search(cache.get(view.source.transform)))
-    votes, own = (
-        votes * view.row_weights[rows],
-        model.schema.values(cache.original or cache.batch, 0),
-    )
-    for at in np.flatnonzero(votes):
-        row, share = rows[at], float(votes[at] / votes.sum())
-        tags = model.tags[model.tag_matrix[[row]].indices].tolist()
-        number, values = int(held.row_numbers[row]), model.schema.values(held.batch, row)
-        found.append(
-            Neighbour(number, values, tags, float(distances[at]), share, differing(values, own))
-        )
+def _attributions(
+    model: TagModel, cache: FeatureCache, inputs: Inputs, tags: np.ndarray
+) -> list[Attribution]:
+    """The log-odds that each row's words and values give one tag of that row."""
+    below, above = (scores[np.arange(len(tags)), tags] for scores in inputs.scores[:2])
+    log_odds = below * model.coefficients[0, tags] + above * model.coefficients[1, tags]
+    slopes = inputs.familiarity * log_odds / np.where(below + above, below + above, 1)
+    found = []
+    for view in model.scorer.linear:
+        source, scores = view.source, feature_matrix(view.source, cache).astype(float)
+        rows = np.arange(len(tags)).repeat(np.diff(scores.indptr))
+        if scores.nnz:
+            scores.data *= slopes[rows] * view.weights[scores.indices, tags[rows]]
+        features = cache.get(source.transform)
+        if isinstance(source, Levels):
+            columns = first_levels(source).searchsorted(scores.indices, "right") - 1
+            centred = scores.data - slopes[rows] * view.centres[columns, tags[rows]]
+            scores = np.zeros((len(tags), source.width))
+            scores[rows, columns] = centred
+        elif isinstance(features, list):
+            ends = np.cumsum([0, *(bag.shape[1] for bag in features)])
+            scores = [scores[:, start:stop] for start, stop in pairwise(ends)]
+        elif not sparse.issparse(features):
+            scores = scores.toarray()
+        found += source.attributions(cache, scores)
     return found
 
 
+def _neighbours(model: TagModel, cache: FeatureCache) -> Iterator[Neighbour]:
+    view = model.scorer.neighbours
+    rows, distances, votes = (part[0] for part in view.search(cache.get(view.source.transform)))
+    votes = votes * view.row_weights[rows]
+    for at in np.flatnonzero(votes):
+        yield as_neighbour(model, cache, rows[at], distances[at], votes[at] / votes.sum())
+
+
 def overview(model: TagModel, count: int) -> Overview:
-    by_tag: list[list[Part]] = [[] for _ in model.tags]
+    by_tag: list[list[Part]] = [[] for _ in model.classes]
     slopes = model.coefficients[:2].mean(axis=0)
-    for view in model.linear:
+    for view in model.scorer.linear:
         if isinstance(view.source, Levels | TermSource):
             found = _top_values(view, view.source) if view.source.reads_table else _top_words(view)
             for tag, kind, column, name, score in found:
                 by_tag[tag].append(Part(kind, column, name, float(score * slopes[tag])))
     best = (sorted(parts, key=lambda part: -part.log_odds)[:count] for parts in by_tag)
     kept = ([part for part in parts if part.log_odds > 0] for parts in best)
-    return Overview(list(map(ClassProfile, model.tags.tolist(), kept)), [])
+    return Overview(list(map(ClassProfile, model.classes.tolist(), kept)), [])
 
 
 def _top_words(view: TagWeights) -> Iterator[tuple[int, str, str, str, float]]:

@@ -9,6 +9,7 @@ from scipy import sparse
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.sources.bags import TrainingBag, count_terms
+from nearbayes.auto.views.sources.embeddings import embeddings_of
 from nearbayes.auto.views.sources.levels import Levels, sample_rows
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.auto.views.sources.terms import TermSource
@@ -79,8 +80,11 @@ def familiarity(source: FeatureSource, cache: FeatureCache) -> np.ndarray:
 
 
 def fit_features(task: Task, cache: FeatureCache, tags: Any) -> list[TrainingFeatures]:
-    """Each text column, then each vector column, then the table. `cache` has the training rows."""
-    found = [_texts(task, cache, name, tags) for name in sorted(task.batch.texts)]
+    """The texts' meanings and terms, the vector columns, and the table. `cache` has the rows."""
+    found: list[TrainingFeatures | None] = [
+        _of_unit_length(task, cache, s) for s in embeddings_of(task)
+    ]
+    found += [_texts(task, cache, name, tags) for name in sorted(task.batch.texts)]
     found += [_vectors(task, cache, name) for name in sorted(task.batch.vectors)]
     if task.schema.numbers or task.schema.categories:
         found.append(_table(task, cache))
@@ -125,6 +129,11 @@ def _vectors(task: Task, cache: FeatureCache, name: str) -> TrainingFeatures:
         source = VectorColumn.fit(name, vectors, None if (vectors.data % 1).any() else "tfidf")
     else:
         source = VectorSpace.fit(name, vectors[sample_rows(task, vectors.shape[1])])
+    return _of_unit_length(task, cache, source)
+
+
+def _of_unit_length(task: Task, cache: FeatureCache, source: FeatureSource) -> TrainingFeatures:
+    """The source's features as they are, but for one factor."""
     matrix = feature_matrix(source, cache)
     used = np.flatnonzero(frequencies(matrix))
     length = np.sqrt(np.square(matrix.data, dtype=float).sum() / matrix.shape[0]) or 1.0

@@ -15,7 +15,7 @@ from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.auto.views.sources.terms import TermSource
 from nearbayes.neighbors.duplicates import Duplicates
-from nearbayes.search import Searcher
+from nearbayes.search import Neighbours, Searcher
 from nearbayes.storage.stored import Stored, require
 
 K = 40
@@ -44,6 +44,16 @@ class TagNeighbours(Stored, tag="tag_neighbours"):
         gaps = distances[:, -1:] - distances
         votes = np.divide(gaps, gaps[:, :1], out=np.zeros(gaps.shape), where=gaps[:, :1] > 1e-6)
         return rows, distances, votes
+
+    def nearest(self, cache: FeatureCache, count: int) -> Neighbours:
+        points = _points(cache.get(self.source.transform), self.metric)
+        return self.searcher.search(points, count, ties=False)
+
+    def indexed_rows(self) -> np.ndarray:
+        """For each training row, the first of its copies."""
+        rows = np.arange(len(self.row_weights))
+        originals = Duplicates.find(self.searcher.rows, None).originals_of(rows)
+        return np.where(self.row_weights > 0, rows, originals)
 
     def evidence(self, features: Any) -> list[np.ndarray]:
         """For each of POWERS, the log-odds of the votes less those of the base rates."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nearbayes.auto.results.explanation import Neighbour, Part
+from nearbayes.auto.results.forward import Forward
 from nearbayes.auto.results.result import Result, Section
 from nearbayes.storage.stored import Stored
 
@@ -95,6 +96,8 @@ class TagSummary(Result):
         The left-out figures, of up to 20,000 rows. None if no row could be left out.
     notes : list of str
         What to know about the data and the estimate.
+    forward : Forward or None
+        The periods, if the estimate comes from rows that were scored from earlier rows only.
     """
 
     rows: int
@@ -103,6 +106,7 @@ class TagSummary(Result):
     left_out_by: str
     estimate: TagEvaluation | None
     notes: list[str]
+    forward: Forward | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the summary for JSON.

@@ -84,6 +84,11 @@ class Inputs:
         below = np.minimum(views[0], knots) - np.minimum(knots, 0)
         return cls([below, views[0] - below, *views[1:], rivals], prior, familiarity)
 
+    @classmethod
+    def join(cls, parts: list[Self], prior: np.ndarray) -> Self:
+        scores = list(map(np.concatenate, zip(*(part.scores for part in parts), strict=True)))
+        return cls(scores, prior, np.concatenate([part.familiarity for part in parts]))
+
     def log_odds(self, coefficients: np.ndarray) -> np.ndarray:
         """`coefficients` have the shape (inputs, tags)."""
         total = self.scores[0] * coefficients[0] + (

@@ -1,25 +1,28 @@
 """The user's y as a sparse matrix of rows by tags, and predictions back in the form of y."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.rows.reading import read_labels
+from nearbayes.auto.rows.labels import Labels, RowLabels, read_labels
 from nearbayes.errors import InputError
 from nearbayes.features.hashing import combined, hash_names
 from nearbayes.io.limits import MAX_CLASSES
 from nearbayes.io.spelling import is_missing, listed
 from nearbayes.io.tag_lists import are_indicators
+from nearbayes.runtime.forks import cached_property
+from nearbayes.storage.stored import require
 
+_STRATA = 20
 MATRIX_FORMS = "dense", "csr_array", "csr_matrix"
 FORMS = "list", "objects", *MATRIX_FORMS
 
 
-@dataclass(frozen=True)
-class TagSets:
+@dataclass(frozen=True, eq=False)
+class TagSets(Labels, tag="tag_sets"):
     """The tags of some rows."""
 
     tags: np.ndarray
@@ -27,11 +30,59 @@ class TagSets:
     form: str  # one of FORMS
     merged: str = ""  # an example of two spellings that became one tag
 
-    def hashes(self, row_hashes: np.ndarray) -> np.ndarray:
-        """Hashes of the rows with their tags, whatever the order of the tags."""
+    @classmethod
+    def of(cls, y: Any) -> "TagSets":
+        return read_tags(y)
+
+    def __len__(self) -> int:
+        return self.matrix.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        """Some rows, with a column for each tag still."""
+        return replace(self, matrix=self.matrix[rows])
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Tags that were given by name are sorted, and go with their last row."""
+        matrix = self.matrix[rows]
+        if self.form in MATRIX_FORMS:
+            return type(self)(self.tags, matrix, self.form)
+        used = np.unique(matrix.indices)
+        used = used[np.argsort(self.tags[used], kind="stable")]
+        return type(self)(self.tags[used], matrix[:, used].sorted_indices(), self.form)
+
+    def followed_by(self, y: Any) -> Self:
+        new = read_tags(y, self)
+        parts = self.matrix.data, self.matrix.indices, self.matrix.indptr
+        old = sparse.csr_array(parts, (len(self), len(new.tags)))
+        return type(self)(new.tags, sparse.vstack([old, new.matrix], format="csr"), self.form)
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """Whatever the order of the tags. Having no tag is a label too, so none is 0."""
+        return self._sums | np.uint64(1)
+
+    def with_rows(self, row_hashes: np.ndarray) -> np.ndarray:
+        """Hashes of the rows with their tags."""
+        return combined(row_hashes, self._sums)
+
+    @cached_property
+    def as_classes(self) -> RowLabels:
+        """Each row's rarest among the commonest tags."""
+        counts = np.bincount(self.matrix.indices, minlength=len(self.tags))
+        ranks = np.argsort(np.argsort(-counts, kind="stable")) + 1
+        strata, rows = np.zeros(len(self), np.int64), np.arange(len(self))
+        owners = rows.repeat(np.diff(self.matrix.indptr))
+        np.maximum.at(strata, owners, (ranks * (ranks < _STRATA))[self.matrix.indices])
+        present, labels = np.unique(strata, return_inverse=True)
+        return RowLabels(np.arange(len(present)), labels, rows, len(self), self.merged)
+
+    @property
+    def _sums(self) -> np.ndarray:
         names = hash_names(self.tags.tolist())[self.matrix.indices]
-        totals = np.append(np.uint64(0), names.cumsum())
-        return combined(row_hashes, np.diff(totals[self.matrix.indptr]))
+        return np.diff(np.append(np.uint64(0), names.cumsum())[self.matrix.indptr])
+
+    def _loaded(self) -> None:
+        require(self.matrix.shape[1:] == self.tags.shape and self.form in FORMS, "the rows' tags")
 
 
 def read_tags(y: Any, known: TagSets | None = None) -> TagSets:
@@ -65,11 +116,6 @@ def in_form(chosen: Any, tags: np.ndarray, form: str) -> Any:
     names = tags[chosen.indices].tolist()
     lists = [names[start:stop] for start, stop in pairwise(chosen.indptr.tolist())]
     return lists if form == "list" else np.fromiter(lists, object, len(lists))
-
-
-def widened(matrix: Any, n_tags: int) -> Any:
-    """The matrix with empty columns for new tags."""
-    return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], n_tags))
 
 
 def _is_list(cell: Any) -> bool:

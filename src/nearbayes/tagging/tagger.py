@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags
 
+from nearbayes.auto.sklearn_base import SklearnEstimator
 from nearbayes.tagging.base import BaseAutoTagger
 from nearbayes.tagging.tag_sets import MATRIX_FORMS
 
 
-class AutoTagger(BaseEstimator, BaseAutoTagger, tag="auto_tagger"):
+class AutoTagger(SklearnEstimator, BaseAutoTagger, tag="auto_tagger"):
     """Several tags a row, for texts, tables and embeddings.
 
     Each tag gets a calibrated probability, from a linear classifier and the votes of the nearest
@@ -27,6 +27,8 @@ class AutoTagger(BaseEstimator, BaseAutoTagger, tag="auto_tagger"):
         The names or positions of the only columns to read.
     ignore : list, optional
         The names or positions of columns to skip.
+    embed : str, optional
+        The hub name or folder of a sentence encoder, as in `AutoClassifier`.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
 
@@ -42,6 +44,8 @@ class AutoTagger(BaseEstimator, BaseAutoTagger, tag="auto_tagger"):
         The left-out estimate, and notes.
     holds_rows_ : bool
         True, since a tagger contains its training rows.
+    id_column_ : str or None
+        The column that holds the rows' ids, if one does.
     n_features_in_ : int
         The number of columns in training.
     feature_names_in_ : ndarray of str
@@ -57,13 +61,11 @@ class AutoTagger(BaseEstimator, BaseAutoTagger, tag="auto_tagger"):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        accepted = tags.input_tags
-        accepted.allow_nan = accepted.sparse = accepted.string = accepted.dict = True
         tags.target_tags.required = tags.target_tags.multi_output = True
         tags.target_tags.single_output = False
         # Cross-validation refuses lists of tags from anything that it takes for a classifier, and
         # scorers of probabilities take nothing else.
-        if self.__sklearn_is_fitted__() and self._model.form in MATRIX_FORMS:
+        if self.__sklearn_is_fitted__() and self._model.tag_sets.form in MATRIX_FORMS:
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_label=True)
         return tags

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.base_model import BaseModel
 from nearbayes.auto.drift.measures import aspects
-from nearbayes.auto.drift.reference import ColumnShares, ScoreShares, confidence_of, score_rows
-from nearbayes.auto.model import Model
+from nearbayes.auto.drift.reference import ColumnShares, ScoreShares
 from nearbayes.auto.results.drift import ColumnDrift, Drift, ShareChange
-from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.rows.hashes import hash_rows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Column, Schema
+from nearbayes.features.columns.column import UNSEEN_CODE
 from nearbayes.runtime.blas import one_blas_thread
 
 _FALSE_ALARMS = 0.05
@@ -44,7 +44,7 @@ _NO_REFERENCE = (
 )
 
 
-def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
+def detect_drift(model: BaseModel, batches: Iterable[Any]) -> Drift:
     columns, scores = _reference(model)
     totals = _Totals(model, columns, scores)
     for X in batches:
@@ -56,7 +56,7 @@ def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
     size, means = totals.independent_rows(), totals.scores / rows
     (confidence, unfamiliar, any_unfamiliar, accuracy), classes = means[:4].tolist(), means[4:]
     usual, moved = (
-        np.divide(model.summary.class_rows, model.summary.rows),
+        np.divide(model.class_rows, model.n_rows),
         np.zeros(len(classes), bool),
     )
     less_confident, less_familiar, usual_unfamiliar = False, False, None
@@ -74,7 +74,7 @@ def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
         less_confident, less_familiar = ((chances / 2 < level) & (after > before)).tolist()
         if calendar_matters:
             less_confident, moved, notes = False, np.zeros_like(moved), [_PART_OF_CALENDAR]
-    doubt = 1 / (2 + (scores.size if scores else model.summary.rows))  # Laplace's rule
+    doubt = 1 / (2 + (scores.size if scores else model.n_rows))  # Laplace's rule
     drifted = less_confident or less_familiar or moved.any() or any(one.drifted for one in found)
     changes = map(
         ShareChange,
@@ -88,9 +88,9 @@ def detect_drift(model: Model, batches: Iterable[Any]) -> Drift:
         drifted=bool(drifted) if columns else None,
         rows=rows,
         expected_accuracy=min(max(accuracy, doubt), 1 - doubt)
-        if scores or model.pool.uses_familiarity
+        if scores or model.is_calibrated
         else None,
-        usual_accuracy=model.summary.accuracy,
+        usual_accuracy=model.accuracy,
         less_confident=less_confident,
         unfamiliar=any_unfamiliar,
         usual_unfamiliar=usual_unfamiliar,
@@ -117,20 +117,22 @@ def p_values(usual: Any, n_usual: float, new: Any, n_new: float, tolerance: floa
     return chdtrc(1, np.where(kept > 0, np.maximum(statistic, 0), 0))
 
 
-def _reference(model: Model) -> tuple[ColumnShares | None, ScoreShares | None]:
+def _reference(model: BaseModel) -> tuple[ColumnShares | None, ScoreShares | None]:
     if model.reference is not None:
         return model.reference.columns, model.reference.scores
-    if not isinstance(held := model.training, Examples):
+    if (held := model.examples) is None:
         return None, None
-    hashes = hash_rows(model.schema, held.batch)[held.batch_rows]
-    return ColumnShares.fit(model.schema, held, hashes, model.summary.left_out_by == "row"), None
+    hashes = hash_rows(model.schema, held.batch)
+    return ColumnShares.fit(
+        model.schema, held.batch, hashes, held.groups, model.expects_repeats
+    ), None
 
 
 class _Totals:
     """Sums over the new rows. Of each row, only its hash is kept."""
 
     def __init__(
-        self, model: Model, columns: ColumnShares | None, scores: ScoreShares | None
+        self, model: BaseModel, columns: ColumnShares | None, scores: ScoreShares | None
     ) -> None:
         self.model, self.columns, self.curve = (
             model,
@@ -143,16 +145,17 @@ class _Totals:
         self.hashes: list[np.ndarray] = []
 
     def add(self, batch: Batch) -> None:
-        probabilities, unfamiliar, strange = score_rows(self.model, batch)
-        confidence = confidence_of(self.model, probabilities)[1]
-        figures = confidence, unfamiliar, unfamiliar | strange, np.interp(confidence, *self.curve)
-        self.scores += np.column_stack([*figures, probabilities]).sum(axis=0)
+        found = self.model.assess(batch)
+        confidence, unfamiliar = found.confidence, found.unfamiliar
+        strange = unfamiliar | _has_strange_cells(self.model, batch)
+        figures = confidence, unfamiliar, strange, np.interp(confidence, *self.curve)
+        self.scores += np.column_stack([*figures, found.probabilities]).sum(axis=0)
         self.rows += len(batch)
         self.hashes.append(hash_rows(self.model.schema, batch))
         if self.columns:
-            counts, found = self.columns.count(self.model.schema, batch)
+            counts, names = self.columns.count(self.model.schema, batch)
             self.counts += counts
-            for totals, one in zip(self.names, found, strict=True):
+            for totals, one in zip(self.names, names, strict=True):
                 totals.update(dict(zip(one.names, one.counts().tolist(), strict=True)))
 
     def independent_rows(self) -> float:
@@ -164,8 +167,17 @@ class _Totals:
         return max(self.rows / max(float(np.median(repeats)) * is_sample, cluster_size), 1.0)
 
 
+def _has_strange_cells(model: BaseModel, batch: Batch) -> np.ndarray:
+    """A mask of the rows with a number out of range or an unseen value, in a column in use."""
+    schema, far = model.schema, np.zeros(batch.numbers.shape, bool)
+    if model.screen is not None:
+        far = model.screen.wild_cells(batch.numbers)
+    needed = [column.name not in schema.optional for column in schema.numbers + schema.categories]
+    return np.hstack([far, batch.categories == UNSEEN_CODE])[:, needed].sum(axis=1) > 0
+
+
 def _compare_columns(
-    model: Model, reference: ColumnShares, totals: _Totals, size: float
+    model: BaseModel, reference: ColumnShares, totals: _Totals, size: float
 ) -> tuple[list[ColumnDrift], list[ShareChange]]:
     schema, shares, measured = model.schema, totals.counts / totals.rows, aspects(model.schema)
     level = _FALSE_ALARMS / 2 / len(schema.used)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.auto.metrics.comparer import Comparer
 from nearbayes.auto.metrics.evaluator import Evaluator
 from nearbayes.auto.model import Model
 from nearbayes.auto.pooling.decisions import class_costs, find_class
-from nearbayes.auto.results.comparison import Comparer
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.rows.reading import LabelledBatch, read_labelled
-from nearbayes.auto.streaming.sample import Batches
+from nearbayes.auto.streaming.parts import Batches
 from nearbayes.errors import InputError
 from nearbayes.io.table import Table
 

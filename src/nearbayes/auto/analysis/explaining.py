@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from itertools import pairwise, zip_longest
-from typing import Any
 
 import numpy as np
 
 from nearbayes.auto.analysis.importance import column_importances
-from nearbayes.auto.analysis.similar import search_of
+from nearbayes.auto.analysis.similar import as_neighbour
 from nearbayes.auto.model import Model
 from nearbayes.auto.results.explanation import (
     ClassProfile,
@@ -19,6 +18,7 @@ from nearbayes.auto.results.explanation import (
 )
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.attribution import Contrast
+from nearbayes.auto.views.neighbours.view import NeighboursView
 from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Schema
 
@@ -57,7 +57,7 @@ def explain_row(model: Model, row: FeatureCache, n_neighbours: int) -> Explanati
         if 0 < abs(rest) < _ROUNDING * size:
             parts, rest = parts + rest * np.abs(parts) / size, 0.0
         for (column, value, _), part in zip(items, parts.tolist(), strict=True):
-            shares[_part_kind(model.schema, column), column, value] += weight * part
+            shares[part_kind(model.schema, column), column, value] += weight * part
         shares[_REMAINDER_PARTS[output.view.family]] += weight * float(rest)
     for (_, before), (stage, after) in pairwise(stages):
         shares[_STAGE_PARTS[stage]] += log_odds(after[0]) - log_odds(before[0])
@@ -90,7 +90,7 @@ def overview(model: Model, count: int) -> Overview:
             for one in features:
                 log_odds = float(one.log_odds)
                 if log_odds > 0 and one.column not in covered:
-                    part = Part(_part_kind(schema, one.column), one.column, one.value, log_odds)
+                    part = Part(part_kind(schema, one.column), one.column, one.value, log_odds)
                     profiles[label].append(part)
         covered |= {one.column for features in by_class for one in features}
     chosen = (_largest_first(_interleaved(parts)[:count]) for parts in profiles)
@@ -103,41 +103,29 @@ def _largest_first(parts: list[Part]) -> list[Part]:
     return sorted(parts, key=lambda part: -abs(part.log_odds))
 
 
-def _part_kind(schema: Schema, column: str) -> str:
+def part_kind(schema: Schema, column: str) -> str:
     return "word" if schema.kinds.get(column) == "text" else "value"
 
 
 def _nearest_rows(model: Model, row: FeatureCache, count: int) -> list[Neighbour]:
     """The voters, then the next nearest. Duplicates that have one label are shown once."""
-    if not count or (search := search_of(model)) is None:
+    view = model.pool.first_view("knn")
+    if not count or not isinstance(view, NeighboursView):
         return []
-    held, voters, indexed = search.held, search.view.voters(row), search.indexed
+    if (search := model.search) is None or (examples := model.examples) is None:
+        return []
+    voters, indexed, labels = view.voters(row), search.indexed, examples.labels
     found: dict[tuple[int, int], tuple[int, float, float]] = {}  # by indexed row and label
     for index, distance, vote in zip(voters.rows, voters.distances, voters.votes, strict=True):
         if index >= 0 and len(found) < count:
-            first = int((held.batch_rows == index).argmax())
-            found[indexed[first], held.labels[first]] = first, distance, vote
+            first = int(np.argmax(model.indexed_rows == index))
+            found[indexed[first], labels[first]] = first, distance, vote
     if len(found) < count:
-        further = search.view.nearest(row, count, ties=True)
+        further = view.nearest(row, count, ties=True)
         for index, distance in zip(further.rows[:count], further.distances, strict=False):
             for example in np.flatnonzero(indexed == index).tolist():
-                found.setdefault((index, held.labels[example]), (example, distance, 0.0))
-    labels, own = model.classes.tolist(), model.schema.values(row.original or row.batch, 0)
-    neighbours = []
-    for example, distance, vote in list(found.values())[:count]:
-        values = model.schema.values(*search.locate(example))
-        neighbours.append(
-            Neighbour(
-                int(held.row_numbers[example]),
-                values,
-                labels[held.labels[example]],
-                float(distance),
-                float(vote),
-                differing(values, own),
-                None if held.ids is None else held.ids[example] or None,
-            )
-        )
-    return neighbours
+                found.setdefault((index, labels[example]), (example, distance, 0.0))
+    return [as_neighbour(model, row, *one) for one in list(found.values())[:count]]
 
 
 def _interleaved(parts: list[Part]) -> list[Part]:
@@ -146,8 +134,3 @@ def _interleaved(parts: list[Part]) -> list[Part]:
     for part in parts:
         lists.setdefault(part.column if part.kind == "word" else None, []).append(part)
     return [part for rank in zip_longest(*lists.values()) for part in rank if part]
-
-
-def differing(values: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Those of a neighbour's values that are not the same as the query's."""
-    return {name: value for name, value in values.items() if value != own[name]}

@@ -4,7 +4,6 @@ import numpy as np
 
 from nearbayes.auto.analysis.reasons import bayes_view_beside, weighted_views
 from nearbayes.auto.model import Model
-from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.protocol import View
 from nearbayes.features.columns import Schema
@@ -21,8 +20,7 @@ def column_importances(model: Model) -> dict[str, float]:
     """
     totals, prior = dict.fromkeys(model.schema.kinds, 0.0), model.pool.log_prior
     entropy = float(-np.exp(prior) @ prior)
-    # Sorted by their weights, the summary's views are in the order of the pool's.
-    scores = sorted(model.summary.views, key=lambda score: -score.weight)
+    scores = [model.summary.views[index] for index in model.summary.views_in_use]
     for view, score in zip(weighted_views(model), scores, strict=False):
         weight = model.pool.weights[model.pool.views.index(view)]
         gain = max(entropy - (score.log_loss or 0.0), _MIN_GAIN * entropy)
@@ -57,7 +55,7 @@ def _by_input(schema: Schema, shares: dict[str, float]) -> dict[str, float]:
 
 def _within(model: Model, view: View) -> dict[str, float]:
     """How much each of a view's columns counts, on any scale. Some share is positive."""
-    schema, held = model.schema, model.training
+    schema = model.schema
     shares = dict.fromkeys(view.columns or schema.kinds, 1.0)
     if len(shares) == 1:
         return shares
@@ -67,9 +65,9 @@ def _within(model: Model, view: View) -> dict[str, float]:
     if (importance := view.column_information) is not None:
         names = [column.name for column in schema.numbers + schema.categories]
         found = dict(zip(names, importance.tolist(), strict=True))
-    elif isinstance(held, Examples):  # several text columns: the evidence for the true class
+    elif (held := model.examples) is not None:  # several texts: the evidence for the true class
         rows = np.unique(np.linspace(0, len(held) - 1, _MEASURED_ROWS, dtype=int))
-        cache = model.features(held.batch.take(held.batch_rows[rows]))
+        cache = model.features(held.batch.take(rows))
         contrast = Contrast.with_runner_up(view.evidence(cache), held.labels[rows])
         for one in view.attributions(cache, contrast):
             found[str(one.column)] = found.get(str(one.column), 0.0) + one.log_odds.sum()

@@ -17,7 +17,6 @@ from scipy import sparse
 from nearbayes.auto.analysis.plain_features import PlainFeatures
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_count
-from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.rows.hashes import hash_rows, with_labels
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import MISSING_CODE
@@ -47,7 +46,7 @@ def rows_to_label(model: Model | None, options: Options, X: Any, count: int) -> 
     schema, new_codes = model.schema.extended(source)  # so that new categories differ
     batch = schema.read(source) if schema.categories else scored
     known = np.zeros(len(batch), bool)
-    if isinstance(held := model.training, Examples):
+    if (held := model.examples) is not None:
         # All the training rows are recognised, and a sample of them is compared.
         hashes = hash_rows(model.schema, held.batch)
         known = np.isin(hash_rows(schema, batch), hashes)
@@ -57,7 +56,7 @@ def rows_to_label(model: Model | None, options: Options, X: Any, count: int) -> 
     else:  # a counts-only model has no rows, but it recognises their hashes
         hashes, first = hash_rows(schema, batch), np.zeros(len(batch), int)
         for label in model.classes[:, None]:
-            known |= held.find(with_labels(hashes, label, first)) >= 0
+            known |= model.sketch.find(with_labels(hashes, label, first)) >= 0
     return pick_rows(schema, batch, known, top_probabilities(model, scored), count, source.rows)
 
 

@@ -1,21 +1,22 @@
 """Each row's strongest reasons, for many rows at once."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearbayes.auto.fit import fit_examples
+from nearbayes.auto.base_model import BaseModel
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_count
 from nearbayes.auto.pooling.decisions import positive_index
 from nearbayes.auto.results.reasons import Reasons
 from nearbayes.auto.rows.cache import FeatureCache
-from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.rows.hashes import hash_rows
 from nearbayes.auto.rows.sampling import stratified_sample
+from nearbayes.auto.training.selection import tune_views
 from nearbayes.auto.views.attribution import Attribution, Contrast
 from nearbayes.auto.views.protocol import View
 from nearbayes.features.columns import Batch
@@ -30,6 +31,8 @@ _SMALL_EFFECT, _FLOOR = math.log(1.5), math.log(1.02)
 _FEW_ITEMS = 5
 _BLOCK_VALUES = 1_000_000  # letters, numbers and class scores
 _SURROGATE_ROWS = 5000
+# Some rows' probabilities, the classes that are compared in each, and what speaks for the first.
+Attributed = tuple[np.ndarray, Contrast, list[Attribution]]
 _SURROGATES: WeakKeyDictionary[Model, list[View]] = WeakKeyDictionary()
 
 
@@ -37,25 +40,32 @@ def find_reasons(
     model: Model, batch: Batch, count: int, positive: Any = None
 ) -> tuple[np.ndarray, Reasons]:
     """The rows' probabilities, which come from the same features, and their reasons."""
-    check_count(count, 1, MAX_REASONS)
     index = None if positive is None else positive_index(model.classes, positive)
     speakers = {view: explaining_view(model, view) for view in weighted_views(model)}
+
+    def attribute(cache: FeatureCache) -> Attributed:
+        pool = model.pool_for(cache)
+        scores = pool.log_probabilities(cache)
+        probabilities = np.exp(scores)
+        toward = model.choose_classes(probabilities) if index is None else index
+        contrast = Contrast.with_runner_up(scores, np.broadcast_to(toward, len(scores)))
+        weights = [(speakers[output.view], output.weight) for output in pool.outputs(cache)]
+        return probabilities, contrast, _pooled(model, cache, contrast, weights)
+
+    return strongest_reasons(model, batch, count, attribute)
+
+
+def strongest_reasons(
+    model: BaseModel, batch: Batch, count: int, attribute: Callable[[FeatureCache], Attributed]
+) -> tuple[np.ndarray, Reasons]:
+    check_count(count, 1, MAX_REASONS)
     probabilities, shape = np.empty((len(batch), len(model.classes))), (len(batch), count)
     classes, log_odds = np.empty((2, len(batch)), int), np.zeros(shape)
     columns, values = np.empty(shape, object), np.empty(shape, object)
 
     def fill(start: int, stop: int) -> None:
         rows = slice(start, stop)
-        cache = model.features(batch.take(rows))
-        pool = model.pool_for(cache)
-        scores = pool.log_probabilities(cache)
-        np.exp(scores, out=probabilities[rows])
-        toward = model.choose_classes(probabilities[rows]) if index is None else index
-        classes[:, rows] = contrast = Contrast.with_runner_up(
-            scores, np.broadcast_to(toward, len(scores))
-        )
-        weights = [(speakers[output.view], output.weight) for output in pool.outputs(cache)]
-        found = _pooled(model, cache, contrast, weights)
+        probabilities[rows], classes[:, rows], found = attribute(model.features(batch.take(rows)))
         _pick(found, log_odds[rows], columns[rows], values[rows])
 
     if len(batch):
@@ -95,19 +105,15 @@ def bayes_view_beside(model: Model, view: View) -> View | None:
 
 def _surrogates(model: Model) -> list[View]:
     """For a model of KNN alone: Naive Bayes views, trained once on a sample of its rows."""
-    if model not in _SURROGATES and isinstance(held := model.training, Examples):
-        keys = hash_rows(model.schema, held.batch)[held.batch_rows]
-        rows, factors = stratified_sample(
-            keys, held.labels, max(_SURROGATE_ROWS, 20 * len(model.classes))
-        )
-        present, labels = np.unique(held.labels[rows], return_inverse=True)
-        if len(present) < len(model.classes):
-            rows, factors, labels = np.arange(len(held)), np.ones(len(held)), held.labels
-        sample = Examples.of(
-            held.batch.take(held.batch_rows[rows]), labels, held.weights[rows] * factors
-        )
-        fitted, _ = fit_examples(Options("bayes"), model.schema, model.classes, sample, rows)
-        _SURROGATES[model] = fitted.pool.views
+    if model not in _SURROGATES and (held := model.examples) is not None:
+        size = max(_SURROGATE_ROWS, 20 * len(model.classes))
+        rows, factors = stratified_sample(hash_rows(model.schema, held.batch), held.labels, size)
+        sample = replace(held.take(rows), weights=held.weights[rows] * factors)
+        if len(np.unique(sample.labels)) < len(model.classes):
+            sample = held
+        with one_blas_thread():
+            selection, _ = tune_views(Options("bayes"), model.schema, replace(sample, groups=None))
+        _SURROGATES[model] = selection.pool.views
     return _SURROGATES.get(model, [])
 
 

@@ -1,26 +1,20 @@
 """What a model remembers of its training rows, to compare new rows with. It holds only shares."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.drift import measures
 from nearbayes.auto.drift.measures import N_CUTS, Occurrences
-from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.examples import UnlabelledRows
+from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.validation.task import Task
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import UNSEEN_CODE
 from nearbayes.storage.stored import Stored, require
-
-if TYPE_CHECKING:
-    from nearbayes.auto.model import Model
-    from nearbayes.auto.pooling.selection import Selection
-    from nearbayes.auto.validation.scoring import Targets
-    from nearbayes.auto.validation.task import Task
 
 _MIN_ROWS, _MAX_ROWS, _MAX_VALUES = 500, 4000, 400_000  # of the sample; values count letters too
 _MIN_UNITS, _MAX_NAMES = 5, 300  # a word or value in fewer units is not named
@@ -40,12 +34,19 @@ class ColumnShares(Stored, tag="column_shares"):
     cluster_size: float  # the rows of a group, which new rows are taken to have too; else 1
 
     @classmethod
-    def fit(cls, schema: Schema, examples: Examples, hashes: np.ndarray, population: bool) -> Self:
-        """`hashes` are the examples'. With `population`, equal rows are independent ones."""
-        rows = _sample(examples.batch, hashes)
-        batch, grouped = examples.batch.take(examples.batch_rows[rows]), examples.groups is not None
-        keys = rows if population else hashes[rows]
-        keys = keys if examples.groups is None else examples.groups[rows]
+    def fit(
+        cls,
+        schema: Schema,
+        batch: Batch,
+        hashes: np.ndarray,
+        groups: np.ndarray | None,
+        expects_repeats: bool,
+    ) -> Self:
+        """Where repeats are expected, equal rows are independent ones."""
+        rows = _sample(batch, hashes)
+        batch, grouped = batch.take(rows), groups is not None
+        keys = rows if expects_repeats else hashes[rows]
+        keys = keys if groups is None else groups[rows]
         _, units, sizes = np.unique(keys, return_inverse=True, return_counts=True)
         members = sparse.csr_array((np.ones(len(rows)), (units, np.arange(len(rows)))))
         found, names, common = measures.find_occurrences(schema, batch), [], []
@@ -67,11 +68,7 @@ class ColumnShares(Stored, tag="column_shares"):
         cuts[[aspect == "unseen" for _, aspect in measures.aspects(schema)]] = 0
         shares = (measures.count_above(values, cuts) / len(rows)).astype(np.float32)
         size = len(rows) / (sizes @ sizes / len(rows) if grouped else np.median(sizes))
-        whole = (
-            np.unique(examples.groups, return_counts=True)[1]
-            if examples.groups is not None
-            else np.ones(1)
-        )
+        whole = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
         cluster_size = whole @ whole / whole.sum()
         return cls(
             cuts, shares, names, _name_shares(found, names), float(size), float(cluster_size)
@@ -106,6 +103,19 @@ class ColumnShares(Stored, tag="column_shares"):
 
 
 @dataclass(frozen=True, eq=False)
+class Assessment:
+    """What a model makes of some rows."""
+
+    probabilities: np.ndarray
+    confidence: np.ndarray  # the chance that the prediction is right
+    unfamiliar: np.ndarray  # a mask of the rows that a view finds unfamiliar
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
 class ScoreShares(Stored, tag="score_shares"):
     """Means over rows that were scored as if unseen."""
 
@@ -118,25 +128,34 @@ class ScoreShares(Stored, tag="score_shares"):
     @classmethod
     def fit(
         cls,
-        model: Model,
-        probabilities: np.ndarray,
-        labels: np.ndarray,
-        unfamiliar: np.ndarray,
+        scored: Assessment,
+        hits: np.ndarray,
         weights: np.ndarray,
+        units: np.ndarray,
+        accuracy: float,
+        all_rows: Assessment | None = None,
     ) -> Self | None:
-        if len(labels) < _MIN_BIN_ROWS or model.summary.accuracy is None or model.reference is None:
+        """`accuracy` is the model's estimate. `all_rows` include those that have no label."""
+        if len(hits) < _MIN_BIN_ROWS:
             return None
-        chosen, confidence = confidence_of(model, probabilities)
-        shares, count = weights / weights.sum(), min(len(labels) // _MIN_BIN_ROWS, _ACCURACY_BINS)
+        confidence, shares = scored.confidence, weights / weights.sum()
+        count = min(len(hits) // _MIN_BIN_ROWS, _ACCURACY_BINS)
         bounds = np.quantile(confidence, np.arange(1, count) / count)
         bins = np.unique(bounds.searchsorted(confidence), return_inverse=True)[1]
-        sums = [np.bincount(bins, shares * one) for one in (confidence, chosen == labels)]
+        sums = [np.bincount(bins, shares * one) for one in (confidence, hits)]
         curve = np.column_stack([(0, 0), sums / np.bincount(bins, shares)])
-        # Rows like these should be promised the summary's accuracy, which has its corrections.
-        curve[1, 1:] += model.summary.accuracy - shares @ np.interp(confidence, *curve)
-        size = min(1 / (shares @ shares), model.summary.rows / model.reference.columns.cluster_size)
-        means = shares @ probabilities, float(shares @ confidence), float(shares @ unfamiliar)
-        return cls(*means, curve, float(size))
+        # Rows like these should be promised the estimate, which counts unknown classes as errors.
+        curve[1, 1:] += accuracy - shares @ np.interp(confidence, *curve)
+        classes, sure = shares @ scored.probabilities, shares @ confidence
+        unfamiliar = shares @ scored.unfamiliar
+        if all_rows is not None:
+            # The labelled rows need not be a fair sample, and the model is too sure of all the rows
+            # that it has seen. So new rows are held to the milder of the two figures.
+            classes = all_rows.probabilities.mean(axis=0)
+            sure = min(sure, all_rows.confidence.mean())
+            unfamiliar = max(unfamiliar, all_rows.unfamiliar.mean())
+        size = 1 / np.sum(np.bincount(units, shares) ** 2)
+        return cls(classes, float(sure), float(unfamiliar), curve, float(size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,88 +174,31 @@ class DriftReference(Stored, tag="drift_reference"):
         require(scores is None or scores.classes.shape == (n_classes,), "the drift reference")
 
 
-def with_reference(model: Model, task: Task, selection: Selection) -> Model:
-    """A model that has just been fitted, with the figures of its left-out rows."""
-    population = task.left_out_by == "row"
-    examples, hashes = task.examples, task.example_hashes
-    if examples.picked is not None:  # new rows will not be like those that were picked
-        ordinary = examples.validation_shares() == 1
-        examples, hashes = examples.take(np.flatnonzero(ordinary)), hashes[ordinary]
-    columns = ColumnShares.fit(task.schema, examples, hashes, population)
-    model, rows = replace(model, reference=DriftReference(columns)), task.validation_rows
-    used = zip(selection.scored, selection.fit.weights, strict=True)
-    unfamiliar = _any_below(
-        [one.candidate.familiarity for one, weight in used if weight], len(rows)
-    )
-    weights = np.bincount(task.examples.batch_rows)[rows] * task.sampling_factors[rows]
-    known = selection.fit.probabilities, task.labels[rows], unfamiliar, weights
-    return _with_scores(model, ScoreShares.fit(model, *known))
+def reference_rows(
+    task: Task, unlabelled: UnlabelledRows | None
+) -> tuple[ColumnShares, Batch | None]:
+    """The shares of the rows that new ones should be like, and a sample if some have no label.
+
+    Those are all the rows if some have no label, since the others may have been picked from among
+    them. Otherwise they are the rows that were not picked.
+    """
+    schema, examples, hashes = task.schema, task.examples, task.example_hashes
+    batch, groups, sample = examples.batch, examples.groups, None
+    if unlabelled is not None:
+        batch = Batch.join([batch, unlabelled.batch])
+        hashes = np.append(hashes, hash_rows(schema, unlabelled.batch))
+        sample = batch.take(_sample(batch, hashes))
+        if groups is not None and unlabelled.groups is not None:
+            groups = np.append(groups, unlabelled.groups)
+            groups = np.where(groups == 0, hashes, groups)
+    elif not (ordinary := examples.ordinary).all():
+        batch, hashes = batch.take(ordinary), hashes[ordinary]
+        groups = None if groups is None else groups[ordinary]
+    return ColumnShares.fit(schema, batch, hashes, groups, task.expects_repeats), sample
 
 
-def rescored(model: Model, batch: Batch, labels: np.ndarray) -> Model:
-    """The model with its scores on these rows, which it has not seen, as its reference."""
-    rows = np.unique(np.linspace(0, len(batch) - 1, _MAX_ROWS, dtype=int))
-    blocks = [score_rows(model, block)[:2] for block in model.blocks(batch.take(rows))]
-    probabilities, unfamiliar = map(np.concatenate, zip(*blocks, strict=True))
-    known = probabilities, labels[rows], unfamiliar, np.ones(len(rows))
-    return _with_scores(model, ScoreShares.fit(model, *known))
-
-
-def with_forward_scores(model: Model, probabilities: np.ndarray, targets: Targets) -> Model:
-    """The model with its forward scores as its reference. The unfamiliar share stays."""
-    if model.reference is None or (left_out := model.reference.scores) is None:
-        return model
-    unfamiliar = np.full(len(targets), left_out.unfamiliar)
-    known = probabilities, targets.labels, unfamiliar, targets.weights
-    return _with_scores(model, ScoreShares.fit(model, *known))
-
-
-def with_accuracy_moved(model: Model, change: float) -> Model:
-    """The model that expects so much more accuracy at every confidence."""
-    if model.reference is None or (scores := model.reference.scores) is None:
-        return model
-    curve = scores.accuracy.copy()
-    curve[1, 1:] += change
-    return _with_scores(model, replace(scores, accuracy=curve))
-
-
-def without_scores(model: Model) -> Model:
-    return _with_scores(model, None)
-
-
-def with_added_rows(model: Model, batch: Batch, hashes: np.ndarray) -> Model:
-    """After these rows were counted. The scores were the old model's, so they are dropped."""
-    if model.reference is None or not len(batch):
-        return model
-    columns = model.reference.columns.plus(
-        model.schema, batch, hashes, len(batch) / model.summary.rows
-    )
-    return replace(model, reference=DriftReference(columns))
-
-
-def score_rows(model: Model, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Probabilities, the rows that a view finds unfamiliar, and those with wild or unseen cells."""
-    cache, schema = model.features(batch), model.schema
-    pool = model.pool_for(cache)
-    familiarity = [output.view.familiarity(cache) for output in pool.outputs(cache)]
-    wild = np.isnan(cache.batch.numbers) & ~np.isnan(batch.numbers)
-    needed = [column.name not in schema.optional for column in schema.numbers + schema.categories]
-    strange: Any = np.hstack([wild, batch.categories == UNSEEN_CODE])[:, needed].any(axis=1)
-    return np.exp(pool.log_probabilities(cache)), _any_below(familiarity, len(batch)), strange
-
-
-def confidence_of(model: Model, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's class, and the chance that it is right, which balancing must not distort."""
-    chosen = model.choose_classes(probabilities)
-    chances = probabilities * model.pool.class_weights if model.pool.balanced else probabilities
-    return chosen, chances[np.arange(len(chosen)), chosen] / chances.sum(axis=1)
-
-
-def _with_scores(model: Model, scores: ScoreShares | None) -> Model:
-    return replace(model, reference=model.reference and replace(model.reference, scores=scores))
-
-
-def _any_below(familiarities: Sequence[np.ndarray | None], count: int) -> np.ndarray:
+def is_unfamiliar(familiarities: Sequence[np.ndarray | None], count: int) -> np.ndarray:
+    """A mask of the rows that any of some views does not fully know."""
     known = [one for one in familiarities if one is not None]
     return np.min([np.ones(count), *known], axis=0) < _FAMILIAR
 

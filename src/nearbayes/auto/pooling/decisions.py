@@ -118,7 +118,7 @@ def fit_threshold(
         targets.labels == index,
     )
     rows = scores, positive, targets.weights
-    return pick_threshold(label, options.precision, *rows, options.refuses_few_rows, targets.units)
+    return pick_threshold(label, options.precision, *rows, options.strict, targets.units)
 
 
 def pick_threshold(

@@ -33,16 +33,18 @@ class DuplicateVotes(Stored, tag="duplicate_votes"):
     pool_weight: float
 
     @classmethod
-    def fit(cls, task: Task, schema: Schema, probabilities: np.ndarray) -> Self | None:
-        """From the pool's left-out probabilities. None if duplicates add nothing to them."""
-        row_hashes = RowHasher(schema, schema.optional)(task.examples.batch)
+    def fit(
+        cls, task: Task, schema: Schema, validating: np.ndarray, probabilities: np.ndarray
+    ) -> Self | None:
+        """From the pool's left-out probabilities of some rows. None if duplicates add nothing."""
+        row_hashes = RowHasher(schema, schema.optional)(task.examples.batch)[task.first_examples]
         # These votes are not discounted: a row that comes often is the likeliest to come again.
         ordinary = task.row_weight * np.median(task.examples.weights)
-        weights = np.bincount(task.examples.batch_rows, task.examples.weights) / ordinary
+        weights = np.bincount(task.batch_rows, task.examples.weights) / ordinary
         hashes, distinct = np.unique(row_hashes, return_inverse=True)
         votes = csr_array((weights, (distinct, task.labels)), (len(hashes), task.n_classes))
         # A file that was pasted twice shows nothing of how often true repeats agree.
-        repeats, validating = np.bincount(task.examples.batch_rows), task.validation_rows
+        repeats = np.bincount(task.batch_rows)
         own = weights[validating] / (repeats // np.gcd.reduce(repeats))[validating]
         distinct, labels = distinct[validating], task.labels[validating]
         others = votes.sum(axis=1)[distinct] - own

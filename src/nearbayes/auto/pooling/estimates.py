@@ -6,8 +6,9 @@ import numpy as np
 
 from nearbayes.auto.metrics.evaluator import Evaluator, wilson_interval
 from nearbayes.auto.metrics.ranking import f1_scores, overall, rank_classes
+from nearbayes.auto.metrics.significance import Figure, standard_error
 from nearbayes.auto.options import Options
-from nearbayes.auto.pooling.decisions import fit_rule, given_costs, ranked_class
+from nearbayes.auto.pooling.decisions import class_costs, fit_rule, given_costs, ranked_class
 from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.scoring import Targets
@@ -47,19 +48,66 @@ def estimate(
     positive = ranked_class(options, classes, targets.log_prior)
     evaluator = Evaluator(classes, 0.0, positive, given_costs(options, classes))
     scored = evaluator.add(labels, probabilities, predictions, targets.weights).evaluation()
-    size = _effective_size(predictions == labels, weights, targets.units)
-    # Leave-one-out errors are correlated in small samples, which reduces the effective size.
-    size /= 1 + 0.7 / (1 + size / 500)
-    accuracy = scored.accuracy * (1 - targets.unscored_share)
-    interval = wilson_interval(accuracy, size)
+    accuracy, interval = accuracy_of(targets, predictions)
     if at_chance:
         # Without signal, left-out accuracy strays far to either side. Report that of guessing.
         accuracy = float(np.average(np.exp(targets.log_prior[predictions]), weights=weights))
-        ends = *interval, *wilson_interval(accuracy, size)
+        ends = *interval, *wilson_interval(accuracy, _effective_size(targets, predictions))
         interval = min(ends), max(ends)
-    optimism = min(n_tuned / len(labels), 0.2)  # Akaike's correction
-    log_loss = scored.log_loss + optimism * min(scored.log_loss, 1.0)
+    log_loss = with_optimism(scored.log_loss, n_tuned, len(labels))
     return replace(scored, accuracy=accuracy, interval=interval, log_loss=log_loss)
+
+
+def accuracy_of(targets: Targets, predictions: np.ndarray) -> Figure:
+    """On new rows, of which some are of classes that these rows could not score."""
+    if not len(targets):
+        return Figure(0.0, (0.0, 1.0))
+    hits = predictions == targets.labels
+    accuracy = float(np.average(hits, weights=targets.weights)) * (1 - targets.unscored_share)
+    return Figure(accuracy, wilson_interval(accuracy, _effective_size(targets, predictions)))
+
+
+def with_optimism(log_loss: float, n_tuned: float, n_rows: int) -> float:
+    """Akaike's correction for the settings that were tuned on the scored rows."""
+    return log_loss + min(n_tuned / n_rows, 0.2) * min(log_loss, 1.0)
+
+
+def with_picked_bound(
+    interval: tuple[float, float], n_wrong: float, right: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """Raise the interval's upper end for rows that were chosen for being hard.
+
+    The model that chose them knew the ordinary rows, and so passed over rows like those. Left out,
+    an ordinary row is therefore wrong more often than a new row is. The picked rows show how often
+    a hard row is right now. At best, the `n_wrong` ordinary rows are more such hard rows:
+
+        upper end + (1 - upper end) x picked rows that are right / (picked rows + n_wrong)
+    """
+    low, high = interval
+    return low, high + (1 - high) * float(weights @ right / (weights.sum() + n_wrong))
+
+
+def majority_line(options: Options, classes: np.ndarray, targets: Targets) -> ModelScore:
+    """The best single answer under the decision rule."""
+    log_prior, prior = targets.log_prior, np.exp(targets.log_prior)
+    totals = np.bincount(targets.labels, targets.weights, len(classes)) if len(targets) else prior
+    shares = totals / totals.sum()
+    positive = ranked_class(options, classes, log_prior)
+    costs = class_costs(classes, given_costs(options, classes), options.balanced, log_prior)
+    ranks = prior * (1.0 if costs is None else costs) * (1 + 1e-9 * prior)  # ties go to the largest
+    if options.precision is not None:
+        ranks[positive] = np.inf if prior[positive] >= options.precision else -1.0
+    chosen, only = np.arange(len(prior)) == ranks.argmax(), positive if len(prior) == 2 else None
+    return ModelScore(
+        family="majority",
+        name="majority class",
+        accuracy=float(shares @ chosen) * (1 - targets.unscored_share if len(targets) else 1),
+        log_loss=float(-shares @ log_prior),
+        settings={"class": classes.tolist()[chosen.argmax()]},
+        roc_auc=0.5,
+        average_precision=overall([share or None for share in shares.tolist()], only),
+        f1=overall(f1_scores(shares * chosen, shares, chosen), only),
+    )
 
 
 def as_line(
@@ -71,7 +119,7 @@ def as_line(
     labels, weights = targets.labels, targets.weights
     probabilities = np.exp(log_softmax(evidence + targets.log_prior))
     only = ranked_class(options, classes, targets.log_prior) if len(classes) == 2 else None
-    options = replace(options, refuses_few_rows=False)
+    options = replace(options, strict=False)
     if (
         options.precision is not None
         and ranked_class(options, classes, targets.log_prior) not in labels
@@ -83,7 +131,8 @@ def as_line(
     totals = (np.bincount(indices, values, len(classes)) for indices, values in counted)
     return replace(
         score,
-        accuracy=float(np.average(hits, weights=weights)),
+        accuracy=float(np.average(hits, weights=weights)) * (1 - targets.unscored_share),
+        log_loss=targets.accuracy_and_loss(evidence)[1],
         roc_auc=overall([one.roc_auc if one else None for one in rankings], only),
         average_precision=overall(
             [one.average_precision if one else None for one in rankings], only
@@ -93,14 +142,15 @@ def as_line(
     )
 
 
-def _effective_size(hits: np.ndarray, weights: np.ndarray, units: np.ndarray) -> float:
+def _effective_size(targets: Targets, predictions: np.ndarray) -> float:
     """How many independent rows would give the accuracy the variance that these units give it."""
+    hits, weights = predictions == targets.labels, effective_counts(targets.weights)
     total, accuracy = weights.sum(), np.average(hits, weights=weights)
-    sizes = np.bincount(units, weights)
-    count = np.count_nonzero(sizes)
-    variance = np.sum(np.bincount(units, weights * (hits - accuracy)) ** 2) / total**2
+    sizes = np.bincount(targets.units, weights)
+    count, variance = np.count_nonzero(sizes), standard_error(hits, weights, targets.units) ** 2
     if count < 2 or variance < 1e-18:
-        return total**2 / (sizes @ sizes)
-    # The variance of few units is itself uncertain; this widens the interval about as Student's t.
-    variance *= (count + 1.5) / (count - 1)
-    return min(accuracy * (1 - accuracy) / variance, total**2 / (weights @ weights))
+        size = total**2 / (sizes @ sizes)
+    else:  # the variance of few units is itself uncertain; this widens about as Student's t does
+        size = min(accuracy * (1 - accuracy) / variance * (count - 1) / (count + 1.5), total)
+    # Leave-one-out errors are correlated in small samples.
+    return size / (1 + 0.7 / (1 + size / 500))

@@ -6,14 +6,12 @@ So each view's weight is multiplied by a curve over the row's *known share*: the
 columns' importance that lies in its known cells. The curves are fitted on blanked training rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearbayes.auto.pooling.pool import DEFAULT_CURVE, KNOTS, NEARLY_COMPLETE, Pool
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.validation.weights import fit_weights
@@ -22,13 +20,6 @@ from nearbayes.features.columns import Batch
 from nearbayes.features.columns.column import UNSEEN_CODE
 from nearbayes.features.hashing import combined
 
-if TYPE_CHECKING:
-    from nearbayes.auto.pooling.pool import Pool
-
-# From NEARLY_COMPLETE up the curves are fixed, so that a few blanks never need them fitted.
-NEARLY_COMPLETE = 0.94
-KNOTS = np.array([0, 0.25, 0.5, 0.7, 0.85, NEARLY_COMPLETE, 1])
-DEFAULT_CURVE = np.array([0, 0.6, 0.85, 0.93, 0.96, 0.98, 1])
 _FITTED = slice(1, 5)
 _MAX_FACTOR = 2.0
 _MATCHING_FACTORS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 0.6, 0.5, 0.4)
@@ -37,19 +28,22 @@ _MIN_ROWS, _MAX_ROWS, _MAX_COMPARISONS = 500, 2000, 1.5e9
 
 
 def fit_fading(
-    pool: Pool, examples: Examples, hashes: np.ndarray, features: Callable[[Batch], FeatureCache]
+    pool: Pool,
+    examples: Examples,
+    indexed_rows: np.ndarray,
+    hashes: np.ndarray,
+    features: Callable[[Batch], FeatureCache],
 ) -> np.ndarray:
-    """(views, knots). `hashes` are those of the rows of `examples.batch`."""
+    """(views, knots). Each example has a row in the KNN views' indexes, and a hash."""
     curves, used = np.tile(DEFAULT_CURVE, (len(pool.views), 1)), np.flatnonzero(pool.weights)
     # A view of texts would recognise its training rows, and hide what the blanks cost.
     if not len(used) or not all(pool.views[view].reads_table for view in used):
         return curves
     count = int(np.clip(_MAX_COMPARISONS / examples.batch.size / 3, _MIN_ROWS, _MAX_ROWS))
-    order = combined(hashes[examples.batch_rows], examples.labels).argsort(kind="stable")
+    order = combined(hashes, examples.labels).argsort(kind="stable")
     chosen = np.resize(order[:count], min(count, 8 * len(order)))
-    rows = examples.batch_rows[chosen]
-    cache = _blanked(features, examples.batch.take(rows), pool)
-    cache.left_out = rows
+    cache = _blanked(features, examples.batch.take(chosen), pool)
+    cache.left_out = indexed_rows[chosen]
 
     known = pool.known_share(cache)[:, 0]
     (partial,) = ((known > 0) & (known < NEARLY_COMPLETE)).nonzero()

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.pooling.duplicate_votes import DuplicateVotes
-from nearbayes.auto.pooling.fading import DEFAULT_CURVE, KNOTS
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.views.protocol import View
 from nearbayes.calibration import CalibrationMap
@@ -18,6 +17,10 @@ from nearbayes.features.columns import Schema
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
+# From NEARLY_COMPLETE up the curves are fixed, so that a few blanks never need them fitted.
+NEARLY_COMPLETE = 0.94
+KNOTS = np.array([0, 0.25, 0.5, 0.7, 0.85, NEARLY_COMPLETE, 1])
+DEFAULT_CURVE = np.array([0, 0.6, 0.85, 0.93, 0.96, 0.98, 1])
 _SLIGHT_FADING = 0.25  # a view that keeps less of its weight counts as partly unfamiliar
 _FAMILIAR_SHARE = 0.5  # of the pool's weight, for a row to count as familiar
 
@@ -50,7 +53,7 @@ class Pool(Stored, tag="pool"):
     bias: np.ndarray
     class_weights: np.ndarray  # the total weight of each class's training rows
     uses_familiarity: bool  # whether unfamiliar rows fall back toward the prior
-    balanced: bool  # whether the prior is divided out of the probabilities; training never sets it
+    balanced: bool = False  # whether the prior is divided out; training never sets it
     calibration: CalibrationMap | None = None  # beyond what the weights and the bias already do
     duplicate_votes: DuplicateVotes | None = None
     uniform_share: float = 0.0  # of each prediction, where few rows leave the pool in doubt

@@ -18,7 +18,7 @@ class Period(Stored, tag="period"):
     earlier_rows, rows : int
         How many rows that model was trained on, and how many it scored.
     accuracy : float
-        The share of them that it got right.
+        The share of them that it got right. For a tagger, the micro F1.
     """
 
     first: str | float | None
@@ -37,9 +37,8 @@ class Forward(Stored, tag="forward"):
     column : str or None
         The time column, or None if the times were given apart from the rows.
     asked : bool
-        Whether the model was trained for the next period. If not, a date column was checked and
-        its later rows scored worse. The estimates are then forward ones, but the model itself
-        takes no account of time.
+        Whether the user gave the times. If not, a date column was checked and its later rows scored
+        worse. The estimates and the calibration are then forward ones, but all rows weigh the same.
     periods : list of Period
         The scored periods, the earliest first.
     left_out_accuracy : float or None

@@ -18,7 +18,8 @@ class Reasons(Result):
     Attributes
     ----------
     toward, against : ndarray of shape (n_rows,)
-        The class that the reasons favour, and the likeliest other one.
+        The class that the reasons favour, and the likeliest other one. For a tagger, they are the
+        likeliest tag, and None for not having it.
     columns, values : ndarray of shape (n_rows, count)
         The name of each reason's column, and its word or value. Both are None where a row has
         no more reasons.

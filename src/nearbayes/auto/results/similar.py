@@ -20,7 +20,7 @@ class Similar(Result):
     rows : ndarray of shape (n_rows, count)
         Their numbers among the training rows, from 1.
     labels : ndarray of shape (n_rows, count)
-        Their classes.
+        Their classes, or their lists of tags.
     distances : ndarray of shape (n_rows, count)
         How far they are. Two texts that share no term are at 1, and NaN means that no cell could
         be compared.

@@ -1,7 +1,7 @@
 """What training found."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -149,7 +149,7 @@ class Guarantee(Stored, tag="guarantee"):
     error: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Summary(Result, Stored, tag="summary"):
     """What training found; `AutoClassifier.summary_`.
 
@@ -209,36 +209,36 @@ class Summary(Result, Stored, tag="summary"):
     """
 
     rows: int
-    accuracy: float | None
-    interval: tuple[float, float]
-    log_loss: float | None
-    calibration_error: float | None
-    balanced_accuracy: float | None
-    scored_rows: int
+    accuracy: float | None = None
+    interval: tuple[float, float] = (0.0, 1.0)
+    log_loss: float | None = None
+    calibration_error: float | None = None
+    balanced_accuracy: float | None = None
+    scored_rows: int = 0
     classes: list[Any]
     class_rows: list[int]
-    class_recall: list[float | None]
+    class_recall: list[float | None] = field(default_factory=list)
     left_out_by: str
     copies: int
     near_copies: float
     give_aways: dict[str, float]
-    calibration: str
-    threshold: Threshold | None
-    costs: dict[Any, float]
-    balanced: bool
-    guarantee: Guarantee | None
-    positive: Any
-    roc_auc: float | None
-    average_precision: float | None
-    f1: float | None
-    mean_cost: float | None
-    coverage: list[Coverage]
-    confused: list[ConfusedPair]
+    calibration: str = "none"
+    threshold: Threshold | None = None
+    costs: dict[Any, float] = field(default_factory=dict)
+    balanced: bool = False
+    guarantee: Guarantee | None = None
+    positive: Any = None
+    roc_auc: float | None = None
+    average_precision: float | None = None
+    f1: float | None = None
+    mean_cost: float | None = None
+    coverage: list[Coverage] = field(default_factory=list)
+    confused: list[ConfusedPair] = field(default_factory=list)
     head_to_head: list[ModelScore]
     textbook: list[ModelScore]
     views: list[ModelScore]
     curves: list[TuningCurve]
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
     forward: Forward | None = None
 
     @property
@@ -246,6 +246,12 @@ class Summary(Result, Stored, tag="summary"):
         """The lines of `head_to_head`, with each textbook model before its tuned one."""
         order = list(_TITLES)
         return sorted(self.head_to_head + self.textbook, key=lambda line: order.index(line.family))
+
+    @property
+    def views_in_use(self) -> list[int]:
+        """The positions in `views` of those that have weight, the heaviest first."""
+        used = [index for index, view in enumerate(self.views) if view.weight]
+        return sorted(used, key=lambda index: -self.views[index].weight)
 
     @property
     def has_rare_class(self) -> bool:
@@ -294,7 +300,7 @@ class LeftOut:
     """Training rows scored as if unseen; `AutoClassifier.left_out_`. Model files do not keep it.
 
     On large data these are a sample. Of rows that agree in values and label, only the first
-    appears.
+    appears. Rows that were picked for being hard do not.
 
     Attributes
     ----------

@@ -1,13 +1,11 @@
 """Hashes of rows that do not depend on the order of the columns or on the categories' codes."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
 from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.features.hashing import combined, hash_names, mix_bits, mix_numbers, mix_texts
-from nearbayes.features.labels import group_names
 from nearbayes.io.spelling import key_of
 from nearbayes.runtime.threads import map_blocks
 
@@ -58,13 +56,6 @@ def with_labels(hashes: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> 
 def digest(hashes: np.ndarray) -> int:
     """One hash for a set of rows in any order. The digests of batches add up, modulo 2^64."""
     return int(hashes.sum())
-
-
-def hash_groups(groups: Any, n_rows: int) -> np.ndarray | None:
-    if groups is None:
-        return None
-    names, codes = group_names(groups, n_rows)
-    return hash_names(names)[codes]
 
 
 def _by_name(columns: Sequence[Column], skipped: Collection[str]) -> np.ndarray:

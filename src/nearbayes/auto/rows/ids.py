@@ -1,18 +1,25 @@
-"""The names that users give their rows. An id is a string, and "" where a row has none."""
+"""The names that users give their rows and groups.
+
+A name is a string, and "" where a row has none. Two names are the same if they are written the
+same, apart from the spaces around them.
+"""
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from nearbayes.errors import InputError
-from nearbayes.features.columns import Schema, matching
+from nearbayes.features.columns import Column, Schema, matching
 from nearbayes.features.columns.cells import Cells, as_cells
 from nearbayes.features.columns.inference import resolve_names
 from nearbayes.features.columns.source import Source, as_source
-from nearbayes.io.spelling import MISSING, listed
+from nearbayes.features.hashing import hash_names
+from nearbayes.io.spelling import MISSING, key_of, listed
 
+NO_GROUPS = "This model was trained with groups, so new rows need theirs too. Pass groups=."
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0{1,2})?")
 
 
@@ -59,27 +66,52 @@ def find_ids(schema: Schema, column: str | None, X: Any) -> np.ndarray | None:
     return None if index is None else as_ids(source.cells(index))
 
 
-def respelt(given: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The given ids, each spelt as the known one that it means.
+def read_groups(groups: Any, count: int) -> np.ndarray:
+    """(rows, 2): a hash of each row's group, and one that ignores case. A blank group has zeros.
 
-    Programs drop and add the zeros around a whole number. Those count only where they tell two
-    known or two given ids apart. Case always counts.
-
-    >>> respelt(np.array(["7", "17.0", "1", "a"]), np.array(["007", "17", "01", "001", "A"]))
-    array(['007', '17', '1', 'a'], dtype=object)
+    Groups are found by the first. They are left out by the second, which can only make an estimate
+    more cautious. A row that has only the second is found by that.
     """
-    wanted, present = set(given.tolist()), set(known.tolist())
-    numbers = {one: match[1] for one in wanted - present if (match := _WHOLE_NUMBER.fullmatch(one))}
-    spellings: dict[str, list[str]] = {number: [] for number in numbers.values()}
-    for one in present if numbers else ():
-        if (match := _WHOLE_NUMBER.fullmatch(one)) and match[1] in spellings:
-            spellings[match[1]].append(one)
-    meant = {
-        one: found[0]
-        for one, number in numbers.items()
-        if len(found := spellings[number]) == 1 and found[0] not in wanted
-    }
-    return np.array([meant.get(one, one) for one in given.tolist()], object)
+    if (shape := np.shape(groups)) != (count,):
+        raise InputError(f"groups has shape {shape}. Give one group per row.")
+    spellings, indices = as_cells(groups).distinct()
+    names = [spelling.strip() for spelling in spellings]
+    hashes = np.column_stack([hash_names(names), hash_names(list(map(key_of, names)))])
+    hashes[[not name for name in names]] = 0
+    return hashes[indices]
+
+
+def in_groups(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A mask of the rows that are in any of the groups. Both are from `read_groups`."""
+    by_name, by_key = (np.isin(rows[:, at], groups[:, at]) for at in (0, 1))
+    return np.where(rows[:, 0] != 0, by_name, by_key & (rows[:, 1] != 0))
+
+
+def identifier_of(columns: Iterable[Column]) -> str | None:
+    """The first column that is left out for looking like an identifier."""
+    return next((column.name for column in columns if column.reason == "identifier"), None)
+
+
+def read_checksums(cells: Cells) -> np.ndarray:
+    """16 bits of each cell of an identifier: enough to tell two rows with equal values apart, and
+    too few to tell who they are."""
+    return hash_names(list(map(without_zeros, as_ids(cells).tolist()))).astype(np.uint16)
+
+
+def without_zeros(name: str) -> str:
+    """What is left of an id once a spreadsheet has read it as a number.
+
+    >>> [without_zeros(name) for name in ("007", "17.0", "A-01")]
+    ['7', '17', 'A-01']
+    """
+    return match[1] if (match := _WHOLE_NUMBER.fullmatch(name)) else name
+
+
+def as_names(values: Any) -> np.ndarray:
+    """One id or group, or several, as strings."""
+    if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
+        values = [] if values is None else [values]
+    return np.array([text.strip() for text in as_cells(values).texts()], object)
 
 
 def among(ids: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -26,7 +26,8 @@ class Units:
         self.left_out_by = "copies" if len(first) < len(distinct) else "row"
         self.hashes, self.near_share = row_hashes, 0.0
         self.discounts = np.ones(len(distinct))
-        if is_population(self.repeats):
+        self.expects_repeats = is_population(self.repeats)
+        if self.expects_repeats:
             self.left_out_by = "row"
             self.hashes = made_distinct(combined(row_hashes, examples.labels))
         else:

@@ -2,7 +2,7 @@
 
 Every part is read with the settings of the same model, so no part waits for another, and neither
 their order nor their sizes matter. A part numbers its own terms and its own new categories, and
-merging renumbers them. The model must know all the classes.
+merging renumbers them. An update is a stream of one part.
 """
 
 from __future__ import annotations
@@ -16,8 +16,11 @@ import numpy as np
 from nearbayes.auto.model import Model
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.rows.cache import FeatureCache, UpdateBatch
+from nearbayes.auto.rows.hashes import hash_rows, with_labels
+from nearbayes.auto.rows.reading import read_labelled
 from nearbayes.auto.rows.screening import CellScreen
 from nearbayes.auto.rows.sketch import SIZE, HashSketch
+from nearbayes.auto.rows.units import repeat_discounts
 from nearbayes.auto.streaming.parts import merge_in_turn
 from nearbayes.auto.views.sources.bags import TermBag
 from nearbayes.auto.views.sources.levels import Levels
@@ -25,6 +28,7 @@ from nearbayes.auto.views.sources.term_frequencies import TermFrequencies
 from nearbayes.auto.views.sources.text_column import JoinedColumn, TextColumn
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.fitting import with_values
+from nearbayes.features.labels import grow_classes
 from nearbayes.runtime.forks import cached_property
 
 _BLOCK_VALUES = 8_000_000  # letters and numbers whose features are held at once
@@ -37,12 +41,13 @@ class Counts:
     views: list[Any]  # as `View.count` gives them
     terms: list[TermFrequencies]  # of each bag
     words: list[TermFrequencies]  # of each text column: those that it has no stem for
+    top_words: list[list[str]]  # of each text column, by class
     levels: list[Levels]  # with the rows' categories and ranges
     schema: Schema
     screen: CellScreen | None
     class_rows: np.ndarray
     class_weights: np.ndarray
-    hashes: tuple[np.ndarray, ...]  # the lowest, with their rows and weights
+    hashes: np.ndarray  # the lowest
     n_new_categories: int
 
     @property
@@ -52,7 +57,7 @@ class Counts:
 
 @dataclass(frozen=True, eq=False)
 class PartCounter:
-    """Counts rows for a model that is made of counts."""
+    """Counts rows for a model that is made of counts, and that has all their classes."""
 
     model: Model
 
@@ -87,18 +92,18 @@ class PartCounter:
         if (screen := self.model.screen) is not None:
             screen = screen.extended(update.batch, update.labels)
             update = replace(update, batch=screen.without_outliers(update.batch))
-        terms = [bag.count_apart(update) for bag in self._bags]
         return Counts(
-            [view.count(update) for view in self._views],
-            terms,
-            [column.new_words(update) for column in self._columns],
-            [update.get(levels.extended) for levels in self._levels],
-            update.schema,
-            screen,
-            np.bincount(update.labels, update.counts, update.n_classes).astype(int),
-            np.bincount(update.labels, update.weights, update.n_classes),
-            _lowest(update.hashes, update.counts, update.weights),
-            self._n_new_categories(update.schema),
+            views=[view.count(update) for view in self._views],
+            terms=[update.get(bag.count_apart)[1] for bag in self._bags],
+            words=[column.new_words(update) for column in self._columns],
+            top_words=[column.top_words_with(update) for column in self._columns],
+            levels=[update.get(levels.extended) for levels in self._levels],
+            schema=update.schema,
+            screen=screen,
+            class_rows=np.bincount(update.labels, update.counts, update.n_classes).astype(int),
+            class_weights=np.bincount(update.labels, update.weights, update.n_classes),
+            hashes=_lowest(update.hashes),
+            n_new_categories=self._n_new_categories(update.schema),
         )
 
     def merge(self, parts: list[Counts]) -> Counts:
@@ -116,42 +121,56 @@ class PartCounter:
             numbering[source] = maps, grown
             levels.append(grown)
         by_view = zip(self._views, *(part.views for part in parts), strict=True)
+        by_column = zip(*(part.top_words for part in parts), strict=True)
         return Counts(
-            [view.merge_counts(counts, numbering) for view, *counts in by_view],
-            terms,
-            words,
-            levels,
-            schema,
-            _merged_screen([part.screen for part in parts if part.screen]),
-            np.sum([part.class_rows for part in parts], axis=0),
-            np.sum([part.class_weights for part in parts], axis=0),
-            _lowest(*map(np.concatenate, zip(*(part.hashes for part in parts), strict=True))),
-            self._n_new_categories(schema),
+            views=[view.merge_counts(counts, numbering) for view, *counts in by_view],
+            terms=terms,
+            words=words,
+            top_words=[
+                [max(one, key=len) for one in zip(*some, strict=True)] for some in by_column
+            ],
+            levels=levels,
+            schema=schema,
+            screen=_merged_screen([part.screen for part in parts if part.screen]),
+            class_rows=np.sum([part.class_rows for part in parts], axis=0),
+            class_weights=np.sum([part.class_weights for part in parts], axis=0),
+            hashes=_lowest(np.concatenate([part.hashes for part in parts])),
+            n_new_categories=self._n_new_categories(schema),
         )
 
     def added(self, counts: Counts) -> Model:
         """The model with these counts, under the same settings and weights."""
-        model, views = self.model, self._views_with(counts)
+        model, counted = self.model, self.model.counted
+        class_rows = model.summary.class_rows + counts.class_rows
+        summary = replace(model.summary, rows=int(class_rows.sum()), class_rows=class_rows.tolist())
+
+        def with_totals(pool: Pool) -> Pool:
+            uniform_share = pool.uniform_share * model.summary.rows / summary.rows
+            class_weights = pool.class_weights + counts.class_weights
+            return replace(pool, uniform_share=uniform_share, class_weights=class_weights)
+
         return replace(
-            with_counted(model, views, counts.class_rows, counts.class_weights),
+            _with_views(model, self._views_with(counts), with_totals),
             schema=counts.schema,
-            training=model.sketch.plus(counts.hashes[0], SIZE, *counts.hashes[1:]),
             screen=counts.screen,
+            training=replace(counted, sketch=counted.sketch.plus(counts.hashes)),
+            summary=summary,
         )
 
     def _views_with(self, counts: Counts) -> dict[Any, Any]:
+        columns: dict[TextColumn, TextColumn] = {}
+        for column, words, top in zip(self._columns, counts.words, counts.top_words, strict=True):
+            larger = replace(column.with_words(words), top_words=top)
+            if isinstance(larger, JoinedColumn):
+                larger = replace(larger, members=[columns[member] for member in column.parts])
+            columns[column] = larger
         # A source that is made of others extends itself from what this cache says of them.
         grown: Any = FeatureCache(Batch({}, np.empty((0, 0)), np.empty((0, 0), np.int32), {}))
         numbering: dict[Any, Any] = {}
-        for column, words in zip(self._columns, counts.words, strict=True):
-            extended = column.with_words(words)
-            if isinstance(extended, JoinedColumn):
-                extended = replace(extended, members=[grown.get(m.extended) for m in column.parts])
-            grown.put(column.extended, extended)
         for bag, terms in zip(self._bags, counts.terms, strict=True):
-            larger, indices = bag.with_terms(terms)
-            grown.put(bag.extended, replace(larger, column=grown.get(bag.column.extended)))
-            numbering[bag] = indices, len(larger.vocabulary)
+            with_terms, indices = bag.with_terms(terms)
+            grown.put(bag.extended, replace(with_terms, column=columns[bag.column]))
+            numbering[bag] = indices, len(with_terms.vocabulary)
         for source, levels in zip(self._levels, counts.levels, strict=True):
             grown.put(source.extended, levels)
             numbering[source] = [list(map(np.arange, levels.sizes))], levels
@@ -167,35 +186,72 @@ class PartCounter:
         return sum(len(new.values) - len(old.values) for new, old in pairs)
 
 
-def with_counted(
-    model: Model,
-    views: dict[Any, Any],
-    class_rows: np.ndarray,
-    class_weights: np.ndarray,
-    by_new_class: Callable[..., np.ndarray] = lambda values, fill=0: np.asarray(values),
-) -> Model:
-    """The model with these views in place of its own, and the totals of the rows that they added.
+def read_update(model: Model, X: Any, y: Any) -> UpdateBatch:
+    """Rows that the batch repeats very often are discounted, as they are in training."""
+    schema, category_codes = model.schema.extended(X)
+    read = read_labelled(schema, model.classes, X, y)
+    classes, old_classes, indices = grow_classes(model.classes, read.classes)
+    hashes, counts = hash_rows(schema, read.batch), np.ones(len(read.batch), np.int64)
+    weights = counts / model.counted.row_weight
+    if model.pool.uses_familiarity and not model.expects_repeats and len(hashes):
+        usual = model.summary.rows / max(model.summary.rows - model.summary.copies, 1)
+        weights *= repeat_discounts(np.unique(hashes, return_inverse=True)[1], usual)
+    return UpdateBatch(
+        read.batch,
+        labels=indices[read.labels],
+        weights=weights,
+        counts=counts,
+        hashes=with_labels(hashes, read.classes, read.labels),
+        rows=read.rows,
+        schema=schema,
+        classes=classes,
+        old_classes=old_classes,
+        category_codes=category_codes,
+    )
 
-    `by_new_class` is that of the update, if the rows may have brought new classes.
-    """
-    rows = by_new_class(model.summary.class_rows, 0) + class_rows
-    summary = replace(model.summary, rows=int(rows.sum()), class_rows=rows.tolist())
 
-    def with_totals(pool: Pool) -> Pool:
-        return replace(
-            pool,
-            uniform_share=pool.uniform_share * model.summary.rows / summary.rows,
-            bias=by_new_class(pool.bias),
-            class_weights=by_new_class(pool.class_weights) + class_weights,
-        )
-
-    return replace(model.with_views(views, with_totals), summary=summary)
+def add_counts(model: Model, update: UpdateBatch) -> Model:
+    """A new model with the rows counted, under the same settings and weights."""
+    if not len(update.batch):
+        return model
+    counter = PartCounter(_with_classes(model, update))
+    return counter.added(counter.count(update))
 
 
-def _lowest(hashes: np.ndarray, *totals: np.ndarray) -> tuple[np.ndarray, ...]:
+def _with_classes(model: Model, update: UpdateBatch) -> Model:
+    """The model with the update's new classes, which have no counts yet."""
+    views = {view: view.with_classes(update) for view in model.pool.views}
+    if update.n_classes == len(model.classes):
+        return model
+    summary, grown = model.summary, update.by_new_class
+
+    def with_classes(pool: Pool) -> Pool:
+        # A curve knows only the old classes. The weights still calibrate.
+        bias, class_weights = grown(pool.bias), grown(pool.class_weights)
+        return replace(pool, bias=bias, class_weights=class_weights, calibration=None)
+
+    summary = replace(
+        summary,
+        classes=update.classes.tolist(),
+        class_rows=grown(summary.class_rows, 0).tolist(),
+        class_recall=grown(summary.class_recall, None).tolist(),
+        calibration="temperature" if model.pool.calibration else summary.calibration,
+    )
+    return replace(_with_views(model, views, with_classes), classes=update.classes, summary=summary)
+
+
+def _with_views(model: Model, views: dict[Any, Any], change: Callable[[Pool], Pool]) -> Model:
+    """The model with each view replaced, and with this `change` to its two pools."""
+    pool, best = (
+        change(replace(one, views=[views[view] for view in one.views]))
+        for one in (model.pool, model.best_by_family["bayes"])
+    )
+    return replace(model, pool=pool, best_by_family={"bayes": best})
+
+
+def _lowest(hashes: np.ndarray) -> np.ndarray:
     """One more than a sketch keeps, since the first that it drops tells it its coverage."""
-    sketch = HashSketch(hashes[:0]).plus(hashes, SIZE + 1, *totals)
-    return sketch.hashes, *sketch.totals()
+    return HashSketch.of(hashes, SIZE + 1).hashes
 
 
 def _merged_schema(old: Schema, parts: Sequence[Schema]) -> Schema:

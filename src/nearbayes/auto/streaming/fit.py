@@ -6,26 +6,26 @@ rows are therefore held back, with all their duplicates, until the others are co
 A stream and a cluster both take these steps, and differ only in their `Parts`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearbayes.auto.drift.reference import rescored, without_scores
-from nearbayes.auto.fit import fit
-from nearbayes.auto.forward.check import check_stream, forward_figures
-from nearbayes.auto.model import Fitted, Model
+from nearbayes.auto.finish import finish
+from nearbayes.auto.fit import CLASSES, fit
+from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
-from nearbayes.auto.pooling.final_step import fit_pool
+from nearbayes.auto.pooling.scores import Scores
+from nearbayes.auto.results.summary import LeftOut
 from nearbayes.auto.rows.cache import UpdateBatch
 from nearbayes.auto.rows.hashes import hash_rows
-from nearbayes.auto.rows.reading import read_labelled, read_labels
+from nearbayes.auto.rows.held import Dataset
+from nearbayes.auto.rows.labels import ClassLabels, read_labels
+from nearbayes.auto.rows.reading import ignoring, read_labelled
 from nearbayes.auto.rows.sketch import HashSketch
-from nearbayes.auto.streaming.counts import Counts, PartCounter
-from nearbayes.auto.streaming.parts import Batches, PartRows, Parts, Stream
+from nearbayes.auto.streaming.counts import Counts, PartCounter, add_counts, read_update
+from nearbayes.auto.streaming.held_back import held_back_scores
+from nearbayes.auto.streaming.parts import PartRows, Parts
 from nearbayes.auto.streaming.sample import Limit, Sample, draw_sample
-from nearbayes.auto.updating.updates import add_counts, read_update
-from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
 from nearbayes.errors import InputError
 from nearbayes.features.labels import label_codes
@@ -35,28 +35,29 @@ _HELD_BACK_SHARE = 0.2
 _MIN_HELD_BACK = 200
 
 
-def fit_stream(options: Options, read: Callable[[], Batches]) -> Fitted:
-    return fit_counts(options, Stream(read))
-
-
-def fit_counts(options: Options, parts: Parts, sample: Sample | None = None) -> Fitted:
+def fit_counts(
+    options: Options, parts: Parts, sample: Sample | None = None, ids: str | None = None
+) -> tuple[Model, LeftOut]:
     """Naive Bayes on all the rows. A larger `sample` of them, if there is one, saves a reading."""
     announce("Drawing a sample to tune on")
     limit = Limit.for_tuning()
     sample = sample.within(limit) if sample else draw_sample(parts, limit)
     if sample.is_complete:
-        return fit_rows(options, sample.rows)
-    tuning, held = _hold_back(options, sample.rows)
-    model, left_out = fit_rows(options, tuning)
-    check_stream(options, model.summary)
+        return fit_sample(options, sample.rows, ids)
+    tuning, held = _hold_back(ignoring(options, ids), sample.rows)
+    model, left_out = fit_sample(options, tuning, ids)
+    _check_promise(options, model)
+    model = replace(model, training=replace(model.counted, digests=[], id_hashes=None))
     ordinary = 1.0 if tuning.weights is None else float(np.median(tuning.weights))
     rest = _Rest(PartCounter(model), tuning.indices, ordinary)
     del sample, tuning  # frees their memory
-    if held is None:
-        model = without_scores(_count(parts, rest)[0])
+    # Held-back rows come from all periods, so they would undo what the latest rows have shown.
+    if held is None or model.summary.forward or not model.pool.weights.any():
+        model = _count(parts, rest)[0]
+        model = replace(model, reference=model.reference and replace(model.reference, scores=None))
         note = f"Settings and estimates come from a sample of {len(rest.counted):,} rows."
     else:
-        model = _count_and_recalibrate(options, parts, rest, held)
+        model = _count_and_finish(options, parts, rest, held)
         note = (
             f"Settings come from a sample of {len(rest.counted):,} rows. The pool's weights and "
             f"estimates come from {len(held):,} others, scored after the rest were counted."
@@ -64,13 +65,25 @@ def fit_counts(options: Options, parts: Parts, sample: Sample | None = None) -> 
     return with_note(model, note), left_out
 
 
-def fit_rows(options: Options, rows: PartRows) -> Fitted:
-    model, left_out = fit(options, rows.X, rows.y, rows.weights)
+def fit_sample(options: Options, rows: PartRows, ids: str | None = None) -> tuple[Model, LeftOut]:
+    data = Dataset.of(ClassLabels, rows.X, rows.y, sample_weight=rows.weights, ids=ids)
+    model, left_out = fit(CLASSES, options, data)
+    assert left_out is not None
     return model, replace(left_out, rows=rows.indices[left_out.rows])
 
 
 def with_note(model: Model, note: str) -> Model:
     return replace(model, summary=replace(model.summary, notes=[*model.summary.notes, note]))
+
+
+def _check_promise(options: Options, model: Model) -> None:
+    if (forward := model.summary.forward) is not None and options.promises:
+        asked = "--max-error (max_error=)" if options.max_error else "--precision (precision=)"
+        raise InputError(
+            f"The latest rows by {forward.column!r} score worse than left-out ones, so {asked} "
+            "would not hold on new rows, and a stream cannot be trained for the next period. Give "
+            "--time (times= of fit), which reads all the rows into memory."
+        )
 
 
 def _hold_back(options: Options, sample: PartRows) -> tuple[PartRows, PartRows | None]:
@@ -150,11 +163,11 @@ def _read(model: Model, rows: PartRows, ordinary_weight: float) -> UpdateBatch:
     return replace(update, weights=update.weights * rows.weights[update.rows] / ordinary_weight)
 
 
-def _count_and_recalibrate(options: Options, parts: Parts, rest: _Rest, held: PartRows) -> Model:
+def _count_and_finish(options: Options, parts: Parts, rest: _Rest, held: PartRows) -> Model:
     update = _read(rest.counter.model, held, rest.ordinary_weight)
     hashes, first = np.unique(update.hashes, return_index=True)
     model, waiting = _count(parts, replace(rest, held=HashSketch(hashes)))
-    model = _recalibrated(model, options, held)
+    model = finish(options, model, _score(model, options, held))
     # One held row with each hash stands for all that waited.
     occurrences, weights = np.zeros((2, len(held)))
     occurrences[first], weights[first] = waiting
@@ -162,39 +175,12 @@ def _count_and_recalibrate(options: Options, parts: Parts, rest: _Rest, held: Pa
     return add_counts(model, replace(update, weights=weights[occurrences > 0]))
 
 
-def _recalibrated(model: Model, options: Options, held: PartRows) -> Model:
-    """The model with weights, a curve, a threshold and estimates from rows that it has not seen."""
+def _score(model: Model, options: Options, held: PartRows) -> Scores:
     read = read_labelled(model.schema, model.classes, held.X, held.y)
-    pool, summary, batch, y = model.pool, model.summary, read.batch, read.classes[read.labels]
-    hashes = hash_rows(model.schema, batch)
+    hashes = hash_rows(model.schema, read.batch)
     _, units, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    labels, weights = label_codes(model.classes, y), 1 / counts[units]  # a distinct row counts once
+    weights = 1 / counts[units]  # a distinct row counts once
     if held.weights is not None:
         weights *= held.weights / np.median(held.weights)
-    count = max(int(np.count_nonzero(pool.weights)), 1)  # the views in use come first
-    unweighted = replace(pool, views=pool.views[:count], weights=np.ones(count), fading=None)
-    blocks = [
-        np.array([o.weight * o.evidence for o in unweighted.outputs(model.features(b))], np.float32)
-        for b in model.blocks(batch)
-    ]
-    targets = Targets(labels, weights, units, hashes, pool.log_prior)
-    evidence = np.concatenate(blocks, axis=1)
-    refit = fit_pool(options, model.classes, targets, evidence, pool.weights[:count])
-
-    # Sorted by their old weights, the summary's views are in the order of the pool's.
-    views = sorted(summary.views, key=lambda view: -view.weight)
-    fields = refit.summary_fields(views[:count], summary.head_to_head[:-1])
-    fields |= {"views": fields["views"] + views[count:], "scored_rows": len(labels)}
-    fields |= forward_figures(summary)  # the held-back rows are from all periods
-    view_weights = np.append(refit.weights, pool.weights[count:])
-    pool = replace(
-        pool,
-        weights=view_weights,
-        bias=refit.bias,
-        calibration=refit.curve,
-        uniform_share=refit.uniform_share,
-    )
-    model = replace(
-        model, schema=pool.narrowed(model.schema), pool=pool, summary=replace(summary, **fields)
-    )
-    return rescored(model, batch, labels)
+    labels = label_codes(model.classes, read.classes[read.labels])
+    return held_back_scores(model, options, read.batch, labels, weights, hashes)

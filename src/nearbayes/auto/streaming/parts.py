@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from nearbayes.auto.rows.reading import read_labels
+from nearbayes.auto.rows.labels import read_labels
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import check_weights
 from nearbayes.features.matrices import stack
@@ -48,6 +48,19 @@ def join_rows(pieces: Sequence[Any]) -> Any:
     return narwhals.concat([series.to_frame() for series in frames])[:, 0].to_native()
 
 
+def join_batches(batches: Sequence[Sequence[Any]]) -> tuple[Any, Any, Any]:
+    """X, y and groups, from batches that have all three or just the first two."""
+    if not batches:
+        return [], [], None
+    X, y = (join_rows([batch[at] for batch in batches]) for at in (0, 1))
+    groups = [batch[2] for batch in batches if len(batch) > 2 and batch[2] is not None]
+    return X, y, join_rows(groups) if groups else None
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
 @dataclass(frozen=True)
 class PartRows:
     """Rows that have a label and a positive weight."""
@@ -60,7 +73,7 @@ class PartRows:
     @classmethod
     def labelled(cls, X: Any, y: Any, weights: Any = None, start: int = 0) -> Self:
         """Those of a part, whose first row has the index `start`."""
-        n_given = X.shape[0] if hasattr(X, "shape") else len(X)
+        n_given = count_rows(X)
         if n_given != len(y):
             raise InputError(f"A batch has {n_given} rows and {len(y)} labels. Give one for each.")
         rows, y, weights = read_targets(y, weights)

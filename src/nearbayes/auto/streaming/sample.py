@@ -4,21 +4,18 @@ Each row has a random key that depends only on its index, and the sample is the 
 lowest keys. So it is the same however the rows are cut into parts, and parts' samples merge.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from nearbayes.auto.streaming.parts import Batches, PartRows, Parts, join_rows, take_rows
+from nearbayes.auto.streaming.parts import PartRows, Parts, take_rows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined
 from nearbayes.features.labels import encode_labels
 from nearbayes.io.limits import MAX_CLASSES
-
-__all__ = ["Batches", "Limit", "Sample", "draw_sample", "join_batches", "take_rows"]
 
 MAX_ROWS = 100_000
 _MAX_VALUES = 10_000_000  # tuning takes some tens of bytes for each
@@ -26,16 +23,6 @@ _ROWS_OF_EACH_CLASS = 3  # always sampled, so that every class is there to be tu
 _MEASURED_ROWS = 200
 _SMALL_PART = 10_000  # rows, which are not worth measuring on their own
 _SPARE = 1.3  # the rows' size is only known at the end, so the parts keep more than seem to fit
-
-
-def join_batches(batches: Sequence[Sequence[Any]]) -> tuple[Any, Any, Any]:
-    """X, y and groups, from batches that have all three or just the first two."""
-    if len(batches) < 2:
-        X, y, groups, *_ = (*batches[0], None) if batches else ([], [], None)
-        return X, y, groups
-    given = [batch[2] for batch in batches if len(batch) > 2 and batch[2] is not None]
-    X, y = join_rows([batch[0] for batch in batches]), np.concatenate([b[1] for b in batches])
-    return X, y, np.concatenate(given) if given else None
 
 
 @dataclass(frozen=True)

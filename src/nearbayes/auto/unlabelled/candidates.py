@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.rows.cache import FeatureCache
-from nearbayes.auto.unlabelled.rows import UnlabelledRows
+from nearbayes.auto.rows.examples import UnlabelledRows
 from nearbayes.auto.unlabelled.self_training import SelfTraining
 from nearbayes.auto.validation.folds import Split
 from nearbayes.auto.validation.scoring import centred
@@ -24,6 +24,7 @@ from nearbayes.auto.views.margin.solver import fit_margins
 from nearbayes.auto.views.margin.tuning import MAX_CLASSES, margin_candidate
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.recipes.texts import text_bags
+from nearbayes.auto.views.sources.embeddings import embeddings_of
 from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.auto.views.sources.table_space import TableSpace
@@ -81,7 +82,7 @@ def _dense_sources(task: Task, batch: Batch) -> Iterator[tuple[str, FeatureSourc
     for name, vectors in batch.vectors.items():
         if not sparse.issparse(vectors) or vectors.shape[1] <= _MAX_AXES:
             yield name, VectorSpace.fit(name, vectors), "cosine"
-    for source in task.embeddings:
+    for source in embeddings_of(task):
         yield f"meaning of {source.column}", source, "cosine"
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.unlabelled.rows import UnlabelledRows
+from nearbayes.auto.rows.examples import UnlabelledRows
 from nearbayes.auto.validation.folds import Split
 from nearbayes.auto.validation.task import Task
 from nearbayes.calibration.scores import log_softmax
@@ -36,7 +36,7 @@ class SelfTraining:
         order = np.append(task.folds.shuffled, np.arange(len(task.labels), count))
         folds = np.append(task.folds.of_row, np.full(len(unlabelled.batch), -1))
         if examples.groups is not None and unlabelled.groups is not None:
-            fold_of = dict(zip(examples.groups, folds[examples.batch_rows], strict=True))
+            fold_of = dict(zip(examples.groups, folds[task.batch_rows], strict=True))
             folds[len(task.labels) :] = [fold_of.get(group, -1) for group in unlabelled.groups]
         return cls(task, order, folds, _neighbour_graph(points, order, metric))
 

@@ -1,7 +1,7 @@
 """The task that views are tuned on: the rows, which of them leave together, and which validate."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from nearbayes.auto.rows.screening import CellScreen
 from nearbayes.auto.rows.units import Units
 from nearbayes.auto.validation.folds import Folds
 from nearbayes.auto.validation.scoring import Targets
-from nearbayes.auto.views.sources.embeddings import Embeddings, embeddings_of
+from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.hashing import combined
 from nearbayes.runtime.forks import cached_property
@@ -32,7 +32,7 @@ class Task:
 
     A *unit* is a set of rows that are left out together: a user's group, or a row with its
     duplicates and near-duplicates. The *validation rows* are those whose left-out scores tune and
-    weigh the views. Rows that were picked for being hard are not among them.
+    weigh the views.
     """
 
     options: Options
@@ -51,8 +51,10 @@ class Task:
     left_out_by: str  # "row", "copies" or "group"
     n_duplicates: int
     near_duplicates: float  # the share of the distinct rows that share a unit for being alike
+    expects_repeats: bool  # whether the rows are few distinct ones, which new rows will repeat
     examples: Examples  # the user's rows, of which `batch` may hold duplicates once
     example_hashes: np.ndarray
+    batch_rows: np.ndarray  # each example's row of `batch`
     first_examples: np.ndarray  # for each row of `batch`, the first example that it stands for
     row_weight: float  # how many of the user's ordinary rows have weight 1 here
     screen: CellScreen | None  # `batch` has been through it; None without a table or calibration
@@ -73,8 +75,14 @@ class Task:
         return FeatureCache(self.batch)
 
     @cached_property
-    def embeddings(self) -> list[Embeddings]:
-        return embeddings_of(self.schema, self.options.embed)
+    def is_ordinary(self) -> np.ndarray:
+        """A mask of the validation rows that stand for new rows, since they were not picked."""
+        return np.bincount(self.batch_rows, self.examples.ordinary)[self.validation_rows] > 0
+
+    @property
+    def is_for_next_period(self) -> bool:
+        """Whether the estimate will come from forward scores, and not from left-out ones."""
+        return self.schema.time is not None
 
     def targets(self, rows: np.ndarray) -> Targets:
         units = rows if self.units is None else self.units[rows]
@@ -107,17 +115,15 @@ class Task:
 
 
 def make_task(
-    options: Options,
-    schema: Schema,
-    examples: Examples,
-    n_classes: int,
-    *,
-    normalise: bool = True,
+    options: Options, schema: Schema, examples: Examples, *, normalise: bool = True
 ) -> Task:
     """With `normalise`, duplicates become one weighted row and an ordinary row gets weight 1, so
     that writing every row twice changes nothing. Much-repeated rows are discounted."""
-    batch, labels = examples.batch, examples.labels
+    batch, labels, n_classes = examples.batch, examples.labels, len(examples.classes)
+    if examples.groups is not None and len(batch) > 1 and not np.ptp(examples.groups):
+        raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
     row_hashes, rows = hash_rows(schema, batch), np.arange(len(batch))
+    batch_rows = rows
     row_units, example_hashes = Units(schema, examples, row_hashes), row_hashes
     unit_hashes, n_duplicates = row_units.hashes, len(batch) - len(row_units.repeats)
     discounts = row_units.discounts if normalise else np.ones(len(batch))
@@ -136,9 +142,6 @@ def make_task(
         rows, batch_rows = _representatives(combined(merge_keys, labels, unit_hashes), row_hashes)
         batch, labels, weights = batch.take(rows), labels[rows], np.bincount(batch_rows, weights)
         row_hashes, unit_hashes, discounts = row_hashes[rows], unit_hashes[rows], discounts[rows]
-        differing = np.flatnonzero(example_hashes != row_hashes[batch_rows])
-        merged_rows = examples.batch.take(differing) if len(differing) else None
-        examples = replace(examples, batch=batch, batch_rows=batch_rows, merged_rows=merged_rows)
         recency_weights = np.bincount(batch_rows, recency_weights)
     repeats = (
         np.median(row_units.repeats) if row_units.left_out_by == "copies" and not can_merge else 1
@@ -154,36 +157,35 @@ def make_task(
     by_row = row_units.left_out_by == "group" or row_units.near_share > 0
     keys = combined(row_hashes, unit_hashes) if by_row else unit_hashes
     factors = np.ones(len(labels))
-    if examples.picked is not None:
-        merged = examples.batch_rows
-        factors = np.bincount(merged, examples.validation_shares()) / np.bincount(merged)
-    eligible = np.flatnonzero(~single_unit_classes[labels] & (factors > 0))
+    eligible = np.flatnonzero(~single_unit_classes[labels])
     size = validation_size(n_classes, options)
     size = affordable_rows(size, schema, n_classes)
     chosen, factors_of_chosen = stratified_sample(keys[eligible], labels[eligible], size)
     factors[eligible[chosen]] *= factors_of_chosen
     return Task(
-        options,
-        schema,
-        batch if screen is None else screen.without_outliers(batch),
-        labels,
-        n_classes,
-        recency_weights / ordinary_weight,
-        row_hashes,
-        unit_hashes,
-        units if units.max() + 1 < len(units) else None,
-        eligible[chosen],
-        factors,
-        single_unit_classes,
-        row_units.left_out_by,
-        n_duplicates,
-        row_units.near_share,
-        examples,
-        example_hashes,
-        rows,
-        ordinary_weight / float(np.median(examples.weights)),
-        screen,
-        limits,
+        options=options,
+        schema=schema,
+        batch=batch if screen is None else screen.without_outliers(batch),
+        labels=labels,
+        n_classes=n_classes,
+        weights=recency_weights / ordinary_weight,
+        row_hashes=row_hashes,
+        unit_hashes=unit_hashes,
+        units=units if units.max() + 1 < len(units) else None,
+        validation_rows=eligible[chosen],
+        sampling_factors=factors,
+        single_unit_classes=single_unit_classes,
+        left_out_by=row_units.left_out_by,
+        n_duplicates=n_duplicates,
+        near_duplicates=row_units.near_share,
+        expects_repeats=row_units.expects_repeats,
+        examples=examples,
+        example_hashes=example_hashes,
+        batch_rows=batch_rows,
+        first_examples=rows,
+        row_weight=ordinary_weight / float(np.median(examples.weights)),
+        screen=screen,
+        ordinary_limits=limits,
     )
 
 

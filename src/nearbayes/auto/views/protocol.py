@@ -87,15 +87,15 @@ class View(Stored, ABC):
         """For each class, up to `count` words or values that best identify it, best first."""
         return []
 
-    def updated(self, update: UpdateBatch) -> View:
-        """A new view that has also counted these rows, under the same settings."""
+    # A view that is made of counts has the next four methods, so that parts of the data can be
+    # counted apart and added to it. `auto/streaming/counts.py` calls them.
+
+    def with_classes(self, update: UpdateBatch) -> View:
+        """A new view that also has the update's new classes, with no counts yet."""
         raise InputError(
             "This model has a view that is not made of counts, so rows cannot be added to it. "
             'Update the model that it came from, or train one with model="bayes".'
         )
-
-    # A view that has `updated` also has these three steps of it, so that parts of the data can be
-    # counted apart. `auto/streaming/counts.py` calls them.
 
     def count(self, update: UpdateBatch) -> Any:
         """The counts of these rows alone, on the features of the source that they extend."""

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from nearbayes.features.matrices import stack
-from nearbayes.storage.stored import Stored, require
 
 
 @dataclass(frozen=True, eq=False)
-class Batch(Stored, tag="batch"):
+class Batch:
     """Typed cells. The columns of each kind come in the order of the schema's lists."""
 
     texts: dict[str, list[str]]  # "" if missing
@@ -83,20 +82,3 @@ class Batch(Stored, tag="batch"):
             {name: stack([b.vectors[name] for b in batches]) for name in batches[0].vectors},
             np.concatenate(origins) if origins else None,
         )
-
-    def _loaded(self) -> None:
-        rows = len(self)
-        require(self.numbers.ndim == 2 and self.numbers.dtype == np.float64, "stored numbers")
-        require(
-            self.categories.ndim == 2
-            and self.categories.dtype == np.int32
-            and len(self.categories) == rows
-            and self.categories.min(initial=0) >= -1,
-            "stored categories",
-        )
-        for cells in self.texts.values():
-            require(len(cells) == rows and set(map(type, cells)) <= {str}, "stored texts")
-        for matrix in self.vectors.values():
-            floats = matrix.dtype in (np.float32, np.float64)
-            require(floats and matrix.ndim == 2 and matrix.shape[0] == rows, "stored vectors")
-        require(self.row_numbers.shape == (rows,), "row numbers")

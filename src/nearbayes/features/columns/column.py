@@ -14,6 +14,7 @@ from nearbayes.storage.stored import Stored, require
 
 KINDS = ("number", "category", "text", "vector", "date", "date-dmy", "date-mdy")
 UNUSED = ("ignored", "label")
+UNVARYING = ("empty", "constant")  # the reasons that other rows can take away
 MISSING_CODE, UNSEEN_CODE = -1, -2
 REASONS = {
     "unwanted": "not asked for",
@@ -24,6 +25,10 @@ REASONS = {
     "timestamp": "a date or time, and new rows will lie beyond it",
     "time": "the time, which puts the rows in order",
     "date": "a date, read as days before the time",
+    "review": (
+        "in a review, that gives the labels away. To learn from such a column, name its kind "
+        "with --kind (kinds=)"
+    ),
     "period": "a mark of the period, and new rows will lie in another",
 }
 
@@ -41,7 +46,7 @@ class Column(Stored, tag="column"):
         or "label".
     reason : str
         Why the column is ignored: "unwanted", "empty", "constant", "identifier", "row_number",
-        "timestamp", and in a model with times also "time", "date" or "period".
+        "timestamp", "review", and in a model with times also "time", "date" or "period".
     values : list of str
         A category's values in the order of their codes. For numbers, the stray words of the
         training data, which count as missing. For a constant column, its value.

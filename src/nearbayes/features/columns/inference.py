@@ -9,8 +9,8 @@ import numpy as np
 
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import ArrayCells, CellError, Cells, SparseCells
-from nearbayes.features.columns.column import KINDS, UNUSED, Column
-from nearbayes.features.columns.fitting import fit_column
+from nearbayes.features.columns.column import KINDS, UNUSED, UNVARYING, Column
+from nearbayes.features.columns.fitting import fit_column, fit_number, with_strays
 from nearbayes.features.columns.guessing import Guess, guess_kind, looks_like_embedding
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.columns.times import TimeColumns
@@ -26,15 +26,25 @@ class Inference:
     """The columns of the training rows. The arguments are those of `Schema.infer`.
 
     `alternatives` has the other plausible kind of each column in doubt. A caller that has the
-    labels can `choose` it.
+    labels can `choose` it. The `settled` columns keep the kind and unit that they were once given,
+    though they are left out while they are empty or constant.
     """
 
-    def __init__(self, X: Any, kinds: Any = None, use: Any = None, ignore: Any = None) -> None:
+    def __init__(
+        self,
+        X: Any,
+        kinds: Any = None,
+        use: Any = None,
+        ignore: Any = None,
+        settled: Iterable[Column] = (),
+    ) -> None:
+        self.settled = {column.name: column for column in settled}
         self.source = source = as_source(X).flattened()
         self.named = source.named
         self.columns: dict[str, Column] = {}
         self.alternatives: dict[str, str] = {}
         self.time: TimeColumns | None = None
+        self.dates: dict[str, tuple[Column, np.ndarray]] = {}  # that were read as possible times
         self._notes: dict[str, str] = {}
         self._asked_kinds: dict[str, str] = {}
         _check_shape(source)
@@ -51,8 +61,13 @@ class Inference:
             self._indices = {name: index for index, name in enumerate(source.names)}
             self._guess_columns(kinds, use, ignore)
 
+    @property
+    def is_one_vector(self) -> bool:
+        """Whether the rows are a matrix that is read as one column."""
+        return not self._indices
+
     def cells(self, name: str) -> Cells:
-        if not self._indices:
+        if self.is_one_vector:
             return ArrayCells(self.source.matrix)
         return self.source.cells(self._indices[name])
 
@@ -62,7 +77,9 @@ class Inference:
         self._settle(name, Guess("text", "identifier") if kind == "ignored" else Guess(kind))
 
     def asked_kind(self, name: str) -> str:
-        """The kind that the user gave this column by name, or ""."""
+        """The kind that the user gave this column by name or that it is settled as, or ""."""
+        if name in self.settled and self.settled[name].kind not in UNUSED:
+            return self.settled[name].kind
         return self._asked_kinds.get(name, "")
 
     def set_time(self, time: TimeColumns) -> None:
@@ -88,18 +105,18 @@ class Inference:
         asked, unwanted = set(resolve_names(use, source)), set(resolve_names(ignore, source))
         label = None if source.table is None else source.table.label
         unwanted.update(() if source.table is None else source.table.aside)
-        if source.named:
-            found = review_columns(source.names, lambda index: source.cells(index).distinct()[0])
-            kept = {label, *asked, *unwanted, *self._asked_kinds}
-            if leaks := [name for name in found if name not in kept]:
-                unwanted.update(leaks)
-                self._notes[leaks[0]] = (
-                    f"Left out {listed(leaks)}: in a review, that gives the labels away. To learn "
-                    "from such a column, name its kind with --kind (kinds=)."
-                )
         for name in source.names:
             unused = ("label",) if name == label else ("ignored", "unwanted")
             self.columns[name] = Column(name, *unused)
+        left_out = {name: one for name, one in self.settled.items() if one.kind in UNUSED}
+        if source.named:
+            found = review_columns(source.names, lambda index: source.cells(index).distinct()[0])
+            kept = {label, *asked, *unwanted, *self._asked_kinds, *self.settled}
+            left_out |= {
+                name: Column(name, "ignored", "review") for name in found if name not in kept
+            }
+        self.columns |= left_out
+        unwanted.update(left_out)
         features = [name for name in source.names if name != label and name not in unwanted]
         wanted = [name for name in features if not asked or name in asked]
         if not wanted:
@@ -111,6 +128,8 @@ class Inference:
                 guess = Guess(fixed[name]) if name in fixed else self._guess(name, alone)
                 if (name in asked and not alone) or (alone and guess.reason != "empty"):
                     guess = _kept(guess)
+                if name in self.settled and guess.reason not in UNVARYING:
+                    guess = self._as_settled(self.settled[name], guess)
                 self._settle(name, guess)
             if any(self.columns[name].kind != "ignored" for name in wanted):
                 return
@@ -121,6 +140,18 @@ class Inference:
             return guess_kind(name, self.cells(name), self.source, alone)
         except CellError as error:
             raise self.source.error(name, error) from error
+
+    def _as_settled(self, column: Column, guess: Guess) -> Guess:
+        """Only a category's values and the stray words among numbers follow the cells."""
+        if column.reason:
+            return Guess(column.kind, column.reason)
+        if column.kind == "category":
+            return Guess("category", note=guess.note if guess.kind == "category" else "")
+        note = ""
+        if column.kind == "number":
+            strays = fit_number(column.name, self.cells(column.name), self.source)[1]
+            column, note = with_strays(column, strays)
+        return Guess(column.kind, note=note, column=column)
 
     def _settle(self, name: str, guess: Guess) -> None:
         try:

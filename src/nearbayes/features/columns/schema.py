@@ -14,11 +14,9 @@ from nearbayes.features.columns.batch import Batch
 from nearbayes.features.columns.cells import ArrayCells, CellError, Cells
 from nearbayes.features.columns.column import MISSING_CODE, UNUSED, Column
 from nearbayes.features.columns.fitting import with_values
-from nearbayes.features.columns.guessing import guess_kind
-from nearbayes.features.columns.inference import Inference, column_for, left_out_notes
+from nearbayes.features.columns.inference import Inference, left_out_notes
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.columns.times import TimeColumns
-from nearbayes.io.spelling import as_written
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
@@ -161,7 +159,7 @@ class Schema(Stored, tag="schema"):
         """
         if isinstance(X, Batch):
             return X
-        source, indices = self._locate(X)
+        source, indices = self.locate(X)
         categories = np.empty((source.rows, len(self.categories)), np.int32)
         for index, column in enumerate(self.categories):
             categories[:, index] = self._read_column(column, source, indices)
@@ -172,16 +170,6 @@ class Schema(Stored, tag="schema"):
             {column.name: self._read_column(column, source, indices) for column in self.vectors},
             source.row_numbers,
         )
-
-    def read_times(self, X: Any) -> np.ndarray:
-        """Each row's time, or NaN. The column may be absent unless the user asked for it."""
-        assert self.time is not None
-        column = self.time.column
-        optional = [*self.inputs.kinds, column.name]
-        optional = [name for name in optional if name != column.name or not self.time.asked]
-        schema = self.inputs._reading({column.name: column}, optional)
-        times = schema._read_column(column, *schema._locate(X))
-        return np.where(np.isinf(times), np.nan, times)
 
     def _read_column(self, column: Column, source: Source, indices: dict[str, int] | None) -> Any:
         cells, kind = _cells_of(column, source, indices), column.kind
@@ -221,10 +209,10 @@ class Schema(Stored, tag="schema"):
     def _has_dates(self) -> bool:
         return bool(self._of_kind("date"))
 
-    def _locate(self, X: Any) -> tuple[Source, dict[str, int] | None]:
+    def locate(self, X: Any) -> tuple[Source, dict[str, int] | None]:
         """The source, and each column's index in it. None if it is all one column of vectors."""
         if self.time is not None and self.time.derived:
-            source, found = self.inputs._locate(X)
+            source, found = self.inputs.locate(X)
             dates = self.time.inputs().items()
             days = {name: self.inputs._read_column(date, source, found) for name, date in dates}
             return self.time.add_to(source, found or {}, days)
@@ -285,7 +273,7 @@ class Schema(Stored, tag="schema"):
         new_codes : list of ndarray
             For each category column, the new code of each old code.
         """
-        source, indices = self._locate(X)
+        source, indices = self.locate(X)
         grown = {column.name: column for column in self.categories}
         for column in self.categories:
             if (cells := _cells_of(column, source, indices)) is not None:
@@ -297,76 +285,20 @@ class Schema(Stored, tag="schema"):
         ]
         return replace(self, columns=tuple(grown.get(c.name, c) for c in self.columns)), new_codes
 
-    def revived(self, X: Any, batch: Batch) -> tuple[Schema, Batch]:
-        """Take into use the columns that were empty or constant, and no longer are with X.
-
-        Parameters
-        ----------
-        X : rows
-            New rows, as in `read`.
-        batch : Batch
-            The training rows, as this schema read them.
-
-        Returns
-        -------
-        schema : Schema
-            The schema that reads those columns too.
-        batch : Batch
-            The training rows with their blanks or constants in those columns.
-        """
-        dormant = {c.name: c for c in self.columns if c.reason in ("empty", "constant")}
-        if not dormant:
-            return self, batch
-        source, indices = self._locate(X)
-        if source.named and self.named:
-            source = source.flattened()
-            indices = matching.by_name(source, [column.name for column in self.columns])
-        revived, contents = {}, self._contents(batch)
-        for name in dormant:
-            if (new := _cells_of(dormant[name], source, indices or {})) is None:
-                continue
-            unknown = dormant[name].reason == "constant" and not dormant[name].values
-            if unknown and len(new.distinct()[0]) < 2:  # it may well be the same constant
-                continue
-            old = [_constant(dormant[name])] * len(batch)
-            cells = Cells([*old, *new.objects()])
-            try:
-                guess = guess_kind(name, cells, source, alone=False)
-                revived[name] = column = column_for(name, guess, cells, source)[0]
-            except CellError as error:
-                error.row = max(error.row - len(batch), 0)
-                raise source.error(name, error) from error
-            if column.kind not in UNUSED:
-                contents[name] = self._read_column(column, as_source({name: old}), {name: 0})
-        schema = self._with_columns(revived)
-        return schema, schema._batch_of(contents, batch)
-
     def without(self, names: Collection[str], reason: str, batch: Batch) -> tuple[Schema, Batch]:
-        """The schema that leaves these columns out, and a batch of this schema without them."""
-        schema = self._with_columns({name: Column(name, "ignored", reason) for name in names})
+        """The schema that leaves out these numbers and categories, and the batch without them."""
+        columns = tuple(
+            Column(one.name, "ignored", reason) if one.name in names else one
+            for one in self.columns
+        )
+        notes = [note for note in self.notes if not note.startswith("Left out")]
+        schema = replace(self, columns=columns, notes=notes + left_out_notes(columns))
         if self.time is not None:
             derived = tuple(column for column in self.time.derived if column.name not in names)
             schema = replace(schema, time=replace(self.time, derived=derived))
-        return schema, schema._batch_of(self._contents(batch), batch)
-
-    def _with_columns(self, changed: Mapping[str, Column]) -> Schema:
-        notes = [note for note in self.notes if not note.startswith("Left out")]
-        columns = tuple(changed.get(column.name, column) for column in self.columns)
-        return replace(self, columns=columns, notes=notes + left_out_notes(columns))
-
-    def _contents(self, batch: Batch) -> dict[str, Any]:
-        names = [column.name for column in self.numbers + self.categories]
-        arrays = dict(zip(names, [*batch.numbers.T, *batch.categories.T], strict=True))
-        return batch.texts | batch.vectors | arrays
-
-    def _batch_of(self, contents: dict[str, Any], like: Batch) -> Batch:
-        numbers = np.empty((len(like), len(self.numbers)))
-        categories = np.empty((len(like), len(self.categories)), np.int32)
-        for matrix, columns in (numbers, self.numbers), (categories, self.categories):
-            for index, column in enumerate(columns):
-                matrix[:, index] = contents[column.name]
-        texts, vectors = ({c.name: contents[c.name] for c in k} for k in (self.texts, self.vectors))
-        return Batch(texts, numbers, categories, vectors, like.origins)
+        numbers = batch.numbers.compress([c.name not in names for c in self.numbers], axis=1)
+        codes = batch.categories.compress([c.name not in names for c in self.categories], axis=1)
+        return schema, replace(batch, numbers=numbers, categories=codes)
 
     def values(self, batch: Batch, row: int) -> dict[str, Any]:
         """One row as people write it, None where it is missing. Vectors are not shown."""
@@ -376,19 +308,6 @@ class Schema(Stored, tag="schema"):
         for column, number in zip(self.numbers, batch.numbers[row].tolist(), strict=True):
             shown[column.name] = column.shown(number)
         return {name: shown[name] for name in self.kinds if name in shown}
-
-    def check(self, batch: Batch) -> None:
-        """Refuse a model file whose stored rows are not what this schema reads."""
-        sizes = [len(column.values) for column in self.categories]
-        require(
-            list(batch.texts) == [column.name for column in self.texts]
-            and batch.numbers.shape[1] == len(self.numbers)
-            and batch.categories.shape[1] == len(sizes)
-            and (batch.categories < np.array(sizes, np.int32)).all()
-            and {name: matrix.shape[1] for name, matrix in batch.vectors.items()}
-            == {column.name: column.width for column in self.vectors},
-            "stored rows that do not fit the columns",
-        )
 
     def _loaded(self) -> None:
         require(all(isinstance(column, Column) for column in self.columns), "the columns")
@@ -400,13 +319,3 @@ def _cells_of(column: Column, source: Source, indices: dict[str, int] | None) ->
     if indices is None:
         return ArrayCells(source.matrix)
     return source.cells(indices[column.name]) if column.name in indices else None
-
-
-def _constant(column: Column) -> str | float | None:
-    """What every training row had. A number is typed, so that no decimal mark applies to it."""
-    for value in column.values:
-        with suppress(ValueError):
-            if as_written(float(value)) == value:
-                return float(value)
-        return value
-    return None

@@ -38,6 +38,7 @@ class Source:
     table: Table | None = None
     flat_numbers: bool = False  # a 1-D list of numbers, which may be one row or one column
     kept_rows: np.ndarray | None = None  # indices into the user's rows, if some were dropped
+    own_decimal: str | None = "."  # the decimal mark, if there is no table to ask
     _cells: dict[int, Cells] = field(default_factory=dict, init=False)
 
     def cells(self, index: int) -> Cells:
@@ -53,7 +54,7 @@ class Source:
     @property
     def decimal(self) -> str | None:
         """The decimal mark of the file as a whole; None if it does not show one."""
-        return "." if self.table is None else self.table.decimal
+        return self.own_decimal if self.table is None else self.table.decimal
 
     @property
     def row_numbers(self) -> np.ndarray | None:
@@ -79,7 +80,7 @@ class Source:
             rows=len(rows),
             get_cells=lambda index: self.cells(index).take(rows),
             matrix=None if self.matrix is None else self.matrix[rows],
-            kept_rows=rows,
+            kept_rows=rows if self.kept_rows is None else self.kept_rows[rows],
         )
 
     def flattened(self) -> Source:

@@ -62,11 +62,10 @@ class TermWeights(Stored, tag="term_weights"):
         idf = inverse_frequency(frequency, n_texts).astype(np.float32)
         return cls(scheme, idf, n_texts, mean_length)
 
-    def extended(self, frequency: np.ndarray, n_new_texts: int) -> Self:
-        """With new terms of these document frequencies. Old terms keep their weights."""
-        n_texts = self.n_texts + n_new_texts
-        idf = np.r_[self.idf, inverse_frequency(frequency, n_texts).astype(np.float32)]
-        return replace(self, idf=idf, n_texts=n_texts)
+    def with_unknown(self, count: int) -> Self:
+        """With so many more terms, each weighted as if one text had it."""
+        idf = inverse_frequency(np.ones(count), self.n_texts).astype(np.float32)
+        return replace(self, idf=np.r_[self.idf, idf])
 
     def apply(self, counts: Any) -> Weighted:
         """Weigh `counts` in place. Columns past the last idf are unknown terms, and are dropped."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearbayes.auto.pooling.notes import MANY_NEAR_COPIES
+from nearbayes.auto.training.notes import MANY_NEAR_COPIES
 from nearbayes.insight.findings import CheckResults, Finding, Passed, counted
 from nearbayes.insight.scored_data import ScoredData
 from nearbayes.io.spelling import listed
@@ -77,7 +77,7 @@ def conflicts(data: ScoredData) -> CheckResults:
     task, labels, classes = data.task, data.labels, len(data.classes)
     if not task.n_duplicates:
         return
-    sets = np.unique(task.row_hashes, return_inverse=True)[1][task.examples.batch_rows]
+    sets = np.unique(task.row_hashes, return_inverse=True)[1][task.batch_rows]
     pairs, first, sizes = np.unique(sets * classes + labels, return_index=True, return_counts=True)
     starts = np.flatnonzero(np.diff(pairs // classes, prepend=-1))
     minority_rows = np.add.reduceat(sizes, starts) - np.maximum.reduceat(sizes, starts)

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.auto.active.estimates import corrected_estimate
 from nearbayes.auto.analysis.explaining import explain_row
 from nearbayes.auto.analysis.picking import pick_rows, top_probabilities
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.fit import fit_examples
+from nearbayes.auto.fit import CLASSES, fit_rows
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
-from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.examples import Examples, TrainingSet
 from nearbayes.auto.rows.label_checks import check_classes
 from nearbayes.errors import InputError
 from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
@@ -43,8 +42,7 @@ class Learner:
             scored = self._fit(labelled, [labels[row] for row in labelled.tolist()])
             model, summary = self.classifier._fitted(), self.classifier.summary_
             if summary.accuracy is not None and len(labelled) >= MIN_ROWS:
-                corrected = corrected_estimate(model, scored.scores, self._batch, labelled)
-                estimate = corrected or (summary.accuracy, *summary.interval)
+                estimate = summary.accuracy, *summary.interval
                 suspects = _suspects(scored, labelled)
         self._model, known = model, np.zeros(len(self._batch), bool)
         known[labelled] = known[skipped] = True
@@ -66,9 +64,9 @@ class Learner:
 
     def _fit(self, rows: np.ndarray, labels: list[str]) -> ScoredData:
         classes, codes = np.unique(np.array(labels, object), return_inverse=True)
-        examples = Examples.of(self._batch.take(rows), codes)
-        known = self._options, self._schema, classes, examples
-        model, left_out = fit_examples(*known, np.arange(len(rows)))
+        examples = Examples.of(self._batch.take(rows), classes, codes)
+        model, left_out = fit_rows(CLASSES, self._options, TrainingSet(self._schema, examples))
+        assert left_out is not None
         self.classifier._adopt(model, left_out)
         return ScoredData(self.classifier, examples.batch, codes, None, left_out, True)
 

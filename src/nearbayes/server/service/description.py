@@ -33,7 +33,7 @@ def describe(predictor: Predictor, name: str, loaded: str) -> Description:
         )
         for column in schema.inputs.used
     ]
-    held = fitted.examples if predictor.is_tagger else fitted.training
+    held = fitted.examples
     return Description(
         name=name,
         loaded=loaded,
@@ -42,7 +42,7 @@ def describe(predictor: Predictor, name: str, loaded: str) -> Description:
         tagger=predictor.is_tagger,
         rows=predictor.model.summary_.rows,
         columns=columns,
-        examples=_examples(predictor, held) if isinstance(held, Examples) else [],
+        examples=_examples(predictor, held) if held is not None else [],
     )
 
 

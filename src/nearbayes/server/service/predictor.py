@@ -99,13 +99,8 @@ class Predictor:
         return [{names[key]: row[key] for key in row if key in names} | row for row in rows]
 
     def answer(self, batch: Batch) -> Answers:
-        if not self.is_tagger:
-            found = self.model.decide(batch)
-            return Answers(
-                found.predictions.tolist(), found.confidence.tolist(), found.probabilities
-            )
-        tags, confidence, probabilities = self.model._decide(batch)
-        return Answers(tags, confidence.tolist(), probabilities)
+        found = self.model.decide(batch)
+        return Answers(found.predictions.tolist(), found.confidence.tolist(), found.probabilities)
 
     def predict(self, rows: list[Any], probabilities: bool = False) -> dict[str, Any]:
         if probabilities:

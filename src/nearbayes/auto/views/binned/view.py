@@ -182,10 +182,9 @@ class BinnedView(FeatureView, tag="binned_view"):
             for label in labels
         ]
 
-    def updated(self, update: UpdateBatch) -> Self:
+    def with_classes(self, update: UpdateBatch) -> Self:
         tables = [replace(table, counts=update.by_new_class(table.counts)) for table in self.tables]
-        known = replace(self, tables=tables, bias=update.by_new_class(self.bias))
-        return known.with_counts(self.count(update), update.get(self.source.extended))
+        return replace(self, tables=tables, bias=update.by_new_class(self.bias))
 
     def count(self, update: UpdateBatch) -> list[np.ndarray]:
         levels, counts = update.get(self.source.extended), []

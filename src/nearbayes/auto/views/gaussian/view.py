@@ -55,13 +55,10 @@ class GaussianView(FeatureView, tag="gaussian_view"):
             )
         return self.source.attributions(cache, parts)
 
-    def updated(self, update: UpdateBatch) -> Self:
-        source, old = update.get(self.source.extended), self.moments
-        products = update.by_new_class(old.products) if self.shrinkage.class_share else old.products
-        known = ClassMoments(
-            update.by_new_class(old.counts), update.by_new_class(old.sums), products
-        )
-        return replace(self, moments=known).with_counts(self.count(update), source)
+    def with_classes(self, update: UpdateBatch) -> Self:
+        old, grown = self.moments, update.by_new_class
+        products = grown(old.products) if self.shrinkage.class_share else old.products
+        return replace(self, moments=ClassMoments(grown(old.counts), grown(old.sums), products))
 
     def count(self, update: UpdateBatch) -> ClassMoments:
         source = update.get(self.source.extended)

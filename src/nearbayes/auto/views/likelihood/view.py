@@ -88,11 +88,11 @@ class LikelihoodView(FeatureView, tag="likelihood_view"):
             for row in zip(terms[ranked].tolist(), odds.tolist(), strict=True)
         ]
 
-    def updated(self, update: UpdateBatch) -> Self:
-        source, known = update.get(self.source.extended), self.likelihood
-        if update.n_classes > len(known.class_count):
-            known = known.with_classes(update.old_classes, update.n_classes)
-        return replace(self, likelihood=known).with_counts(self.count(update), source)
+    def with_classes(self, update: UpdateBatch) -> Self:
+        if update.n_classes == len(self.likelihood.class_count):
+            return self
+        grown = self.likelihood.with_classes(update.old_classes, update.n_classes)
+        return replace(self, likelihood=grown)
 
     def count(self, update: UpdateBatch) -> Any:
         source = update.get(self.source.extended)

@@ -11,7 +11,7 @@ from nearbayes.auto.views.neighbours.view import NeighboursView
 from nearbayes.auto.views.neighbours.voting import VoteSearch
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.bags import TrainingBag
-from nearbayes.auto.views.sources.embeddings import Embeddings
+from nearbayes.auto.views.sources.embeddings import Embeddings, embeddings_of
 from nearbayes.auto.views.sources.information import information_gains
 from nearbayes.auto.views.sources.terms import TermSource
 from nearbayes.features.matrices import presence
@@ -84,4 +84,4 @@ def embedding_neighbours(task: Task, names: list[str], search: VoteSearch) -> li
             default_weight=3.0,
         )
 
-    return [candidate(source) for source in task.embeddings if source.column in names]
+    return [candidate(source) for source in embeddings_of(task) if source.column in names]

@@ -3,10 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from nearbayes.auto.options import Options
-from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.bayes import TERM_VARIANTS
@@ -17,7 +14,6 @@ from nearbayes.errors import InputError
 class Recipe:
     for_texts: Callable[[Task], Iterable[Candidate]]
     for_tables: Callable[[Task], Iterable[Candidate]]  # numbers, categories and vectors
-    baselines: Callable[[Task, np.ndarray], list[ModelScore]]  # shown beside the pool, not in it
     normalises_rows: bool  # see `make_task`
     averages_views: bool  # see `select_views`
 
@@ -48,6 +44,6 @@ def recipe_for(options: Options) -> Recipe:
     # Imported here, because predicting needs none of the code that tunes views.
     from nearbayes.auto.views.recipes import tables, textbook, texts
 
-    if options.model != "auto" and not options.calibrates:
-        return Recipe(textbook.for_texts, textbook.for_tables, lambda *_: [], False, False)
-    return Recipe(texts.candidates, tables.candidates, textbook.baselines, True, True)
+    if options.is_textbook:
+        return Recipe(textbook.for_texts, textbook.for_tables, False, False)
+    return Recipe(texts.candidates, tables.candidates, True, True)

@@ -1,20 +1,12 @@
 """The textbook formulas: single words or plain columns, and no learned weights.
 
-This is the recipe of one family without calibration. It also gives the baselines that the
-head-to-head table shows beside the tuned views.
+This is the recipe of one family without calibration.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
-from nearbayes.auto.metrics.evaluator import MIN_PROBABILITY
-from nearbayes.auto.options import Options
-from nearbayes.auto.pooling.estimates import as_line
-from nearbayes.auto.results.summary import ModelScore
 from nearbayes.auto.rows.cache import FeatureCache
-from nearbayes.auto.rows.sampling import MANY_CLASSES
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.likelihood.tuning import (
     LikelihoodSearch,
@@ -32,13 +24,9 @@ from nearbayes.auto.views.sources.levels import Levels
 from nearbayes.auto.views.sources.table_space import TableSpace
 from nearbayes.auto.views.sources.vectors import VectorColumn
 from nearbayes.bayes import TERM_VARIANTS
-from nearbayes.calibration.scores import log_softmax
 
 _MAJORITY_VOTE = VoteSearch(default_votes="uniform", smooths=False)
 _MAX_TERMS = 2_000_000
-_BASELINE_ROWS, _BASELINE_K = 1000, 5
-_MIN_ROWS, _MAX_VALUES = 200, 2_000_000  # the latter are rows x columns, or rows x classes
-_MAX_STATISTICS = 1 << 22  # classes x (numbers + levels) of the Naive Bayes baseline
 
 
 def for_texts(task: Task) -> Iterator[Candidate]:
@@ -83,35 +71,3 @@ def for_tables(task: Task) -> Iterator[Candidate]:
             yield from vector_candidates(task, source, rows, [LikelihoodSearch("multinomial")])
         if options.wants("knn"):
             yield fixed_metric_neighbours(task, source, rows, distance, name, _MAJORITY_VOTE)
-
-
-def baselines(task: Task, classes: np.ndarray) -> list[ModelScore]:
-    """Left-out scores of textbook KNN and Naive Bayes, on up to 1,000 of the validation rows."""
-    width = len(task.schema.used) + sum(c.width for c in task.schema.vectors if not c.sparse)
-    count = int(np.clip(_MAX_VALUES // max(width, task.n_classes), _MIN_ROWS, _BASELINE_ROWS))
-    rows, given = task.validation_rows[np.sort(task.random_positions(count))], task.options
-    if not len(rows):
-        return []
-    if not (affordable := _bayes_is_affordable(task)) and not given.wants("knn"):
-        return []
-    options = Options(
-        given.model if affordable else "knn", k=_BASELINE_K, alpha=1.0, language=given.language
-    )
-    task, scores = replace(task, options=options, validation_rows=rows), []
-    candidates, targets = [*for_texts(task), *for_tables(task)], task.targets(rows)
-    for family, name, settings in ("knn", "KNN", {"k": _BASELINE_K}), ("bayes", "Naive Bayes", {}):
-        if parts := [one.evidence for one in candidates if one.family == family]:
-            logs = log_softmax(sum(parts) + targets.log_prior)
-            evidence = np.maximum(logs, np.log(MIN_PROBABILITY)) - targets.log_prior
-            figures = *targets.accuracy_and_loss(evidence), settings | {"scored_rows": len(rows)}
-            score = ModelScore(f"textbook {family}", f"textbook {name}", *figures)
-            scores.append(as_line(score, evidence, given, classes, targets))
-    return scores
-
-
-def _bayes_is_affordable(task: Task) -> bool:
-    """Its statistics of a table are dense, so very many classes would fill the memory."""
-    schema = task.schema
-    cells = len(schema.numbers) + sum(len(column.values) for column in schema.categories)
-    cells += sum(column.width for column in schema.vectors if not column.sparse)
-    return task.n_classes <= MANY_CLASSES or cells * task.n_classes <= _MAX_STATISTICS

@@ -18,6 +18,7 @@ from nearbayes.auto.views.neighbours.texts import embedding_neighbours, term_nei
 from nearbayes.auto.views.neighbours.voting import VoteSearch
 from nearbayes.auto.views.protocol import Candidate
 from nearbayes.auto.views.sources.bags import TrainingBag, count_terms, count_words
+from nearbayes.auto.views.sources.embeddings import embeddings_of
 from nearbayes.auto.views.sources.text_column import JoinedColumn, TextColumn, Tokenised
 from nearbayes.bayes import TERM_VARIANTS
 from nearbayes.features.text import TermMatrix
@@ -180,7 +181,7 @@ def _bags(
 
 def _embedding_gaussians(task: Task) -> Iterator[Candidate]:
     if task.options.wants("bayes") and not task.options.variant:
-        for source in task.embeddings:
+        for source in embeddings_of(task):
             name = "Gaussian meaning" + f" of {source.column}" * (len(task.schema.kinds) > 1)
             points_of = task.features.get(source.transform).__getitem__
             yield from gaussian_candidates(task, source, points_of, name)

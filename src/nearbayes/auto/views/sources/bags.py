@@ -39,50 +39,31 @@ class TermBag(Stored, tag="term_bag"):
         return self.weigh(cache.get(self.column.transform))
 
     def extended(self, update: UpdateBatch) -> Self:
-        """The bag with the update's new terms, as far as there is room."""
-        counts = count_terms(self.kind, update.get(self.column.transform))
-        vocabulary, indices = self.vocabulary, self.vocabulary.find(counts.vocabulary)
-        new = np.flatnonzero(indices < 0)
-        frequency = frequencies(counts.matrix)[new]
-        admitted = self._admitted(frequency)
-        if len(admitted):
-            new_terms = counts.vocabulary.take(new[admitted])
-            vocabulary, indices[new[admitted]] = vocabulary.extended(new_terms)
-        weights = self.weights.extended(frequency[admitted], len(update.batch))
-        column = update.get(self.column.extended)
-        grown = replace(self, column=column, vocabulary=vocabulary, weights=weights)
-        # Renumbering these counts spares the views a second pass over the texts.
-        matrix, unknown = counts.matrix, np.int32(len(vocabulary))
-        terms = np.where(indices < 0, unknown, indices).astype(np.int32).take(matrix.indices)
-        renumbered = csr_array((matrix.data, terms, matrix.indptr), (matrix.shape[0], unknown + 1))
-        update.put(grown.transform, weights.apply(renumbered))
-        return grown
+        return update.get(self.count_apart)[0]
 
-    def count_apart(self, update: UpdateBatch) -> TermFrequencies:
-        """The update's terms. Its views will count just these, in place of the extended bag's.
+    def count_apart(self, update: UpdateBatch) -> tuple[Self, TermFrequencies]:
+        """A bag of just the update's terms, in which its views count them, and their frequencies.
 
         A new term weighs as an unknown one does, here and after `with_terms`. So a text's weights
         do not depend on which other texts are counted with it, or before it.
         """
         counts = count_terms(self.kind, update.get(self.column.transform))
         indices = self.vocabulary.find(counts.vocabulary)
-        frequency = np.where(indices < 0, frequencies(counts.matrix), np.inf)
-        weights = replace(self.weights, idf=self._weights_with(1).idf[indices])
+        weights = replace(self.weights, idf=self.weights.with_unknown(1).idf[indices])
         own = replace(self, vocabulary=counts.vocabulary, weights=weights)
-        update.put(self.extended, own)
+        frequency = np.where(indices < 0, frequencies(counts.matrix), np.inf)
         update.put(own.transform, weights.apply(counts.matrix))
-        return TermFrequencies(counts.vocabulary, frequency)
+        return own, TermFrequencies(counts.vocabulary, frequency)
 
     def with_terms(self, terms: TermFrequencies) -> tuple[Self, np.ndarray]:
         """The bag with the new terms that there is room for, and each term's index there, or -1."""
         new = np.flatnonzero(terms.frequency < np.inf)
         admitted = terms.vocabulary.take(new[self._admitted(terms.frequency[new])])
         vocabulary = self.vocabulary.extended(admitted.sorted()[0])[0]
-        grown = replace(self, vocabulary=vocabulary, weights=self._weights_with(len(admitted)))
+        grown = replace(
+            self, vocabulary=vocabulary, weights=self.weights.with_unknown(len(admitted))
+        )
         return grown, vocabulary.find(terms.vocabulary)
-
-    def _weights_with(self, n_new_terms: int) -> TermWeights:
-        return self.weights.extended(np.ones(n_new_terms), 0)
 
     def _admitted(self, frequency: np.ndarray) -> np.ndarray:
         """The positions of those new terms that there is room for."""

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nearbayes.auto.rows.cache import FeatureCache
+from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.attribution import Attribution
 from nearbayes.auto.views.protocol import Contribution, View
 from nearbayes.auto.views.sources.protocol import FeatureSource
@@ -15,6 +17,8 @@ from nearbayes.features.columns import Schema
 from nearbayes.features.encoder import SentenceEncoder
 from nearbayes.storage.stored import require
 
+# The views of one task share their sources, so that its texts are encoded once.
+_SOURCES: WeakKeyDictionary[FeatureCache, list["Embeddings"]] = WeakKeyDictionary()
 _known: ContextVar[dict[str, np.ndarray] | None] = ContextVar("known", default=None)
 
 
@@ -68,12 +72,14 @@ class Embeddings(FeatureSource, tag="embeddings"):
         require(schema.kinds.get(self.column) == "text", "a text column")
 
 
-def embeddings_of(schema: Schema, location: str | None) -> list[Embeddings]:
-    """A source for each text column, all with one encoder. Without a location there are none."""
-    if not location:
+def embeddings_of(task: Task) -> list[Embeddings]:
+    """A source for each text column, all with one encoder. Without `embed` there are none."""
+    if not (location := task.options.embed):
         return []
-    encoder = SentenceEncoder(location)
-    return [Embeddings(name, encoder) for name in sorted(column.name for column in schema.texts)]
+    if task.features not in _SOURCES:
+        encoder, names = SentenceEncoder(location), sorted(task.batch.texts)
+        _SOURCES[task.features] = [Embeddings(name, encoder) for name in names]
+    return _SOURCES[task.features]
 
 
 def find_encoder(views: Iterable[View]) -> SentenceEncoder | None:

@@ -62,7 +62,7 @@ class TextColumn(Stored, tag="text_column"):
     def fitted_to(self, texts: Sequence[str]) -> tuple[Self, Tokenised]:
         """The column with the stems of these texts, and the texts tokenised."""
         words = self.words(texts)
-        column = self._remembering(words)
+        column = self.with_words(self._new_words(words))
         return column, Tokenised(words, words.stemmed(column.stemmer))
 
     @property
@@ -86,17 +86,16 @@ class TextColumn(Stored, tag="text_column"):
     def transform(self, cache: FeatureCache) -> Tokenised:
         return self.tokenise(self.texts(cache.batch))
 
-    def extended(self, update: UpdateBatch) -> Self:
-        """With the stems of the update's new words, and top words for its new classes."""
-        words, stems = update.get(self.transform)
-        grown = self._remembering(words)
-        if update.n_classes == len(self.top_words):
-            return grown
+    def top_words_with(self, update: UpdateBatch) -> list[str]:
+        """The top words of each class, with those that the update gives its new classes."""
+        if len(self.top_words) in (0, update.n_classes):
+            return self.top_words
+        stems = update.get(self.transform).stems
         uniform = np.ones(update.n_classes)
         labelled = update.labels, update.weights, uniform / update.n_classes
         found = find_top_words(stems, Terms().count(stems), *labelled)
         old = dict(zip(update.old_classes.tolist(), self.top_words, strict=True))
-        return replace(grown, top_words=[old.get(label, new) for label, new in enumerate(found)])
+        return [old.get(label, new) for label, new in enumerate(found)]
 
     def new_words(self, cache: FeatureCache) -> TermFrequencies:
         """The words of these rows that the table of stems lacks."""
@@ -123,9 +122,6 @@ class TextColumn(Stored, tag="text_column"):
             return TermFrequencies(Vocabulary.of([]), np.zeros(0))
         new = np.flatnonzero(self.stemmer.words.find(tokens.words) < 0)
         return TermFrequencies(tokens.words.take(new), tokens.word_counts()[new])
-
-    def _remembering(self, tokens: Tokens) -> Self:
-        return self.with_words(self._new_words(tokens))
 
     @cached_property
     def _stop_filter(self) -> Terms:
@@ -162,10 +158,6 @@ class JoinedColumn(TextColumn, tag="joined_column"):
 
     def texts(self, batch: Batch) -> Sequence[str]:
         return list(map("\n".join, zip(*(one.texts(batch) for one in self.members), strict=True)))
-
-    def extended(self, update: UpdateBatch) -> Self:
-        grown = self._remembering(update.get(self.transform).words)
-        return replace(grown, members=[update.get(one.extended) for one in self.members])
 
     def _loaded(self) -> None:
         super()._loaded()

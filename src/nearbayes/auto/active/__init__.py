@@ -1,1 +1,0 @@
-"""Active learning: which rows to label next, and the accuracy that such labels give."""

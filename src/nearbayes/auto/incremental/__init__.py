@@ -1,0 +1,1 @@
+"""Add rows to a model, correct them and forget them."""
