@@ -19,15 +19,9 @@ from numba.extending import register_jitable
 
 from nearbayes.progress import announce
 from nearbayes.runtime.forks import at_fork
-from nearbayes.runtime.pipeline import KernelCompiler
 from nearbayes.runtime.precompile import report_missing
 
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "pipeline_class": KernelCompiler,
-}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _JITABLE: set[int] = set()
 
