@@ -68,6 +68,15 @@ def test_kernels_run_with_nowhere_to_cache_them(package):
     assert not list(package.rglob("*.nbi"))
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["InTreeCacheLocator", "Cache._load_overload", "Cache._index_key", "CacheImpl.locator"],
+)
+def test_kernels_run_when_numba_lacks_a_name_that_the_cache_uses(package, name):
+    prelude = f"from numba.core import caching; del caching.{name}; "
+    assert answer_and_compilations(package, prelude) == ["1", "1"]
+
+
 def with_one_bit_flipped(content):
     middle = len(content) // 2
     return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
