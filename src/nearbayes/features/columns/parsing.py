@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearbayes.cells.placeholders import is_customary
 from nearbayes.features.columns.cells import CellError, Cells
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.quantities import quantity_parser
@@ -23,7 +24,8 @@ from nearbayes.io.spelling import NO_NUMBER, is_missing, key_of
 # pandas reads these as missing, so a text must be empty whether or not it came through pandas.
 _NO_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 MIN_EMBEDDING_WIDTH = 32  # the items of a shorter vector may each have a scale of their own
-_PLACEHOLDERS, _PLACEHOLDER_GAP = [10**digits - 1 for digits in range(2, 8)], 10
+_MIN_PLACEHOLDER = 99  # in a vector, a smaller code such as -1 is an ordinary item
+_PLACEHOLDER_GAP = 10
 _NUMPY_WRAPPER = re.compile(r"(?:np\.\w+|array|tensor)\(|, *dtype=[\w.]+")
 _VECTOR_PUNCTUATION = str.maketrans("[](){},;|", " " * 9)
 
@@ -148,7 +150,7 @@ def read_vectors(cells: Cells, column: Column) -> Any:
     matrix = canonical(matrix)
     values = values_of(matrix)
     largest = np.maximum(-values.min(initial=0), values.max(initial=0))
-    if dense and not largest < _PLACEHOLDERS[0]:
+    if dense and not largest < _MIN_PLACEHOLDER:
         matrix = values = _without_missing_items(matrix)
         largest = np.abs(values).max()
     if not np.isfinite(largest):
@@ -163,14 +165,16 @@ def read_vectors(cells: Cells, column: Column) -> Any:
 def _without_missing_items(matrix: np.ndarray) -> Any:
     """A vector of NaN is a blank cell. In a long vector, an item that is NaN, or a placeholder far
     beyond the other items, would outweigh them all, and is replaced by their median."""
-    sizes = np.abs(matrix)
     missing = np.isnan(matrix)
     if matrix.shape[1] < MIN_EMBEDDING_WIDTH:
         missing &= missing.all(axis=1, keepdims=True)
     else:
-        coded = np.isin(sizes, _PLACEHOLDERS)
+        largest = np.fmax(np.fmax.reduce(matrix, axis=1), -np.fmin.reduce(matrix, axis=1))
+        suspects = np.flatnonzero(is_customary(-largest))  # every code has a negative form
+        sizes = np.abs(matrix[suspects])
+        coded = is_customary(-sizes) & (sizes >= _MIN_PLACEHOLDER)
         others = np.fmax.reduce(sizes, axis=1, where=~coded, initial=0, keepdims=True)
-        missing |= coded & (sizes > _PLACEHOLDER_GAP * others) & (others > 0)
+        missing[suspects] |= coded & (sizes > _PLACEHOLDER_GAP * others) & (others > 0)
     if len(rows := np.flatnonzero(missing.any(axis=1))):
         matrix, known = matrix.copy(), np.ma.array(matrix[rows], mask=missing[rows])
         medians = np.ma.median(known, axis=1, keepdims=True).filled(0)
