@@ -26,12 +26,18 @@ _FORMS = {
     ",": re.compile(rf"((?!0)\d{{1,3}}([. ']\d{{3}})+|\d*)(,\d+)?{_POWER}"),
 }
 _BARE_NUMERAL = re.compile(rf"\W*?({NUMERAL})\W*")
+_DIGITS_AND_MARKS = re.compile(rf"\s*[+-]?[\d.,]*\d{_POWER}\s*")
 # One character for one, so that positions in a layout are positions in its cells.
 ASCII_SIGNS = str.maketrans(
     "\xa0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\ufeff\t\r\n’−–－＋．，％：／٫٬٪",
     "            '---+.,%:/.,%",
 )
 _MASK = bytes.maketrans(b"023456789\xfe", b"1111111110")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is data and no name, which is asked before its decimal mark is known."""
+    return len(cell) < 40 and _DIGITS_AND_MARKS.fullmatch(cell) is not None
 
 
 def layouts_of(texts: Sequence[str]) -> list[str]:

@@ -9,8 +9,8 @@ import polars as pl
 
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.header import Header
+from nearbayes.io.numbers import is_number
 from nearbayes.io.spelling import as_written, find_name
-from nearbayes.io.subheader import is_number
 from nearbayes.io.values import value_key
 
 _TOTAL = r"(?i)^(totals?|grand\s+total|sum):*$"

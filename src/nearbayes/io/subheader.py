@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
+from nearbayes.io.numbers import is_number
+
 Row = Sequence[str]
 
-_NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
 _ORANGE_TYPE = re.compile(r"c|continuous|n|numeric|d|discrete|categorical|s|string|text|t|time")
 _ORANGE_ROLES = re.compile(r"((class|meta|ignore|weight|[cmiw]|\S+=(\\ |\S)*)( +|$))*")
 _ORANGE_PREFIX = re.compile(r"(?=[^#])([cmi]?)([CDST]?)#(.+)")  # as in cD#species
@@ -32,10 +33,6 @@ class Subheader(NamedTuple):
     cells: list[str]  # the header's, with what the rows below add to them
     rows: int = 0
     roles: Roles = Roles()
-
-
-def is_number(cell: str) -> bool:
-    return len(cell) < 40 and _NUMBER.fullmatch(cell) is not None
 
 
 def find_subheader(header: Row, below: Sequence[Row]) -> Subheader:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,12 +83,15 @@ def parse_spellings(
     is_date = column.kind != "number"
     order = column.kind.removeprefix("date").removeprefix("-")
     layouts = layouts_of(spellings)
-    parsers = {
-        layout: _parser_or_refusal(date_parser, layout, order)
-        if is_date
-        else _parser_or_refusal(quantity_parser, layout, mark, column.unit)
-        for layout in set(layouts)
-    }
+    parsers: dict[str, Parser] = {}
+    for layout in set(layouts):
+        try:
+            if is_date:
+                parsers[layout] = date_parser(layout, order)
+            else:
+                parsers[layout] = quantity_parser(layout, mark, column.unit)
+        except ValueError as error:
+            parsers[layout] = partial(_refuse, str(error))
     numbers, problems = [], {}
     for spelling, parse in zip(spellings, map(parsers.__getitem__, layouts), strict=True):
         try:
@@ -100,16 +104,8 @@ def parse_spellings(
     return np.array(numbers, np.float64), problems
 
 
-def _parser_or_refusal(make_parser: Callable[..., Parser], *arguments: Any) -> Parser:
-    try:
-        return make_parser(*arguments)
-    except ValueError as error:
-        problem = str(error)
-
-    def refuse(_: str) -> float:
-        raise ValueError(problem)
-
-    return refuse
+def _refuse(problem: str, _: str) -> float:
+    raise ValueError(problem)
 
 
 def _without_layout(spelling: str, column: Column, mark: str | None) -> float | None:

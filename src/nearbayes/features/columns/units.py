@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from nearbayes.io.dates import SECONDS_A_DAY
+
 CLOCKS = ("h:mm", "m:ss")  # seconds, in a column where 12:30 has this meaning
 COUNT = "count"  # plain numbers, in a column where some have a multiplier such as 5k
 AMBIGUOUS = ("m", "b", "t")  # multipliers that are also units
@@ -12,7 +14,6 @@ CURRENCY = (
     r"|AED|ARS|AUD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|MXN|MYR"
     r"|NGN|NOK|NZD|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|VND|ZAR"
 )
-_DAY = 86_400.0
 # Each unit's size. The first of its names is the one in use; "m" is in three families.
 _NAMED_SIZES: dict[str, dict[str, float]] = {
     "length": {
@@ -22,8 +23,8 @@ _NAMED_SIZES: dict[str, dict[str, float]] = {
     },
     "time": {
         **{"ms msec millisecond": 1e-3, "s sec second": 1, "min minute": 60, "m": 60},
-        **{"h hr hour": 3600, "day d": _DAY, "week wk w": 7 * _DAY},
-        **{"month mo mth": 30.4375 * _DAY, "year yr y": 365.25 * _DAY},
+        **{"h hr hour": 3600, "day d": SECONDS_A_DAY, "week wk w": 7 * SECONDS_A_DAY},
+        **{"month mo mth": 30.4375 * SECONDS_A_DAY, "year yr y": 365.25 * SECONDS_A_DAY},
         **dict.fromkeys(CLOCKS, 1),
     },
     COUNT: {
