@@ -16,6 +16,10 @@ _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
 _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's number for 1970-01-01
 # The numbers that spell a year, 20241231 or 20241231235959.
 _DIGITS_ONLY = (("1" * 8, 1e3, 3e3), ("1" * 8, 1.8e7, 2.2e7), ("11111111T111111", 1.8e13, 2.2e13))
+# Where numbers are likely to be dates: seconds to nanoseconds since 1970, and calendar digits.
+_EPOCH_RANGES = ((5e8, 4e9), (5e11, 4e12), (5e14, 4e15), (5e17, 4e18))
+TIMESTAMP_RANGES = (*_EPOCH_RANGES, (19e6, 21e6), (19e10, 21e10), (19e12, 21e12))
+SPREADSHEET_DAYS = (36_500, 51_000)  # the years 2000 to 2040
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -55,6 +59,14 @@ _CALENDAR_FORMS = [
         rf"{_NAME}{_GAP}+(?P<year>\d{{4}})",
     )
 ]
+_FOREIGN_DATE = re.compile(  # a clock and a year, or a day, a word and a year
+    r"(?=.*\d:\d\d).*(?:19|20)\d\d|[0-3]?\d\.? (?:de )?[^\W\d]{3,12}\.? (?:de )?(?:19|20)\d\d\b"
+)
+_MONTH = f"(?:{'|'.join(name[:3] for name in _MONTH_NAMES.split())})"
+_PERIOD = re.compile(  # such as 2020-W09, Q1 2020, 02 Mar and Mar-20
+    r"(?i)(?:19|20)\d\d[- ]?(?:w\d\d|q[1-4])|q[1-4][- /](?:19|20)\d\d"
+    rf"|\d\d[- ]{_MONTH}|{_MONTH}[- ]'?\d\d"
+)
 
 
 @lru_cache(maxsize=4096)
@@ -155,3 +167,11 @@ def days_from_numbers(numbers: np.ndarray) -> np.ndarray:
                 found[index] = parse(f"{digits[:8]}T{digits[8:]}")
         days[rows] = found[indices]
     return days
+
+
+def looks_like_date(text: str) -> bool:
+    """A date and time in words that we cannot parse, such as those of another language."""
+    if _PERIOD.fullmatch(text):
+        return True
+    mostly_digits = sum(map(str.isdecimal, text[:60])) >= 0.2 * len(text)
+    return mostly_digits and len(text) <= 50 and _FOREIGN_DATE.match(text) is not None

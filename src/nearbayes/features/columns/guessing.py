@@ -19,6 +19,7 @@ from nearbayes.features.columns.fitting import MAX_STRAYS, fit_number, with_stra
 from nearbayes.features.columns.parsing import MIN_EMBEDDING_WIDTH, parse_spellings, split_vector
 from nearbayes.features.columns.quantities import quantity_of
 from nearbayes.features.columns.source import Source
+from nearbayes.io.dates import SPREADSHEET_DAYS, TIMESTAMP_RANGES, looks_like_date
 from nearbayes.io.numbers import layouts_of
 from nearbayes.io.spelling import MISSING, NO_NUMBER, as_written, key_of, listed
 from nearbayes.io.values import value_key
@@ -28,20 +29,9 @@ MANY_VALUES = 20  # with more, a column is no small set of levels
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # scripts
 
 _SAMPLE_SIZE = 1000
-_EPOCH_RANGES = ((5e8, 4e9), (5e11, 4e12), (5e14, 4e15), (5e17, 4e18))
-_CALENDAR_RANGES = ((19e6, 21e6), (19e10, 21e10), (19e12, 21e12))  # 20241231, and with a clock
-_SPREADSHEET_DAYS = (36_500, 51_000)  # the years 2000 to 2040
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _DIGITS = re.compile(r"\d+")
 _ZERO_PADDED = re.compile(r"\n *0\d+ *\n")
-_FOREIGN_DATE = re.compile(  # a clock and a year, or a day, a word and a year
-    r"(?=.*\d:\d\d).*(?:19|20)\d\d|[0-3]?\d\.? (?:de )?[^\W\d]{3,12}\.? (?:de )?(?:19|20)\d\d\b"
-)
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_PERIOD = re.compile(  # such as 2020-W09, Q1 2020, 02 Mar and Mar-20
-    r"(?i)(?:19|20)\d\d[- ]?(?:w\d\d|q[1-4])|q[1-4][- /](?:19|20)\d\d"
-    rf"|\d\d[- ]{_MONTH}|{_MONTH}[- ]'?\d\d"
-)
 _BRACKETED = re.compile(r"(?s)(?:array|tensor)?\(.*\)|\[.*\]|\{.*\}")
 _IP_ADDRESS = re.compile(r"[12]?\d?\d(?:\.[0-2]?\d?\d){3}")
 
@@ -162,15 +152,15 @@ def _as_timestamp(
     number: Guess, name: str, values: np.ndarray, low: float, high: float
 ) -> Guess | None:
     is_clock = number.column is not None and number.column.unit == "h:mm"
-    if (low <= _SPREADSHEET_DAYS[0] and not is_clock) or names.means_quantity(name):
+    if (low <= SPREADSHEET_DAYS[0] and not is_clock) or names.means_quantity(name):
         return None
     timestamp = replace(number, reason="timestamp")
     in_doubt = replace(timestamp, alternative="number")
     if is_clock:
         return in_doubt if _is_monotonic(values) else number
-    if any(first < low and high < last for first, last in _EPOCH_RANGES + _CALENDAR_RANGES):
+    if any(first < low and high < last for first, last in TIMESTAMP_RANGES):
         return timestamp if names.TIME.search(name) else in_doubt if _is_monotonic(values) else None
-    if _SPREADSHEET_DAYS[0] < low and high < _SPREADSHEET_DAYS[1] and names.TIME.search(name):
+    if SPREADSHEET_DAYS[0] < low and high < SPREADSHEET_DAYS[1] and names.TIME.search(name):
         return timestamp if names.DATE.search(name) else in_doubt
     return None
 
@@ -333,7 +323,7 @@ def _guess_from_words(
     coded = rare and digits > 0.5 and words < 1.1 and sample.mean(len) <= 64
     unique = n_distinct > 0.9 * n_filled or repeats.min() == repeats.max()
     serial = rare and unique and n_distinct >= MANY_VALUES and not alone
-    if digits > 0.9 and not alone and sample.mean(_is_timestamp) > 0.9:
+    if digits > 0.9 and not alone and sample.mean(looks_like_date) > 0.9:
         return Guess("text", "timestamp")
     if words >= 4 and (n_distinct > 0.3 * min(n_filled, 2 * _SAMPLE_SIZE) or n_distinct > 100):
         only_numbered = serial and n_templates == 1
@@ -347,11 +337,3 @@ def _guess_from_words(
         return Guess("text", alternative="category" * (not alone and not unique))
     phrases = n_distinct > MANY_VALUES and np.mean([*map(_count_words, sample.texts), 0]) > 1.3
     return Guess("category", alternative="text" if phrases else "")
-
-
-def _is_timestamp(text: str) -> bool:
-    """A date and time in words that we cannot parse, such as those of another language."""
-    if _PERIOD.fullmatch(text):
-        return True
-    mostly_digits = sum(map(str.isdecimal, text[:60])) >= 0.2 * len(text)
-    return mostly_digits and len(text) <= 50 and _FOREIGN_DATE.match(text) is not None
