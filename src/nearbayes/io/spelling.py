@@ -19,6 +19,8 @@ NO_NUMBER = MISSING | {
     *("-", "--", "–", "—", ".", "none", "missing", "nat"),
     *("#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"),
 }
+# pandas reads these as missing, so a text must be empty whether or not it came through pandas.
+NO_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 _INVISIBLE = re.compile("[\0\u200b\u200e\u200f\ufeff]")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")  # 5.0 is how many programs write the label 5

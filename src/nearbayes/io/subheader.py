@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from nearbayes.io.numbers import is_number
+from nearbayes.io.spelling import NO_NUMBER
 
 Row = Sequence[str]
 
@@ -15,7 +16,8 @@ _ORANGE_ROLES = re.compile(r"((class|meta|ignore|weight|[cmiw]|\S+=(\\ |\S)*)( +
 _ORANGE_PREFIX = re.compile(r"(?=[^#])([cmi]?)([CDST]?)#(.+)")  # as in cD#species
 _SURVEY_CELLS = ("Response", "Open-Ended Response")
 _UNIT = re.compile(r"(?:[^\W\d]+\^?-?\d?|[%°$€£/()\[\].,:'?* -])++")
-_NO_VALUE = re.compile(r"(?i)\W*(n\W?a|nan|nil|null|none|missing|unknown|-?inf\w*|tbd|\\n)?\W*")
+_BLANKS = "|".join(map(re.escape, sorted(NO_NUMBER)))
+_NO_VALUE = re.compile(rf"(?i)\W*({_BLANKS}|n\W?a|nil|unknown|inf\w*|tbd)\W*")  # so, no unit
 _MIN_DATA_ROWS = 5  # to tell what a column usually holds
 
 

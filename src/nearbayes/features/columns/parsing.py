@@ -20,10 +20,8 @@ from nearbayes.features.columns.units import CLOCKS
 from nearbayes.features.matrices import canonical, values_of
 from nearbayes.io.dates import SECONDS_A_DAY, date_parser, days_from_numbers
 from nearbayes.io.numbers import Parser, layouts_of
-from nearbayes.io.spelling import NO_NUMBER, is_missing, key_of
+from nearbayes.io.spelling import NO_NUMBER, NO_TEXT, is_missing, key_of
 
-# pandas reads these as missing, so a text must be empty whether or not it came through pandas.
-_NO_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 MIN_EMBEDDING_WIDTH = 32  # the items of a shorter vector may each have a scale of their own
 _MIN_PLACEHOLDER = 99  # in a vector, a smaller code such as -1 is an ordinary item
 _PLACEHOLDER_GAP = 10
@@ -34,7 +32,7 @@ _VECTOR_PUNCTUATION = str.maketrans("[](){},;|", " " * 9)
 def read_texts(cells: Cells, column: Column) -> list[str]:
     if not column.trimmed:
         return list(cells.texts())
-    return [t if len(t) > 4 or t not in _NO_TEXT else "" for t in map(str.strip, cells.texts())]
+    return [t if len(t) > 4 or t not in NO_TEXT else "" for t in map(str.strip, cells.texts())]
 
 
 def read_codes(cells: Cells, column: Column) -> Any:
