@@ -26,7 +26,17 @@ def test_rows_that_describe_the_columns_are_skipped_with_a_note(read, extra):
 
 
 @pytest.mark.parametrize(
-    "first", ["unknown,N/A,rare", "old,heavy,a", "old,,rare", "USD 5,<1,rare", ",,rare", "?,-,"]
+    "first",
+    [
+        "unknown,N/A,rare",
+        "NaT,none,rare",
+        "NaT,,",
+        "old,heavy,a",
+        "old,,rare",
+        "USD 5,<1,rare",
+        ",,rare",
+        "?,-,",
+    ],
 )
 def test_an_odd_first_row_is_still_data(read, first):
     assert len(read(f"age,bmi,plan\n{first}\n{DATA}")) == 9
