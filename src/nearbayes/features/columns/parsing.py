@@ -166,7 +166,8 @@ def _without_missing_items(matrix: np.ndarray) -> Any:
         largest = np.fmax(np.fmax.reduce(matrix, axis=1), -np.fmin.reduce(matrix, axis=1))
         suspects = np.flatnonzero(is_customary(-largest))  # every code has a negative form
         sizes = np.abs(matrix[suspects])
-        coded = is_customary(-sizes) & (sizes >= _MIN_PLACEHOLDER)
+        coded = sizes >= _MIN_PLACEHOLDER
+        coded[coded] = is_customary(-sizes[coded])
         others = np.fmax.reduce(sizes, axis=1, where=~coded, initial=0, keepdims=True)
         missing[suspects] |= coded & (sizes > _PLACEHOLDER_GAP * others) & (others > 0)
     if len(rows := np.flatnonzero(missing.any(axis=1))):

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from nearbayes.io.numbers import possible_marks
 from nearbayes.io.spelling import as_written
 
 _TIMES = {date, datetime, time, timedelta}
+_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def typed_column(name: str, cells: Sequence[Any], decimal: str | None) -> pl.Series:
@@ -36,8 +36,7 @@ def typed_column(name: str, cells: Sequence[Any], decimal: str | None) -> pl.Ser
 def _as_text(cell: Any, decimal: str | None) -> str | None:
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
-        if text[-4:-3] == "." and "," in possible_marks(text.lstrip("-")):
-            text += "0"  # 1.101 could be read as 1101
+        text += "0" * bool(_THREE_DECIMALS.fullmatch(text))  # 1.101 could be read as 1101
         return text.replace(".", decimal or ".")
     if isinstance(cell, timedelta):
         return as_written(cell)
