@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from nearbayes.io.numbers import ASCII_SIGNS, MAX_LAYOUT_LENGTH, Parser
+from nearbayes.cells.numbers import ASCII_SIGNS, MAX_LAYOUT_LENGTH, Parser
 
 SECONDS_A_DAY = 86_400
 NOT_A_DATE = "is not a date like the others. Write it as 2024-12-31, or leave it empty."

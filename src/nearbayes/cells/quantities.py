@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from nearbayes.features.columns import units
-from nearbayes.io.numbers import (
+from nearbayes.cells import units
+from nearbayes.cells.numbers import (
     ASCII_SIGNS,
     MAX_LAYOUT_LENGTH,
     NUMERAL,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearbayes.io.spelling import as_written, key_of
+from nearbayes.cells.spellings import as_written, key_of
 from nearbayes.runtime.forks import cached_property
 
 # Spreadsheets write booleans in the user's language.

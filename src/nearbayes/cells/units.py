@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from nearbayes.io.dates import SECONDS_A_DAY
+from nearbayes.cells.dates import SECONDS_A_DAY
 
 CLOCKS = ("h:mm", "m:ss")  # seconds, in a column where 12:30 has this meaning
 COUNT = "count"  # plain numbers, in a column where some have a multiplier such as 5k
