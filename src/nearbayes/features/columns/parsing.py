@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearbayes.cells.placeholders import is_customary
 from nearbayes.features.columns.cells import CellError, Cells
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.quantities import quantity_parser
@@ -18,12 +20,11 @@ from nearbayes.features.columns.units import CLOCKS
 from nearbayes.features.matrices import canonical, values_of
 from nearbayes.io.dates import SECONDS_A_DAY, date_parser, days_from_numbers
 from nearbayes.io.numbers import Parser, layouts_of
-from nearbayes.io.spelling import NO_NUMBER, is_missing, key_of
+from nearbayes.io.spelling import NO_NUMBER, NO_TEXT, is_missing, key_of
 
-# pandas reads these as missing, so a text must be empty whether or not it came through pandas.
-_NO_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 MIN_EMBEDDING_WIDTH = 32  # the items of a shorter vector may each have a scale of their own
-_PLACEHOLDERS, _PLACEHOLDER_GAP = [10**digits - 1 for digits in range(2, 8)], 10
+_MIN_PLACEHOLDER = 99  # in a vector, a smaller code such as -1 is an ordinary item
+_PLACEHOLDER_GAP = 10
 _NUMPY_WRAPPER = re.compile(r"(?:np\.\w+|array|tensor)\(|, *dtype=[\w.]+")
 _VECTOR_PUNCTUATION = str.maketrans("[](){},;|", " " * 9)
 
@@ -31,7 +32,7 @@ _VECTOR_PUNCTUATION = str.maketrans("[](){},;|", " " * 9)
 def read_texts(cells: Cells, column: Column) -> list[str]:
     if not column.trimmed:
         return list(cells.texts())
-    return [t if len(t) > 4 or t not in _NO_TEXT else "" for t in map(str.strip, cells.texts())]
+    return [t if len(t) > 4 or t not in NO_TEXT else "" for t in map(str.strip, cells.texts())]
 
 
 def read_codes(cells: Cells, column: Column) -> Any:
@@ -80,12 +81,15 @@ def parse_spellings(
     is_date = column.kind != "number"
     order = column.kind.removeprefix("date").removeprefix("-")
     layouts = layouts_of(spellings)
-    parsers = {
-        layout: _parser_or_refusal(date_parser, layout, order)
-        if is_date
-        else _parser_or_refusal(quantity_parser, layout, mark, column.unit)
-        for layout in set(layouts)
-    }
+    parsers: dict[str, Parser] = {}
+    for layout in set(layouts):
+        try:
+            if is_date:
+                parsers[layout] = date_parser(layout, order)
+            else:
+                parsers[layout] = quantity_parser(layout, mark, column.unit)
+        except ValueError as error:
+            parsers[layout] = partial(_refuse, str(error))
     numbers, problems = [], {}
     for spelling, parse in zip(spellings, map(parsers.__getitem__, layouts), strict=True):
         try:
@@ -98,16 +102,8 @@ def parse_spellings(
     return np.array(numbers, np.float64), problems
 
 
-def _parser_or_refusal(make_parser: Callable[..., Parser], *arguments: Any) -> Parser:
-    try:
-        return make_parser(*arguments)
-    except ValueError as error:
-        problem = str(error)
-
-    def refuse(_: str) -> float:
-        raise ValueError(problem)
-
-    return refuse
+def _refuse(problem: str, _: str) -> float:
+    raise ValueError(problem)
 
 
 def _without_layout(spelling: str, column: Column, mark: str | None) -> float | None:
@@ -148,7 +144,7 @@ def read_vectors(cells: Cells, column: Column) -> Any:
     matrix = canonical(matrix)
     values = values_of(matrix)
     largest = np.maximum(-values.min(initial=0), values.max(initial=0))
-    if dense and not largest < _PLACEHOLDERS[0]:
+    if dense and not largest < _MIN_PLACEHOLDER:
         matrix = values = _without_missing_items(matrix)
         largest = np.abs(values).max()
     if not np.isfinite(largest):
@@ -163,14 +159,17 @@ def read_vectors(cells: Cells, column: Column) -> Any:
 def _without_missing_items(matrix: np.ndarray) -> Any:
     """A vector of NaN is a blank cell. In a long vector, an item that is NaN, or a placeholder far
     beyond the other items, would outweigh them all, and is replaced by their median."""
-    sizes = np.abs(matrix)
     missing = np.isnan(matrix)
     if matrix.shape[1] < MIN_EMBEDDING_WIDTH:
         missing &= missing.all(axis=1, keepdims=True)
     else:
-        coded = np.isin(sizes, _PLACEHOLDERS)
+        largest = np.fmax(np.fmax.reduce(matrix, axis=1), -np.fmin.reduce(matrix, axis=1))
+        suspects = np.flatnonzero(is_customary(-largest))  # every code has a negative form
+        sizes = np.abs(matrix[suspects])
+        coded = sizes >= _MIN_PLACEHOLDER
+        coded[coded] = is_customary(-sizes[coded])
         others = np.fmax.reduce(sizes, axis=1, where=~coded, initial=0, keepdims=True)
-        missing |= coded & (sizes > _PLACEHOLDER_GAP * others) & (others > 0)
+        missing[suspects] |= coded & (sizes > _PLACEHOLDER_GAP * others) & (others > 0)
     if len(rows := np.flatnonzero(missing.any(axis=1))):
         matrix, known = matrix.copy(), np.ma.array(matrix[rows], mask=missing[rows])
         medians = np.ma.median(known, axis=1, keepdims=True).filled(0)
