@@ -6,12 +6,12 @@ import pytest
 
 import nearbayes
 from nearbayes import AutoClassifier
-from nearbayes.auto.training import forward as validation
-from nearbayes.auto.validation.splits import DatedRows
 from nearbayes.auto import finish as final_step
 from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.streaming import sample
+from nearbayes.auto.training import forward as validation
 from nearbayes.auto.validation.scoring import Targets
+from nearbayes.auto.validation.splits import DatedRows
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 

@@ -24,9 +24,9 @@ from nearbayes.auto.results.reasons import Reasons
 from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.streaming.fit import fit_counts
 from nearbayes.auto.streaming.parts import Batches, Stream
+from nearbayes.cells.spellings import listed
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
-from nearbayes.io.spelling import listed
 from nearbayes.runtime.threads import using_threads
 
 

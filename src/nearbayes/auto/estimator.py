@@ -31,11 +31,11 @@ from nearbayes.auto.rows.held import Dataset
 from nearbayes.auto.rows.labels import NO_ROWS
 from nearbayes.auto.streaming.parts import count_rows, join_batches
 from nearbayes.auto.views.sources.embeddings import find_encoder
+from nearbayes.cells.spellings import listed
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.source import Source
 from nearbayes.features.inputs import require_fitted
-from nearbayes.io.spelling import listed
 from nearbayes.runtime.forks import at_fork
 from nearbayes.runtime.threads import using_threads
 from nearbayes.storage.stored import Stored, require

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.cells.spellings import is_missing
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.source import Source
-from nearbayes.io.spelling import is_missing
 
 MAX_OWN_CODE = 256  # whole numbers from 0 to about here are their own codes, as in scikit-learn
 

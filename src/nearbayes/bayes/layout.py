@@ -8,9 +8,9 @@ import numpy as np
 
 from nearbayes.bayes.bins import bin_codes, bin_edges, choose_bins
 from nearbayes.bayes.tables import CheckedTable
+from nearbayes.cells.spellings import is_missing
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Column, Schema
-from nearbayes.io.spelling import is_missing
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 

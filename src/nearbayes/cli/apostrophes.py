@@ -8,7 +8,7 @@ import numpy as np
 
 from nearbayes.auto.base_model import BaseModel
 from nearbayes.auto.rows.ids import read_groups
-from nearbayes.io.spelling import key_of
+from nearbayes.cells.spellings import key_of
 
 
 def own_apostrophes(estimator: Any, cells: Sequence[str]) -> np.ndarray:

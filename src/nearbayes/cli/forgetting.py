@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearbayes.auto.rows.ids import among, as_ids
+from nearbayes.cells.spellings import as_written, find_name, listed
 from nearbayes.cli.learning import say_saved
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.terminal import progress, say, say_notes, show, show_json
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import Cells
-from nearbayes.io.spelling import as_written, find_name, listed
 from nearbayes.storage.atomic import locked
 
 if TYPE_CHECKING:

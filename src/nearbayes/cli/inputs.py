@@ -11,11 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
+from nearbayes.cells.spellings import find_name
 from nearbayes.cli.options import FileOptions, LabelOptions
 from nearbayes.errors import InputError
 from nearbayes.io import labels, tables
 from nearbayes.io.dialect import Dialect, TrainingFile
-from nearbayes.io.spelling import find_name
 from nearbayes.io.streams import STDIN, Origin, display_name, open_bytes
 from nearbayes.progress import announce
 

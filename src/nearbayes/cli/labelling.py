@@ -11,6 +11,7 @@ import polars as pl
 
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.options import Options
+from nearbayes.cells.spellings import find_name
 from nearbayes.cli.inputs import DataFile
 from nearbayes.cli.learning import errors_naming, set_file_parameters
 from nearbayes.cli.options import ColumnOptions
@@ -19,7 +20,6 @@ from nearbayes.cli.terminal import progress, say, say_notes
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.labels import LABEL_NAMES, with_label_file
-from nearbayes.io.spelling import find_name
 from nearbayes.io.table import Table
 from nearbayes.io.tag_lists import ListColumnError
 from nearbayes.server.listening import listen, run

@@ -11,6 +11,7 @@ import numpy as np
 from nearbayes.auto.base import BaseAutoClassifier
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
+from nearbayes.cells.spellings import find_name, key_of
 from nearbayes.cli import results
 from nearbayes.cli.inputs import DataFile, is_pipe
 from nearbayes.cli.options import ColumnOptions, ModelOptions
@@ -18,7 +19,6 @@ from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.predicting import score
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
-from nearbayes.io.spelling import find_name, key_of
 from nearbayes.io.table import Table
 from nearbayes.progress import announce
 from nearbayes.storage.atomic import locked

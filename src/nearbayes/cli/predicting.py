@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from nearbayes.cells.spellings import as_written, listed
 from nearbayes.cli import results
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
 from nearbayes.io.output import write_header, write_rows
-from nearbayes.io.spelling import as_written, listed
 from nearbayes.storage.atomic import replacing
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from nearbayes.cells.spellings import clipped, listed
 from nearbayes.cli.forward import show_periods
 from nearbayes.cli.terminal import show, show_table
-from nearbayes.io.spelling import clipped, listed
 
 if TYPE_CHECKING:
     from nearbayes.auto.results.comparison import Comparison

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearbayes.cells.numbers import decimal_mark
+from nearbayes.cells.spellings import listed
 from nearbayes.cli.inputs import DataFile, is_pipe
 from nearbayes.cli.paths import check_outputs
 from nearbayes.insight.findings import Diagnosis, counted
 from nearbayes.insight.review import check_name, write_review
 from nearbayes.io.dialect import Dialect
-from nearbayes.io.numbers import decimal_mark
-from nearbayes.io.spelling import listed
 from nearbayes.io.table import Table
 
 

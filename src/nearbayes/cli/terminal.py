@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from nearbayes.cells.spellings import visible
 from nearbayes.errors import DataWarning
-from nearbayes.io.spelling import visible
 from nearbayes.progress import listening
 
 QUIET_SECONDS = 2  # work that ends sooner leaves no progress lines in a log

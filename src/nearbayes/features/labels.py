@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import as_written, key_of
 from nearbayes.errors import InputError
 from nearbayes.features.inputs import as_input_error
 from nearbayes.features.string_codes import factorize_strings
-from nearbayes.io.spelling import as_written, key_of
 
 
 def encode_labels(

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearbayes.cells.spellings import as_written
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import as_cells
 from nearbayes.features.columns.source import as_source
 from nearbayes.io import review
-from nearbayes.io.spelling import as_written
 from nearbayes.io.written import WrittenRows
 from nearbayes.storage.atomic import FilePath, check_replaceable, replacing
 

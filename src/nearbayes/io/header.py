@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from nearbayes.cells.numbers import is_number
+from nearbayes.cells.spellings import key_of, listed, loose_key
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.limits import MAX_COLUMNS
-from nearbayes.io.numbers import is_number
-from nearbayes.io.spelling import key_of, listed, loose_key
 from nearbayes.io.subheader import Roles, Row, find_subheader
 from nearbayes.io.table import Chunk
 

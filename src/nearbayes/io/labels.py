@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearbayes.cells.spellings import as_written, find_name, listed
+from nearbayes.cells.values import ClassMatcher, label_notes
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.limits import MAX_CLASSES
-from nearbayes.io.spelling import as_written, find_name, listed
 from nearbayes.io.streams import open_bytes
 from nearbayes.io.table import Table
 from nearbayes.io.tables import read_table
 from nearbayes.io.tag_lists import ListColumnError
-from nearbayes.io.values import ClassMatcher, label_notes
 
 # The first name that a file has wins: beside a label, a category is a feature.
 LABEL_NAMES = ("label", "labels", "target", "class", "outcome", "intent", "sentiment", "category")

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from nearbayes.io.spelling import visible
+from nearbayes.cells.spellings import visible
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"\s*[+-]((\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?)?\s*")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from nearbayes.cells.numbers import is_number
+from nearbayes.cells.spellings import as_written, find_name
+from nearbayes.cells.values import value_key
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.header import Header
-from nearbayes.io.numbers import is_number
-from nearbayes.io.spelling import as_written, find_name
-from nearbayes.io.values import value_key
 
 _TOTAL = r"(?i)^(totals?|grand\s+total|sum):*$"
 _COMPARED_ROWS = 1000  # above a row that may hold totals

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from nearbayes.io.spelling import loose_key
+from nearbayes.cells.spellings import loose_key
 
 SUGGESTED, SUSPICION = COLUMNS = "suggested_label", "suspicion"
 KEPT = "input_"  # before the name of a user's column that has one of those names

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from nearbayes.io.numbers import is_number
-from nearbayes.io.spelling import NO_NUMBER
+from nearbayes.cells.numbers import is_number
+from nearbayes.cells.spellings import NO_NUMBER
 
 Row = Sequence[str]
 

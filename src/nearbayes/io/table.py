@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import find_name, no_such_column
 from nearbayes.errors import InputError
-from nearbayes.io.spelling import find_name, no_such_column
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import as_written, find_name
+from nearbayes.cells.values import NO_TAGS
 from nearbayes.errors import InputError
-from nearbayes.io.spelling import as_written, find_name
 from nearbayes.io.table import Table
-from nearbayes.io.values import NO_TAGS
 
 DEFAULT_SEPARATOR = ";"
 _BOOLEANS = "false", "true", "False", "True"

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nearbayes.io.spelling import as_written
+from nearbayes.cells.spellings import as_written
 
 
 class Numeral(str):

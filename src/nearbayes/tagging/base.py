@@ -12,9 +12,9 @@ from nearbayes.auto.results.decisions import Decisions
 from nearbayes.auto.results.explanation import Overview
 from nearbayes.auto.results.reasons import Reasons
 from nearbayes.auto.rows.labels import check_label_count
+from nearbayes.cells.spellings import listed
 from nearbayes.features.columns import Batch
 from nearbayes.features.inputs import check_weights
-from nearbayes.io.spelling import listed
 from nearbayes.runtime.threads import using_threads
 from nearbayes.tagging import explaining
 from nearbayes.tagging.evaluator import TagEvaluator

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from nearbayes.auto.rows.labels import Labels, RowLabels, read_labels
+from nearbayes.cells.spellings import is_missing, listed
 from nearbayes.errors import InputError
 from nearbayes.features.hashing import combined, hash_names
 from nearbayes.io.limits import MAX_CLASSES
-from nearbayes.io.spelling import is_missing, listed
 from nearbayes.io.tag_lists import are_indicators
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import require

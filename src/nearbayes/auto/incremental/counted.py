@@ -23,12 +23,12 @@ from nearbayes.auto.rows.units import made_distinct
 from nearbayes.auto.streaming.counts import add_counts, read_update
 from nearbayes.auto.streaming.held_back import keep_scores, rescore
 from nearbayes.auto.validation.task import validation_size
+from nearbayes.cells.spellings import listed
 from nearbayes.errors import InputError
 from nearbayes.features.columns import matching
 from nearbayes.features.columns.column import UNVARYING
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.hashing import combined, hash_names
-from nearbayes.io.spelling import listed
 
 _TRAIN_AGAIN = "Train it again on the right rows, or use a model that holds them (--model auto)."
 _STALE = "Rows were added since training. The settings and the estimates date from training."

@@ -12,9 +12,9 @@ from nearbayes.auto.rows.held import Dataset, HeldRows
 from nearbayes.auto.rows.ids import among, as_names, in_groups, read_groups, without_zeros
 from nearbayes.auto.rows.labels import check_label_count
 from nearbayes.auto.rows.units import made_distinct
+from nearbayes.cells.spellings import listed
 from nearbayes.errors import InputError
 from nearbayes.features.hashing import combined
-from nearbayes.io.spelling import listed
 
 
 def remaining_rows(

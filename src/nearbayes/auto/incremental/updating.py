@@ -15,12 +15,12 @@ from nearbayes.auto.rows.held_cells import blank_cells, join_cells
 from nearbayes.auto.rows.ids import NO_GROUPS, among, without_zeros
 from nearbayes.auto.rows.labels import Labels, check_label_count
 from nearbayes.auto.rows.units import made_distinct
+from nearbayes.cells.spellings import listed
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.source import Source
 from nearbayes.features.hashing import combined
-from nearbayes.io.spelling import listed
 
 
 @dataclass

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.results.comparison import ChangedRow, ClassChange, Comparison, CostChange
-from nearbayes.io.spelling import as_written
-from nearbayes.io.values import KnownValues
+from nearbayes.cells.spellings import as_written
+from nearbayes.cells.values import KnownValues
 
 _MAX_ROWS = 1000
 

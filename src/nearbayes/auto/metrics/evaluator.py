@@ -16,10 +16,10 @@ from nearbayes.auto.results.evaluation import (
     Mistake,
     ReliabilityBin,
 )
+from nearbayes.cells.spellings import listed
 from nearbayes.errors import InputError
 from nearbayes.features.labels import encode_labels
 from nearbayes.features.matrices import with_values
-from nearbayes.io.spelling import listed
 
 MIN_PROBABILITY = 1e-15  # keeps the log loss of an impossible or unseen label finite
 _STEPS = 300  # of confidence; the reliability bins and coverage levels fall on these steps

@@ -11,9 +11,9 @@ import numpy as np
 from nearbayes.auto.options import Options, both_names
 from nearbayes.auto.results.summary import Threshold
 from nearbayes.auto.validation.scoring import Targets
+from nearbayes.cells.spellings import as_written, listed
+from nearbayes.cells.values import KnownValues
 from nearbayes.errors import InputError
-from nearbayes.io.spelling import as_written, listed
-from nearbayes.io.values import KnownValues
 
 # Of a one-sided bound. The best of many thresholds is taken, so this must be stricter than the 5%
 # of cases in which the precision may fall short.

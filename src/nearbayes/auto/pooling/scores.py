@@ -19,6 +19,7 @@ class PickedScores:
     """Rows that were chosen for being hard. They bound the estimate, and count for nothing else."""
 
     evidence: np.ndarray  # as in `Scores`
+    rows: np.ndarray  # as in `LeftOut`
     labels: np.ndarray
     weights: np.ndarray
 

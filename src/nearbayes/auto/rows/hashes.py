@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from nearbayes.cells.spellings import key_of
 from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.features.hashing import combined, hash_names, mix_bits, mix_numbers, mix_texts
-from nearbayes.io.spelling import key_of
 from nearbayes.runtime.threads import map_blocks
 
 _BLOCK_VALUES = 500_000

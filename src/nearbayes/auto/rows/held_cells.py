@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.cells.dates import SECONDS_A_DAY
+from nearbayes.cells.spellings import MISSING, NO_NUMBER, as_written, key_of
+from nearbayes.cells.values import value_key
 from nearbayes.features.columns import Column, parsing
 from nearbayes.features.columns.cells import ArrayCells, CellError, Cells
 from nearbayes.features.columns.column import UNUSED, UNVARYING
 from nearbayes.features.columns.source import Source
 from nearbayes.features.hashing import hash_names, mix_bits, mix_numbers, mix_texts
 from nearbayes.features.matrices import stack
-from nearbayes.io.dates import SECONDS_A_DAY
-from nearbayes.io.spelling import MISSING, NO_NUMBER, as_written, key_of
-from nearbayes.io.values import value_key
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 

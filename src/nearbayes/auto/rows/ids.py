@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import MISSING, key_of, listed
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Column, Schema, matching
 from nearbayes.features.columns.cells import Cells, as_cells
 from nearbayes.features.columns.inference import resolve_names
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.hashing import hash_names
-from nearbayes.io.spelling import MISSING, key_of, listed
 
 NO_GROUPS = "This model was trained with groups, so new rows need theirs too. Pass groups=."
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0{1,2})?")

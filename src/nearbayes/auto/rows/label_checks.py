@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 
+from nearbayes.cells.spellings import as_written
+from nearbayes.cells.values import NO_TAGS
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.fitting import fit_number
 from nearbayes.features.columns.names import means_quantity
 from nearbayes.features.columns.source import as_source
 from nearbayes.io.limits import MAX_CLASSES
-from nearbayes.io.spelling import as_written
-from nearbayes.io.values import NO_TAGS
 
 _MANY_CLASSES = 20
 _TOO_MANY_LEVELS = 100  # for prices or measurements, however often each occurs

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearbayes.cells.spellings import as_written, is_missing
+from nearbayes.cells.values import NO_TAGS, ClassMatcher, value_key
 from nearbayes.errors import InputError
 from nearbayes.features.hashing import hash_names
 from nearbayes.features.labels import encode_labels, grow_classes
-from nearbayes.io.spelling import as_written, is_missing
-from nearbayes.io.values import NO_TAGS, ClassMatcher, value_key
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 

@@ -15,12 +15,12 @@ from nearbayes.auto.rows.label_checks import check_classes
 from nearbayes.auto.rows.labels import ClassLabels, RowLabels, check_label_count, read_labels
 from nearbayes.auto.rows.times import settle_times
 from nearbayes.auto.rows.units import made_distinct
+from nearbayes.cells.values import label_notes
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.inference import Inference
 from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.hashing import combined
-from nearbayes.io.values import label_notes
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from nearbayes.auto.rows.outliers import (
     ordinary_limits,
 )
 from nearbayes.auto.rows.sampling import stratified_sample
+from nearbayes.cells.spellings import listed
 from nearbayes.errors import warn_of_data
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.features.columns.column import MISSING_CODE, UNSEEN_CODE
-from nearbayes.io.spelling import listed
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 

@@ -25,8 +25,8 @@ from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.splits import DatedRows, ForwardSplit
 from nearbayes.auto.validation.weights import fit_weights
 from nearbayes.calibration.scores import log_softmax
+from nearbayes.cells.spellings import listed
 from nearbayes.features.columns import Batch
-from nearbayes.io.spelling import listed
 
 _FAMILIES = ("knn", "bayes")
 _ABSENT = -20.0  # the evidence for a class that the earlier rows lack

@@ -9,7 +9,7 @@ from nearbayes.auto.rows.counted import NO_IDS
 from nearbayes.auto.rows.examples import TrainingSet
 from nearbayes.auto.rows.ids import id_notes
 from nearbayes.auto.validation.task import Task
-from nearbayes.io.spelling import listed
+from nearbayes.cells.spellings import listed
 
 _FEW_ROWS = 30
 MANY_NEAR_COPIES = 0.1

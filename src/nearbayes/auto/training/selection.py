@@ -122,8 +122,9 @@ def _left_out_scores(
     unfamiliar = [is_unfamiliar([one.familiarity], len(ordinary)) for one in candidates]
     picked = None
     if not ordinary.all():
-        hard = task.targets(task.validation_rows[~ordinary])
-        picked = PickedScores(evidence[:, ~ordinary], hard.labels, hard.weights)
+        rows = task.validation_rows[~ordinary]
+        hard, positions = task.targets(rows), task.examples.positions[task.first_examples[rows]]
+        picked = PickedScores(evidence[:, ~ordinary], positions, hard.labels, hard.weights)
         evidence = evidence[:, ordinary]
     rows = task.validation_rows[ordinary]
     return Scores(

@@ -9,7 +9,7 @@ from nearbayes.auto.rows.examples import UnlabelledRows
 from nearbayes.auto.rows.hashes import hash_rows
 from nearbayes.auto.training.selection import Selection, select_views
 from nearbayes.auto.validation.task import Task
-from nearbayes.io.values import label_notes
+from nearbayes.cells.values import label_notes
 from nearbayes.progress import announce
 
 _MAX_LABELLED = 2000  # with more labels, or more for each class, unlabelled rows add little

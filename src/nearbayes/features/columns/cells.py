@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import as_written, is_missing
 from nearbayes.errors import InputError
-from nearbayes.io.spelling import as_written, is_missing
 
 _NUMBER_TYPES = {int, float, bool, type(None), Decimal, np.bool_} | {
     np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["Float"]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nearbayes.features.columns.units import CLOCKS, COUNT
-from nearbayes.io.dates import SECONDS_A_DAY
-from nearbayes.io.spelling import MISSING, as_written, key_of
-from nearbayes.io.values import KnownValues
+from nearbayes.cells.dates import SECONDS_A_DAY
+from nearbayes.cells.spellings import MISSING, as_written, key_of
+from nearbayes.cells.units import CLOCKS, COUNT
+from nearbayes.cells.values import KnownValues
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearbayes.features.columns import units
+from nearbayes.cells import units
+from nearbayes.cells.numbers import layouts_of
+from nearbayes.cells.quantities import quantity_of
+from nearbayes.cells.spellings import MISSING, key_of, listed
+from nearbayes.cells.values import commonest_spellings
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.parsing import parse_spellings, read_numbers, read_vectors
-from nearbayes.features.columns.quantities import quantity_of
 from nearbayes.features.columns.source import Source
-from nearbayes.io.numbers import layouts_of
-from nearbayes.io.spelling import MISSING, key_of, listed
-from nearbayes.io.values import commonest_spellings
 
 MAX_STRAYS = 10  # distinct words that a column of numbers may hold
 _ANSWERS = ("YES", "TRUE", "MALE", "LOW")  # beside these, NA is a missing answer and no code

@@ -12,17 +12,18 @@ from zlib import crc32
 
 import numpy as np
 
-from nearbayes.features.columns import names, units
+from nearbayes.cells import units
+from nearbayes.cells.dates import SPREADSHEET_DAYS, TIMESTAMP_RANGES, looks_like_date
+from nearbayes.cells.numbers import layouts_of
+from nearbayes.cells.quantities import quantity_of
+from nearbayes.cells.spellings import MISSING, NO_NUMBER, as_written, key_of, listed
+from nearbayes.cells.values import value_key
+from nearbayes.features.columns import names
 from nearbayes.features.columns.cells import Cells
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.fitting import MAX_STRAYS, fit_number, with_strays
 from nearbayes.features.columns.parsing import MIN_EMBEDDING_WIDTH, parse_spellings, split_vector
-from nearbayes.features.columns.quantities import quantity_of
 from nearbayes.features.columns.source import Source
-from nearbayes.io.dates import SPREADSHEET_DAYS, TIMESTAMP_RANGES, looks_like_date
-from nearbayes.io.numbers import layouts_of
-from nearbayes.io.spelling import MISSING, NO_NUMBER, as_written, key_of, listed
-from nearbayes.io.values import value_key
 
 MIN_ROWS = 10  # fewer cannot show that a column is constant or counts the rows
 MANY_VALUES = 20  # with more, a column is no small set of levels

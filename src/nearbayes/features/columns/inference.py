@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import find_name, listed, no_such_column
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import ArrayCells, CellError, Cells, SparseCells
 from nearbayes.features.columns.column import KINDS, UNUSED, UNVARYING, Column
@@ -16,7 +17,6 @@ from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.columns.times import TimeColumns
 from nearbayes.io.limits import MAX_COLUMNS
 from nearbayes.io.review_columns import review_columns
-from nearbayes.io.spelling import find_name, listed, no_such_column
 
 _MANY_CELLS = 20_000_000
 _MIN_FILLED = 0.001  # the share of so many cells that the rows must have

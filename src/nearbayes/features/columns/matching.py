@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+from nearbayes.cells.spellings import find_name, listed, no_such_column
 from nearbayes.errors import InputError
 from nearbayes.features.columns.source import Source
-from nearbayes.io.spelling import find_name, listed, no_such_column
 
 
 def by_name(source: Source, wanted: Collection[str]) -> dict[str, int]:

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearbayes.cells.dates import SECONDS_A_DAY, date_parser, days_from_numbers
+from nearbayes.cells.numbers import Parser, layouts_of
 from nearbayes.cells.placeholders import is_customary
+from nearbayes.cells.quantities import quantity_parser
+from nearbayes.cells.spellings import NO_NUMBER, NO_TEXT, is_missing, key_of
+from nearbayes.cells.units import CLOCKS
 from nearbayes.features.columns.cells import CellError, Cells
 from nearbayes.features.columns.column import Column
-from nearbayes.features.columns.quantities import quantity_parser
 from nearbayes.features.columns.source import Source
-from nearbayes.features.columns.units import CLOCKS
 from nearbayes.features.matrices import canonical, values_of
-from nearbayes.io.dates import SECONDS_A_DAY, date_parser, days_from_numbers
-from nearbayes.io.numbers import Parser, layouts_of
-from nearbayes.io.spelling import NO_NUMBER, NO_TEXT, is_missing, key_of
 
 MIN_EMBEDDING_WIDTH = 32  # the items of a shorter vector may each have a scale of their own
 _MIN_PLACEHOLDER = 99  # in a vector, a smaller code such as -1 is an ordinary item

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import is_missing
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import (
     ArrayCells,
@@ -21,7 +22,6 @@ from nearbayes.features.columns.cells import (
     is_instance,
     record_columns,
 )
-from nearbayes.io.spelling import is_missing
 from nearbayes.io.table import Table
 
 _MAX_BOXED_ROWS = 10  # up to here, making objects of all cells is faster than selecting columns

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearbayes.cells.dates import SECONDS_A_DAY
 from nearbayes.features.columns.cells import ArrayCells, CellError, Cells
 from nearbayes.features.columns.column import Column
 from nearbayes.features.columns.fitting import fit_column, with_values
 from nearbayes.features.columns.guessing import guess_kind
 from nearbayes.features.columns.parsing import read_numbers
 from nearbayes.features.columns.source import Source
-from nearbayes.io.dates import SECONDS_A_DAY
 from nearbayes.storage.stored import Stored, require
 
 # From 1970-01-01. The last is for a row with no time.

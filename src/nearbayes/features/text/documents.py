@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nearbayes.cells.spellings import is_missing
 from nearbayes.errors import InputError
-from nearbayes.io.spelling import is_missing
 
 
 def as_texts(documents: Any, decode: Callable[[Any], str] | None = None) -> list[str]:

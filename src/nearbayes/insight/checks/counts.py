@@ -8,11 +8,11 @@ from scipy import sparse
 from nearbayes.auto.metrics.evaluator import Evaluator
 from nearbayes.bayes import Categorical, Multinomial
 from nearbayes.calibration import fit_calibration
+from nearbayes.cells.spellings import listed
 from nearbayes.features.projection import class_sums
 from nearbayes.insight.findings import CheckResults, Finding, Passed
 from nearbayes.insight.sample import MAX_QUERIES, ExperimentSample
 from nearbayes.insight.scored_data import ScoredData
-from nearbayes.io.spelling import listed
 
 _MAX_RULED_OUT = 0.01
 _MAX_CORRELATION = 0.5

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nearbayes.auto.analysis.plain_features import squared_distances
+from nearbayes.cells.spellings import listed
 from nearbayes.features.projection import principal_axes
 from nearbayes.insight.findings import CheckResults, Finding, Passed
 from nearbayes.insight.sample import significant_gain
 from nearbayes.insight.scored_data import ScoredData
-from nearbayes.io.spelling import listed
 
 _MAX_SPREAD_RATIO = 10.0  # a column this much wider than most weighs as much as a hundred others
 _MIN_CONTRAST = 2.0

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 from scipy.special import entr
 
+from nearbayes.cells.spellings import listed
 from nearbayes.insight.findings import CheckResults, Finding, Passed
 from nearbayes.insight.sample import USUAL_K, significant_gain
 from nearbayes.insight.scored_data import ScoredData
-from nearbayes.io.spelling import listed
 
 _KS = (1, 3, 5, 9, 15, 25, 51)
 _LARGE_K = 25

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nearbayes.auto.training.notes import MANY_NEAR_COPIES
+from nearbayes.cells.spellings import listed
 from nearbayes.insight.findings import CheckResults, Finding, Passed, counted
 from nearbayes.insight.scored_data import ScoredData
-from nearbayes.io.spelling import listed
 
 _FEW_CONFLICTS = 0.001
 _EXAMPLES = 5

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from nearbayes.io.spelling import clipped, visible
+from nearbayes.cells.spellings import clipped, visible
 
 NONE = "–"
 _WRAP_POINTS = re.compile(r"(?<=[_/])")  # where a long name may wrap

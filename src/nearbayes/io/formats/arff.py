@@ -11,12 +11,12 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from nearbayes.cells.spellings import find_name
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.formats.libsvm import MAX_TABLE_WIDTH, sparse_matrix
 from nearbayes.io.formats.texts import lines_of
 from nearbayes.io.header import column_names
-from nearbayes.io.spelling import find_name
 from nearbayes.io.table import Chunk
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

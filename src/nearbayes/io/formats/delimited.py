@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearbayes.cells.numbers import decimal_mark
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.header import count_known, find_header, trimmed
 from nearbayes.io.limits import MAX_ROW_BYTES
 from nearbayes.io.lines import too_long
 from nearbayes.io.margins import Margins, stripped
-from nearbayes.io.numbers import decimal_mark
 from nearbayes.io.records import Rows, SkippedRows
 from nearbayes.io.review_columns import SUSPICION, is_review
 from nearbayes.io.table import Chunk

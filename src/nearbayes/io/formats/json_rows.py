@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
+from nearbayes.cells.spellings import as_written
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.formats.arrays import unnested
 from nearbayes.io.formats.mixed import typed_column
 from nearbayes.io.header import column_names, count_known
-from nearbayes.io.spelling import as_written
 from nearbayes.io.table import Chunk
 from nearbayes.io.written import Numeral, WrittenRows, json_text
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from nearbayes.io.spelling import as_written
+from nearbayes.cells.spellings import as_written
 
 _TIMES = {date, datetime, time, timedelta}
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")

@@ -17,6 +17,8 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from nearbayes.cells.numbers import decimal_mark
+from nearbayes.cells.spellings import as_written, find_name, listed
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.formats.extents import CellRange, Extent, extents, xlsx_titles
@@ -24,9 +26,7 @@ from nearbayes.io.formats.mixed import typed_column
 from nearbayes.io.header import Header, count_known, find_header
 from nearbayes.io.limits import MAX_WORKBOOK_BYTES
 from nearbayes.io.margins import Margins, stripped
-from nearbayes.io.numbers import decimal_mark
 from nearbayes.io.records import Rows, SkippedRows
-from nearbayes.io.spelling import as_written, find_name, listed
 from nearbayes.io.table import Chunk
 
 _HEAD_ROWS = 100  # in which the header is looked for

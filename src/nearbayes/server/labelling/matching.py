@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cache
 
-from nearbayes.io.spelling import key_of
+from nearbayes.cells.spellings import key_of
 
 Row = tuple[str, ...]
 

@@ -18,13 +18,13 @@ from pathlib import Path
 import polars as pl
 from filelock import FileLock, Timeout
 
+from nearbayes.cells.spellings import as_written, find_name, key_of, listed, visible
+from nearbayes.cells.values import commonest_spellings, value_key
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect, TrainingFile
 from nearbayes.io.guards import guarded
-from nearbayes.io.spelling import as_written, find_name, key_of, listed, visible
 from nearbayes.io.table import Table
 from nearbayes.io.tables import read_table
-from nearbayes.io.values import commonest_spellings, value_key
 from nearbayes.server.labelling.journal import Entry, Journal
 from nearbayes.server.labelling.matching import Row, match_rows
 from nearbayes.storage.atomic import replacing

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearbayes.cells.spellings import loose_key
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
-from nearbayes.io.spelling import loose_key
 from nearbayes.server.service.bodies import ClassProbability
 from nearbayes.tagging.base import BaseAutoTagger
 
