@@ -16,7 +16,7 @@ from scipy import sparse
 import nearbayes.auto.views
 from nearbayes import InputError, load
 from nearbayes.auto.rows.cache import FeatureCache
-from nearbayes.auto.updating.updates import read_update
+from nearbayes.auto.streaming.counts import read_update
 from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.groups.view import GroupsView
 from nearbayes.auto.views.margin.view import MarginView
