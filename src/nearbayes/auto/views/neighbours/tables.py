@@ -102,10 +102,14 @@ def _candidate(
 
 
 def _familiar_radius(neighbours: NeighbourLabels) -> float:
-    """1.5 times the 99.5th percentile of the training rows' distances to their nearest row."""
+    """1.5 times the 99.5th percentile of the training rows' distances to their nearest row.
+
+    In few dimensions those are tiny, even beside the gaps in a column's tail. So half the distance
+    to the last neighbour counts if it is more.
+    """
     found = neighbours.nearest < np.inf
     if found.sum() < 10:
         return np.inf
     farthest = neighbours.distances[neighbours.starts[1:][found] - 1]
-    radius = max(np.quantile(neighbours.nearest[found], 0.995), np.median(farthest) / 2)
+    radius = np.quantile(np.maximum(neighbours.nearest[found], farthest / 2), 0.995)
     return 1.5 * float(radius) or np.inf
