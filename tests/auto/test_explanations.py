@@ -23,7 +23,7 @@ from nearbayes import AutoClassifier
 def test_the_parts_add_up_to_the_predicted_probability(tickets, options):
     X, y = tickets(300)
     model = AutoClassifier(**options).fit(pd.concat([X, X[:60]]), np.r_[y, y[:60]])
-    strange = pd.DataFrame([{"message": "zzz refund", "amount": 1e4, "channel": "fax"}])
+    strange = pd.DataFrame([{"message": "zzz refund", "amount": 9999, "channel": "fax"}])
     queries = pd.concat([tickets(8, seed=1)[0], X[:2], strange])
     decided = model.decide(queries)
     for row, explanation in enumerate(model.explain(queries)):

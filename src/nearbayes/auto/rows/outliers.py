@@ -1,4 +1,4 @@
-"""Find placeholders such as -999, and typing errors, among a column's training values."""
+"""Find placeholders such as -999, and other outliers, among a column's training values."""
 
 import numpy as np
 
@@ -12,6 +12,7 @@ _PLACEHOLDERS = np.sort([*_UNSIGNED, *np.negative(_UNSIGNED), -1, -7, -8, -9, -(
 _MIN_DISTINCT = 10  # among fewer values, one that lies apart is just another level
 _ERROR_GAP = 10  # in ranges of the values on its inner side
 _SIGNIFICANCE = 0.002
+CLEARLY_OUT = 0.1  # widths of the range; ordinary new rows often pass it by less
 
 
 def beyond_range(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
@@ -23,7 +24,7 @@ def beyond_range(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 def is_placeholder(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """A customary code for "missing" that is clearly outside the limits, or of another sign."""
-    outside = (beyond_range(numbers, limits) > 0.1) | ((numbers < 0) & (limits[0] >= 0))
+    outside = (beyond_range(numbers, limits) > CLEARLY_OUT) | ((numbers < 0) & (limits[0] >= 0))
     outside[outside] = _is_customary(numbers[outside])
     return outside
 

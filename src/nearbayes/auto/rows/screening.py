@@ -1,17 +1,23 @@
-"""Decide which cells of a table say nothing, before any view sees them.
+"""Decide how the cells of a table are read, before any view sees them.
 
-A cell is *unknown* if it is blank, holds a category that training never saw, or holds a wild
-number or a placeholder. Views marginalise unknown cells. The one exception is a blank in a column
-whose training blanks clearly went with some labels: that blank is a value like any other.
+A cell is *unknown* if it is blank, holds a category that training never saw, or holds a
+placeholder. Views marginalise unknown cells. The one exception is a blank in a column whose
+training blanks clearly went with some labels: that blank is a value like any other.
+
+A number beyond the training range is clipped to it (winsorised), and so keeps the evidence of that
+end. But if many of a row's numbers are far out, the likelier cause is a fault such as other units
+or shifted columns, so they are unknown.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.outliers import (
+    CLEARLY_OUT,
     beyond_range,
     is_informative,
     is_placeholder,
@@ -19,7 +25,7 @@ from nearbayes.auto.rows.outliers import (
 )
 from nearbayes.auto.rows.sampling import stratified_sample
 from nearbayes.errors import warn_of_data
-from nearbayes.features.columns import Batch, Schema
+from nearbayes.features.columns import Batch, Column, Schema
 from nearbayes.features.columns.column import MISSING_CODE, UNSEEN_CODE
 from nearbayes.io.spelling import listed
 from nearbayes.runtime.forks import cached_property
@@ -27,11 +33,23 @@ from nearbayes.storage.stored import Stored, require
 
 _SAMPLE_ROWS = 2000
 _BLOCK_COLUMNS, _BLOCK_VALUES = 128, 1 << 17  # the arrays of a block stay in the cache
-_FAR, _FAR_IF_SUSPECT = 1.3, 0.9  # times `max_deviation`
-_MIN_DEVIATION = 1.3  # that training rows are assumed to reach
-_MANY_OUTSIDE = 3  # cells out of range, which show that a wild one is not the only fault
-_MAX_MARGIN = 100  # a normal column reaches about 3 standard deviations, and gets a margin of 1
+_FAR_OUT = 1.0  # widths of the range
+_MIN_DEVIATION = 1.0  # a row whose median number is within one standard deviation is ordinary
+_MANY_COLUMNS = 3  # two may well be extreme together, like a balance and its interest
 _WARNING_SHARE = 0.2  # of a column's cells
+
+_EXTREME = "numbers far outside the training range, which were read as its nearest end"
+_FAULTY = "numbers that were read as blank, as their rows are far out of range in many columns"
+_PLACEHOLDERS = "placeholders such as -999, which were read as blank"
+_UNSEEN = "values that training never saw, which were read as blank"
+
+
+class _Findings(NamedTuple):
+    """Masks of number cells. No cell is in two of them."""
+
+    placeholders: np.ndarray
+    faulty: np.ndarray  # in a row that is far out in many columns
+    extreme: np.ndarray  # far out, but believed
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,48 +89,41 @@ class CellScreen(Stored, tag="cell_screen"):
         return screen._widened(sample, labels[rows]), ordinary
 
     def apply(self, batch: Batch) -> FeatureCache:
-        """The batch with its wild numbers blanked, and a mask of its unknown cells."""
-        wild, blanks = self.wild_cells(batch.numbers), _blanks(batch)
+        """The batch with its numbers clipped or blanked, and a mask of its unknown cells."""
+        blanks = _blanks(batch)
         unknown = blanks & ~self.informative_blanks
         # Where most cells are blank for no known reason, the other blanks mean nothing either.
         emptied = 2 * unknown.sum(axis=1) > np.count_nonzero(~self.informative_blanks)
         unknown[emptied] = blanks[emptied]
-        unknown |= np.hstack([wild, batch.categories == UNSEEN_CODE])
-        screened = (
-            replace(batch, numbers=np.where(wild, np.nan, batch.numbers)) if wild.any() else batch
-        )
+        n_numbers, screened = batch.numbers.shape[1], batch
+        unknown[:, n_numbers:] |= batch.categories == UNSEEN_CODE
+        if len(rows := np.flatnonzero(self._outside(batch.numbers).any(axis=1))):
+            some = batch.numbers[rows]
+            found = self._examine(some)
+            blanked = found.placeholders | found.faulty
+            unknown[rows, :n_numbers] |= blanked
+            clipped = np.where(self._clearly_outside(some), some.clip(*self.limits), some)
+            screened = replace(batch, numbers=batch.numbers.copy())
+            screened.numbers[rows] = np.where(blanked, np.nan, clipped)
         return FeatureCache(screened, unknown=unknown if unknown.any() else None, original=batch)
 
     def without_outliers(self, batch: Batch) -> Batch:
-        """Training rows with their placeholders and typing errors blanked."""
-        outside = self._outside(batch.numbers)
-        return (
-            replace(batch, numbers=np.where(outside, np.nan, batch.numbers))
-            if outside.any()
-            else batch
-        )
+        """Training rows with their placeholders blanked, and their other outliers clipped.
 
-    def wild_cells(self, numbers: np.ndarray) -> np.ndarray:
-        """Placeholders, numbers far outside the training range, and all the
-        numbers of a row that lies far from the training rows in many columns."""
-        if len(numbers) > 1 and numbers.size > _BLOCK_VALUES:
-            return np.concatenate(list(map(self.wild_cells, np.array_split(numbers, 2))))
-        wild = self._outside(numbers)
-        if len(rows := np.flatnonzero(wild.any(axis=1))):
-            some, n_outside = numbers[rows], wild[rows].sum(axis=1)
-            placeholders = is_placeholder(some, self.limits)
-            found = placeholders | (beyond_range(some, self.limits) > self._margins(some))
-            deviations = self._deviations(np.where(placeholders, np.nan, some)) / self.max_deviation
-            suspect = (n_outside >= _MANY_OUTSIDE) & (found & ~placeholders).any(axis=1)
-            # A few columns that have moved on, such as a year and a counter, make no row far.
-            inside = np.where(wild[rows], np.nan, some)
-            judged = ~suspect & (np.count_nonzero(~np.isnan(inside), axis=1) > 1)
-            by_inside = self._deviations(inside[judged]) / self.max_deviation
-            deviations[judged] = np.minimum(deviations[judged], by_inside)
-            far = deviations > np.where(suspect, _FAR_IF_SUSPECT, _FAR)
-            far &= (n_outside > 1) & (n_outside > found.sum(axis=1))
-            wild[rows] = found | (far[:, None] & ~np.isnan(some))
-        return wild
+        A typing error cannot be told from a true extreme. Clipped, the first does no more harm
+        than any wrong number, and the second keeps its evidence.
+        """
+        outside = self._outside(batch.numbers)
+        if not outside.any():
+            return batch
+        numbers = np.where(outside, batch.numbers.clip(*self.limits), batch.numbers)
+        numbers[is_placeholder(batch.numbers, self.limits)] = np.nan
+        return replace(batch, numbers=numbers)
+
+    def out_of_range(self, numbers: np.ndarray) -> np.ndarray:
+        """A mask of the placeholders and the far-out numbers, whether clipped or blanked."""
+        found = self._examine(numbers)
+        return found.placeholders | found.faulty | found.extreme
 
     def extended(self, batch: Batch, labels: np.ndarray) -> Self:
         """The screen after training on these rows too. Their placeholders stay placeholders."""
@@ -123,32 +134,57 @@ class CellScreen(Stored, tag="cell_screen"):
         return replace(self, limits=limits)._widened(numbers[outside], labels[outside])
 
     def warn(self, schema: Schema, batch: Batch, n_training_rows: int) -> None:
-        """Name the columns in use that have far more wild or unseen cells than chance gives."""
-        wild, unseen = self.wild_cells(batch.numbers), batch.categories == UNSEEN_CODE
-        problems = (
-            (wild, schema.numbers, "numbers far outside their training range"),
-            (unseen, schema.categories, "values that training never saw"),
-        )
-        found = []
-        for cells, columns, problem in problems:
-            names, counts = [], cells.sum(axis=0)
-            for index in np.flatnonzero(counts > _WARNING_SHARE * len(batch)):
-                column, share = columns[index], counts[index] / len(batch)
-                # A column with many distinct values keeps producing new ones.
-                expected = max(len(column.values), 1) / n_training_rows
-                surprising = share > 2 * expected and counts[index] * np.log(share / expected) > 4
-                names += [column.name] * bool(surprising and column.name not in schema.optional)
-            found += [f"{listed(names)} has {problem}"] * bool(names)
-        if found:
-            message = f"In these rows, {' and '.join(found)}. Those cells were read as blank."
-            warn_of_data(message)
+        """Name the columns in use that have a far-out number, or surprisingly many unknown ones."""
+        numbers = batch.numbers[self._outside(batch.numbers).any(axis=1)]
+        sentences = []
 
-    def _margins(self, numbers: np.ndarray) -> np.ndarray:
-        """How many ranges beyond its limit a number may lie: one, or more in a long tail."""
-        with np.errstate(all="ignore"):
-            tails = np.abs(self.limits / 2 - self.deciles[1] / 2) / self._spreads / 1.5
-        low, high = np.fmin(np.fmax(tails, 1) ** 2, _MAX_MARGIN)
-        return np.where(numbers < self.limits[0], low, high)
+        def report(columns: Sequence[Column], mask: np.ndarray, problem: str) -> None:
+            names = [columns[at].name for at in np.flatnonzero(mask)]
+            if used := [name for name in names if name not in schema.optional]:
+                sentences.append(f"{listed(used)} has {problem}.")
+
+        def surprising(columns: Sequence[Column], cells: np.ndarray) -> np.ndarray:
+            counts = cells.sum(axis=0)
+            mask = counts > _WARNING_SHARE * len(batch)
+            for at in np.flatnonzero(mask):
+                # A column with many distinct values keeps producing new ones.
+                expected = max(len(columns[at].values), 1) / n_training_rows
+                ratio = counts[at] / len(batch) / expected
+                mask[at] = ratio > 2 and counts[at] * np.log(ratio) > 4
+            return mask
+
+        if len(numbers):
+            found = self._examine(numbers)
+            report(schema.numbers, found.extreme.any(axis=0), _EXTREME)
+            report(schema.numbers, found.faulty.any(axis=0), _FAULTY)
+            report(schema.numbers, surprising(schema.numbers, found.placeholders), _PLACEHOLDERS)
+        unseen = batch.categories == UNSEEN_CODE
+        report(schema.categories, surprising(schema.categories, unseen), _UNSEEN)
+        if sentences:
+            warn_of_data(f"In these rows, {' '.join(sentences)}")
+
+    def _examine(self, numbers: np.ndarray) -> _Findings:
+        if len(numbers) > 1 and numbers.size > _BLOCK_VALUES:
+            halves = map(self._examine, np.array_split(numbers, 2))
+            return _Findings(*map(np.concatenate, zip(*halves, strict=True)))
+        placeholders = is_placeholder(numbers, self.limits)
+        numbers = np.where(placeholders, np.nan, numbers)
+        outside = self._clearly_outside(numbers)
+        excess = np.where(outside, beyond_range(numbers, self.limits), 0)
+        far = excess > _FAR_OUT
+        faulty = far & (far.sum(axis=1, keepdims=True) >= _MANY_COLUMNS)
+        # Other units can leave some numbers inside their range, so a row is also judged whole.
+        with np.errstate(over="ignore"):
+            whole = (outside.sum(axis=1) >= _MANY_COLUMNS) & (excess.sum(axis=1) > _FAR_OUT)
+        whole[whole] = self._deviations(numbers[whole]) >= self.max_deviation
+        faulty[whole] = ~np.isnan(numbers[whole])
+        return _Findings(placeholders, faulty, far & ~faulty)
+
+    def _clearly_outside(self, numbers: np.ndarray) -> np.ndarray:
+        """A count that is one past its range is only just past it, however narrow that is."""
+        is_next = (numbers == self.limits[0] - 1) | (numbers == self.limits[1] + 1)
+        is_next &= numbers == np.trunc(numbers)
+        return (beyond_range(numbers, self.limits) > CLEARLY_OUT) & ~is_next
 
     def _outside(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers < self.limits[0]) | (numbers > self.limits[1])

@@ -103,7 +103,7 @@ class Levels(FeatureSource, tag="levels"):
     def attributions(self, cache: FeatureCache, log_odds: np.ndarray) -> list[Attribution]:
         """Whatever a view makes of an unknown cell belongs to the row as a whole."""
         known = log_odds if cache.unknown is None else np.where(cache.unknown, 0.0, log_odds)
-        return [Attribution.dense(None, known, partial(self._cells, cache.batch))]
+        return [Attribution.dense(None, known, partial(self._cells, cache.original or cache.batch))]
 
     def _cells(
         self, batch: Batch, rows: np.ndarray, columns: np.ndarray
