@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from nearbayes import AutoClassifier, InputError, load
-from nearbayes.auto.pooling.decisions import design_effects
+from nearbayes.auto.pooling.fixed_sequence import design_effects
 from nearbayes.auto.pooling.guarantees import pick_guarantee
 from nearbayes.auto.results.comparison import Comparer
 from nearbayes.auto.validation.scoring import Targets

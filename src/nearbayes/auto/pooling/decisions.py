@@ -9,15 +9,12 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.options import Options, both_names
+from nearbayes.auto.pooling.fixed_sequence import Cuts
 from nearbayes.auto.results.summary import Threshold
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.errors import InputError
 from nearbayes.io.spelling import as_written, listed
 from nearbayes.io.values import KnownValues
-
-# Of a one-sided bound. The best of many thresholds is taken, so this must be stricter than the 5%
-# of cases in which the precision may fall short.
-_RISK = 0.02
 
 
 def choose_classes(
@@ -132,28 +129,33 @@ def pick_threshold(
 ) -> Threshold:
     """The threshold with the most recall whose precision is surely at least the target.
 
-    That takes a Clopper-Pearson lower bound on the left-out precision. Without `refuses_few_rows`,
-    the threshold with the highest bound stands in if none is sure.
+    A precision is one minus the error among the flagged rows, so the test is that of a guarantee.
+    Without `refuses_few_rows`, the threshold with the highest lower bound stands in if none passes.
     """
-    from scipy.special import betaincinv
-
+    # Where a common class is sampled, a row stands for many and is still one observation. So the
+    # test is on the rows as they were sampled, which multiplies every odds of an error alike.
+    own, other = _typical_weight(weights[positive]), _typical_weight(weights[~positive])
+    factor = own / other
+    cuts = Cuts.of(
+        scores,
+        positive,
+        weights / np.where(positive, own, other),
+        np.arange(len(scores)) if groups is None else groups,
+        expected_errors=_with_odds_times(1 - scores, factor),
+    )
+    precisions = 1 - _with_odds_times(cuts.error, 1 / factor)
     order = np.argsort(-scores, kind="stable")
-    scores, positive, weights = scores[order].astype(np.float64), positive[order], weights[order]
-    ends = np.flatnonzero(np.diff(scores, append=-1.0) < 0)  # a threshold cannot part equal scores
-    right, wrong = (np.cumsum(weights * side)[ends] for side in (positive, ~positive))
-    gains = np.diff(right, prepend=0) > 0
-    ends, right, wrong = ends[gains], right[gains], wrong[gains]
-    # A row that stands for many, as where a common class is sampled, is still one observation.
-    units = [(w @ w) / w.sum() if len(w) else 1.0 for w in (weights[positive], weights[~positive])]
-    effects = 1.0 if groups is None else design_effects(weights, groups[order])[ends]
-    shares = betaincinv(right / units[0] / effects, wrong / units[1] / effects + 1, _RISK)
-    bounds = shares * units[0] / (shares * units[0] + (1 - shares) * units[1])
-    precisions, sure = right / (right + wrong), np.flatnonzero(bounds >= target)
-    if not len(sure) and (refuses_few_rows or not len(ends)):
-        raise InputError(_shortfall(label, target, precisions, bounds))
-    best = sure[-1] if len(sure) else bounds.argmax()
-    recall = float(right[best] / right[-1])
-    return Threshold(label, threshold_between(scores, ends[best]), float(precisions[best]), recall)
+    counts = np.searchsorted(-scores[order], -cuts.scores, side="right")
+    found = np.cumsum((weights * positive)[order])[counts - 1]
+
+    if len(passed := cuts.passing(_with_odds_times(1 - target, factor))):
+        best = passed[found[passed].argmax()]  # the first of equals, which has the fewest errors
+    elif refuses_few_rows or not positive.any():
+        raise InputError(_shortfall(label, target, precisions.max(initial=0), cuts, factor))
+    else:
+        best = cuts.surest()
+    probability = threshold_between(cuts.scores, best)
+    return Threshold(label, probability, float(precisions[best]), float(found[best] / found[-1]))
 
 
 def threshold_between(scores: np.ndarray, last: int) -> float:
@@ -163,24 +165,23 @@ def threshold_between(scores: np.ndarray, last: int) -> float:
     return middle if middle > below else lowest  # no float lies between two adjacent ones
 
 
-def design_effects(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For the rows up to each one, how many count as one if a group is right or wrong as a whole.
-
-    That is the sum of the groups' squared weights over the sum of the rows' squared weights.
-    """
-    order = np.argsort(groups, kind="stable")
-    totals, before = np.cumsum(weights[order]) - weights[order], np.empty(len(order))
-    before[order] = totals - totals[groups[order].searchsorted(groups[order])]
-    return 1 + 2 * np.cumsum(weights * before) / np.cumsum(weights**2)
+def _typical_weight(weights: np.ndarray) -> float:
+    """The total weight over Kish's effective number of rows."""
+    return float(weights @ weights / weights.sum()) if len(weights) else 1.0
 
 
-def _shortfall(label: Any, target: float, precisions: np.ndarray, bounds: np.ndarray) -> str:
-    if (best := precisions.max(initial=0.0)) < target:
+def _with_odds_times(shares: Any, factor: float) -> Any:
+    return factor * shares / (factor * shares + (1 - shares))
+
+
+def _shortfall(label: Any, target: float, best: float, cuts: Cuts, factor: float) -> str:
+    if best < target:
         return (
             f"No threshold reaches a precision of {target:g} for {label!r} on left-out rows; the "
             f"best is {best:.3f}. Ask for less, or add rows."
         )
-    return (
-        f"More rows are needed to be sure of a precision of {target:g} for {label!r}. These rows "
-        f"vouch for {np.floor(100 * bounds.max()) / 100:.2f}. Ask for that, or add rows."
-    )
+    message = f"More rows are needed to be sure of a precision of {target:g} for {label!r}."
+    for lower in (percent / 100 for percent in range(99, 0, -1)):
+        if lower < target and cuts.vouch_for(_with_odds_times(1 - lower, factor)):
+            return f"{message} These rows vouch for {lower:.2f}. Ask for that, or add rows."
+    return message
