@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::nearbayes.DataWarning")
 each_family = pytest.mark.parametrize("family", ["auto", "knn", "bayes"])
 TABLES = {
     "one column": ("balance",),
-    "two correlated": ("balance", "interest"),
+    "two correlated": ("balance", "interest", "income"),
     "among others": ("balance", "income", "age", "tenure"),
 }
 
@@ -54,6 +54,15 @@ def test_an_extreme_number_keeps_the_evidence_of_its_end(family, columns, sign):
         clipped = sign * rows.clip(upper=ends, axis=1)
         np.testing.assert_allclose(found, model.predict_proba(clipped), atol=0.01)
         np.testing.assert_allclose(found[:1], model.predict_proba(sign * rows[:1]), atol=1e-5)
+
+
+@each_family
+def test_both_numbers_of_a_table_may_be_extreme_but_not_in_other_units(family):
+    columns = "balance", "interest"
+    model, (X, y) = model_of(family, columns), loans()
+    assert model.predict(with_balance(8437, columns)).all()
+    in_cents = model.predict_proba(100 * X[list(columns)][y])
+    assert in_cents[:, 1] == pytest.approx(y.mean(), abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -10,7 +10,7 @@ _REPEATED_DIGITS = [
 _UNSIGNED = [*_REPEATED_DIGITS, 99.9, 99.99, 999.9, 999.99, 9999.9, 32767, 32768, 65535, 2**31 - 1]
 _PLACEHOLDERS = np.sort([*_UNSIGNED, *np.negative(_UNSIGNED), -1, -7, -8, -9, -(2**31)])
 _MIN_DISTINCT = 10  # among fewer values, one that lies apart is just another level
-_ERROR_GAP = 10  # in ranges of the values on its inner side
+GROSSLY_OUT = 10  # widths of the range; an order of magnitude
 _SIGNIFICANCE = 0.002
 CLEARLY_OUT = 0.1  # widths of the range; ordinary new rows often pass it by less
 
@@ -89,7 +89,7 @@ def _last_ordinary(ascending: np.ndarray, counts: np.ndarray, margin: int) -> fl
     A value that is repeated at the very end needs a smaller gap: it is a code, not a long tail.
     """
     tail, first = ascending[-margin - 1 :] / 2, ascending[0] / 2
-    ratios = np.full(margin, float(_ERROR_GAP))
-    ratios[-1] = 1.5 if counts[-1] > 2 else _ERROR_GAP
+    ratios = np.full(margin, float(GROSSLY_OUT))
+    ratios[-1] = 1.5 if counts[-1] > 2 else GROSSLY_OUT
     wide = np.diff(tail) / ratios > tail[:-1] - first
     return float(ascending[-margin - 1 + wide.argmax()] if wide.any() else ascending[-1])

@@ -9,8 +9,9 @@ end. But if many of a row's numbers are far out, the likelier cause is a fault s
 or shifted columns, so they are unknown.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.outliers import (
     CLEARLY_OUT,
+    GROSSLY_OUT,
     beyond_range,
     is_informative,
     is_placeholder,
@@ -136,30 +138,18 @@ class CellScreen(Stored, tag="cell_screen"):
     def warn(self, schema: Schema, batch: Batch, n_training_rows: int) -> None:
         """Name the columns in use that have a far-out number, or surprisingly many unknown ones."""
         numbers = batch.numbers[self._outside(batch.numbers).any(axis=1)]
-        sentences = []
-
-        def report(columns: Sequence[Column], mask: np.ndarray, problem: str) -> None:
-            names = [columns[at].name for at in np.flatnonzero(mask)]
-            if used := [name for name in names if name not in schema.optional]:
-                sentences.append(f"{listed(used)} has {problem}.")
-
-        def surprising(columns: Sequence[Column], cells: np.ndarray) -> np.ndarray:
-            counts = cells.sum(axis=0)
-            mask = counts > _WARNING_SHARE * len(batch)
-            for at in np.flatnonzero(mask):
-                # A column with many distinct values keeps producing new ones.
-                expected = max(len(columns[at].values), 1) / n_training_rows
-                ratio = counts[at] / len(batch) / expected
-                mask[at] = ratio > 2 and counts[at] * np.log(ratio) > 4
-            return mask
-
+        sizes = len(batch), n_training_rows
+        problems: dict[str, Iterable[Column]] = {}
         if len(numbers):
             found = self._examine(numbers)
-            report(schema.numbers, found.extreme.any(axis=0), _EXTREME)
-            report(schema.numbers, found.faulty.any(axis=0), _FAULTY)
-            report(schema.numbers, surprising(schema.numbers, found.placeholders), _PLACEHOLDERS)
-        unseen = batch.categories == UNSEEN_CODE
-        report(schema.categories, surprising(schema.categories, unseen), _UNSEEN)
+            problems[_EXTREME] = compress(schema.numbers, found.extreme.sum(axis=0))
+            problems[_FAULTY] = compress(schema.numbers, found.faulty.sum(axis=0))
+            problems[_PLACEHOLDERS] = _surprising(schema.numbers, found.placeholders, *sizes)
+        problems[_UNSEEN] = _surprising(schema.categories, batch.categories == UNSEEN_CODE, *sizes)
+        sentences = []
+        for problem, columns in problems.items():
+            if names := [column.name for column in columns if column.name not in schema.optional]:
+                sentences.append(f"{listed(names)} has {problem}.")
         if sentences:
             warn_of_data(f"In these rows, {' '.join(sentences)}")
 
@@ -177,6 +167,8 @@ class CellScreen(Stored, tag="cell_screen"):
         with np.errstate(over="ignore"):
             whole = (outside.sum(axis=1) >= _MANY_COLUMNS) & (excess.sum(axis=1) > _FAR_OUT)
         whole[whole] = self._deviations(numbers[whole]) >= self.max_deviation
+        if numbers.shape[1] > 1:  # a table of two numbers can be in other units too
+            whole |= (excess > GROSSLY_OUT).all(axis=1)
         faulty[whole] = ~np.isnan(numbers[whole])
         return _Findings(placeholders, faulty, far & ~faulty)
 
@@ -222,6 +214,19 @@ class CellScreen(Stored, tag="cell_screen"):
 
 def _blanks(batch: Batch) -> np.ndarray:
     return np.hstack([np.isnan(batch.numbers), batch.categories == MISSING_CODE])
+
+
+def _surprising(
+    columns: Sequence[Column], cells: np.ndarray, n_rows: int, n_training_rows: int
+) -> Iterator[Column]:
+    """The columns in which far more cells are marked than chance gives."""
+    counts = cells.sum(axis=0)
+    for index in np.flatnonzero(counts > _WARNING_SHARE * n_rows).tolist():
+        # A column with many distinct values keeps producing new ones.
+        expected = max(len(columns[index].values), 1) / n_training_rows
+        ratio = counts[index] / n_rows / expected
+        if ratio > 2 and counts[index] * np.log(ratio) > 4:
+            yield columns[index]
 
 
 def _quantiles(rows: np.ndarray, shares: list[float]) -> np.ndarray:
