@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nearbayes.auto.metrics.significance import is_clear_gain
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.calibration import CalibrationMap, fit_calibration
 from nearbayes.calibration.scores import log_softmax
@@ -30,7 +31,7 @@ def fit_curve(
         curve = fit_calibration(chosen, scores[~held_out], labels[~held_out], weights[~held_out])
         calibrated[held_out] = curve.log_probabilities(scores[held_out])
     if method == "auto":
-        gains = weights * (calibrated - log_softmax(scores))[np.arange(len(labels)), labels]
-        if gains.sum() < max(2 * np.sqrt(gains @ gains), 0.002 * weights.sum()):
+        gains = (calibrated - log_softmax(scores))[np.arange(len(labels)), labels]
+        if not is_clear_gain(gains, weights, targets.units):
             return "temperature", None, scores
     return chosen, fit_calibration(chosen, scores, labels, weights), calibrated

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from nearbayes.auto.metrics.significance import is_clear_gain
 from nearbayes.auto.options import Options
 from nearbayes.auto.rows.hashes import hash_rows
 from nearbayes.features.columns import Batch, Schema
@@ -25,7 +26,6 @@ _MAX_CLASSES = 10  # the rarer ones are scored as one
 _FOLDS = 5
 _PRIOR_ROWS = 4.0  # smoothing: each feature starts with this many rows of the class prior
 _MIN_GAIN = 0.02  # nats a row
-_MIN_Z = 3.0  # standard errors
 _MAX_NUMBER_COLUMNS = 100  # more are pixels, counts or sensors, and no codes
 _MIN_ROWS_A_CODE = 5
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W\d_]+")  # no digits, which would only count the rows
@@ -53,12 +53,12 @@ def choose_kinds(
     if not doubtful:
         return False
     hashes = hash_rows(schema, batch)
-    sample = _Sample.draw(hashes, labels, groups)
+    sample = _Sample.draw(hashes, labels, groups, len(doubtful))
     winners: list[str] = []
     for name, kind in doubtful.items():
         if kind == "number":
             values = fit_number(name, inference.cells(name), inference.source)[2]
-            wins = _is_measurement(values, hashes, labels, groups)
+            wins = _is_measurement(values, hashes, labels, groups, len(doubtful))
         elif name in numbers:
             wins = _is_code(numbers[name][sample.rows], sample)
         elif kind == "ignored":  # texts that differ only in a number, so the words have no gain
@@ -83,9 +83,12 @@ class _Sample:
     labels: np.ndarray
     units: np.ndarray  # numbered from 0
     folds: np.ndarray
+    comparisons: int  # the columns in doubt, which share the risk of a wrong choice
 
     @classmethod
-    def draw(cls, hashes: np.ndarray, labels: np.ndarray, groups: np.ndarray | None) -> Self:
+    def draw(
+        cls, hashes: np.ndarray, labels: np.ndarray, groups: np.ndarray | None, comparisons: int
+    ) -> Self:
         keys = combined(hashes, labels, *([] if groups is None else [groups]))
         if groups is None and repeats_are_the_population(np.unique(hashes, return_counts=True)[1]):
             rows = np.argsort(keys)
@@ -97,7 +100,8 @@ class _Sample:
             units = (hashes if groups is None else groups)[rows]
         ranks = np.argsort(np.argsort(-np.bincount(labels[rows]), kind="stable"))
         units = np.unique(units, return_inverse=True)[1]
-        return cls(rows, np.minimum(ranks[labels[rows]], _MAX_CLASSES - 1), units, units % _FOLDS)
+        labels = np.minimum(ranks[labels[rows]], _MAX_CLASSES - 1)
+        return cls(rows, labels, units, units % _FOLDS, comparisons)
 
     def gains(self, features: np.ndarray, owners: np.ndarray | None = None) -> np.ndarray:
         """Each row's gain. Row `owners[i]` has `features[i]`; by default each row has one."""
@@ -126,8 +130,9 @@ class _Sample:
 
     def is_clear(self, gains: np.ndarray) -> bool:
         """Whether the mean gain is both large enough to matter and beyond chance."""
-        deviations = np.bincount(self.units, gains - gains.mean())
-        return bool(gains.mean() > _MIN_GAIN and gains.sum() > _MIN_Z * np.linalg.norm(deviations))
+        if gains.mean() <= _MIN_GAIN:
+            return False
+        return is_clear_gain(gains, units=self.units, comparisons=self.comparisons)
 
 
 def _binned_gains(ranks: np.ndarray, sample: _Sample) -> np.ndarray:
@@ -152,7 +157,11 @@ def _is_code(values: np.ndarray, sample: _Sample) -> bool:
 
 
 def _is_measurement(
-    values: np.ndarray, hashes: np.ndarray, labels: np.ndarray, groups: np.ndarray | None
+    values: np.ndarray,
+    hashes: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    comparisons: int,
 ) -> bool:
     """Whether a column that looks like a row number or a timestamp predicts the label honestly.
 
@@ -163,7 +172,7 @@ def _is_measurement(
     in_order = labels[np.lexsort((hashes, values))]
     if np.count_nonzero(np.diff(in_order)) < 4 * (labels.max() + 1):
         return False
-    sample = _Sample.draw(hashes, labels, groups)
+    sample = _Sample.draw(hashes, labels, groups, comparisons)
     ranks = np.unique(values[sample.rows], return_inverse=True)[1]
     return sample.is_clear(_binned_gains(ranks, sample))
 
