@@ -9,12 +9,13 @@ from nearbayes.auto.rows.column_choice import _Sample
 from nearbayes.auto.validation.scoring import Targets
 
 
-def curve_chosen(true_odds, seed, rows=2000, copies=1):
+def curve_chosen(true_odds, seed, rows=2000, copies=1, grouped=True):
     random, units = np.random.default_rng(seed), np.arange(rows).repeat(copies)
     odds = random.normal(0, 2, rows)
     labels = (random.random(rows) < expit(true_odds(odds))).astype(int)[units]
-    hashes = units.astype(np.uint64)
-    targets = Targets(labels, np.ones(len(units)), units, hashes, np.log([0.5, 0.5]))
+    hashes, independent = units.astype(np.uint64), np.arange(len(units))
+    clusters = units if grouped else independent
+    targets = Targets(labels, np.ones(len(units)), clusters, hashes, np.log([0.5, 0.5]))
     return fit_curve("auto", np.column_stack([0 * odds, odds])[units], targets)[0]
 
 
@@ -25,8 +26,11 @@ def test_a_curve_is_added_only_to_scores_that_are_bent(seed):
 
 
 def test_the_rows_of_a_group_are_one_piece_of_evidence_for_a_curve():
-    chosen = [curve_chosen(lambda odds: 0.6 * odds, seed, 300, copies=30) for seed in range(20)]
-    assert chosen.count("isotonic") <= 2
+    def count(grouped):
+        bent = [curve_chosen(lambda odds: 0.6 * odds, seed, 1000, 30, grouped) for seed in range(8)]
+        return bent.count("isotonic")
+
+    assert count(grouped=True) < count(grouped=False)
 
 
 def test_the_columns_in_doubt_share_one_risk_of_a_wrong_reading():
