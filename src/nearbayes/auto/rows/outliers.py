@@ -1,4 +1,4 @@
-"""Find placeholders such as -999, and typing errors, among a column's training values."""
+"""Find placeholders such as -999, and other outliers, among a column's training values."""
 
 import numpy as np
 
@@ -10,8 +10,9 @@ _REPEATED_DIGITS = [
 _UNSIGNED = [*_REPEATED_DIGITS, 99.9, 99.99, 999.9, 999.99, 9999.9, 32767, 32768, 65535, 2**31 - 1]
 _PLACEHOLDERS = np.sort([*_UNSIGNED, *np.negative(_UNSIGNED), -1, -7, -8, -9, -(2**31)])
 _MIN_DISTINCT = 10  # among fewer values, one that lies apart is just another level
-_ERROR_GAP = 10  # in ranges of the values on its inner side
+GROSSLY_OUT = 10  # widths of the range; an order of magnitude
 _SIGNIFICANCE = 0.002
+CLEARLY_OUT = 0.1  # widths of the range; ordinary new rows often pass it by less
 
 
 def beyond_range(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
@@ -23,7 +24,7 @@ def beyond_range(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 def is_placeholder(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """A customary code for "missing" that is clearly outside the limits, or of another sign."""
-    outside = (beyond_range(numbers, limits) > 0.1) | ((numbers < 0) & (limits[0] >= 0))
+    outside = (beyond_range(numbers, limits) > CLEARLY_OUT) | ((numbers < 0) & (limits[0] >= 0))
     outside[outside] = _is_customary(numbers[outside])
     return outside
 
@@ -88,7 +89,7 @@ def _last_ordinary(ascending: np.ndarray, counts: np.ndarray, margin: int) -> fl
     A value that is repeated at the very end needs a smaller gap: it is a code, not a long tail.
     """
     tail, first = ascending[-margin - 1 :] / 2, ascending[0] / 2
-    ratios = np.full(margin, float(_ERROR_GAP))
-    ratios[-1] = 1.5 if counts[-1] > 2 else _ERROR_GAP
+    ratios = np.full(margin, float(GROSSLY_OUT))
+    ratios[-1] = 1.5 if counts[-1] > 2 else GROSSLY_OUT
     wide = np.diff(tail) / ratios > tail[:-1] - first
     return float(ascending[-margin - 1 + wide.argmax()] if wide.any() else ascending[-1])
