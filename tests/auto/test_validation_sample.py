@@ -83,14 +83,11 @@ def test_independent_rows_have_no_near_copies(kind):
 
 def test_match_scores_are_capped_logarithms_of_the_gaps():
     columns = np.random.default_rng(0).random((3, 50), np.float32)
-    entropies, weights, found = (
-        np.float32([2, 5, 9]),
-        np.float32([1, 0.5, 1]),
-        np.empty(40, np.float32),
-    )
-    _match_scores(columns, entropies, weights, 12, 10, found)
-    surprises = -np.log(np.abs(columns[:, 10:] - columns[:, [12]]) + 1e-30)
-    np.testing.assert_allclose(found, weights @ surprises.clip(0, entropies[:, None]), atol=0.16)
+    scoring, found = np.float32([[2, 1], [5, 0.5], [9, 1]]), np.zeros((2, 40), np.float32)
+    _match_scores(columns, scoring, columns.take([12, 12], axis=1), np.array([10, 0]), found)
+    surprises = -np.log(np.abs(columns - columns[:, [12]]) + 1e-30)
+    expected = scoring[:, 1] @ surprises.clip(0, scoring[:, :1])
+    np.testing.assert_allclose(found, [expected[10:], expected[:40]], atol=0.16)
 
 
 @given(st.lists(st.integers(1, 3000), min_size=2, max_size=6), st.integers(200, 1000))

@@ -1,7 +1,7 @@
-"""The vote of training rows that are identical to the query.
+"""The vote of training rows that are identical to the query, or nearly so.
 
 The pool is tuned with duplicates left out, so it never learns how far to trust one. Training rows
-that have a duplicate show that. With n identical rows, of which n_c are in class c:
+that have a duplicate show that. With n such rows, of which n_c are in class c:
 
     P(c) = (n_c + pool_weight x the pool's P(c)) / (n + pool_weight)
 """
@@ -13,6 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearbayes.auto.rows.hashes import RowHasher
+from nearbayes.auto.rows.near_duplicates import Linkage
 from nearbayes.auto.rows.sketch import HashSketch
 from nearbayes.auto.validation.task import Task
 from nearbayes.features.columns import Batch, Schema
@@ -28,14 +29,16 @@ _MIN_GAIN = 3.0  # in total log loss; less is within chance
 @dataclass(frozen=True, eq=False)
 class DuplicateVotes(Stored, tag="duplicate_votes"):
     schema: Schema  # rows are compared in its required columns
-    hashes: np.ndarray  # of the distinct rows, ascending
+    hashes: np.ndarray  # of the distinct rows, or of the clusters of `linkage`; ascending
     votes: Any  # CSR, (hashes, classes)
     pool_weight: float
+    linkage: Linkage | None
 
     @classmethod
     def fit(cls, task: Task, schema: Schema, probabilities: np.ndarray) -> Self | None:
         """From the pool's left-out probabilities. None if duplicates add nothing to them."""
-        row_hashes = RowHasher(schema, schema.optional)(task.examples.batch)
+        hasher = RowHasher(schema, schema.optional)
+        row_hashes = task.unit_hashes if task.linkage else hasher(task.examples.batch)
         # These votes are not discounted: a row that comes often is the likeliest to come again.
         ordinary = task.row_weight * np.median(task.examples.weights)
         weights = np.bincount(task.examples.batch_rows, task.examples.weights) / ordinary
@@ -57,10 +60,11 @@ class DuplicateVotes(Stored, tag="duplicate_votes"):
         best = np.argmax(gains + np.log(_POOL_WEIGHTS / (1 + _POOL_WEIGHTS)))
         if gains[best] < _MIN_GAIN:
             return None
-        return cls(schema, hashes, votes, float(_POOL_WEIGHTS[best]))
+        return cls(schema, hashes, votes, float(_POOL_WEIGHTS[best]), task.linkage)
 
     def apply(self, batch: Batch, log_probabilities: np.ndarray) -> np.ndarray:
-        found = HashSketch(self.hashes).find(self._hasher(batch))
+        hashes = self.linkage.find(self.schema, batch) if self.linkage else self._hasher(batch)
+        found = HashSketch(self.hashes).find(hashes)
         (rows,) = (found >= 0).nonzero()
         if not len(rows):
             return log_probabilities

@@ -6,127 +6,163 @@ signature. The scores of unrelated pairs tail off smoothly, however the columns 
 near-duplicates show as a second group of scores beyond a gap.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
+from nearbayes.features.hashing import combined
 from nearbayes.runtime.arrays import read_only
 from nearbayes.runtime.compile import vector_kernel
+from nearbayes.runtime.forks import cached_property
 from nearbayes.runtime.threads import map_blocks
+from nearbayes.storage.stored import Stored, require
 
 _PROBES = 100  # rows that are compared with all others, to see whether a full search is needed
 _MIN_SHARE = 0.12  # of the rows must have a near-duplicate
 _MAX_CROWDING = 0.5  # pairs just below the gap for each pair above it; a smooth tail has 3 or more
-_MIN_CLUSTERS, _MAX_MEAN_SIZE = 30, 20  # beyond these, clusters are how the population looks
-_MAX_COLUMNS, _SAMPLE_ROWS = 48, 1000
-_SIGNATURE, _SHINGLE, _MAX_LETTERS = 32, 5, 1000
+_MIN_CLUSTERS = 30  # fewer are how the population looks, and too few to validate on
+_MAX_COLUMNS, _SIGNATURE, _SHINGLE, _MAX_LETTERS = 48, 32, 5, 1000  # saved models rely on these
+_SAMPLE_ROWS = 1000
 _TEXT_WEIGHT = 3 / _SIGNATURE  # a text identifies a row about as well as three numbers do
 _STEPS = 200  # of the histogram of scores
 _MAX_COMPARISONS, _PASSES = 2e9, 3
-_BLOCK = 1024
+_BLOCK = 2**18  # scores at a time, which fit in the cache
 
 
-def find_near_duplicates(schema: Schema, batch: Batch, hashes: np.ndarray) -> np.ndarray | None:
-    """Each row's cluster, or None if near-duplicates are rare. The rows must be distinct."""
-    if len(batch) < 2 * _MIN_CLUSTERS:
-        return None
-    count = min(_SAMPLE_ROWS, len(batch))
-    sample = np.argpartition(hashes, count - 1)[:count]
-    sample = sample[hashes[sample].argsort()]
-    keys = _Keys.of(schema, batch, sample)
-    if (threshold := keys.threshold(sample[:_PROBES])) is None:
-        return None
-    clusters = keys.clusters(threshold, hashes)
-    enough = clusters.max() + 1 >= max(_MIN_CLUSTERS, len(batch) / _MAX_MEAN_SIZE)
-    return clusters if enough else None
+@dataclass(frozen=True, eq=False)
+class Linkage(Stored, tag="linkage"):
+    """Distinct rows in a random order, each with its cluster of near-duplicates."""
 
-
-@dataclass(frozen=True)
-class _Keys:
-    """Columns scaled so that two rows are as close as d with a chance of about d."""
-
-    columns: np.ndarray  # float32, (columns, rows), the most identifying first
-    entropies: np.ndarray  # the most that agreement in each can score
-    weights: np.ndarray
+    scales: dict[int, tuple[float, float]]  # of each compared column, by its place in `_fields`
+    columns: np.ndarray  # (columns, rows); two rows are as close as d with a chance of about d
+    scoring: np.ndarray  # (columns, 2): the entropy, which caps a column's score, and its weight
+    threshold: float  # the lowest score of a match
+    clusters: np.ndarray  # a hash for each row
 
     @classmethod
-    def of(cls, schema: Schema, batch: Batch, sample: np.ndarray) -> Self:
-        names = [column.name for column in schema.numbers + schema.categories]
-        table = dict(zip(names, [*batch.numbers.T, *batch.categories.T], strict=True))
-        cells = [table[name] for name in sorted(table)[:: len(table) // (4 * _MAX_COLUMNS) + 1]]
-        signatures = [_text_signatures(batch.texts[name]) for name in sorted(batch.texts)]
-        for _, vectors in sorted(batch.vectors.items()):
-            if sparse.issparse(vectors):
-                signatures.append(_signatures(vectors.indices, vectors.indptr, 1))
-            else:
-                cells += list(vectors.T[:: vectors.shape[1] // _MAX_COLUMNS + 1])
-        entropies = [_entropy(column[sample], len(batch)) for column in cells]
-        chosen = np.argsort(np.negative(entropies), kind="stable")[:_MAX_COLUMNS].tolist()
-        hashed = [column for signature in signatures for column in signature]
-        columns = np.empty((len(hashed) + len(chosen), len(batch)), np.float32)
-        for out, column in zip(columns, [*hashed, *(cells[at] for at in chosen)], strict=True):
-            out[:] = column if column.dtype.kind != "f" else _scaled(column, column[sample])
-        found = [
-            _entropy(one[0, sample], len(batch)) for one in signatures for _ in range(len(one))
-        ]
-        found += [entropies[at] for at in chosen]
-        weights = [_TEXT_WEIGHT] * len(hashed) + [1.0] * len(chosen)
-        return cls(columns, np.array(found, np.float32), np.array(weights, np.float32))
-
-    def threshold(self, probes: np.ndarray) -> float | None:
-        """A score that many probes reach with some row, and just below which pairs are few."""
-        n_rows, top = self.columns.shape[1], float(self.entropies @ self.weights)
-        floor = max(np.log(n_rows) + 2, 0.4 * top)  # lower scores are common by chance
-        if floor >= top:
+    def fit(cls, schema: Schema, batch: Batch, hashes: np.ndarray, rows: np.ndarray) -> Self | None:
+        """Of the distinct `rows`, in the order of their hashes. None if few have a match."""
+        if len(rows) < 2 * _MIN_CLUSTERS:
             return None
-
-        def count(start: int, stop: int) -> np.ndarray:
-            counts = np.zeros((len(probes), _STEPS + 1), np.int32)
-            scale, scratch = _STEPS / top, np.empty(_BLOCK, np.float32)
-            _histogram(*self._parts, probes, start, stop, 0.7 * floor, scale, scratch, counts)
-            return counts
-
-        counts = np.sum(map_blocks(count, n_rows, len(probes) * len(self.columns) / 4), axis=0)
-        above, scores = counts[:, ::-1].cumsum(axis=1)[:, ::-1], np.linspace(0, top, _STEPS + 1)
-        below = above[:, scores.searchsorted(scores - np.maximum(3, 0.1 * scores))] - above
-        # Each probe counts once, however large its cluster is.
-        matched = np.count_nonzero(above, axis=0)
-        crowding = (below / np.maximum(above, 1)).sum(axis=0) / np.maximum(matched, 1)
-        gaps = (
-            (scores >= floor) & (matched >= _MIN_SHARE * len(probes)) & (crowding <= _MAX_CROWDING)
-        )
-        gaps &= above.mean(axis=0) < 0.8 * n_rows  # or it is the gap below the unrelated pairs
-        isolated = matched * (1 - crowding)
-        return float(scores[np.where(gaps, isolated, -1).argmax()]) if gaps.any() else None
-
-    def clusters(self, threshold: float, hashes: np.ndarray) -> np.ndarray:
-        """Link each row to an earlier match. On large data, look only at the rows that are near
-        it when sorted by a few columns, in several passes: the sorted-neighbourhood method."""
+        (fields, weights), sample = _fields(schema, batch), rows[:_SAMPLE_ROWS]
+        entropies = np.array([_entropy(field[sample], len(rows)) for field in fields])
+        kept = np.lexsort((-entropies, weights))[: np.count_nonzero(weights < 1) + _MAX_COLUMNS]
+        scales = {at: _scale(fields[at][sample]) for at in kept.tolist()}
+        scoring = np.c_[entropies, weights][kept].astype(np.float32)
+        columns = _scaled(fields, scales).take(rows, axis=1)
+        if (threshold := _gap(columns, scoring, columns[:, :_PROBES].copy())) is None:
+            return None
         from scipy.sparse.csgraph import connected_components
 
-        n_rows, links = len(hashes), []
-        window = max(int(_MAX_COMPARISONS / self.columns.size), 16)
-        for first in range(1 if window >= n_rows else _PASSES):
+        matches = cls(scales, columns, scoring, threshold, hashes[rows])._matches(columns)
+        ends = np.nonzero(matches >= 0)[1], matches[matches >= 0]
+        graph = sparse.coo_array((np.ones(len(ends[0]), bool), ends), (len(rows), len(rows)))
+        clusters = connected_components(graph, directed=False)[1]
+        _, first, sizes = np.unique(clusters, return_index=True, return_counts=True)
+        names = combined(hashes[rows[first]], sizes)[clusters]
+        enough = len(sizes) >= _MIN_CLUSTERS
+        return cls(scales, columns, scoring, threshold, names) if enough else None
+
+    def find(self, schema: Schema, batch: Batch) -> np.ndarray:
+        """The cluster of each new row, or 0."""
+        fields = _fields(schema, batch)[0]
+        if not set(self.scales) <= set(range(len(fields))):
+            raise InputError("The model file is damaged: its near-copies do not fit its columns.")
+        matches = self._matches(_scaled(fields, self.scales)).max(axis=0)
+        return self.clusters[matches] * (matches >= 0)
+
+    def _matches(self, queries: np.ndarray) -> np.ndarray:
+        """(2 x passes, queries): the first and last row that match, or -1. Both are needed to
+        hold together a cluster in which some pairs do not match."""
+        return np.concatenate([self._search(queries, *one) for one in self._passes])
+
+    def _search(self, queries: Any, window: int, by: Any, keys: Any, order: Any, rows: Any) -> Any:
+        starts = (keys.searchsorted(_keys(queries[by])) - window // 2).clip(0, len(keys) - window)
+        # Queries go in the order of their windows, so that those stay in the cache.
+        in_turn, matches = starts.argsort(), np.empty((2, len(starts)), np.int64)
+
+        def search(start: int, stop: int) -> None:
+            some, scores = in_turn[start:stop], np.zeros((stop - start, window), np.float32)
+            _match_scores(rows, self.scoring, queries.take(some, axis=1), starts[some], scores)
+            found = scores >= self.threshold
+            ends = starts[some] + [found.argmax(axis=1), window - 1 - found[:, ::-1].argmax(axis=1)]
+            matches[:, some] = np.where(found.any(axis=1), order[ends], -1)
+
+        map_blocks(search, len(starts), window * len(rows) / 4, _BLOCK // window + 1)
+        return matches
+
+    @cached_property
+    def _passes(self) -> list[tuple[Any, ...]]:
+        """On large data a row is compared only with those that are near it when sorted by a few
+        columns, in several passes: the sorted-neighbourhood method."""
+        window = min(max(int(_MAX_COMPARISONS / self.columns.size), 16), len(self.clusters))
+        passes = []
+        for first in range(1 if window == len(self.clusters) else _PASSES):
             by = (first + _PASSES * np.arange(4)) % len(self.columns)
-            order = np.lexsort((hashes, *self.columns[by[::-1]]))
-            parts, earlier = (self.columns.take(order, axis=1), *self._parts[1:]), np.arange(n_rows)
+            order = (keys := _keys(self.columns[by])).argsort(kind="stable")
+            passes.append((window, by, keys[order], order, self.columns.take(order, axis=1)))
+        return passes
 
-            def link(start: int, stop: int, parts: Any = parts, earlier: Any = earlier) -> None:
-                scratch = np.empty(window, np.float32)
-                _link(*parts, start, stop, threshold, scratch, earlier)
+    def _loaded(self) -> None:
+        require(self.columns.shape == (len(self.scales), len(self.clusters)), "the near-copies")
+        require(self.scoring.shape == (len(self.scales), 2), "the near-copies")
 
-            map_blocks(link, n_rows, min(window, n_rows) * len(self.columns) / 4)
-            links.append([order, order[earlier]])
-        ends = np.concatenate(links, axis=1)
-        graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (n_rows, n_rows))
-        return connected_components(graph, directed=False)[1]
 
-    @property
-    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.columns, self.entropies, self.weights
+def scaled_columns(schema: Schema, batch: Batch, rows: np.ndarray) -> Iterator[tuple[Any, float]]:
+    """Each column and its weight, even those that identify too little for a `Linkage` to keep."""
+    fields, weights = _fields(schema, batch)
+    for field, weight in zip(fields, weights.tolist(), strict=True):
+        yield _scaled([field[rows]], {0: _scale(field[rows[:_SAMPLE_ROWS]])})[0], weight
+
+
+def _gap(columns: np.ndarray, scoring: np.ndarray, probes: np.ndarray) -> float | None:
+    """A score that many probes reach with some row, and just below which pairs are few."""
+    n_rows, n_probes, top = columns.shape[1], probes.shape[1], float(scoring.prod(axis=1).sum())
+    floor = max(np.log(n_rows) + 2, 0.4 * top)  # lower scores are common by chance
+    if floor >= top:
+        return None
+    scores, size = np.linspace(0, top, _STEPS + 1), _STEPS + 1
+    lower = scores.searchsorted(scores - np.maximum(3, 0.1 * scores))
+
+    def count(start: int, stop: int) -> np.ndarray:
+        found = np.zeros((n_probes, stop - start), np.float32)
+        _match_scores(columns, scoring, probes, np.full(n_probes, start), found)
+        high = np.flatnonzero(found >= float(scores[lower[scores >= floor][0]]))
+        steps = np.minimum(found.take(high) * (_STEPS / top), _STEPS).astype(int)
+        return np.bincount(high // (stop - start) * size + steps, minlength=n_probes * size)
+
+    counts = np.sum(map_blocks(count, n_rows, probes.size / 4, _BLOCK // n_probes), axis=0)
+    above = counts.reshape(n_probes, -1)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    above = np.maximum(above - 1, 0)  # without the probe itself
+    matched = np.count_nonzero(above, axis=0)  # a probe counts once, however large its cluster is
+    crowding = ((above[:, lower] - above) / above.clip(1)).sum(axis=0) / matched.clip(1)
+    gaps = (scores >= floor) & (matched >= _MIN_SHARE * n_probes) & (crowding <= _MAX_CROWDING)
+    gaps &= above.mean(axis=0) < 0.8 * n_rows  # or it is the gap below the unrelated pairs
+    isolated = matched * (1 - crowding)
+    return float(scores[np.where(gaps, isolated, -1).argmax()]) if gaps.any() else None
+
+
+def _fields(schema: Schema, batch: Batch) -> tuple[list[np.ndarray], np.ndarray]:
+    """The columns, with a signature for each text or sparse vector, and their weights."""
+    names = [column.name for column in schema.numbers + schema.categories]
+    table = dict(zip(names, [*batch.numbers.T, *batch.categories.T], strict=True))
+    cells = [table[name] for name in sorted(table)[:: len(table) // (4 * _MAX_COLUMNS) + 1]]
+    hashed: list[np.ndarray] = []
+    for _, texts in sorted(batch.texts.items()):
+        clipped = [text[:_MAX_LETTERS] for text in texts]
+        letters = np.frombuffer("".join(clipped).encode("utf-32-le", "surrogatepass"), np.uint32)
+        hashed += _signatures(letters, np.cumsum([0, *map(len, clipped)]), _SHINGLE)
+    for _, vectors in sorted(batch.vectors.items()):
+        if sparse.issparse(vectors):
+            hashed += _signatures(vectors.indices, vectors.indptr, 1)
+        else:
+            cells += list(vectors.T[:: vectors.shape[1] // _MAX_COLUMNS + 1])
+    return hashed + cells, np.repeat([_TEXT_WEIGHT, 1], [len(hashed), len(cells)])
 
 
 def _entropy(sample: np.ndarray, n_rows: int) -> float:
@@ -135,26 +171,34 @@ def _entropy(sample: np.ndarray, n_rows: int) -> float:
     return float(counts @ np.log(np.where(counts > 1, len(sample) / counts, n_rows)) / len(sample))
 
 
-def _scaled(column: np.ndarray, sample: np.ndarray) -> np.ndarray:
+def _scale(sample: np.ndarray) -> tuple[float, float]:
+    """The median and the interquartile range, halved against overflow. Codes stay as they are."""
+    if sample.dtype.kind != "f" or np.isnan(sample).all():
+        return 0.0, 0.5
     known = np.sort(sample[~np.isnan(sample)]).astype(float) / 2
-    if len(known) and known[len(known) // 4] == known[3 * len(known) // 4]:  # mostly one value
+    if known[len(known) // 4] == known[3 * len(known) // 4]:  # mostly one value
         known = np.unique(known)
-    low, middle, high = known[len(known) * np.arange(1, 4) // 4] if len(known) else (0, 0, 0)
+    low, middle, high = known[len(known) * np.arange(1, 4) // 4].tolist()
+    return middle, (high - low) or 1.0
+
+
+def _scaled(fields: list[np.ndarray], scales: dict[int, tuple[float, float]]) -> np.ndarray:
+    columns = np.empty((len(scales), len(fields[0])), np.float32)
     with np.errstate(all="ignore"):
-        scaled = np.clip((column / 2 - middle) / ((high - low) or 1), -1e30, 1e30)
-    return np.where(np.isnan(scaled), 1e31, scaled)
+        for out, (at, (middle, spread)) in zip(columns, scales.items(), strict=True):
+            out[:] = (fields[at] / 2 - middle) / spread
+    return np.fmin(columns.clip(-1e30, 1e30, out=columns), 1e31, out=columns)  # blanks go last
 
 
-def _text_signatures(texts: list[str]) -> np.ndarray:
-    clipped = [text[:_MAX_LETTERS] for text in texts]
-    letters = np.frombuffer("".join(clipped).encode("utf-32-le", "surrogatepass"), np.uint32)
-    return _signatures(letters, np.cumsum([0, *map(len, clipped)]), _SHINGLE)
+def _keys(columns: np.ndarray) -> np.ndarray:
+    """Bytes that sort rows by the first column's sign and size, then by the second's, and so on."""
+    return np.ascontiguousarray(columns.T, ">f4").view(f"S{4 * len(columns)}")[:, 0]
 
 
-def _signatures(items: np.ndarray, starts: np.ndarray, shingle: int) -> np.ndarray:
+def _signatures(items: np.ndarray, starts: np.ndarray, shingle: int) -> list[np.ndarray]:
     signatures = np.empty((len(starts) - 1, _SIGNATURE), np.uint32)
     _min_hash(read_only(items, np.uint32), read_only(starts, np.int64), shingle, signatures)
-    return signatures.T
+    return list(signatures.T)
 
 
 @vector_kernel
@@ -184,58 +228,16 @@ def _min_hash(items: np.ndarray, starts: np.ndarray, shingle: int, out: np.ndarr
 
 
 @vector_kernel
-def _match_scores(
-    columns: np.ndarray, entropies: np.ndarray, weights: np.ndarray, row: int, start: int, out: Any
-) -> None:
-    """Of `row` against the rows from `start`. A float's bits are about linear in its logarithm."""
-    out[:] = 0
+def _match_scores(columns: Any, scoring: Any, queries: Any, starts: Any, out: Any) -> None:
+    """Add each query's scores with the rows from its start, as many as `out` has room for."""
+    # A float's bits are about linear in its logarithm.
     one, nats = np.float32(1).view(np.int32), np.float32(np.log(2) / 2**23)
-    for column in range(len(columns)):
-        values, value = columns[column, start : start + len(out)], columns[column, row]
-        entropy, weight = entropies[column], weights[column]
-        for at in range(len(out)):
-            bits = np.float32(abs(values[at] - value)).view(np.int32)
-            surprise = np.float32(np.int32(one - bits)) * nats
-            out[at] += weight * min(max(surprise, np.float32(0)), entropy)
-
-
-@vector_kernel
-def _histogram(
-    columns: np.ndarray,
-    entropies: np.ndarray,
-    weights: np.ndarray,
-    probes: np.ndarray,
-    start: int,
-    stop: int,
-    lowest: float,
-    scale: float,
-    scratch: np.ndarray,
-    counts: np.ndarray,
-) -> None:
-    for first in range(start, stop, len(scratch)):
-        scores = scratch[: stop - first]
-        for number in range(len(probes)):
-            probe = probes[number]
-            _match_scores(columns, entropies, weights, probe, first, scores)
-            for at in range(len(scores)):
-                if scores[at] >= lowest and first + at != probe:
-                    counts[number, min(int(scores[at] * scale), _STEPS)] += 1
-
-
-@vector_kernel
-def _link(
-    columns: np.ndarray,
-    entropies: np.ndarray,
-    weights: np.ndarray,
-    start: int,
-    stop: int,
-    threshold: float,
-    scratch: np.ndarray,
-    earlier: np.ndarray,
-) -> None:
-    for row in range(start, stop):
-        scores, best = scratch[:row], threshold
-        _match_scores(columns, entropies, weights, row, row - len(scores), scores)
-        for at in range(len(scores)):
-            if scores[at] >= best:
-                earlier[row], best = row - len(scores) + at, scores[at]
+    for query in range(len(out)):
+        scores, start = out[query], starts[query]
+        for column in range(len(columns)):
+            values, value = columns[column, start : start + len(scores)], queries[column, query]
+            entropy, weight = scoring[column, 0], scoring[column, 1]
+            for at in range(len(values)):
+                bits = np.float32(abs(values[at] - value)).view(np.int32)
+                surprise = np.float32(np.int32(one - bits)) * nats
+                scores[at] += weight * min(max(surprise, np.float32(0)), entropy)
