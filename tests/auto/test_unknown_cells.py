@@ -63,11 +63,7 @@ def test_a_placeholder_is_a_blank_and_leaves_the_others_their_say(family, value)
 
 @each_family
 @pytest.mark.parametrize("placeholder", [-999, 99999, 31415.9])
-def test_a_placeholder_in_training_costs_no_more_than_a_blank(family, placeholder, request):
-    if (family, placeholder) == ("bayes", 31415.9):
-        reason = "The screen stores no codes of its own, so one that is not customary is clipped."
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
-
+def test_a_placeholder_in_training_costs_no_more_than_a_blank(family, placeholder):
     def loss(value):
         (X, y), (new, truth) = weather(600, 0), weather(1000, 1)
         X.loc[::10, "a"] = new.loc[::10, "a"] = value

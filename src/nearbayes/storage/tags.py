@@ -60,6 +60,7 @@ MODULES = {
     "levels": "auto.views.sources.levels",
     "likelihood_view": "auto.views.likelihood.view",
     "linear_metric": "auto.views.neighbours.metrics",
+    "linkage": "auto.rows.near_duplicates",
     "margin_view": "auto.views.margin.view",
     "mixed_layout": "bayes.layout",
     "mixed_likelihood": "bayes.likelihoods.mixed",

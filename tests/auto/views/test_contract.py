@@ -4,7 +4,6 @@ import pkgutil
 import zlib
 from functools import cache
 from importlib import import_module
-from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,13 @@ from scipy import sparse
 
 import nearbayes.auto.views
 from nearbayes import InputError, load
+from nearbayes.auto.model import Model
+from nearbayes.auto.pooling.pool import Pool
+from nearbayes.auto.results.summary import Summary
 from nearbayes.auto.rows.cache import FeatureCache
-from nearbayes.auto.streaming.counts import read_update
+from nearbayes.auto.rows.counted import CountedRows
+from nearbayes.auto.rows.sketch import HashSketch
+from nearbayes.auto.streaming.counts import add_counts, read_update
 from nearbayes.auto.views.attribution import Contrast
 from nearbayes.auto.views.groups.view import GroupsView
 from nearbayes.auto.views.margin.view import MarginView
@@ -176,16 +180,37 @@ def test_it_saves_and_loads(case, tmp_path):
         np.testing.assert_array_equal(after, before)
 
 
+def with_rows(view, schema, classes, X, y):
+    """The view once it has counted these rows, as the only view of a model."""
+    count, sketch = len(classes), HashSketch.of(np.zeros(1, np.uint64))
+    pool = Pool([view], np.ones(1), np.zeros(count), np.ones(count), uses_familiarity=False)
+    facts = {"left_out_by": "row", "copies": 0, "near_copies": 0, "give_aways": {}, "curves": []}
+    facts |= {"head_to_head": [], "textbook": [], "views": [], "class_recall": [None] * count}
+    model = Model(
+        schema=schema,
+        screen=None,
+        training=CountedRows(sketch, 1.0, []),
+        expects_repeats=False,
+        reference=None,
+        classes=classes,
+        summary=Summary(rows=count, classes=list(classes), class_rows=[1] * count, **facts),
+        pool=pool,
+        best_by_family={"bayes": pool},
+        indexed_rows=None,
+    )
+    model = add_counts(model, read_update(model, X, y))
+    return model.pool.views[0], model.schema, model.classes
+
+
 @each_case
 def test_it_learns_a_new_class_and_stays_unchanged_or_says_why_not(case):
     (task, views), X = fitted(case), CASES[case][0]
-    pool = SimpleNamespace(uses_familiarity=False)
 
     def updated(view, cuts):
-        model = SimpleNamespace(schema=task.schema, classes=np.arange(3), row_weight=1, pool=pool)
+        classes = np.arange(3)
         for cut in cuts:
-            update = read_update(model, X[cut], np.where(Y[cut] == 0, -1, Y[cut]))
-            view, model.classes = view.updated(update), update.classes
+            labels = np.where(Y[cut] == 0, -1, Y[cut])
+            view, _, classes = with_rows(view, task.schema, classes, X[cut], labels)
         view.check(task.schema, 4, len(task.labels))
         return view.evidence(FeatureCache(task.batch))
 
@@ -204,12 +229,11 @@ def test_it_learns_a_new_class_and_stays_unchanged_or_says_why_not(case):
 @pytest.mark.parametrize("case", [case for case, (X, _) in CASES.items() if X is TABLE])
 def test_it_follows_the_categories_when_a_new_one_renumbers_them(case):
     task, views = fitted(case)
-    pool = SimpleNamespace(uses_familiarity=False)
-    model = SimpleNamespace(schema=task.schema, classes=np.arange(3), row_weight=1, pool=pool)
 
     def evidence(view, town):
-        update = read_update(model, TABLE[:3].with_columns(town=pl.lit(town)), Y[:3])
-        return centred(view.updated(update).evidence(FeatureCache(update.schema.read(TABLE))))
+        rows = TABLE[:3].with_columns(town=pl.lit(town))
+        view, schema, _ = with_rows(view, task.schema, np.arange(3), rows, Y[:3])
+        return centred(view.evidence(FeatureCache(schema.read(TABLE))))
 
     for candidate, view in views.items():
         if candidate.family != "knn" and not isinstance(view, GroupsView):

@@ -171,7 +171,7 @@ def _has_strange_cells(model: BaseModel, batch: Batch) -> np.ndarray:
     """A mask of the rows with a number out of range or an unseen value, in a column in use."""
     schema, far = model.schema, np.zeros(batch.numbers.shape, bool)
     if model.screen is not None:
-        far = model.screen.wild_cells(batch.numbers)
+        far = model.screen.out_of_range(batch.numbers)
     needed = [column.name not in schema.optional for column in schema.numbers + schema.categories]
     return np.hstack([far, batch.categories == UNSEEN_CODE])[:, needed].sum(axis=1) > 0
 

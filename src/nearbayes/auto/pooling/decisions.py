@@ -124,13 +124,13 @@ def pick_threshold(
     scores: np.ndarray,
     positive: np.ndarray,
     weights: np.ndarray,
-    refuses_few_rows: bool = True,
+    strict: bool = True,
     groups: np.ndarray | None = None,
 ) -> Threshold:
     """The threshold with the most recall whose precision is surely at least the target.
 
     A precision is one minus the error among the flagged rows, so the test is that of a guarantee.
-    Without `refuses_few_rows`, the threshold with the highest lower bound stands in if none passes.
+    Without `strict`, the threshold with the highest lower bound stands in if none passes.
     """
     # Where a common class is sampled, a row stands for many and is still one observation. So the
     # test is on the rows as they were sampled, which multiplies every odds of an error alike.
@@ -150,7 +150,7 @@ def pick_threshold(
 
     if len(passed := cuts.passing(_with_odds_times(1 - target, factor))):
         best = passed[found[passed].argmax()]  # the first of equals, which has the fewest errors
-    elif refuses_few_rows or not positive.any():
+    elif strict or not positive.any():
         raise InputError(_shortfall(label, target, precisions.max(initial=0), cuts, factor))
     else:
         best = cuts.surest()

@@ -116,6 +116,8 @@ class Pool(Stored, tag="pool"):
 
     def narrowed(self, schema: Schema) -> Schema:
         """The schema in which the columns that no view with weight reads are optional."""
+        if self.duplicate_votes is not None and self.duplicate_votes.linkage is not None:
+            return replace(schema, optional=())  # near-copies are matched in all the columns
         used = [
             view.columns for view, weight in zip(self.views, self.weights, strict=True) if weight
         ]

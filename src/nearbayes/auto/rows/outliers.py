@@ -2,13 +2,8 @@
 
 import numpy as np
 
-_REPEATED_DIGITS = [
-    int(digit * length + last)
-    for digit, last in ("99", "98", "97", "88", "77")
-    for length in range(1, 10)
-]
-_UNSIGNED = [*_REPEATED_DIGITS, 99.9, 99.99, 999.9, 999.99, 9999.9, 32767, 32768, 65535, 2**31 - 1]
-_PLACEHOLDERS = np.sort([*_UNSIGNED, *np.negative(_UNSIGNED), -1, -7, -8, -9, -(2**31)])
+from nearbayes.cells.placeholders import is_customary
+
 _MIN_DISTINCT = 10  # among fewer values, one that lies apart is just another level
 GROSSLY_OUT = 10  # widths of the range; an order of magnitude
 _SIGNIFICANCE = 0.002
@@ -25,7 +20,7 @@ def beyond_range(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
 def is_placeholder(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """A customary code for "missing" that is clearly outside the limits, or of another sign."""
     outside = (beyond_range(numbers, limits) > CLEARLY_OUT) | ((numbers < 0) & (limits[0] >= 0))
-    outside[outside] = _is_customary(numbers[outside])
+    outside[outside] = is_customary(numbers[outside])
     return outside
 
 
@@ -43,33 +38,33 @@ def is_informative(marked: np.ndarray, labels: np.ndarray) -> bool:
 
 def ordinary_limits(
     numbers: np.ndarray, sample: np.ndarray, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's range without its outliers, and with those that say something of the label.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's range without its outliers; that with those which say something of the label;
+    and at each end, the code for "missing" that other outliers are if they all have one value.
 
     `sample` has some of the rows, and spares most columns a closer look.
     """
     limits = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
     ordinary, ordered = limits.copy(), np.sort(sample.T.copy()) / 2
+    codes = np.full_like(limits, np.nan)
     with np.errstate(all="ignore"):
         gaps, width = np.diff(ordered), limits[1] / 2 - limits[0] / 2
         spanned = np.nansum(gaps, axis=1) - np.fmax.reduce(gaps, axis=1, initial=0)
         has_gap = (spanned < 0.7 * width) & (np.count_nonzero(gaps > 0, axis=1) >= _MIN_DISTINCT)
-    for column in np.flatnonzero(has_gap | _is_customary(limits).any(axis=0)):
+    for column in np.flatnonzero(has_gap | is_customary(limits).any(axis=0)):
         values = numbers[:, column]
         low, high = ordinary[:, column] = _ordinary_range(values[~np.isnan(values)])
         for side, outliers in enumerate((values < low, values > high)):
             if outliers.any() and not is_informative(outliers, labels):
+                if np.count_nonzero(outliers) > 2 and not np.ptp(values[outliers]):
+                    codes[side, column] = limits[side, column]
                 limits[side, column] = ordinary[side, column]
-    return ordinary, limits
-
-
-def _is_customary(numbers: np.ndarray) -> np.ndarray:
-    return _PLACEHOLDERS[_PLACEHOLDERS[:-1].searchsorted(numbers)] == numbers
+    return ordinary, limits, codes
 
 
 def _ordinary_range(values: np.ndarray) -> np.ndarray:
     distinct, counts = np.unique(values, return_counts=True)
-    plain = distinct[~_is_customary(distinct)]
+    plain = distinct[~is_customary(distinct)]
     if len(plain) > 1:
         coded = is_placeholder(distinct, plain[[0, -1]])
         if len(plain) < _MIN_DISTINCT:

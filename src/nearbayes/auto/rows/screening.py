@@ -59,6 +59,7 @@ class CellScreen(Stored, tag="cell_screen"):
     """Columns are in the order of `Levels`: numbers, then categories."""
 
     limits: np.ndarray  # (2, numbers): the training range, without its placeholders
+    codes: np.ndarray  # (2, numbers): a placeholder that training had beyond each end, or NaN
     deciles: np.ndarray  # (3, numbers): the 10th, 50th and 90th percentile
     max_deviation: float  # of 95% of each class's training rows; see `_deviations`
     informative_blanks: np.ndarray  # a mask of the columns in which a blank is evidence
@@ -70,15 +71,13 @@ class CellScreen(Stored, tag="cell_screen"):
         """The screen, and each column's range without the outlying codes that carry meaning."""
         rows, _ = stratified_sample(row_hashes, labels, _SAMPLE_ROWS)
         sample = batch.numbers[rows]
-        (ordinary, limits), deciles = (
-            np.empty((2, 2, sample.shape[1])),
-            np.empty((3, sample.shape[1])),
-        )
+        ordinary, limits, codes = (np.empty((2, sample.shape[1])) for _ in range(3))
+        deciles = np.empty((3, sample.shape[1]))
         for block in (
             slice(at, at + _BLOCK_COLUMNS) for at in range(0, sample.shape[1], _BLOCK_COLUMNS)
         ):
             some = sample[:, block]
-            ordinary[:, block], limits[:, block] = ordinary_limits(
+            ordinary[:, block], limits[:, block], codes[:, block] = ordinary_limits(
                 batch.numbers[:, block], some, labels
             )
             some[(some < limits[0, block]) | (some > limits[1, block])] = np.nan
@@ -87,7 +86,7 @@ class CellScreen(Stored, tag="cell_screen"):
         informative = np.array(blanks.any(axis=0))
         for column in np.flatnonzero(informative):
             informative[column] = is_informative(blanks[:, column], labels)
-        screen = cls(limits.copy(), deciles, _MIN_DEVIATION, informative)
+        screen = cls(limits, codes, deciles, _MIN_DEVIATION, informative)
         return screen._widened(sample, labels[rows]), ordinary
 
     def apply(self, batch: Batch) -> FeatureCache:
@@ -119,7 +118,7 @@ class CellScreen(Stored, tag="cell_screen"):
         if not outside.any():
             return batch
         numbers = np.where(outside, batch.numbers.clip(*self.limits), batch.numbers)
-        numbers[is_placeholder(batch.numbers, self.limits)] = np.nan
+        numbers[self._placeholders(batch.numbers)] = np.nan
         return replace(batch, numbers=numbers)
 
     def out_of_range(self, numbers: np.ndarray) -> np.ndarray:
@@ -129,7 +128,7 @@ class CellScreen(Stored, tag="cell_screen"):
 
     def extended(self, batch: Batch, labels: np.ndarray) -> Self:
         """The screen after training on these rows too. Their placeholders stay placeholders."""
-        numbers = np.where(is_placeholder(batch.numbers, self.limits), np.nan, batch.numbers)
+        numbers = np.where(self._placeholders(batch.numbers), np.nan, batch.numbers)
         seen = np.vstack([self.limits, numbers])
         limits = np.array([np.fmin.reduce(seen), np.fmax.reduce(seen)])
         outside = self._outside(numbers).any(axis=1)
@@ -157,7 +156,7 @@ class CellScreen(Stored, tag="cell_screen"):
         if len(numbers) > 1 and numbers.size > _BLOCK_VALUES:
             halves = map(self._examine, np.array_split(numbers, 2))
             return _Findings(*map(np.concatenate, zip(*halves, strict=True)))
-        placeholders = is_placeholder(numbers, self.limits)
+        placeholders = self._placeholders(numbers)
         numbers = np.where(placeholders, np.nan, numbers)
         outside = self._clearly_outside(numbers)
         excess = np.where(outside, beyond_range(numbers, self.limits), 0)
@@ -171,6 +170,10 @@ class CellScreen(Stored, tag="cell_screen"):
             whole |= (excess > GROSSLY_OUT).all(axis=1)
         faulty[whole] = ~np.isnan(numbers[whole])
         return _Findings(placeholders, faulty, far & ~faulty)
+
+    def _placeholders(self, numbers: np.ndarray) -> np.ndarray:
+        is_code = (numbers == self.codes[0]) | (numbers == self.codes[1])
+        return is_code | is_placeholder(numbers, self.limits)
 
     def _clearly_outside(self, numbers: np.ndarray) -> np.ndarray:
         """A count that is one past its range is only just past it, however narrow that is."""
@@ -206,7 +209,8 @@ class CellScreen(Stored, tag="cell_screen"):
 
     def check(self, schema: Schema) -> None:
         count, blanks = len(schema.numbers), self.informative_blanks
-        require(self.limits.shape == (2, count) and self.deciles.shape == (3, count), "ranges")
+        shapes = self.limits.shape, self.codes.shape, self.deciles.shape
+        require(shapes == ((2, count), (2, count), (3, count)), "ranges")
         require(
             blanks.shape == (count + len(schema.categories),) and blanks.dtype == bool, "blanks"
         )

@@ -9,6 +9,7 @@ from nearbayes.auto.options import Options
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.rows.hashes import hash_rows
+from nearbayes.auto.rows.near_duplicates import Linkage
 from nearbayes.auto.rows.sampling import affordable_rows, stratified_sample
 from nearbayes.auto.rows.screening import CellScreen
 from nearbayes.auto.rows.units import Units
@@ -51,6 +52,7 @@ class Task:
     left_out_by: str  # "row", "copies" or "group"
     n_duplicates: int
     near_duplicates: float  # the share of the distinct rows that share a unit for being alike
+    linkage: Linkage | None  # if the units are clusters of near-duplicates
     expects_repeats: bool  # whether the rows are few distinct ones, which new rows will repeat
     examples: Examples  # the user's rows, of which `batch` may hold duplicates once
     example_hashes: np.ndarray
@@ -124,7 +126,8 @@ def make_task(
         raise InputError("All rows are in one group, so none can be left out. Drop the groups.")
     row_hashes, rows = hash_rows(schema, batch), np.arange(len(batch))
     batch_rows = rows
-    row_units, example_hashes = Units(schema, examples, row_hashes), row_hashes
+    can_vote = normalise and options.calibrates and options.wants("knn") and schema.time is None
+    row_units, example_hashes = Units(schema, examples, row_hashes, can_vote=can_vote), row_hashes
     unit_hashes, n_duplicates = row_units.hashes, len(batch) - len(row_units.repeats)
     discounts = row_units.discounts if normalise else np.ones(len(batch))
     weights = examples.weights * discounts
@@ -178,6 +181,7 @@ def make_task(
         left_out_by=row_units.left_out_by,
         n_duplicates=n_duplicates,
         near_duplicates=row_units.near_share,
+        linkage=row_units.linkage,
         expects_repeats=row_units.expects_repeats,
         examples=examples,
         example_hashes=example_hashes,

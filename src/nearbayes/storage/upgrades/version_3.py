@@ -21,6 +21,10 @@ def upgrade(tag: str, fields: Fields, build: Build) -> Any:
         return SimpleNamespace(**fields)
     if tag == "hash_sketch":
         fields = {name: fields[name] for name in ("hashes", "coverage")}
+    elif tag == "duplicate_votes":
+        fields["linkage"] = None
+    elif tag == "cell_screen":
+        fields["codes"] = np.full_like(fields["limits"], np.nan)
     elif tag == "model":
         fields = _model(fields, build)
     elif tag == "tag_model":
