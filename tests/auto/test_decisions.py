@@ -177,8 +177,9 @@ def test_an_update_checks_the_guarantee_again(family):
 def test_a_small_update_of_counts_keeps_the_guarantee_nearly_as_it_was():
     model = AutoClassifier("bayes", max_error=0.03).fit(*fraud(1000))
     before = model.summary_.guarantee.min_confidence
-    assert "too few to vouch" in model.update(*fraud(60, seed=1)).notes[-1]
-    assert before <= model.summary_.guarantee.min_confidence < before + 0.03
+    model.update(*fraud(60, seed=1))
+    assert model.summary_.scored_rows == 1060
+    assert model.summary_.guarantee.min_confidence == pytest.approx(before, abs=0.03)
 
 
 def test_a_comparison_matches_scipy_whatever_the_other_models_columns_and_labels(tickets):

@@ -35,7 +35,7 @@ def test_every_container_and_batch_size_gives_the_same_answer(helpdesk, tickets,
     expected, dicts = helpdesk.predict_proba(X), X.to_dict("records")
     singly = np.vstack([helpdesk.predict_proba([row]) for row in dicts])
     assert singly == pytest.approx(expected, abs=1e-6)
-    monkeypatch.setattr("nearbayes.auto.model._BLOCK_VALUES", 400)
+    monkeypatch.setattr("nearbayes.auto.base_model._BLOCK_VALUES", 400)
     assert helpdesk.predict_proba(pl.DataFrame(dicts)) == pytest.approx(expected, abs=1e-6)
     assert helpdesk.predict_proba([]).shape == (0, 3)
 

@@ -6,7 +6,6 @@ import pytest
 from auto.tasks import task_of
 
 from nearbayes import AutoClassifier, DataWarning, load
-from nearbayes.auto.rows.units import Units
 
 
 def sentences(random, count, length):
@@ -171,7 +170,7 @@ def test_stacked_exports_do_not_leak(family, times, change):
 
 def test_a_cluster_holds_together_where_some_of_its_pairs_do_not_match():
     task = task_of(*templates(20, 100)[0])
-    sizes = np.bincount(task.units[task.examples.batch_rows])
+    sizes = np.bincount(task.units[task.batch_rows])
     assert np.count_nonzero(sizes > 1) == 100
 
 
@@ -216,7 +215,4 @@ def test_a_join_is_served_when_later_rows_are_scored_from_earlier_ones():
 @pytest.mark.parametrize(("values", "expected"), [(3, True), (1000, False)])
 def test_repeats_are_expected_with_or_without_groups(groups, values, expected):
     X = np.random.default_rng(0).integers(values, size=(400, 2))
-    task = task_of(X, np.arange(400) % 2, groups)
-    examples = task.examples.unmerged()
-    units = Units(task.schema, examples, task.example_hashes, can_vote=True)
-    assert units.expects_repeats is expected
+    assert task_of(X, np.arange(400) % 2, groups).expects_repeats is expected

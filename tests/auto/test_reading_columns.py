@@ -11,6 +11,8 @@ import xlsxwriter
 
 from nearbayes import AutoClassifier
 from nearbayes.auto.options import Options
+from nearbayes.auto.rows.held import Dataset
+from nearbayes.auto.rows.labels import ClassLabels
 from nearbayes.auto.rows.reading import read_training
 from nearbayes.io.tables import read_table
 
@@ -25,7 +27,8 @@ def random():
 
 def kind_of(name, cells, y, groups=None, times=1):
     X = {name: list(cells) * times, "noise": [*np.random.default_rng(1).random(len(y))] * times}
-    return read_training(Options(), X, np.tile(y, times), groups)[0].columns[0].kind
+    data = Dataset.of(ClassLabels, X, np.tile(y, times), groups=groups)
+    return read_training(Options(), data).schema.columns[0].kind
 
 
 def noisy(random, truth):

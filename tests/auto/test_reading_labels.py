@@ -7,7 +7,9 @@ import pytest
 
 from nearbayes import AutoClassifier, InputError
 from nearbayes.auto.options import Options
-from nearbayes.auto.rows.reading import read_labels, read_training
+from nearbayes.auto.rows.held import Dataset
+from nearbayes.auto.rows.labels import ClassLabels, read_labels
+from nearbayes.auto.rows.reading import read_training
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(0)
@@ -19,7 +21,7 @@ def as_read(y, known=None):
 
 
 def train(y):
-    return read_training(Options(), RANDOM.random((len(y), 1)), y)
+    return read_training(Options(), Dataset.of(ClassLabels, RANDOM.random((len(y), 1)), y))
 
 
 @pytest.mark.parametrize("holder", [list, np.array, pd.Series, pl.Series])
@@ -49,11 +51,13 @@ def test_a_class_is_one_of_the_given_labels():
     ],
 )
 def test_rows_with_an_empty_label_are_skipped_before_columns_are_guessed(y):
-    schema, read = read_training(Options(), {"x": ["1.5", "a", "b", "2", "c", "d"]}, y)
+    X = {"x": ["1.5", "a", "b", "2", "c", "d"]}
+    rows = read_training(Options(), Dataset.of(ClassLabels, X, y))
+    read = rows.examples
     assert read.classes.tolist() in (["a", "b"], [1, 2])
-    assert (read.rows.tolist(), read.batch.row_numbers.tolist()) == ([0, 3], [1, 4])
+    assert (read.positions.tolist(), read.batch.row_numbers.tolist()) == ([0, 3], [1, 4])
     assert read.batch.numbers.tolist() == [[1.5], [2]]
-    assert "Skipped 4 rows" in schema.notes[0]
+    assert "Skipped 4 rows" in " ".join(AutoClassifier().fit(X, y).summary_.notes)
 
 
 @pytest.mark.parametrize(
@@ -137,4 +141,4 @@ def test_lists_of_tags_are_refused(y):
     ],
 )
 def test_classes_that_only_resemble_those_are_kept(y):
-    assert len(train(y)[1].classes) == len(set(y))
+    assert len(train(y).examples.classes) == len(set(y))

@@ -78,5 +78,5 @@ def test_the_precision_that_a_refusal_offers_is_then_accepted(sample):
 def test_an_update_that_cannot_be_sure_takes_the_highest_lower_bound():
     scores, rank = np.linspace(1, 0, 100), np.arange(100)
     positive = (rank < 20) & (rank != 1) | (rank == 60)
-    found = pick_threshold(1, 0.99, scores, positive, np.ones(100), refuses_few_rows=False)
+    found = pick_threshold(1, 0.99, scores, positive, np.ones(100), strict=False)
     assert (found.precision, found.recall) == pytest.approx((0.95, 0.95))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import nearbayes
-from nearbayes import AutoClassifier
+from nearbayes import AutoClassifier, AutoTagger
 from nearbayes.auto import finish as final_step
 from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.streaming import sample
@@ -135,8 +135,10 @@ def test_no_scored_row_shares_its_time_or_group_with_the_earlier_rows():
     X, labels = random.normal(size=(600, 2)), random.integers(2, size=600)
     times, groups = random.integers(12, size=600).astype(float), random.integers(30, size=600)
     times[:20], schema = np.nan, Schema.infer(X)
-    examples = Examples.of(schema.read(X), labels, None, groups.astype(np.uint64), times)
-    splits = DatedRows(schema, examples, 2).splits((0.55, 0.7, 0.85), 1000)
+    examples = Examples.of(
+        schema.read(X), np.arange(2), labels, groups=groups.astype(np.uint64), times=times
+    )
+    splits = DatedRows(schema, examples).splits((0.55, 0.7, 0.85), 1000)
     assert len(splits) == 3
     for split in splits:
         assert times[split.earlier].max() < times[split.later].min()
@@ -312,3 +314,32 @@ def test_a_bias_is_kept_only_if_the_periods_agree_on_it(shares, low, high):
     targets = Targets(y[1100:] * 1, np.ones(900), rows, rows.astype(np.uint64), np.log([0.5, 0.5]))
     bias = validation._lasting_bias(evidence, targets, rows // 300)
     assert low <= bias[1] - bias[0] < high
+
+
+def test_unlabelled_rows_do_not_undo_the_forward_check():
+    X, y, _, _ = dated(2.5)
+    unlabelled = dated(2.5, seed=1)[0].assign(a=lambda rows: 3 * rows.a, b=lambda rows: 3 * rows.b)
+    model = AutoClassifier().fit(pd.concat([X, unlabelled]), [*y, *[None] * len(unlabelled)])
+    assert model.summary_.accuracy == AutoClassifier().fit(X, y).summary_.accuracy
+    assert model.summary_.accuracy < model.summary_.forward.left_out_accuracy - 0.1
+
+
+def test_the_probabilities_follow_a_date_column_that_was_only_found():
+    X, y, later, labels = dated(2.0)
+    checked, plain = (AutoClassifier(ignore=ignore).fit(X, y) for ignore in (None, ["created"]))
+    found, unchecked = (model.evaluate(later, labels) for model in (checked, plain))
+    assert found.calibration_error < unchecked.calibration_error / 2
+
+
+@pytest.mark.parametrize("times", [None, "created"])
+def test_a_taggers_estimate_holds_in_the_next_period(times):
+    X, y, later, labels = dated(2.5)
+    tags, truth = (
+        [[label, "big"][: 1 + (c > 0)] for label, c in zip(names.tolist(), rows.c, strict=True)]
+        for names, rows in ((y, X), (labels, later))
+    )
+    tagger = AutoTagger().fit(X, tags, times=times)
+    summary, plain = tagger.summary_, AutoTagger(ignore=["created"]).fit(X, tags)
+    assert plain.summary_.estimate.micro_f1 > plain.score(later, truth) + 0.1
+    assert summary.estimate.micro_f1 == pytest.approx(tagger.score(later, truth), abs=0.06)
+    assert len(summary.forward.periods) == (3 if times else 1)

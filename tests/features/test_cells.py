@@ -99,29 +99,13 @@ def test_optional_columns_may_be_absent_or_unreadable():
         schema.read([{"n": 1}])
 
 
-def test_empty_and_constant_columns_are_revived_by_new_values():
-    old = {
-        "e": [None] * 12,
-        "x": np.arange(12) / 2,
-        "n": [2.5] * 12,
-        "c": ["a"] * 12,
-        "k": [1] * 12,
-    }
-    new = {"e": ["u", "v"], "x": [1, 2], "n": ["3", "4"], "c": ["b", "a"], "k": [1, 1]}
-    schema = Schema.infer(old)
-    grown, batch = schema.revived(new, schema.read(old))
-    assert grown.values(batch, 1) == {"e": None, "x": 0.5, "n": 2.5, "c": "a"}
-    assert grown.values(grown.read(new), 0) == {"e": "u", "x": 1, "n": 3, "c": "b"}
-    assert grown.notes == ["Left out 'k': the same in every row."]
-
-
 def test_a_group_is_the_same_in_any_type():
     assert group_codes([7, "7", 7.0, "Ann", " ann", None, NAN], 7).tolist() == [0, 0, 0, 1, 1, 2, 3]
 
 
 READ_THEN_FORK = """
 import os, signal, sys
-from nearbayes.auto.rows.reading import Options, read_training
+from nearbayes.auto.rows.reading import ClassLabels, Dataset, Options, read_training
 from nearbayes.features.columns import Schema
 
 n = 3000
@@ -131,7 +115,7 @@ y = ["p", "q"] * (n // 2)
 def read(X, y):
     read_training(Options(kinds={"day": "date"}), X, y)
 read(X, y)
-read_training(Options(), ["good film", "bad film"], y[:2])
+read_training(Options(), Dataset.of(ClassLabels, ["good film", "bad film"], y[:2]))
 assert not {"polars", "pandas"} & sys.modules.keys()
 
 import pandas as pd, polars as pl

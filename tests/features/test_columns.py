@@ -1,6 +1,5 @@
 """Column kinds are guessed soundly, and every kind of input reads alike."""
 
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -149,13 +148,6 @@ def test_polars_booleans_can_be_read_as_numbers():
     frame = pl.DataFrame({"flag": [True, False, None]})
     numbers = Schema.infer(frame, kinds="number").read(frame).numbers
     np.testing.assert_array_equal(numbers.ravel(), [1, 0, np.nan])
-
-
-def test_a_constant_whose_value_was_not_stored_does_not_mark_the_new_rows():
-    X = {"z": np.arange(40.0) / 7, "site": ["north"] * 40}
-    schema = Schema.infer(X)
-    schema = replace(schema, columns=(schema.columns[0], replace(schema.columns[1], values=[])))
-    assert list(schema.revived(X, schema.read(X))[0].kinds) == ["z"]
 
 
 @pytest.mark.parametrize("nested", [False, True])

@@ -87,6 +87,7 @@ def kinds():
         "auto-sparse": (auto("bayes"), sparse.csr_array(COUNTS)),
         "auto-threshold": (auto(positive="cat", precision=0.3), NUMBERS),
         "auto-guarantee": (auto(max_error=0.6), NUMBERS),
+        "auto-bayes-guarantee": (auto("bayes", max_error=0.6), NUMBERS),
         "auto-costs": (auto(costs={"cat": 2}), NUMBERS),
         "auto-time": (auto("bayes"), TABLE.with_columns(day=np.datetime64("2024-01-01") + ROW)),
         "auto-copies": (auto(), np.sin(np.outer(np.arange(68) % 24, [7.7, 19.1])).round(2)),
@@ -141,7 +142,7 @@ def uses(model, X):
         "neighbours": [neighbour.row for neighbour in explanation.neighbours],
     }
     if not model.holds_rows_:
-        model.update(X[-8:], NEW_LABELS)
+        model.update(X[-8:], LABELS[-8:] if model.max_error else NEW_LABELS, repeat=True)
         found["updated"] = model.predict_proba(X[:4]).round(9).tolist()
     return found
 

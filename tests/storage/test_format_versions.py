@@ -73,23 +73,25 @@ def test_a_default_model_is_explained_and_updated_as_it_was(path):
     for ours, theirs in zip(found["parts"], expected["parts"], strict=True):
         assert ours == [*theirs[:2], pytest.approx(theirs[2], abs=1e-4)]
     updated = nearbayes.load(path)
-    rows, update = updated.summary_.rows, updated.update(X[-8:], NEW_LABELS)
-    if update.corrected:  # older releases added such rows beside the earlier ones
-        added_or_known = 8 - update.corrected
-        assert added_or_known - update.seen <= update.rows <= added_or_known
-        assert updated.summary_.rows - rows <= update.rows
-    elif model.holds_rows_:
+    if updated.holds_rows_:
+        assert updated.update(X[-8:], NEW_LABELS, repeat=True).rows == 8
         y = [*np.resize(LABELS, np.shape(X)[0] - 8), *NEW_LABELS]
         unfitted.fit(X, y, ids=model.id_column_)
         np.testing.assert_allclose(answers(updated, X), answers(unfitted, X), atol=1e-4)
     else:
+        if path.parent.name == "version_3":  # that release took some of the rows for corrections
+            expected = recorded(FOLDERS[2] / path.name, "uses")
         np.testing.assert_allclose(found["updated"], expected["updated"], atol=1e-5)
 
 
 @each_file("auto")
-def test_a_default_model_forgets_its_rows(path, tmp_path):
+def test_a_default_model_forgets_its_rows_or_says_why_not(path, tmp_path):
     model, X = nearbayes.load(path), KINDS[path.stem][1]
     rows = model.summary_.rows
+    if not model.holds_rows_:
+        with pytest.raises(nearbayes.InputError, match="Train it again"):
+            model.forget(X[:2], LABELS[:2])
+        return
     assert model.forget(X[:2], LABELS[:2]).rows >= 2
     model.save(tmp_path / "smaller.nbm")
     assert nearbayes.load(tmp_path / "smaller.nbm").summary_.rows <= rows - 2

@@ -215,7 +215,9 @@ class AutoEstimator(Stored):
             model = self._model
         notes = [note for note in model.schema.notes if note not in old.schema.notes]
         if lost := _classes_not_in(old, model):
-            notes.append(f"Classes that have no row left, and are gone: {listed(lost)}.")
+            notes.append(
+                f"{self._target.noun} that have no row left, and are gone: {listed(lost)}."
+            )
         notes = [*update.notes, *notes, *self._notes_on_options(model)]
         return replace(update, new_classes=_classes_not_in(model, old), notes=notes)
 

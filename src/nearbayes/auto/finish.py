@@ -175,7 +175,8 @@ def _family_lines(
 def _notes(
     earlier: list[str], scores: Scores, scored: Evaluation | None, guarantee: Guarantee | None
 ) -> list[str]:
-    notes = [note for note in earlier if not note.startswith((_AT_CHANCE, _WITHHELD))]
+    """Those on the estimate, and then the draft's others."""
+    notes: list[str] = []
     if scores.periods is not None and scored is not None:
         notes += scores.periods.notes_on(scored.accuracy)
     if scores.pool_fit.at_chance:
@@ -185,7 +186,7 @@ def _notes(
             f"{_WITHHELD} {guarantee.max_error:g}, so every prediction is withheld. Add more rows, "
             "or set a confidence yourself (--min-confidence, min_confidence=)."
         )
-    return notes
+    return notes + [note for note in earlier if not note.startswith((_AT_CHANCE, _WITHHELD))]
 
 
 def _kept(scores: Scores, unfamiliar: np.ndarray, n_rows: int) -> KeptScores:

@@ -27,6 +27,7 @@ Fitted = tuple[Any, LeftOut | None]  # a model, and its rows' scores if it is a 
 class Target:
     """What is predicted, and the steps of a fit that depend on that."""
 
+    noun: str
     labels: type[Labels]
     draft: Callable[[Options, TrainingSet], Any]  # tunes the views, and scores rows left out
     score_period: ScorePeriod
@@ -35,6 +36,7 @@ class Target:
 
 
 CLASSES = Target(
+    noun="Classes",
     labels=ClassLabels,
     draft=draft.draft_classifier,
     score_period=forward.score_period,

@@ -128,6 +128,8 @@ def fixed_voting(classifier: Any) -> tuple[Any, Any]:
     k = None if classifier.n_neighbors == "auto" else classifier.n_neighbors or 0
     if classifier.weights != "kernel":
         return k, classifier.weights or "uniform"
+    if isinstance(classifier.kernel_width, str) and classifier.kernel_width != "auto":
+        check_parameters(classifier)  # it was set after fitting
     return k, None if classifier.kernel_width == "auto" else float(classifier.kernel_width)
 
 

@@ -191,6 +191,7 @@ def finish_tagger(options: Options, draft: TagDraft) -> tuple[TagModel, None]:
 
 
 TAGS = Target(
+    noun="Tags",
     labels=TagSets,
     draft=draft_tagger,
     score_period=score_period,

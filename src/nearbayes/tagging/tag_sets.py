@@ -1,13 +1,13 @@
 """The user's y as a sparse matrix of rows by tags, and predictions back in the form of y."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.rows.labels import Labels, RowLabels, read_labels
+from nearbayes.auto.rows.labels import ClassLabels, Labels, RowLabels
 from nearbayes.cells.spellings import is_missing, listed
 from nearbayes.errors import InputError
 from nearbayes.features.hashing import combined, hash_names
@@ -29,6 +29,9 @@ class TagSets(Labels, tag="tag_sets"):
     matrix: Any  # canonical CSR of (rows, tags), all ones
     form: str  # one of FORMS
     merged: str = ""  # an example of two spellings that became one tag
+    # If the tags were given by name: all the rows' tags as they were written, and each one's row.
+    written: ClassLabels | None = None
+    owners: np.ndarray | None = None
 
     @classmethod
     def of(cls, y: Any) -> "TagSets":
@@ -37,24 +40,30 @@ class TagSets(Labels, tag="tag_sets"):
     def __len__(self) -> int:
         return self.matrix.shape[0]
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
+    def __getitem__(self, rows: np.ndarray) -> "TagSets":
         """Some rows, with a column for each tag still."""
-        return replace(self, matrix=self.matrix[rows])
+        return TagSets(self.tags, self.matrix[rows], self.form)
 
-    def take(self, rows: np.ndarray) -> Self:
-        """Tags that were given by name are sorted, and go with their last row."""
-        matrix = self.matrix[rows]
-        if self.form in MATRIX_FORMS:
-            return type(self)(self.tags, matrix, self.form)
-        used = np.unique(matrix.indices)
-        used = used[np.argsort(self.tags[used], kind="stable")]
-        return type(self)(self.tags[used], matrix[:, used].sorted_indices(), self.form)
+    def take(self, rows: np.ndarray) -> "TagSets":
+        if self.written is None:
+            return self[rows]
+        cells = np.arange(len(self.written))
+        by_row = sparse.csr_array((cells + 1, (self.owners, cells)), (len(self), len(cells)))
+        owners, taken = by_row[rows].nonzero()
+        return _from_names(self.written.take(taken), owners, len(rows), self.form)
 
-    def followed_by(self, y: Any) -> Self:
+    def followed_by(self, y: Any) -> "TagSets":
         new = read_tags(y, self)
-        parts = self.matrix.data, self.matrix.indices, self.matrix.indptr
-        old = sparse.csr_array(parts, (len(self), len(new.tags)))
-        return type(self)(new.tags, sparse.vstack([old, new.matrix], format="csr"), self.form)
+        if self.written is None or self.owners is None:
+            parts = self.matrix.data, self.matrix.indices, self.matrix.indptr
+            old = sparse.csr_array(parts, (len(self), len(new.tags)))
+            return TagSets(new.tags, sparse.vstack([old, new.matrix], format="csr"), self.form)
+        owners, columns = new.matrix.nonzero()
+        names = new.tags[columns].tolist()
+        if new.written is not None and new.owners is not None:
+            owners, names = new.owners, new.written.tolist()
+        owners = np.append(self.owners, len(self) + owners)
+        return _from_names(self.written.followed_by(names), owners, len(self) + len(new), self.form)
 
     @cached_property
     def hashes(self) -> np.ndarray:
@@ -83,6 +92,9 @@ class TagSets(Labels, tag="tag_sets"):
 
     def _loaded(self) -> None:
         require(self.matrix.shape[1:] == self.tags.shape and self.form in FORMS, "the rows' tags")
+        require(
+            np.shape(self.owners) == (() if self.written is None else (len(self.written),)), "tags"
+        )
 
 
 def read_tags(y: Any, known: TagSets | None = None) -> TagSets:
@@ -148,23 +160,24 @@ def _from_lists(rows: list[list[Any]], form: str, known: TagSets | None) -> TagS
     cells = list(chain.from_iterable(rows))
     if any(map(_is_list, cells)):
         raise InputError("A tag is itself a list. Give one flat list of tags for each row.")
-    tags = np.zeros(0, str) if known is None else known.tags
-    if not cells:
-        return TagSets(tags, sparse.csr_array((len(rows), len(tags)), dtype=np.float32), form)
-    found = read_labels(cells, None if known is None else tags)
-    columns = found.labels
-    if known is None:
-        tags = found.classes
-    else:
-        tags, indices = _with_new_tags(tags, found.classes)
+    owners = np.arange(len(rows)).repeat(list(map(len, rows)))
+    return _from_names(ClassLabels.of(cells), owners, len(rows), form, known)
+
+
+def _from_names(
+    written: ClassLabels, owners: np.ndarray, n_rows: int, form: str, known: TagSets | None = None
+) -> TagSets:
+    found = written.read(None if known is None else known.tags)
+    tags, columns = found.classes, found.labels
+    if known is not None:
+        tags, indices = _with_new_tags(known.tags, found.classes)
         columns = indices[columns]
     if len(tags) > MAX_CLASSES:
         raise InputError(f"There are {len(tags):,} tags, and the limit is {MAX_CLASSES:,}.")
-    owners = np.arange(len(rows)).repeat(list(map(len, rows)))[found.rows]
-    ones = np.ones(len(owners), np.float32)
-    matrix = sparse.csr_array((ones, (owners, columns)), (len(rows), len(tags)))
+    ones = np.ones(len(columns), np.float32)
+    matrix = sparse.csr_array((ones, (owners[found.rows], columns)), (n_rows, len(tags)))
     matrix.data[:] = 1  # a row may name a tag twice
-    return TagSets(tags, matrix, form, found.merged)
+    return TagSets(tags, matrix, form, found.merged, written, owners)
 
 
 def _with_new_tags(known: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,8 @@ _ROUNDING = 1e-4  # views may add up their contributions in float32
 _STAGE_PARTS = {
     "bias": ("calibration", "", "fitted offset between the classes"),
     "curve": ("calibration", "", "calibration curve"),
-    "duplicates": ("neighbours", "", "copies among the training rows"),
+    "duplicates": ("neighbours", "", "identical training rows"),
+    "near-duplicates": ("neighbours", "", "near-copies among the training rows"),
     "doubt": ("calibration", "", "doubt, since training had few rows"),
     "balance": ("prior", "", "balanced classes"),
 }

@@ -1,7 +1,7 @@
 """Each row's strongest reasons, for many rows at once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -50,7 +50,7 @@ def find_reasons(
         toward = model.choose_classes(probabilities) if index is None else index
         contrast = Contrast.with_runner_up(scores, np.broadcast_to(toward, len(scores)))
         weights = [(speakers[output.view], output.weight) for output in pool.outputs(cache)]
-        return probabilities, contrast, _pooled(model, cache, contrast, weights)
+        return probabilities, contrast, list(_weighted(cache, contrast, weights))
 
     return strongest_reasons(model, batch, count, attribute)
 
@@ -65,8 +65,9 @@ def strongest_reasons(
 
     def fill(start: int, stop: int) -> None:
         rows = slice(start, stop)
-        probabilities[rows], classes[:, rows], found = attribute(model.features(batch.take(rows)))
-        _pick(found, log_odds[rows], columns[rows], values[rows])
+        cache = model.features(batch.take(rows))
+        probabilities[rows], classes[:, rows], found = attribute(cache)
+        _pick(_summed(model, cache.batch, found), log_odds[rows], columns[rows], values[rows])
 
     if len(batch):
         size = batch.row_size + 4 * len(model.classes)
@@ -117,21 +118,23 @@ def _surrogates(model: Model) -> list[View]:
     return _SURROGATES.get(model, [])
 
 
-def _pooled(
-    model: Model, cache: FeatureCache, contrast: Contrast, weights: list[tuple[View | None, Any]]
-) -> list[Attribution]:
-    """The weighted sum of the views' attributions, with none to cells that say nothing."""
-    totals: dict[tuple[str | None, bool], Attribution] = {}
+def _weighted(
+    cache: FeatureCache, contrast: Contrast, weights: list[tuple[View | None, Any]]
+) -> Iterator[Attribution]:
     for view, weight in weights:
         for one in view.attributions(cache, contrast) if view else ():
             factors = np.ravel(weight)
-            odds = one.log_odds * (
-                factors.repeat(np.diff(one.items.starts)) if len(factors) > 1 else factors
-            )
-            if (key := (one.column, one.is_dense)) in totals:
-                odds += totals[key].log_odds
-            totals[key] = replace(one, log_odds=odds)
-    schema, batch = model.schema, cache.batch
+            factors = factors.repeat(np.diff(one.items.starts)) if len(factors) > 1 else factors
+            yield replace(one, log_odds=one.log_odds * factors)
+
+
+def _summed(model: BaseModel, batch: Batch, found: list[Attribution]) -> list[Attribution]:
+    """One attribution for each column's items, with nothing for cells that say nothing."""
+    schema, totals = model.schema, dict[tuple[str | None, bool], Attribution]()
+    for one in found:
+        if (key := (one.column, one.is_dense)) in totals:
+            one = replace(one, log_odds=one.log_odds + totals[key].log_odds)
+        totals[key] = one
     if table := totals.get((None, True)):
         cells = table.log_odds.reshape(len(batch), -1)
         cells[:, [c.name in schema.optional for c in schema.numbers + schema.categories]] = 0

@@ -1,7 +1,7 @@
 """Decide whether a fit is validated forward, and score each period from the rows before it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -52,7 +52,10 @@ def validate_forward(
     assert dated.schema.time is not None
     max_scored = validation_size(len(dated.examples.classes), options)
     if not dated.schema.time.asked:
-        return _check_latest_rows(score_period, options, dated, max_scored)
+        checked = _check_latest_rows(score_period, options, dated, max_scored)
+        if checked is None or not options.promises:
+            return checked
+        dated = replace(dated, for_promise=True)
     splits = dated.splits(_SHARES, max_scored)
     _check_splits(dated, splits)
     announce("Weighing old rows against recent ones")
@@ -84,9 +87,8 @@ def _check_latest_rows(
 def _is_worse(period: ScoredPeriod, z: float) -> bool:
     """Whether the later rows score lower by enough to matter, and by `z` standard errors."""
     promised, found = period.left_out, period.later
-    margins = found.interval[1] - found.value, promised.value - promised.interval[0]
     matters = min(_MIN_GAP, _MIN_SHARE_OF_ERRORS * (1 - promised.value))
-    return bool(promised.value - found.value > max(z * np.hypot(*margins) / 1.96, matters))
+    return promised.value - found.value > matters and found.is_below(promised, z)
 
 
 def _check_splits(dated: DatedRows, splits: list[ForwardSplit]) -> None:

@@ -142,7 +142,8 @@ class _Totals:
     rows: int = 0
     picked: int = 0
     found: int = 0  # in the sketch, which may cover only some of the rows
-    relabelled: float = 0.0  # likewise, with another label
+    distinct: int = 0  # of those
+    relabelled: float = 0.0  # distinct rows that are there with another label
     digests: tuple[int, int] = (0, 0)  # with the labels, and without
     id_hashes: list[np.ndarray] = field(default_factory=list)
     unused: set[str] = field(default_factory=set)
@@ -158,10 +159,11 @@ class _Totals:
         )
         is_found = sketch.find(update.hashes) >= 0
         self.found += int(np.count_nonzero(is_found))
+        self.distinct += len(np.unique(update.hashes[is_found]))
 
         classes = self.old.classes
         step = len(hashes) * len(classes) // _MAX_LOOKUPS + 1
-        some = hashes[~is_found][::step]
+        some = np.unique(hashes[~is_found])[::step]
         labels = np.tile(np.arange(len(classes)), len(some))
         matches = sketch.find(with_labels(some.repeat(len(classes)), classes, labels)) >= 0
         self.relabelled += step * np.count_nonzero(matches.reshape(-1, len(classes)).any(axis=1))
@@ -195,12 +197,16 @@ class _Totals:
             raise InputError(NO_ROWS)
         summary, coverage = self.old.summary, self.counted.sketch.coverage
         with_labels, without = (one in self.counted.digests for one in self.digests)
-        same_values = min(round((self.found + self.relabelled) / coverage), self.rows)
+        # Each row of the model can match one of these.
+        same_labels = min(
+            self.found / coverage, self.distinct / coverage + summary.copies, self.rows
+        )
+        same_values = min(round(same_labels + self.relabelled / coverage), self.rows)
         return Overlap(
             rows=self.rows,
             model_rows=summary.rows,
             same_values=self.rows if with_labels or without else same_values,
-            same_labels=min(round(self.found / coverage), self.rows),
+            same_labels=round(same_labels),
             chance=min(2 * summary.copies / summary.rows, 1),  # each copy has one original at most
             is_earlier_file=with_labels or without,
             is_known=with_labels or (self.found == self.rows and not without),
@@ -220,7 +226,7 @@ class _Totals:
         if not self.unused:
             return []
         return [
-            f"Left out {listed(sorted(self.unused))}: absent, empty or constant in training. A "
+            f"Left out {listed(sorted(self.unused))}: empty or constant in training, or new. A "
             "Naive Bayes model keeps no rows, so train it again to use the values that came since."
         ]
 

@@ -64,15 +64,17 @@ def updated_rows(
 
     if new.new_columns:
         notes.append(f"New columns, which are blank in the other rows: {listed(new.new_columns)}.")
-    picked = new.metadata.picked
+    picked, labelled = new.metadata.picked, edit.added & (labels.hashes[n_held:] != 0)
+    if n_unlabelled := np.count_nonzero(edit.added & ~labelled):
+        notes.append(f"Rows with no label, which the model holds too: {n_unlabelled:,}.")
     return _apply(edit, new, labels), Update(
-        rows=int(edit.added.sum()),
+        rows=int(labelled.sum()),
         seen=n_unchanged,
         new_classes=[],
         retuned=True,
         notes=notes,
         corrected=n_corrected,
-        picked=0 if picked is None else int(picked[edit.added].sum()),
+        picked=0 if picked is None else int(picked[labelled].sum()),
     )
 
 
@@ -180,7 +182,9 @@ def _check_added(new: Arrivals, schema: Schema) -> None:
 def _overlap(new: Arrivals, labels: np.ndarray, mask: np.ndarray) -> Overlap:
     """A row that gets its first label repeats nothing. Each held row can match one given row."""
     n_held = len(new.held.cells)
-    keys = combined(np.concatenate(new.keys), labels != 0)
+    keys = np.concatenate(new.keys)
+    if labels[n_held:].any():
+        keys = combined(keys, labels != 0)
     held, given = keys[:n_held], keys[n_held:][mask]
     with_labels = combined(keys, labels)
     same_labels = _count_pairs(with_labels[n_held:][mask], with_labels[:n_held])

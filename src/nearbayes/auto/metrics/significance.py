@@ -14,6 +14,11 @@ class Figure(NamedTuple):
     value: float
     interval: tuple[float, float]
 
+    def is_below(self, other: "Figure", z: float) -> bool:
+        """By `z` standard errors of the difference between two independent samples (Newcombe)."""
+        margin = np.hypot(self.interval[1] - self.value, other.value - other.interval[0])
+        return bool(other.value - self.value > z * margin / NormalDist().inv_cdf(1 - _RISK))
+
 
 def standard_error(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> float:
     """The cluster-robust standard error of the weighted mean. `units` are numbered from 0."""

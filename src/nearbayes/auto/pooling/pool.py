@@ -94,7 +94,7 @@ class Pool(Stored, tag="pool"):
         if self.duplicate_votes is not None:
             voted = self.duplicate_votes.apply(cache.original or cache.batch, log_softmax(scores))
             scores = np.where(strength > 0, voted, scores) if self.weights.any() else voted
-            yield "duplicates", scores
+            yield "near-duplicates" if self.duplicate_votes.linkage else "duplicates", scores
         if self.balanced:
             scores = scores - self.log_prior
             yield "balance", scores

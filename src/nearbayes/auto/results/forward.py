@@ -37,8 +37,9 @@ class Forward(Stored, tag="forward"):
     column : str or None
         The time column, or None if the times were given apart from the rows.
     asked : bool
-        Whether the user gave the times. If not, a date column was checked and its later rows scored
-        worse. The estimates and the calibration are then forward ones, but all rows weigh the same.
+        Whether the model was trained for the next period. If not, a date column was checked and
+        its later rows scored worse. The estimates and the calibration are then forward ones, but
+        all rows weigh the same.
     periods : list of Period
         The scored periods, the earliest first.
     left_out_accuracy : float or None

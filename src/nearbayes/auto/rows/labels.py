@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from nearbayes.features.labels import encode_labels, grow_classes
 from nearbayes.runtime.forks import cached_property
 from nearbayes.storage.stored import Stored, require
 
+_LISTS = list, tuple, set, frozenset, np.ndarray
 NO_ROWS = "There are no labelled rows to add. Give at least one."
 
 
@@ -39,11 +41,11 @@ class Labels(Stored, ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray) -> "Labels":
         """Those of these rows, with no trace of the other rows' labels."""
 
     @abstractmethod
-    def followed_by(self, y: Any) -> Self:
+    def followed_by(self, y: Any) -> "Labels":
         """These labels, and then those of more rows."""
 
     @property
@@ -68,6 +70,9 @@ class ClassLabels(Labels, tag="class_labels"):
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def tolist(self) -> list[Any]:
+        return np.append(self.written.astype(object), [None])[self.codes].tolist()
 
     def take(self, rows: np.ndarray) -> Self:
         codes = self.codes[rows]
@@ -167,12 +172,15 @@ def _distinct_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
             if not hasattr(y, "__len__") or isinstance(y, str):
                 raise
     cells = y if isinstance(y, list | tuple) else np.asarray(y).ravel().tolist()
-    if lists := [c for c in cells if isinstance(c, list | tuple | set | frozenset | np.ndarray)]:
-        raise InputError(f"The label {lists[0]!r:.60} is a list. {NO_TAGS}")
-    rows = [row for row, cell in enumerate(cells) if not is_missing(cell) and cell != ""]
-    labels = [cells[row] for row in rows]
-    if not all(isinstance(label, int | float | np.number | np.bool_) for label in labels):
-        labels = list(map(as_written, labels))
-    codes = np.full(len(cells), -1)
-    classes, codes[rows] = encode_labels(labels, warn=False, whole=False)
-    return classes, codes
+    if any(issubclass(kind, _LISTS) for kind in set(map(type, cells))):
+        first = next(cell for cell in cells if isinstance(cell, _LISTS))
+        raise InputError(f"The label {first!r:.60} is a list. {NO_TAGS}")
+    try:
+        filled = [cell for cell in dict.fromkeys(cells) if not is_missing(cell) and cell != ""]
+    except TypeError as error:
+        raise InputError("Unknown label type: give one string or number per row.") from error
+    are_numbers = all(isinstance(cell, int | float | np.number | np.bool_) for cell in filled)
+    labels = filled if are_numbers else list(map(as_written, filled))
+    classes, codes = encode_labels(labels, warn=False, whole=False)
+    code_of = dict(zip(filled, codes.tolist(), strict=True))
+    return classes, np.fromiter(map(code_of.get, cells, repeat(-1)), np.int64, len(cells))

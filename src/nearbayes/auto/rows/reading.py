@@ -52,7 +52,8 @@ def read_training(options: Options, data: Dataset) -> TrainingSet:
         raise InputError("No row has a label: every one is empty or NaN. Label some rows.")
     source = _labelled_part(data.source, found)
     check_classes(found.classes, np.bincount(found.labels), data.label_name)
-    ignore = ignoring(options, metadata.id_column).ignore
+    has_id_column = metadata.id_column is not None and metadata.id_column in source.names
+    ignore = ignoring(options, metadata.id_column if has_id_column else None).ignore
     inference = Inference(source, options.kinds, options.use, ignore, data.settled)
     times = settle_times(inference, data.times, found.rows, found.n_given)
     schema = Schema.of(inference)
@@ -130,13 +131,11 @@ def _as_shown(schema: Schema, id_column: str | None) -> Schema:
 def _read_unlabelled(schema: Schema, data: Dataset) -> tuple[Schema, UnlabelledRows | None]:
     wanted, groups = data.metadata.weights > 0, data.metadata.groups
     wanted[data.labels.as_classes.rows] = False
-    if not len(rows := np.flatnonzero(wanted)):
-        return schema, None
-    try:
-        batch = schema.read(data.source.take(rows))
-    except InputError:  # the labelled rows still make a model
-        note = (
-            "The rows that have no label could not be read as the others, so they taught nothing."
-        )
-        return replace(schema, notes=[*schema.notes, note]), None
-    return schema, UnlabelledRows(batch, None if groups is None else groups[rows, 1])
+    notes = label_notes(len(wanted) - len(data.labels.as_classes.rows), "")
+    if len(rows := np.flatnonzero(wanted)):
+        try:
+            batch = schema.read(data.source.take(rows))
+            return schema, UnlabelledRows(batch, None if groups is None else groups[rows, 1])
+        except InputError as error:  # the labelled rows still make a model
+            notes.append(f"Those rows could not be read, so they taught nothing: {error}")
+    return replace(schema, notes=[*schema.notes, *notes]), None

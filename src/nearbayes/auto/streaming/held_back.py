@@ -5,6 +5,7 @@ import numpy as np
 from nearbayes.auto.drift.reference import is_unfamiliar
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
+from nearbayes.auto.pooling.estimates import accuracy_of
 from nearbayes.auto.pooling.pool_fit import WeightPrior
 from nearbayes.auto.pooling.scores import KeptScores, Scores
 from nearbayes.auto.rows.sampling import stratified_sample
@@ -12,6 +13,8 @@ from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.task import validation_size
 from nearbayes.features.columns import Batch
 from nearbayes.features.hashing import combined
+
+_SURE_Z = 3.1  # a risk of 0.1%, since every update is another chance of a false alarm
 
 
 def held_back_scores(
@@ -44,8 +47,14 @@ def keep_scores(
 
 
 def rescore(model: Model, options: Options, new: list[KeptScores]) -> Scores:
-    """The scores that the model has kept and the new ones, with the whole pool as one part."""
-    kept = KeptScores.join([model.kept_scores, *new] if model.kept_scores else new)
+    """The new scores and those that the model has kept, with the whole pool as one part.
+
+    The kept ones are from before the new rows were counted. If the new rows score clearly worse,
+    they have changed the model too much for those to say anything of it.
+    """
+    kept = KeptScores.join(new)
+    if (old := model.kept_scores) is not None and not _is_worse(model, kept, old):
+        kept = KeptScores.join([old, kept])
     keys = combined(kept.unit_hashes, np.full(len(kept.labels), model.summary.rows))
     size = validation_size(len(model.classes), options)
     kept = kept.take(*stratified_sample(keys, kept.labels, size))
@@ -58,6 +67,18 @@ def rescore(model: Model, options: Options, new: list[KeptScores]) -> Scores:
         n_rows=len(kept.labels),
         unfamiliar=kept.unfamiliar[None],
     )
+
+
+def _is_worse(model: Model, new: KeptScores, old: KeptScores) -> bool:
+    """A two-sample test of the accuracies, by their Wilson intervals."""
+    offset = model.pool.log_prior + model.pool.bias
+    found, promised = (
+        accuracy_of(
+            _targets(model, s.labels, s.weights, s.unit_hashes), (s.evidence + offset).argmax(1)
+        )
+        for s in (new, old)
+    )
+    return found.is_below(promised, _SURE_Z)
 
 
 def _targets(model: Model, labels: np.ndarray, weights: np.ndarray, hashes: np.ndarray) -> Targets:

@@ -37,6 +37,7 @@ class DatedRows:
 
     schema: Schema
     examples: Examples
+    for_promise: bool = False  # whether times that were only found are used as if asked for
 
     @property
     def times(self) -> np.ndarray:
@@ -146,7 +147,7 @@ class DatedRows:
             periods.append(Period(first, last, len(split.earlier), len(times), accuracy=np.nan))
         forward = Forward(
             column=self.name,
-            asked=time.asked,
+            asked=time.asked or self.for_promise,
             periods=periods,
             left_out_accuracy=None if half_life else left_out_accuracy,
             half_life=None if half_life is None else round(half_life),
@@ -155,6 +156,12 @@ class DatedRows:
         if undated := np.count_nonzero(np.isnan(self.times)):
             note = (
                 f"Rows with no time were trained on, but took no part in the estimate: {undated:,}."
+            )
+            notes = [note, *notes]
+        if self.for_promise:
+            note = (
+                f"The latest rows by {self.name!r} score worse than left-out ones, so the model "
+                "was trained for the next period, as with --time (times=)."
             )
             notes = [note, *notes]
         _, weights, of_row = self.scored_rows(splits)

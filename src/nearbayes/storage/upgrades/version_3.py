@@ -50,8 +50,13 @@ def _model(old: Fields, build: Build) -> Fields:
 
 def _tag_model(old: Fields, build: Build) -> Fields:
     examples, tags = old.pop("examples"), old.pop("tags")
-    parts = {"matrix": old.pop("tag_matrix"), "form": old.pop("form"), "merged": ""}
-    labels = build("tag_sets", tags=tags, **parts)
+    matrix, form, written, owners = old.pop("tag_matrix"), old.pop("form"), None, None
+    if form in ("list", "objects"):
+        owners, columns = matrix.nonzero()
+        names, codes = np.unique(tags[columns], return_inverse=True)
+        written = build("class_labels", written=names, codes=codes)
+    as_written = {"merged": "", "written": written, "owners": owners}
+    labels = build("tag_sets", tags=tags, matrix=matrix, form=form, **as_written)
     history = SimpleNamespace(id_column=None, last_row=0, strays={})
     held = _held_rows(old["schema"], examples, labels, history, None, build)
     views = {name: old.pop(name) for name in ("linear", "mean_scores", "neighbours", "base_rates")}

@@ -48,10 +48,10 @@ def test_similar_rows_of_unknown_words_and_of_a_model_without_rows(tickets):
         AutoClassifier("bayes").fit(X, y).similar(X, 3)
 
 
-def test_a_known_id_replaces_its_row_however_it_is_spelt(saved, tickets):
+def test_a_known_id_replaces_its_row(saved, tickets):
     path, X, y = saved
     model, (new, labels) = load(path), tickets(4, seed=2)
-    update = model.update(new.assign(ticket=[7, 17.0, " 0021 ", "new"]), labels)
+    update = model.update(new.assign(ticket=["0007", "0017", " 0021 ", "new"]), labels)
     assert (update.rows, update.corrected) == (1, 3)
     expected, y = (
         pd.concat([X, new[3:].assign(ticket="new")], ignore_index=True),
@@ -78,18 +78,16 @@ def test_a_new_id_is_a_new_row_and_no_row_is_lost_for_its_id(saved):
     assert twice.forget(ids="x").rows == 2
 
 
-@pytest.mark.parametrize("family", ["auto", "bayes"])
-def test_another_label_corrects_a_row_and_can_be_taken_back(tickets, family):
-    X, y = tickets(150)
-    model, moved = AutoClassifier(family).fit(X, y), y == "login"
-    before = model.predict_proba(X)
-    for label in "access", "login", "access", "login":
-        update = model.update(X[moved], [label] * moved.sum())
-        assert (update.rows, update.corrected, model.summary_.rows) == (0, moved.sum(), 150)
-        assert set(model.classes_) == {"billing", "delivery", label}
-    assert (model.predict_proba(X).argmax(axis=1) == before.argmax(axis=1)).mean() > 0.9
-    update = model.update(X, np.where(moved, "access", y))
-    assert (update.rows, update.seen, model.summary_.rows) == (0, 150 - moved.sum(), 150)
+def test_an_id_that_has_lost_its_zeros_is_never_taken_in_silence(saved, tickets):
+    path, X, y = saved
+    model = load(path)
+    with pytest.raises(InputError, match="'7' is new, but the model has the same row as '0007'"):
+        model.update(X[7:8].assign(ticket=7), ["spam"])
+    with pytest.raises(InputError, match="only '0007'"):
+        model.forget(ids=7)
+    update = model.update(tickets(1, seed=2)[0].assign(ticket=7), y[:1])
+    assert (update.rows, update.corrected) == (1, 0)
+    assert "only in zeros" in update.notes[0]
 
 
 @pytest.mark.parametrize("family", ["auto", "bayes"])
