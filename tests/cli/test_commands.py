@@ -204,7 +204,7 @@ def test_an_interrupt_ends_with_the_status_that_shells_expect(run, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("nearbayes.auto.fit.fit", interrupt)
+    monkeypatch.setattr("nearbayes.auto.estimator.fit", interrupt)
     run("train mail.csv", status=130)
     assert not Path("model.nbm").exists()
 

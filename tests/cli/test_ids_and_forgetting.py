@@ -14,7 +14,7 @@ def trained(run):
 
 def test_rows_are_named_and_replaced_by_id(run, trained):
     Path("fix.csv").write_text("id,text,label\nsecret-3,zanzibar,ham\n=new,quokka,spam\n")
-    assert "Added 1 rows. Corrected 1 rows." in run("update model.nbm fix.csv").out
+    assert "Added 1 row. Corrected 1 stored row." in run("update model.nbm fix.csv").out
     for _ in range(2):  # the output may be replaced
         run("predict model.nbm fix.csv --reasons 1 --similar 2 -o out.csv")
     header, first, second = (line.split(",") for line in Path("out.csv").read_text().splitlines())
@@ -40,17 +40,21 @@ def test_forgetting_nothing_leaves_the_file_alone(run, trained):
     assert Path("model.nbm").read_bytes() == before
 
 
-def test_counts_need_the_rows_and_groups_go_whole(run):
-    run("train birds.csv --label species --model bayes --id seen")
-    assert "needs the rows themselves" in run("forget model.nbm --id 1", status=2).err
-    some = "\n".join(Path("birds.csv").read_text().splitlines()[:4])
-    assert run("forget model.nbm - --json", stdin=some).json["rows"] == 3
+@pytest.mark.parametrize(
+    "command",
+    ["forget model.nbm mail.csv", "forget model.nbm --id 1", "update model.nbm mail.csv --correct"],
+)
+def test_counts_refuse_changes_before_reading(run, monkeypatch, command):
+    run("train mail.csv --model bayes --id id")
+    before = Path("model.nbm").read_bytes()
+    monkeypatch.delattr("nearbayes.cli.inputs.DataFile.tables")
+    assert "Train it again" in run(command, status=2).err
+    assert Path("model.nbm").read_bytes() == before
+
+
+def test_groups_go_whole(run):
     run("train birds.csv --label species --group seen")
     assert run("forget model.nbm --group 2024-01-01 --json").json["rows"] == 4
-
-
-def test_tags_refuse_ids(run):
-    assert "--id does not go with --tags" in run("train mail.csv --id id --tags ;", status=2).err
 
 
 @pytest.mark.parametrize(("name", "header"), [("gone.csv", "text\n"), ("gone.txt", "")])

@@ -27,6 +27,12 @@ def test_predicting_one_text_imports_no_table_or_plot_library(run):
     assert not imported("predict", "model.nbm", "--text", "hi") & {"polars", "matplotlib", "faiss"}
 
 
+def test_a_classifier_predicts_without_the_tagger_or_scikit_learn(run):
+    run("train mail.csv")
+    modules = imported("predict", "model.nbm", "mail.csv", "--reasons", "1")
+    assert not modules & {"nearbayes.tagging", "sklearn"}
+
+
 def test_a_reader_that_leaves_early_is_no_error(run):
     run("train mail.csv --model bayes")
     Path("many.txt").write_text("free lunch\n" * 50_000)

@@ -131,6 +131,30 @@ def test_decimal_commas_survive(run):
     assert load("model.nbm").schema_.used == load("original.nbm").schema_.used
 
 
+@pytest.mark.parametrize("price", ["price", "suspicion"])
+def test_a_mended_review_corrects_a_model_as_advised(run, price):
+    write([["code", price, *HEADER[2:]], *records()])
+    run("train data.csv")
+    features = list(load("model.nbm").schema_.kinds)
+    advice = run("diagnose data.csv -o review.csv").err.partition("run: nearbayes ")[2]
+    mended = read()
+    mended[WRONG + 1][4] = "01"
+    write(mended, "review.csv")
+    done = run(advice.replace("MODEL", "model.nbm"), "--json")
+    assert (done.json["rows"], done.json["corrected"]) == (0, 1)
+    assert "New columns" not in done.err
+    assert list(load("model.nbm").schema_.kinds) == features
+
+
+def test_a_mended_review_corrects_a_model_by_ids(run):
+    run("train mail.csv --id id")
+    run("diagnose mail.csv --id id -o review.csv")
+    mended = read()
+    mended[1][2] = "ham"
+    write(mended, "review.csv")
+    assert "Added 0 rows. Corrected 1 stored row." in run("update model.nbm review.csv").out
+
+
 def test_a_review_of_a_review_replaces_its_two_columns(run):
     write([HEADER, *records()])
     run("diagnose data.csv -o first.csv")

@@ -1,6 +1,7 @@
 """Several tags a row, through the commands."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -87,18 +88,61 @@ def test_groups_are_remembered(run):
         ("train tickets.csv --tags | --balanced", "--balanced"),
         ("train tickets.csv --tags | --model bayes", "--model"),
         ("predict model.nbm --text late --min-confidence 0.5", "--min-confidence"),
+        ("train tickets.csv --tags | --cost delay=2", "--cost "),
+        ("train tickets.csv --tags | --max-error 0.1", "--max-error"),
+        ("train tickets.csv --tags | --alpha 0", "--alpha"),
+        ("train lists.jsonl --model bayes", "--model"),
+        ("evaluate model.nbm tickets.csv --positive delay", "--positive"),
+        ("evaluate model.nbm tickets.csv --against model.nbm", "--against"),
         ("diagnose tickets.csv --tags |", "diagnose"),
+        ("diagnose lists.jsonl", "diagnose"),
+        ("label tickets.csv --tags | -o labelled.csv", "label"),
     ],
 )
 def test_what_a_tagger_lacks_is_refused_by_both_names(run, trained, command, other):
+    pl.DataFrame({"text": TEXTS, "tags": TAGS}).write_ndjson("lists.jsonl")
     message = run(command, status=2).err
     assert "--tags" in message
     assert other in message
 
 
-def test_a_refusal_lists_the_commands_that_take_a_tagger(run, trained):
-    message = " ".join(run("drift model.nbm tickets.csv", status=2).err.split())
-    assert "can predict, evaluate, explain, update and serve." in message
+def test_reasons_say_which_tag_they_are_for(run, trained):
+    for _ in range(2):  # the output may be replaced
+        run("predict model.nbm tickets.csv --reasons 1 --similar 1 -o out.csv")
+    row = pl.read_csv("out.csv").row(4, named=True)
+    assert (row["prediction"], row["reasons_for"]) == ("delay", "delay")
+    assert (row["reason_1"], row["similar_1"]) == ("late", 5)
+
+
+def test_drift_speaks_of_tags(run, trained):
+    assert "no sign of drift" in run("drift model.nbm tickets.csv").out
+    late = "".join(f"late w{row % 7} v{row % 13}\n" for row in range(90))
+    out = run("drift model.nbm - --lines", stdin=late).out
+    assert "have drifted" in out and "exactly the right tags" in out
+    assert re.search(r"tag +delay +\d", out)
+
+
+def test_periods_are_scored_by_micro_f1(run):
+    frame = pl.DataFrame({"text": TEXTS * 4, "tags": TAGS * 4, "day": range(384)})
+    frame.with_columns(text=pl.format("{} n{}", "text", "day")).write_ndjson("a.jsonl")
+    out = run("train a.jsonl --time day --report page.html").out
+    assert re.search("Earlier rows +Rows +Micro F1", out)
+    assert "Expected micro F1 in the next period" in out
+    assert "earlier rows only" in Path("page.html").read_text()
+
+
+def test_an_encoder_is_asked_for_and_looked_for(run, trained):
+    Path("encoder").mkdir()
+    message = run("train tickets.csv --tags | --embed ./encoder", status=2).err
+    assert "--tags" not in message
+    assert "has none" in run("predict model.nbm --text late --embed encoder", status=2).err
+
+
+def test_a_tag_goes_with_its_last_row(run, trained):
+    Path("more.csv").write_text("text,tags\nrude and late,delay|staff\n")
+    run("update model.nbm more.csv")
+    out = run("forget model.nbm more.csv").out
+    assert "Forgot 1 row; 96 are left. Tags that are gone: 'staff'." in out
 
 
 def test_a_classifier_refuses_tags(run):

@@ -11,8 +11,10 @@ from nearbayes.cli.options import (
     GROUP,
     ID,
     JSON,
+    LINES,
     MIN_CONFIDENCE,
     MOVED_ENCODER,
+    PICKED,
     POSITIVE,
     REPORT,
     TIME,
@@ -23,9 +25,9 @@ from nearbayes.cli.options import (
     SectionedCommand,
     flag_option,
     option_group,
+    refuse_for_tags,
     value_option,
 )
-from nearbayes.cli.tag_routing import with_tags
 from nearbayes.cli.terminal import discard_output, warnings_as_notes
 from nearbayes.errors import InputError
 
@@ -78,6 +80,7 @@ def _data_file(*arguments: Any, **options: Any) -> Any:
 @JSON
 @GROUP
 @TIME
+@PICKED
 @_COLUMNS
 @option_group("settings", ModelOptions)
 @_READING
@@ -104,12 +107,12 @@ def train(
 @argument("data", required=False)
 @value_option("--text texts", "TEXT", "A text, in place of DATA.", multiple=True)
 @value_option("--output -o", "OUT.csv", "Write here, not to stdout.")
-@flag_option("--proba", "Add each class's probability.")
+@flag_option("--proba", "Add the probability of each class or tag.")
 @value_option("--reasons", "N", "Add each row's N strongest reasons.", type=IntRange(1, 100))
 @value_option("--similar", "N", "Add each row's N nearest training rows.", type=IntRange(1, 1000))
 @value_option("--keep", "COLUMN", "Copy this column to the output.", multiple=True)
 @MIN_CONFIDENCE
-@flag_option("--lines", "DATA is one text on each line.")
+@LINES
 @MOVED_ENCODER
 @_READING
 def predict(
@@ -162,7 +165,7 @@ def explain(model: str, data: str | None, reading: FileOptions, **options: Any) 
 @argument("model")
 @argument("data")
 @JSON
-@flag_option("--lines", "DATA is one text on each line.")
+@LINES
 @MOVED_ENCODER
 @_READING
 def drift(model: str, data: str, reading: FileOptions, lines: bool, **options: Any) -> None:
@@ -184,6 +187,7 @@ def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options
     """List what is wrong with the data, worst first, and the fixes."""
     from nearbayes.cli import learning
 
+    refuse_for_tags({"`nearbayes diagnose`": labelling.tags}, data)
     learning.diagnose(_data_file(data, reading, labelling), **options)
 
 
@@ -192,13 +196,9 @@ def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options
 @argument("data")
 @_LABELLING
 @value_option("--output -o", "MODEL", "Save here, not over MODEL.")
-@flag_option("--repeat", "Add the rows even if the model has seen them all.")
-@value_option(
-    "--picked/--ordinary",
-    None,
-    "Whether the rows were picked for being hard. By default, the model judges.",
-    default=None,
-)
+@flag_option("--correct", "Give each row's label to the stored rows that have its values.")
+@flag_option("--repeat", "Add the rows even if the model seems to have them already.")
+@PICKED
 @JSON
 @ID
 @GROUP
@@ -212,7 +212,7 @@ def update(
     output: str | None,
     **options: Any,
 ) -> None:
-    """Add rows, words and classes to a model, and correct the rows that it has."""
+    """Add rows to a model. A row whose id it knows replaces the stored one."""
     from nearbayes.cli import learning
 
     learning.update(model, _data_file(data, reading, labelling), output=output or model, **options)
@@ -226,7 +226,7 @@ def update(
 @value_option("--output -o", "MODEL", "Save here, not over MODEL.")
 @JSON
 @_LABELLING
-@flag_option("--lines", "DATA is one text on each line.")
+@LINES
 @MOVED_ENCODER
 @_READING
 def forget(
@@ -264,7 +264,7 @@ def serve(model: str, **options: Any) -> None:
 @value_option("--host", "HOST", "Any but loopback needs a token.", default="localhost")
 @value_option("--port", "N", "0 takes a free one.", type=IntRange(0, 65535), default=8001)
 @value_option("--token-file", "FILE", "Read the token here, not from NEARBAYES_TOKEN.")
-@flag_option("--lines", "DATA is one text on each line.")
+@LINES
 @_COLUMNS
 @_READING
 def label(
@@ -273,8 +273,5 @@ def label(
     """Label rows on a page, which offers those that teach the most."""
     from nearbayes.cli.labelling import FileToLabel, label
 
+    refuse_for_tags({"`nearbayes label`": labelling.tags}, data)
     label(FileToLabel(data, reading, labelling, lines), **options)
-
-
-for _command in app.commands.values():  # keep this below the last command
-    with_tags(_command)

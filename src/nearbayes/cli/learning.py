@@ -1,29 +1,36 @@
 """The commands that fit a model: train, diagnose and update."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearbayes.auto.base import BaseAutoClassifier
+from nearbayes.auto.incremental.counted import refuse_change
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
-from nearbayes.cells.spellings import find_name, key_of
-from nearbayes.cli import results
-from nearbayes.cli.inputs import DataFile, is_pipe
-from nearbayes.cli.options import ColumnOptions, ModelOptions
+from nearbayes.auto.rows.ids import NO_GROUPS
+from nearbayes.auto.rows.labels import read_labels
+from nearbayes.cells.spellings import as_written, find_name
+from nearbayes.cli import explanations, results
+from nearbayes.cli.inputs import DataFile, is_pipe, no_labels
+from nearbayes.cli.options import ColumnOptions, ModelOptions, flag_of, refuse_for_tags
 from nearbayes.cli.paths import check_outputs, open_model
 from nearbayes.cli.predicting import score
 from nearbayes.cli.terminal import progress, say, say_notes, show_json
 from nearbayes.errors import InputError
+from nearbayes.io import review_columns
 from nearbayes.io.table import Table
 from nearbayes.progress import announce
 from nearbayes.storage.atomic import locked
 
-_ALL_ROWS = 2**62
+if TYPE_CHECKING:
+    from nearbayes.cli.paths import Estimator
 
 
 def train(
@@ -33,6 +40,7 @@ def train(
     settings: ModelOptions,
     group: str | None,
     time: str | None,
+    picked: bool | None,
     output: str,
     report: str | None,
     as_json: bool,
@@ -40,20 +48,25 @@ def train(
     check_outputs(
         {"a model": output, "a report": report}, data.paths + (test.paths if test else [])
     )
-    model = BaseAutoClassifier(**settings.parameters())
-    Options.checked(model.get_params())  # before a large file is read
+    # Options are refused here, before a large file is read.
+    model = _new_model(settings, data, of_tags=data.labelling.tags is not None)
+    data.use, picked_rows = columns.used_names(), _picked_rows(data, picked)
+    needs_all_rows = group or time or report or np.any(picked_rows)
+    streams = settings.model == "bayes" and not (needs_all_rows or is_pipe(data.labelling.labels))
     with progress():
-        if settings.model == "bayes" and not (
-            group or time or report or is_pipe(data.labelling.labels)
-        ):
-            _fit_stream(model, data, columns)
-        else:
-            X, y, groups = _fit(model, data, columns, group, time)
+        with data.rereadable() if streams else nullcontext():
+            table, *more = islice(data.tables_with_label(whole=not streams), 2)
+            model = _new_model(settings, data, data.has_tags(table))
+            if more:
+                _fit_stream(model, data, table, columns)
+            else:
+                y, groups = _fit(model, data, table, columns, group, time, picked_rows)
+        model.file_settings_ = data.settings(table, group)
         evaluation, held_out = (None, None) if test is None else score(model, test, bool(report))
         if report:
             from nearbayes.insight import write_report
 
-            write_report(report, model, X, y, test=held_out, groups=groups)
+            write_report(report, model, table.features, y, test=held_out, groups=groups)
         announce("Saving")
         model.save(output)  # last, so that any fault leaves an existing model as it was
     if as_json:
@@ -62,13 +75,12 @@ def train(
             model.summary_.to_dict() | extra | ({"test": to_json(evaluation)} if test else {})
         )
     else:
-        results.show_training(model.schema_, model.summary_)
-        results.show_withholding(model.summary_, model.min_confidence)
+        results.show_training(model)
         if test is not None and evaluation is not None:
             results.show_evaluation(evaluation, test.name)
     test_notes = test.notes + evaluation.notes if test and evaluation else []
     say_notes(data.notes, model.summary_.notes, test_notes)
-    say_saved(model, output)
+    results.say_saved(model, output)
     if report:
         say(f"Wrote {report}.")
 
@@ -77,18 +89,24 @@ def diagnose(
     data: DataFile, columns: ColumnOptions, group: str | None, as_json: bool, output: str | None
 ) -> None:
     from nearbayes import insight
-    from nearbayes.cli.review import ReviewedFile
+    from nearbayes.cli import review
+    from nearbayes.insight.review import check_name
 
-    data = data if output is None else ReviewedFile(data, output)
-    model = BaseAutoClassifier()
+    if output is not None:
+        check_outputs({"a review": output}, data.paths)
+        check_name(output)
+    model, data.use, data.keeps_written = BaseAutoClassifier(), columns.used_names(), bool(output)
     with progress():
-        X, y, groups = _fit(model, data, columns, group)
-        diagnosis = insight.diagnose(X, y, groups=groups, model=model)
-        wrote = data.write(diagnosis) if isinstance(data, ReviewedFile) else ""
+        (table,) = data.tables_with_label(whole=True)
+        if data.has_tags(table):
+            refuse_for_tags({"`nearbayes diagnose`": True}, data.name)
+        y, groups = _fit(model, data, table, columns, group)
+        diagnosis = insight.diagnose(table.features, y, groups=groups, model=model)
+        wrote = output and review.write(output, data, table, diagnosis)
     if as_json:
         show_json(diagnosis.to_dict())
     else:
-        results.show_diagnosis(diagnosis)
+        explanations.show_diagnosis(diagnosis)
     say_notes(data.notes, model.schema_.notes, diagnosis.notes)
     if wrote:
         say(wrote)
@@ -99,6 +117,7 @@ def update(
     data: DataFile,
     group: str | None,
     id: str | None,
+    correct: bool,
     repeat: bool,
     picked: bool | None,
     output: str,
@@ -108,57 +127,76 @@ def update(
     check_outputs({"a model": output}, data.paths)
     with progress(), locked(output):  # from load to save, or another writer's rows would be lost
         model = open_model(path, embed)
-        remembered = model.file_settings_
-        group = group or remembered.get("group")
-        ids = int(id) - 1 if id and id.isdecimal() else id
-        with errors_naming(data):
-            batches: Any = _with_groups(model, data, group) if group else data.batches(model)
-            outcome = model.update_batches(batches, ids=ids, repeat=repeat, picked=picked)
-        if group and not group.isdecimal():  # a position holds for one file only
-            model.file_settings_ = {"group": group} | remembered
+        if correct and not model.holds_rows_:  # before a large file is read
+            raise refuse_change("correct")
+        table, batches = _new_rows(model, data, group)
+        with errors_naming(data), _asking_for_groups(model):
+            outcome = model.update_batches(
+                batches,
+                ids=id and table.column(id),
+                correct=correct,
+                repeat=repeat,
+                picked=_picked_rows(data, picked),
+            )
+        if group:
+            model.file_settings_ = {"group": table.column(group)} | model.file_settings_
         model.save(output)
     if as_json:
         show_json(to_json(outcome))
     else:
-        results.show_update(outcome, model.summary_)
+        results.show_update(outcome, model, correct)
     say_notes(data.notes, outcome.notes)
-    say_saved(model, output)
+    results.say_saved(model, output)
+
+
+def _picked_rows(data: DataFile, declared: bool | None) -> Any:
+    """The `picked` of a fit or an update. `declared` is None without --picked or --ordinary."""
+    return declared
+
+
+def _new_model(settings: ModelOptions, data: DataFile, of_tags: bool) -> Estimator:
+    parameters = settings.parameters()
+    if not of_tags:
+        Options.checked(parameters)
+        return BaseAutoClassifier(**parameters)
+    from nearbayes.tagging.base import BaseAutoTagger
+
+    tagger, defaults = BaseAutoTagger(), BaseAutoClassifier().get_params()
+    given = {name: value for name, value in parameters.items() if value != defaults[name]}
+    flags = {flag_of(name): given[name] for name in given if name not in tagger.get_params()}
+    refuse_for_tags(flags, data.name)
+    return tagger.set_params(**given)
 
 
 def _fit(
-    model: BaseAutoClassifier,
+    model: Estimator,
     data: DataFile,
+    table: Table,
     columns: ColumnOptions,
     group: str | None,
     time: str | None = None,
-) -> tuple[Any, np.ndarray, np.ndarray | None]:
-    """Fit on the whole file. Returns X, y and the groups."""
-    data.use = columns.used_names()
-    ((table, y),) = data.labelled(whole=True, few=_ALL_ROWS)
+    picked: Any = None,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Fit on a whole file. Returns y and the groups."""
+    y, groups = data.labels_of(table), _groups(table, group)
+    if all(label is None for label in y):
+        raise no_labels(table)
     set_file_parameters(model, table, y, columns, group)
-    groups = groups_of(table, group) if group else None
     with errors_naming(data):
         times, ids = (name and table.column(name) for name in (time, columns.id))
-        model.fit(table.features, y, groups=groups, times=times, ids=ids)
-    model.file_settings_ = data.settings(table, group)
-    return table.features, y, groups
+        model.fit(table.features, y, groups=groups, times=times, ids=ids, picked=picked)
+    return y, groups
 
 
-def _fit_stream(model: BaseAutoClassifier, data: DataFile, columns: ColumnOptions) -> None:
-    data.use = columns.used_names()
-    with data.rereadable(), errors_naming(data):
-        (table, y), *more = islice(data.labelled(few=_ALL_ROWS), 2)
-        set_file_parameters(model, table, y, columns, None)
-        ids = columns.id and table.column(columns.id)
-        if more:
-            model.fit_batches(data.batches, ids=ids)
-        else:
-            model.fit(table.features, y, ids=ids)
-    model.file_settings_ = data.settings(table, None)
+def _fit_stream(model: Estimator, data: DataFile, first: Table, columns: ColumnOptions) -> None:
+    assert isinstance(model, BaseAutoClassifier)
+    set_file_parameters(model, first, data.labels_of(first), columns, None)
+    with errors_naming(data):
+        model.fit_batches(data.batches, ids=columns.id and first.column(columns.id))
 
 
 def set_file_parameters(
-    model: BaseAutoClassifier,
+    model: Estimator,
     table: Table,
     y: np.ndarray,
     columns: ColumnOptions,
@@ -171,8 +209,8 @@ def set_file_parameters(
         categories = dict.fromkeys(declared, "category")
         kinds = kinds if isinstance(kinds, str) else categories | (kinds or {})
     model.set_params(kinds=kinds, use=_names(table, columns.use) or None, ignore=ignore or None)
-    if model.positive is not None:
-        spelling = find_name(model.positive, sorted(set(y.tolist()) - {None}))
+    if isinstance(model, BaseAutoClassifier) and model.positive is not None:
+        spelling = find_name(model.positive, read_labels(y).classes.tolist())
         model.set_params(positive=spelling or model.positive)
 
 
@@ -184,25 +222,57 @@ def _names(table: Table, options: Sequence[str]) -> list[str]:
     return [table.column(name) for name in names]
 
 
-def _with_groups(
-    model: BaseAutoClassifier, data: DataFile, column: str
-) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-    rows_before = model.summary_.rows
-    for table, y in data.labelled(model):
-        if not (column.isdecimal() or find_name(column, table.frame.columns)):
-            raise InputError(
-                f"{data.name} has no column {column!r}, which tells the model each row's group. "
-                "Add it, or name another with --group."
-            )
-        yield table.features, y, groups_of(table, column, rows_before)
+def _new_rows(model: Estimator, data: DataFile, group: str | None) -> tuple[Table, Iterator[Any]]:
+    """The first table of an update, and all its batches as (X, y, groups)."""
+    others: Iterator[tuple[Table, np.ndarray]]
+    if model.holds_rows_:  # it holds those that have no label too
+        (table,) = data.tables_with_label(model, whole=True)
+        first, others = (table, data.labels_of(table, model)), iter(())
+    else:
+        others = data.labelled(model)
+        table, _ = first = next(others)
+    remembered = model.file_settings_.get("group")
+    remembered = remembered and find_name(remembered, table.frame.columns)
+    column = table.column(group) if group else remembered
+    group_columns = [name for name in (column, remembered) if name]
+    return table, (
+        (_setting_aside(rows, model, group_columns).features, y, _groups(rows, column))
+        for rows, y in chain([first], others)
+    )
 
 
-def groups_of(table: Table, column: str, rows_before: int = 0) -> np.ndarray:
-    """Each row's group. A row with none is a group of its own, named as no cell can be."""
-    cells = table.frame[table.column(column)].alias("group").cast(str).fill_null("").to_list()
-    keys = {cell: key_of(cell) for cell in set(cells)}
-    numbered = zip(cells, table.rows.tolist(), strict=True)
-    return np.array([keys[cell] or f" {rows_before} {row}" for cell, row in numbered], object)
+def _setting_aside(table: Table, model: Estimator, group_columns: list[str]) -> Table:
+    """An update learns from new columns, so mark those that hold groups or come from a review."""
+    frame, features = table.frame, list(model.schema_.inputs.kinds)
+    for name in review_columns.COLUMNS:  # a review renames the user's columns of these names
+        if name in features and (own := review_columns.KEPT + name) in frame.columns:
+            frame = frame.drop(name, strict=False).rename({own: name})
+    aside = review_columns.review_columns(
+        frame.columns, lambda index: map(as_written, frame.to_series(index).to_list())
+    )
+    aside = [name for name in aside + group_columns if not find_name(name, features)]
+    return replace(table, frame=frame, aside=(*table.aside, *aside))
+
+
+def _groups(table: Table, column: str | None) -> np.ndarray | None:
+    if not column:
+        return None
+    return np.fromiter(table.frame[table.column(column)].to_list(), object, len(table))
+
+
+@contextmanager
+def _asking_for_groups(model: Estimator) -> Iterator[None]:
+    """Only added rows need a group, and only the library knows whether any are added."""
+    try:
+        yield
+    except InputError as error:
+        if str(error) != NO_GROUPS:
+            raise
+        column = repr(name) if (name := model.file_settings_.get("group")) else "of groups"
+        raise InputError(
+            f"There is no column {column}, which tells the model each row's group. Add it, or name "
+            "another with --group."
+        ) from error
 
 
 @contextmanager
@@ -214,11 +284,3 @@ def errors_naming(data: DataFile) -> Iterator[None]:
         if data.name in str(error):
             raise
         raise InputError(f"{data.name}: {error}") from error
-
-
-def say_saved(model: BaseAutoClassifier, path: str) -> None:
-    status = Path(path).stat()
-    size, readers = status.st_size, "others can" if status.st_mode & 0o044 else "only you can"
-    holds = f" It holds the training rows, and {readers} read it." if model.holds_rows_ else ""
-    shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
-    say(f"Saved {path} ({shown}).{holds}")

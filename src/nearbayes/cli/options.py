@@ -1,6 +1,6 @@
 """Arguments, and the groups of options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import wraps
@@ -41,6 +41,10 @@ REPORT = value_option("--report", "PAGE.html", "Write a self-contained report.")
 GROUP = value_option("--group", "COLUMN", "Leave out whole groups, such as threads or patients.")
 ID = value_option("--id", "COLUMN", "Name each row by this column, which is never a feature.")
 TIME = value_option("--time", "COLUMN", "Train for the next period: score rows from earlier ones.")
+PICKED = value_option(
+    "--picked/--ordinary", None, "Whether the rows were chosen for being hard.", default=None
+)
+LINES = flag_option("--lines", "DATA is one text on each line.")
 MOVED_ENCODER = value_option("--embed", "ENCODER", "Where the model's encoder is, if it has moved.")
 MIN_CONFIDENCE = value_option(
     "--min-confidence", "P", "Leave the prediction empty below this confidence.", type=_PROBABILITY
@@ -48,6 +52,20 @@ MIN_CONFIDENCE = value_option(
 POSITIVE = value_option(
     "--positive", "LABEL", "The class to find, for --precision, ROC AUC, average precision and F1."
 )
+
+
+def flag_of(parameter: str) -> str:
+    return "--cost" if parameter == "costs" else f"--{parameter.replace('_', '-')}"
+
+
+def refuse_for_tags(given: Mapping[str, Any], cause: str) -> None:
+    """Refuse the first of these options or commands that is not None. `cause` has the tags."""
+    for name, value in given.items():
+        if value is not None:
+            raise InputError(
+                f"{name} is for one class a row, and does not go with several tags a row "
+                f"(--tags), as in {cause}."
+            )
 
 
 class SectionedCommand(click.Command):
@@ -91,8 +109,7 @@ def _field(flags: str, metavar: str | None, text: str, **more: Any) -> Any:
 def _choice(name: str, text: str) -> Any:
     """The first choice is the default; None leaves it to tuning."""
     usual, named = CHOICES[name][0], Choice(list(filter(None, CHOICES[name])))
-    flag = f"--{name.replace('_', '-')}"
-    return _field(flag, None, text, type=named, default=usual)
+    return _field(flag_of(name), None, text, type=named, default=usual)
 
 
 @dataclass(frozen=True)
@@ -123,6 +140,12 @@ class LabelOptions:
     )
     labels: str | None = _field("--labels", "FILE", "Labels kept apart from the rows, one a line.")
     tags: str | None = _field("--tags", "SEPARATOR", "Each label is several tags, joined by this.")
+
+    def __post_init__(self) -> None:
+        if self.label is not None and self.labels is not None:
+            raise InputError("Give --label or --labels, not both.")
+        if self.tags == "":
+            raise InputError('--tags takes what stands between the tags, as in --tags ";".')
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,47 @@
-"""Checks on the paths that a command is given, made before any long work."""
+"""The model that a command opens, and checks on its outputs, made before any long work."""
+
+from __future__ import annotations
 
 import os
 import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.cli.tag_routing import Substitutes, refuse_tagger
 from nearbayes.errors import InputError
 from nearbayes.storage.atomic import check_replaceable
 from nearbayes.storage.loading import load_with
 
+if TYPE_CHECKING:
+    from nearbayes.tagging.base import BaseAutoTagger
 
-def open_model(path: str, embed: str | None = None) -> BaseAutoClassifier:
+    Estimator = BaseAutoClassifier | BaseAutoTagger
+
+
+class _Substitutes(dict[str, Any]):
+    """Classes to load in place of scikit-learn's. The tagger's is imported only if it is needed."""
+
+    def get(self, tag: str, default: Any = None) -> Any:
+        if tag != "auto_tagger":
+            return super().get(tag, default)
+        from nearbayes.tagging.base import BaseAutoTagger
+
+        return BaseAutoTagger
+
+
+def is_tagger(model: Estimator) -> bool:
+    return not isinstance(model, BaseAutoClassifier)
+
+
+def open_model(path: str, embed: str | None = None) -> Estimator:
     """Load a model without importing scikit-learn. `embed` says where its encoder now is."""
-    model = load_with(path, Substitutes(auto_classifier=BaseAutoClassifier))
-    refuse_tagger(model, path)
+    model = load_with(path, _Substitutes(auto_classifier=BaseAutoClassifier))
     if not hasattr(model, "schema_"):
         raise InputError(
             f"{path} holds a {type(model).__name__}, which only Python can use. The command line "
-            "takes a model from `nearbayes train`, or a fitted AutoClassifier."
+            "takes a model from `nearbayes train`, or a fitted AutoClassifier or AutoTagger."
         )
     if embed is not None and not model.embed:
         raise InputError(f"--embed says where a model's encoder now is, but {path} has none.")

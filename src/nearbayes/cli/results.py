@@ -1,25 +1,32 @@
-"""Results, printed as tables."""
+"""The results of training, updating and evaluating, printed as tables."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nearbayes.cells.spellings import clipped, listed
-from nearbayes.cli.forward import show_periods
-from nearbayes.cli.terminal import show, show_table
+from nearbayes.auto.results.evaluation import ConfusedPair, Coverage, Evaluation
+from nearbayes.auto.results.summary import ModelScore, Summary
+from nearbayes.cells.spellings import listed
+from nearbayes.cli.paths import is_tagger
+from nearbayes.cli.terminal import say, show, show_table
 
 if TYPE_CHECKING:
     from nearbayes.auto.results.comparison import Comparison
-    from nearbayes.auto.results.evaluation import ConfusedPair, Coverage, Evaluation
-    from nearbayes.auto.results.explanation import Explanation, Neighbour, Overview, Part
-    from nearbayes.auto.results.summary import ModelScore, Summary
+    from nearbayes.auto.results.forward import Forward
     from nearbayes.auto.results.update import Update
+    from nearbayes.cli.paths import Estimator
     from nearbayes.features.columns import Schema
-    from nearbayes.insight import Diagnosis
+    from nearbayes.tagging.results import TagEvaluation, TagSummary
 
-MAX_COLUMN_LINES = 30  # beyond this, columns that are read alike share a line
+_MAX_COLUMN_LINES = 30  # beyond this, columns that are read alike share a line
+_MAX_TAG_LINES = 50
 _MAX_PAIRS = 5
 _MAX_CHANGES = 10
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def percent(share: float | None) -> str:
@@ -34,7 +41,7 @@ def _decimal(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def with_interval(accuracy: float | None, interval: tuple[float, float]) -> str:
+def _with_interval(accuracy: float | None, interval: tuple[float, float]) -> str:
     return f"{percent(accuracy)} (95% interval {percent(interval[0])} to {percent(interval[1])})"
 
 
@@ -42,22 +49,60 @@ def columns_as_json(schema: Schema) -> list[dict[str, str]]:
     return [{"name": c.name, "kind": c.kind, "detail": c.detail} for c in schema.with_derived]
 
 
-def show_training(schema: Schema, summary: Summary) -> None:
+def show_training(model: Estimator) -> None:
+    schema, summary = model.schema_, model.summary_
     lines = [(column.name, column.read_as, column.detail) for column in schema.with_derived]
-    if len(lines) > MAX_COLUMN_LINES:
+    if len(lines) > _MAX_COLUMN_LINES:
         alike: dict[tuple[str, str], list[str]] = {}
         for name, kind, detail in lines:
             alike.setdefault((kind, detail), []).append(name)
         lines = [(", ".join(names), *reading) for reading, names in alike.items()]
-    title = f"{summary.rows:,} rows, {len(summary.classes):,} classes"
-    show_table(title, ("Column", "Read as", ""), lines)
+    count = len(model.classes_)
+    labels = counted(count, "tag") if is_tagger(model) else f"{count:,} classes"
+    show_table(f"{summary.rows:,} rows, {labels}", ("Column", "Read as", ""), lines)
     _show_estimates(summary)
+    if isinstance(summary, Summary):
+        _show_withholding(summary, model.get_params()["min_confidence"])
 
 
-def _show_estimates(summary: Summary) -> None:
+def show_update(outcome: Update, model: Estimator, correct: bool) -> None:
+    if outcome.retuned:
+        _show_estimates(model.summary_)
+    sentences = [f"Added {counted(outcome.rows, 'row')}."]
+    if correct or outcome.corrected:
+        sentences.append(f"Corrected {counted(outcome.corrected, 'stored row')}.")
+    if outcome.seen:
+        sentences.append(f"Of the rows given, the model had already seen {outcome.seen:,}.")
+    if outcome.new_classes:
+        labels = "tags" if is_tagger(model) else "classes"
+        sentences.append(f"New {labels}: {listed(outcome.new_classes)}.")
+    show(" ".join(sentences))
+
+
+def say_saved(model: Estimator, path: str) -> None:
+    status = Path(path).stat()
+    size, readers = status.st_size, "others can" if status.st_mode & 0o044 else "only you can"
+    holds = f" It holds the training rows, and {readers} read it." if model.holds_rows_ else ""
+    shown = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+    say(f"Saved {path} ({shown}).{holds}")
+
+
+def _show_estimates(summary: Summary | TagSummary) -> None:
     unit = {"copies": "row and its copies"}.get(summary.left_out_by, summary.left_out_by)
     forward = summary.forward
     how = "on later rows" if forward and forward.asked else f"with each {unit} left out in turn"
+    where = "in the next period" if forward else "on new rows"
+    if isinstance(summary, Summary):
+        _show_class_tables(summary, how)
+        _show_periods(forward, "Accuracy")
+        _show_expected_accuracy(summary, where)
+    elif estimate := summary.estimate:
+        _show_tag_table(estimate, f"By tag, for {estimate.rows:,} rows, {how}")
+        _show_periods(forward, "Micro F1")
+        _show_micro_f1(estimate, f"Expected micro F1 {where}")
+
+
+def _show_class_tables(summary: Summary, how: str) -> None:
     show_table(
         f"Head to head, {how}",
         ("Model", ">Accuracy", ">Log loss", ">ROC AUC", ">Avg precision", ">F1", "Settings"),
@@ -74,7 +119,7 @@ def _show_estimates(summary: Summary) -> None:
         caption=_textbook_caption(summary),
     )
     counts = summary.class_rows
-    if forward:
+    if forward := summary.forward:
         counts = [forward.class_rows.get(label, 0) for label in summary.classes]
     scores = zip(summary.classes, counts, summary.class_recall, strict=True)
     lowest = sorted(scores, key=lambda score: 2 if score[2] is None else score[2])[:10]
@@ -86,16 +131,37 @@ def _show_estimates(summary: Summary) -> None:
     _show_confused(summary.confused, len(summary.classes))
     _show_coverage(summary.coverage)
     _show_rule(summary)
-    if forward:
-        show_periods(forward)
+
+
+def _show_periods(forward: Forward | None, figure: str) -> None:
+    if forward is None:
+        return
+    remarks = []
+    if forward.left_out_accuracy is not None:
+        remarks.append(f"A random split would have promised {forward.left_out_accuracy:.1%}.")
+    if forward.half_life:
+        remarks.append(f"A row's weight halves with every {forward.half_life:,} later rows.")
+    elif forward.asked:
+        remarks.append("Old rows weigh as much as recent ones.")
+    show_table(
+        f"By {forward.column or 'time'}, scored from earlier rows only",
+        ("From", "To", ">Earlier rows", ">Rows", f">{figure}"),
+        (
+            (str(p.first), str(p.last), f"{p.earlier_rows:,}", f"{p.rows:,}", percent(p.accuracy))
+            for p in forward.periods
+        ),
+        caption=" ".join(remarks),
+    )
+
+
+def _show_expected_accuracy(summary: Summary, where: str) -> None:
     if summary.accuracy is None:
         return
-    accuracy = with_interval(summary.accuracy, summary.interval)
+    accuracy = _with_interval(summary.accuracy, summary.interval)
     accuracy += ", if every row is answered" if summary.guarantee else ""
-    rows = "in the next period" if forward else "on new rows"
     lines = [
         _ranking_line(summary, summary.classes, summary.class_rows, summary.class_recall),
-        f"Expected accuracy {rows}: {accuracy}. Calibration: {summary.calibration}.",
+        f"Expected accuracy {where}: {accuracy}. Calibration: {summary.calibration}.",
     ]
     for line in lines[:: -1 if summary.has_rare_class else 1]:
         show(line)
@@ -120,7 +186,7 @@ def _show_rule(summary: Summary) -> None:
         )
 
 
-def show_withholding(summary: Summary, min_confidence: float | None) -> None:
+def _show_withholding(summary: Summary, min_confidence: float | None) -> None:
     """Say so if the minimum confidence withholds predictions that the decision rule asks for."""
     rule = summary.threshold
     if min_confidence and (summary.balanced or (rule and rule.probability < min_confidence)):
@@ -195,7 +261,35 @@ def _settings(score: ModelScore) -> str:
     return ": ".join(filter(None, (name, chosen)))
 
 
-def show_evaluation(evaluation: Evaluation, name: str) -> None:
+def _show_tag_table(evaluation: TagEvaluation, title: str) -> None:
+    scores = sorted(evaluation.tags, key=lambda score: -score.rows)
+    more = len(scores) - _MAX_TAG_LINES
+    show_table(
+        title,
+        ("Tag", ">Rows", ">Precision", ">Recall", ">F1", ">Threshold"),
+        (
+            (str(s.tag), f"{s.rows:,}", *map(percent, (s.precision, s.recall, s.f1, s.threshold)))
+            for s in scores[:_MAX_TAG_LINES]
+        ),
+        f"--json lists {counted(more, 'rarer tag')}." if more > 0 else "",
+    )
+
+
+def _show_micro_f1(evaluation: TagEvaluation, headline: str) -> None:
+    show(f"{headline}: {_with_interval(evaluation.micro_f1, evaluation.interval)}.", "bold")
+    show(
+        f"Macro F1 {percent(evaluation.macro_f1)}, precision {percent(evaluation.precision)}, "
+        f"recall {percent(evaluation.recall)}. "
+        f"Rows with exactly the right tags: {percent(evaluation.exact_match)}."
+    )
+
+
+def show_evaluation(evaluation: Evaluation | TagEvaluation, name: str) -> None:
+    where = f"on {counted(evaluation.rows, 'row')} of {name}"
+    if not isinstance(evaluation, Evaluation):
+        _show_tag_table(evaluation, "By tag")
+        _show_micro_f1(evaluation, f"Micro F1 {where}")
+        return
     classes = evaluation.classes
     show_table(
         "By class",
@@ -208,8 +302,8 @@ def show_evaluation(evaluation: Evaluation, name: str) -> None:
     )
     _show_confused(evaluation.confused, len(classes))
     _show_coverage(evaluation.coverage)
-    accuracy = with_interval(evaluation.accuracy, evaluation.interval)
-    show(f"Accuracy on {evaluation.rows:,} rows of {name}: {accuracy}.", "bold")
+    accuracy = _with_interval(evaluation.accuracy, evaluation.interval)
+    show(f"Accuracy {where}: {accuracy}.", "bold")
     if answered := evaluation.answered:
         show(
             f"Rows below the model's minimum confidence of {answered.min_confidence:.4g} count as "
@@ -258,117 +352,3 @@ def show_comparison(comparison: Comparison, name: str) -> None:
         f"{comparison.verdict} Rows now right: {comparison.gained:,}; "
         f"now wrong: {comparison.lost:,}."
     )
-
-
-def show_explanation(explanation: Explanation, top: int) -> None:
-    from nearbayes.auto.results.explanation import listed_parts, shows_differences, times_likelier
-
-    winner, loser = str(explanation.prediction), str(explanation.runner_up)
-    shares = [(part_name(part), part.log_odds) for part in listed_parts(explanation.parts, top)]
-    show_table(
-        f"{winner} ({percent(explanation.probability)}) rather than "
-        f"{loser} ({percent(explanation.runner_up_probability)})",
-        ("Evidence", ">Log-odds", ">Times likelier", "Favours"),
-        (
-            (
-                name,
-                f"{share:+.3f}",
-                times_likelier(share),
-                "" if abs(share) < 5e-4 else winner if share > 0 else loser,
-            )
-            for name, share in [*shares, ("Total", explanation.log_odds)]
-        ),
-    )
-    differences = shows_differences(explanation.neighbours)
-    show_table(
-        "Nearest training rows",
-        (">Row", "Label", ">Distance", ">Vote", "What differs" if differences else "Content"),
-        (
-            (
-                n.id or str(n.row),
-                str(n.label),
-                f"{n.distance:.3f}",
-                percent(n.vote),
-                _differences(n) if differences else row_values(n.values),
-            )
-            for n in explanation.neighbours
-        ),
-    )
-    if explanation.familiarity < 0.5 and all(n.distance for n in explanation.neighbours):
-        show("This row is unlike the training rows, so its evidence counts for less.")
-
-
-def _differences(neighbour: Neighbour) -> str:
-    cells = {name: "missing" if v is None else v for name, v in neighbour.differences.items()}
-    return (
-        "".join(f"{name} = " for name in cells if len(cells) == 1) + row_values(cells) or "nothing"
-    )
-
-
-def part_name(part: Part) -> str:
-    return f"{part.column} = {part.name}" if part.kind == "value" else part.name
-
-
-def row_values(values: dict[str, Any]) -> str:
-    cells = {
-        name: clipped(" ".join(str(value).split()), 200)
-        for name, value in values.items()
-        if value is not None
-    }
-    if len(values) == 1:
-        return "".join(cells.values())
-    return clipped(", ".join(f"{name} = {cell}" for name, cell in cells.items()), 400)
-
-
-def show_overview(overview: Overview, top: int) -> None:
-    show_table(
-        "The columns that count most",
-        ("Column", ">Importance"),
-        ((c.name, percent(c.importance)) for c in overview.columns[:top] if overview.columns[1:]),
-    )
-    show_table(
-        "What marks out each class",
-        ("Class", "Words and values"),
-        ((str(c.label), ", ".join(map(part_name, c.parts))) for c in overview.classes),
-    )
-
-
-def show_update(outcome: Update, summary: Summary) -> None:
-    if outcome.retuned:
-        _show_estimates(summary)
-    show_added(outcome, "classes")
-
-
-def show_added(outcome: Update, labels: str) -> None:
-    """`labels` is the word for the model's labels: classes or tags."""
-    new = f" New {labels}: {listed(outcome.new_classes)}." if len(outcome.new_classes) else ""
-    seen = f" Of the rows given, the model had already seen {outcome.seen:,}." * bool(outcome.seen)
-    corrected = f" Corrected {outcome.corrected:,} rows." * bool(outcome.corrected)
-    show(f"Added {outcome.rows:,} rows.{corrected}{seen}{new}")
-
-
-def show_diagnosis(diagnosis: Diagnosis) -> None:
-    from nearbayes.insight.findings import LEVELS
-
-    for number, finding in enumerate(diagnosis.findings, 1):
-        show(f"{number}. {LEVELS[finding.level]}: {finding.symptom}", "bold")
-        show(finding.figure, indent=3)
-        show(f"Fix: {finding.fix}", indent=3)
-        print()
-    if not diagnosis.findings:
-        show(f"Nothing is wrong with these {diagnosis.rows:,} rows.", "bold")
-    show_table(
-        f"Labels to check first, of {len(diagnosis.suspect_rows):,}",
-        (">Row", "Label", "Likelier", ">Confidence", "Values"),
-        (
-            (
-                s.id or str(s.row),
-                str(s.label),
-                str(s.likelier),
-                percent(s.confidence),
-                row_values(s.values),
-            )
-            for s in diagnosis.suspects[:10]
-        ),
-    )
-    show_table("", ("Checked, and fine",), ((passed.figure,) for passed in diagnosis.passed))

@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from typing import Any
 
 from nearbayes.cli.terminal import progress, say
 from nearbayes.server.listening import listen, run
@@ -14,21 +13,12 @@ _SWITCH_SECONDS = 0.0002
 
 def serve(path: str, host: str, port: int, token_file: str | None, embed: str | None) -> None:
     with listen(host, port, token_file) as listener:
+        from nearbayes.cli.paths import open_model
         from nearbayes.server.service.model_file import ModelFile
         from nearbayes.server.service.routes import make_service
 
         with progress(), warnings.catch_warnings(action="ignore"):
-            file = ModelFile(path, lambda path: _open(path, embed), say)
+            file = ModelFile(path, lambda path: open_model(path, embed), say)
         sys.setswitchinterval(_SWITCH_SECONDS)
         app = make_service(file, listener.token)
         run(app, listener, lambda url: say(f"Serving {path} at {url} (Ctrl-C stops it)."))
-
-
-def _open(path: str, embed: str | None) -> Any:
-    from nearbayes.cli.paths import open_model
-    from nearbayes.cli.tag_routing import TaggerError
-
-    try:
-        return open_model(path, embed)
-    except TaggerError as error:
-        return error.tagger

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearbayes.cells.spellings import as_written, find_name, listed
-from nearbayes.cells.values import ClassMatcher, label_notes
+from nearbayes.cells.spellings import as_written, find_name, key_of, listed
+from nearbayes.cells.values import ClassMatcher, label_notes, value_key
 from nearbayes.errors import InputError
 from nearbayes.io.dialect import Dialect
 from nearbayes.io.limits import MAX_CLASSES
@@ -82,6 +82,15 @@ def with_label_file(tables: Iterable[Table], path: str, encoding: str | None) ->
         )
 
 
+def written_labels(table: Table) -> np.ndarray:
+    """Each row's label as it is spelt, or None. A fit on all the rows merges the spellings."""
+    cells = _label_texts(table)
+    spellings = cells.unique().to_list()
+    if len(spellings) > MAX_CLASSES:
+        _check_class_count(table, len(set(map(value_key, spellings)) - {""}))
+    return _looked_up(cells, {one: one.strip() if key_of(one) else None for one in spellings})
+
+
 class Labels:
     """Reads a file's labels batch by batch, as the given classes where they match."""
 
@@ -90,34 +99,44 @@ class Labels:
         self._seen: set[Any] = set()
         self.skipped = 0
 
-    def split(self, table: Table, few: int = 0) -> tuple[Table, np.ndarray]:
-        """The rows that have a label, and their labels. If `few` or fewer do, the rest get None."""
-        assert table.label is not None
-        cells = table.frame[table.label].alias("label")
-        if cells.dtype.is_nested():
-            raise ListColumnError(table)
-        if cells.dtype.is_float() or cells.dtype.is_temporal() or cells.dtype == pl.Binary:
-            cells = pl.Series("label", map(as_written, cells.to_list()), pl.String)
-        cells = cells.cast(pl.String).fill_null("")
-        classes = self._matcher.match(dict(cells.value_counts().iter_rows()))
+    def split(self, table: Table) -> tuple[Table, np.ndarray]:
+        """The rows that have a label, and their labels."""
+        cells = _label_texts(table)
+        counts = dict(cells.value_counts().iter_rows())
+        classes = self._matcher.match(counts)
         self._seen.update(classes.values())
-        if len(self._seen) > MAX_CLASSES:
-            raise InputError(
-                f"{table.source}: {table.label!r} has over {MAX_CLASSES:,} different values, the "
-                "limit for classes. Is it a quantity, or the wrong column? Choose with --label."
-            )
-        codes = cells.cast(pl.Enum(list(classes)), strict=False).to_physical()
-        if codes.null_count() and 0 < codes.count() <= few:
-            labels = np.array([*classes.values(), None], object)
-            return table, labels[codes.cast(pl.Int64).fill_null(-1).to_numpy()]
-        if codes.null_count():
-            self.skipped += codes.null_count()
-            table = table.take(codes.is_not_null().to_numpy())
-        # Fixed-width strings are quick to sort, but every row pays for the longest.
-        short = all(len(str(label)) <= 16 for label in classes.values())
-        labels = np.array(list(classes.values()), None if short else object)
-        return table, labels[codes.drop_nulls().to_numpy()]
+        _check_class_count(table, len(self._seen))
+        if len(classes) < len(counts):
+            labelled = cells.is_in(list(classes))
+            self.skipped += int((~labelled).sum())
+            table, cells = table.take(labelled.to_numpy()), cells.filter(labelled)
+        return table, _looked_up(cells, classes)
 
     @property
     def notes(self) -> list[str]:
         return label_notes(self.skipped, self._matcher.merged)
+
+
+def _label_texts(table: Table) -> pl.Series:
+    assert table.label is not None
+    cells = table.frame[table.label].alias("label")
+    if cells.dtype.is_nested():
+        raise ListColumnError(table)
+    if cells.dtype.is_float() or cells.dtype.is_temporal() or cells.dtype == pl.Binary:
+        cells = pl.Series("label", map(as_written, cells.to_list()), pl.String)
+    return cells.cast(pl.String).fill_null("")
+
+
+def _looked_up(cells: pl.Series, labels: dict[str, Any]) -> np.ndarray:
+    codes = cells.cast(pl.Enum(list(labels))).to_physical().to_numpy()
+    # Fixed-width strings are quick to sort, but every row pays for the longest.
+    short = all(len(str(label)) <= 16 for label in labels.values())
+    return np.array(list(labels.values()), None if short else object)[codes]
+
+
+def _check_class_count(table: Table, count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"{table.source}: {table.label!r} has over {MAX_CLASSES:,} different values, the "
+            "limit for classes. Is it a quantity, or the wrong column? Choose with --label."
+        )

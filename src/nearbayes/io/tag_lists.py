@@ -21,42 +21,41 @@ class ListColumnError(InputError):
 
     def __init__(self, table: Table) -> None:
         super().__init__(f"{table.source}: {table.label!r} holds lists. {NO_TAGS}")
-        self.table = table
 
 
-class TagLists:
-    """Reads a file's tags as `Labels` reads its classes, but keeps the rows that have none."""
+def find_tag_column(table: Table) -> str | None:
+    """The column whose name says that it holds the tags."""
+    found = (find_name(name, table.frame.columns) for name in ("label", "labels", "tags"))
+    return next(filter(None, found), None)
 
-    def __init__(self, separator: str | None) -> None:
-        if separator == "":
-            raise InputError('--tags takes what stands between the tags, as in --tags ";".')
-        self.separator = separator or DEFAULT_SEPARATOR
-        self.notes: list[str] = []
 
-    def find_column(self, table: Table) -> str | None:
-        """The column whose name says that it holds the tags."""
-        found = (find_name(name, table.frame.columns) for name in ("label", "labels", "tags"))
-        return next(filter(None, found), None)
+def read_tag_lists(table: Table, separator: str) -> np.ndarray:
+    """An array with a list of tags for each row. An empty cell is a row that has none."""
+    assert table.label is not None
+    rows = [_tags(cell, separator) for cell in table.frame[table.label].to_list()]
+    if are_indicators(rows, ("0", "1", *_BOOLEANS)):
+        rows = [
+            [str(at) for at, cell in enumerate(row) if cell.lower() in ("1", "true")]
+            for row in rows
+        ]
+    return np.fromiter(rows, object, len(rows))
 
-    def split(self, table: Table) -> tuple[Table, np.ndarray]:
-        """The rows, and an array with a list of tags for each."""
-        assert table.label is not None
-        cells = table.frame[table.label].to_list()
-        rows = list(map(self._tags, cells))
-        if are_indicators(rows, ("0", "1", *_BOOLEANS)):
-            rows = [
-                [str(at) for at, cell in enumerate(row) if cell.lower() in ("1", "true")]
-                for row in rows
-            ]
-        return table, np.fromiter(rows, object, len(rows))
 
-    def _tags(self, cell: Any) -> list[str]:
-        if isinstance(cell, str):
-            cell = _written_list(cell.strip()) or cell.split(self.separator)
-        items = cell if isinstance(cell, list | tuple | set) else [cell]
-        if any(isinstance(item, list | dict) for item in items):
-            raise InputError(f"The tags {cell!r:.60} are nested. Give one flat list for each row.")
-        return [tag for item in items if (tag := as_written(item).strip())]
+def join_tags(tags: list[Any], separator: str) -> str:
+    """A JSON list if a tag holds the separator, so that the cell reads back as the same tags."""
+    names = list(map(str, tags))
+    if any(separator in name for name in names):
+        return json.dumps(names, ensure_ascii=False)
+    return separator.join(names)
+
+
+def _tags(cell: Any, separator: str) -> list[str]:
+    if isinstance(cell, str):
+        cell = _written_list(cell.strip()) or cell.split(separator)
+    items = cell if isinstance(cell, list | tuple | set) else [cell]
+    if any(isinstance(item, list | dict) for item in items):
+        raise InputError(f"The tags {cell!r:.60} are nested. Give one flat list for each row.")
+    return [tag for item in items if (tag := as_written(item).strip())]
 
 
 def are_indicators(rows: list[list[Any]], marks: tuple[Any, ...] = (0, 1)) -> bool:
