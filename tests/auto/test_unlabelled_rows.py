@@ -8,8 +8,8 @@ import pytest
 from auto.tasks import task_of
 
 from nearbayes import AutoClassifier, load
+from nearbayes.auto.rows.examples import UnlabelledRows
 from nearbayes.auto.unlabelled.candidates import self_trained_candidates
-from nearbayes.auto.unlabelled.rows import UnlabelledRows
 from nearbayes.auto.unlabelled.self_training import SelfTraining, _surest
 
 random = np.random.default_rng(0)

@@ -49,6 +49,7 @@ SCATTERED = {name: np.where(side == ROW % 2, TEXTS, "") for side, name in enumer
 WIDE = np.round(np.sin(np.outer(ROW + 1, np.arange(120)) ** 2) + np.eye(3, 120)[ROW % 3] * 4, 1)
 FLAT = NUMBERS @ VECTORS[:4]  # 16 columns on four axes
 UNLABELLED = np.vstack([NUMBERS, NUMBERS + 0.1])  # all but the first 24 rows have no label
+STACKED = np.sin(np.outer(np.arange(80) % 36 + 1, range(1, 7)) ** 2) + np.arange(80)[:, None] / 1e6
 TABLE = pl.DataFrame(
     {"size": NUMBERS[:, 0], "home": [f"zone {n}" for n in COUNTS[:, 1]], "text": TEXTS}
 )
@@ -100,6 +101,7 @@ def kinds():
         "auto-two-texts": (auto(kinds="text"), pl.DataFrame(SCATTERED)),
         "auto-few-rows": (auto(kinds="vector"), WIDE),
         "unlabelled-rows": (auto(), UNLABELLED),
+        "auto-near-copies": (auto(), STACKED),
         "auto-embed": (auto("knn", calibration="none", embed=ENCODER), TEXTS),
     }
 

@@ -11,39 +11,23 @@ from nearbayes.auto.results.summary import Guarantee
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.errors import InputError
 
-_REFUTING_RISK = 0.001  # low, since every update is another chance of a false alarm
-
 
 def pick_guarantee(
     target: float,
     confidence: np.ndarray,
     hits: np.ndarray,
     targets: Targets,
-    refuses_few_rows: bool = True,
+    strict: bool = True,
 ) -> Guarantee:
-    """Without `refuses_few_rows`, a model that cannot keep the guarantee answers no row."""
+    """Without `strict`, a model that cannot keep the guarantee answers no row."""
     cuts = _cuts(confidence, hits, targets)
     if not len(passed := cuts.passing(target)):
-        if refuses_few_rows:
+        if strict:
             raise InputError(_shortfall(target, cuts, targets))
         return Guarantee(float(target), math.inf, 0.0, None)
     best = passed[-1]
     lowest = threshold_between(cuts.scores, best) if cuts.coverage[best] < 1 else 0.0
     return Guarantee(float(target), lowest, float(cuts.coverage[best]), float(cuts.error[best]))
-
-
-def refutes(
-    guarantee: Guarantee, confidence: np.ndarray, hits: np.ndarray, targets: Targets
-) -> bool:
-    """Whether the error among these rows, where they are answered, is surely over the limit."""
-    from scipy.special import betainc
-
-    cuts = _cuts(confidence, hits, targets)
-    last = np.count_nonzero(cuts.scores >= guarantee.min_confidence) - 1
-    size, error = cuts.size[last], cuts.error[last]
-    if last < 0 or not error:
-        return False
-    return betainc(size * error, size * (1 - error) + 1, guarantee.max_error) < _REFUTING_RISK
 
 
 def _cuts(confidence: np.ndarray, hits: np.ndarray, targets: Targets) -> Cuts:
