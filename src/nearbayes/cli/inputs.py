@@ -166,7 +166,7 @@ class DataFile:
             "Name theirs with --label."
         )
 
-    def _dialect(self, model: Estimator | None) -> Dialect:
+    def _dialect(self, model: Any) -> Dialect:
         options, label = self.reading, self.labelling.label
         header, only_text, training = options.header, None, TrainingFile()
         expected: tuple[str, ...] = labels.LABEL_NAMES if label is None else (label,)

@@ -157,8 +157,9 @@ def _picked_rows(data: DataFile, declared: bool | None) -> Any:
 def _new_model(settings: ModelOptions, data: DataFile, of_tags: bool) -> Estimator:
     parameters = settings.parameters()
     if not of_tags:
-        Options.checked(parameters)
-        return BaseAutoClassifier(**parameters)
+        classifier = BaseAutoClassifier(**parameters)
+        Options.checked(classifier.get_params())
+        return classifier
     from nearbayes.tagging.base import BaseAutoTagger
 
     tagger, defaults = BaseAutoTagger(), BaseAutoClassifier().get_params()
