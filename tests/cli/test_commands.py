@@ -236,7 +236,7 @@ def test_train_shows_every_column_of_a_wide_table(run):
 
 def test_the_table_says_when_textbook_lines_rest_on_fewer_rows(run, monkeypatch):
     assert "textbook lines" not in run("train birds.csv --label species").out
-    monkeypatch.setattr("nearbayes.auto.views.recipes.textbook._BASELINE_ROWS", 50)
+    monkeypatch.setattr("nearbayes.auto.training.baselines._BASELINE_ROWS", 50)
     out = run("train mail.csv").out
     assert re.search(r"textbook lines were scored on 50 of the \d+ rows", out)
     assert "scored_rows" not in out

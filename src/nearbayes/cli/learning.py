@@ -138,8 +138,8 @@ def update(
                 repeat=repeat,
                 picked=_picked_rows(data, picked),
             )
-        if group:
-            model.file_settings_ = {"group": table.column(group)} | model.file_settings_
+        if group and "group" not in model.file_settings_:
+            model.file_settings_ = model.file_settings_ | {"group": table.column(group)}
         model.save(output)
     if as_json:
         show_json(to_json(outcome))
