@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from nearbayes.cli.commands import app
+
 COMMAND = [sys.executable, "-m", "nearbayes"]
 
 
@@ -20,6 +24,11 @@ def imported(*arguments):
 
 def test_help_imports_nothing_heavy():
     assert not imported("train", "--help") & {"numpy", "numba", "polars", "sklearn", "scipy"}
+
+
+@pytest.mark.parametrize("command", app.commands)
+def test_each_command_has_help(run, command):
+    assert f"Usage: nearbayes {command}" in run(f"{command} --help").out
 
 
 def test_predicting_one_text_imports_no_table_or_plot_library(run):

@@ -131,11 +131,14 @@ def test_periods_are_scored_by_micro_f1(run):
     assert "earlier rows only" in Path("page.html").read_text()
 
 
-def test_an_encoder_is_asked_for_and_looked_for(run, trained):
-    Path("encoder").mkdir()
-    message = run("train tickets.csv --tags | --embed ./encoder", status=2).err
-    assert "--tags" not in message
+def test_an_encoder_is_used_and_may_move(run, trained, encoder):
     assert "has none" in run("predict model.nbm --text late --embed encoder", status=2).err
+    run("train tickets.csv --tags | --embed", encoder.location)
+    assert nearbayes.load("model.nbm").embed == encoder.location
+    assert (
+        run("predict model.nbm --text late --embed", encoder.location).rows[0]["prediction"]
+        == "delay"
+    )
 
 
 def test_a_tag_goes_with_its_last_row(run, trained):

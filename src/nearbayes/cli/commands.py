@@ -1,6 +1,7 @@
 """The commands. Each imports its work when it runs, so that --help is quick."""
 
 import sys
+from functools import wraps
 from typing import Any
 
 import click
@@ -19,6 +20,7 @@ from nearbayes.cli.options import (
     REPORT,
     TIME,
     ColumnOptions,
+    Command,
     FileOptions,
     LabelOptions,
     ModelOptions,
@@ -64,10 +66,19 @@ def app() -> None:
     """Tuned, calibrated and explained k-nearest-neighbour and Naive Bayes classifiers."""
 
 
-def _data_file(*arguments: Any, **options: Any) -> Any:
-    from nearbayes.cli.inputs import DataFile  # imports Polars, which --text does without
+def _reads_data(command: Command) -> Command:
+    """Add the options for reading files. The command gets DATA and those as one `DataFile`."""
 
-    return DataFile(*arguments, **options)
+    @wraps(command)
+    def run(data: Any, reading: FileOptions, **values: Any) -> None:
+        labelling, lines = values.pop("labelling", None), values.pop("lines", False)
+        if data is not None:
+            from nearbayes.cli.inputs import DataFile  # imports Polars, which --text does without
+
+            data = DataFile(data, reading, labelling, lines)
+        command(data=data, **values)
+
+    return _READING(run)
 
 
 @app.command(cls=SectionedCommand, epilog=DATA)
@@ -83,27 +94,20 @@ def _data_file(*arguments: Any, **options: Any) -> Any:
 @PICKED
 @_COLUMNS
 @option_group("settings", ModelOptions)
-@_READING
-def train(
-    data: str,
-    labelling: LabelOptions,
-    reading: FileOptions,
-    test: str | None,
-    test_labels: str | None,
-    **options: Any,
-) -> None:
+@_reads_data
+def train(data: Any, test: Any, test_labels: str | None, **options: Any) -> None:
     """Tune, calibrate and save a model. Options that are not given are tuned."""
-    from nearbayes.cli import learning
+    from nearbayes.cli import inputs, learning
 
-    if test is None and test_labels is not None:
+    if test is not None:
+        test = inputs.DataFile(test, data.reading, LabelOptions(labels=test_labels))
+    elif test_labels is not None:
         raise InputError("--test-labels needs --test, the rows that those labels belong to.")
-    rows = _data_file(data, reading, labelling)
-    held_out = None if test is None else _data_file(test, reading, LabelOptions(labels=test_labels))
-    learning.train(rows, held_out, **options)
+    learning.train(data, test, **options)
 
 
 @app.command(epilog=DATA)
-@argument("model")
+@argument("path", metavar="MODEL")
 @argument("data", required=False)
 @value_option("--text texts", "TEXT", "A text, in place of DATA.", multiple=True)
 @value_option("--output -o", "OUT.csv", "Write here, not to stdout.")
@@ -114,19 +118,16 @@ def train(
 @MIN_CONFIDENCE
 @LINES
 @MOVED_ENCODER
-@_READING
-def predict(
-    model: str, data: str | None, reading: FileOptions, lines: bool, **options: Any
-) -> None:
+@_reads_data
+def predict(**options: Any) -> None:
     """Write a prediction and its confidence for each row, as CSV."""
     from nearbayes.cli import predicting
 
-    rows = None if data is None else _data_file(data, reading, lines=lines)
-    predicting.predict(model, rows, **options)
+    predicting.predict(**options)
 
 
 @app.command(epilog=DATA)
-@argument("model")
+@argument("path", metavar="MODEL")
 @argument("data")
 @_LABELLING
 @value_option("--against", "OTHER_MODEL", "Compare with this model on the same rows.")
@@ -134,18 +135,16 @@ def predict(
 @REPORT
 @JSON
 @MOVED_ENCODER
-@_READING
-def evaluate(
-    model: str, data: str, labelling: LabelOptions, reading: FileOptions, **options: Any
-) -> None:
+@_reads_data
+def evaluate(**options: Any) -> None:
     """Score a model on labelled rows."""
     from nearbayes.cli import predicting
 
-    predicting.evaluate(model, _data_file(data, reading, labelling), **options)
+    predicting.evaluate(**options)
 
 
 @app.command(epilog=DATA)
-@argument("model")
+@argument("path", metavar="MODEL")
 @argument("data", required=False)
 @value_option("--row", "N", "A data row of DATA, from 1.", type=IntRange(1))
 @value_option("--text", "TEXT", "A text, in place of DATA.")
@@ -153,26 +152,26 @@ def evaluate(
 @value_option("--neighbours", "N", "How many rows to list.", type=IntRange(0), default=5)
 @JSON
 @MOVED_ENCODER
-@_READING
-def explain(model: str, data: str | None, reading: FileOptions, **options: Any) -> None:
+@_reads_data
+def explain(**options: Any) -> None:
     """Explain one prediction, or rank the columns and what marks out each class."""
     from nearbayes.cli import predicting
 
-    predicting.explain(model, None if data is None else _data_file(data, reading), **options)
+    predicting.explain(**options)
 
 
 @app.command(epilog=DATA)
-@argument("model")
+@argument("path", metavar="MODEL")
 @argument("data")
 @JSON
 @LINES
 @MOVED_ENCODER
-@_READING
-def drift(model: str, data: str, reading: FileOptions, lines: bool, **options: Any) -> None:
+@_reads_data
+def drift(**options: Any) -> None:
     """Test whether new rows, without labels, differ from the training rows."""
     from nearbayes.cli import drift
 
-    drift.drift(model, _data_file(data, reading, lines=lines), **options)
+    drift.drift(**options)
 
 
 @app.command(epilog=DATA)
@@ -182,17 +181,16 @@ def drift(model: str, data: str, reading: FileOptions, lines: bool, **options: A
 @JSON
 @GROUP
 @_COLUMNS
-@_READING
-def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options: Any) -> None:
+@_reads_data
+def diagnose(**options: Any) -> None:
     """List what is wrong with the data, worst first, and the fixes."""
     from nearbayes.cli import learning
 
-    refuse_for_tags({"`nearbayes diagnose`": labelling.tags}, data)
-    learning.diagnose(_data_file(data, reading, labelling), **options)
+    learning.diagnose(**options)
 
 
 @app.command(epilog=DATA)
-@argument("model")
+@argument("path", metavar="MODEL")
 @argument("data")
 @_LABELLING
 @value_option("--output -o", "MODEL", "Save here, not over MODEL.")
@@ -203,23 +201,16 @@ def diagnose(data: str, labelling: LabelOptions, reading: FileOptions, **options
 @ID
 @GROUP
 @MOVED_ENCODER
-@_READING
-def update(
-    model: str,
-    data: str,
-    labelling: LabelOptions,
-    reading: FileOptions,
-    output: str | None,
-    **options: Any,
-) -> None:
+@_reads_data
+def update(**options: Any) -> None:
     """Add rows to a model. A row whose id it knows replaces the stored one."""
     from nearbayes.cli import learning
 
-    learning.update(model, _data_file(data, reading, labelling), output=output or model, **options)
+    learning.update(**options)
 
 
 @app.command(epilog=DATA)
-@argument("model")
+@argument("path", metavar="MODEL")
 @argument("data", required=False)
 @value_option("--id ids", "VALUE", "Forget the row with this id. Repeatable.", multiple=True)
 @value_option("--group groups", "VALUE", "Forget this group's rows. Repeatable.", multiple=True)
@@ -228,33 +219,25 @@ def update(
 @_LABELLING
 @LINES
 @MOVED_ENCODER
-@_READING
-def forget(
-    model: str,
-    data: str | None,
-    labelling: LabelOptions,
-    reading: FileOptions,
-    lines: bool,
-    **options: Any,
-) -> None:
+@_reads_data
+def forget(**options: Any) -> None:
     """Remove rows from a model, and all that only they had. DATA has the rows, or their ids."""
     from nearbayes.cli import forgetting
 
-    rows = None if data is None else _data_file(data, reading, labelling, lines)
-    forgetting.forget(model, rows, **options)
+    forgetting.forget(**options)
 
 
 @app.command()
-@argument("model")
+@argument("path", metavar="MODEL")
 @value_option("--host", "HOST", "Any but loopback needs a token.", default="localhost")
 @value_option("--port", "N", "0 takes a free one.", type=IntRange(0, 65535), default=8000)
 @value_option("--token-file", "FILE", "Read the token here, not from NEARBAYES_TOKEN.")
 @MOVED_ENCODER
-def serve(model: str, **options: Any) -> None:
+def serve(**options: Any) -> None:
     """Answer predictions over HTTP, with a page to try the model."""
     from nearbayes.cli import serving
 
-    serving.serve(model, **options)
+    serving.serve(**options)
 
 
 @app.command(cls=SectionedCommand, epilog=DATA)

@@ -120,10 +120,11 @@ def update(
     correct: bool,
     repeat: bool,
     picked: bool | None,
-    output: str,
+    output: str | None,
     as_json: bool,
     embed: str | None,
 ) -> None:
+    output = output or path
     check_outputs({"a model": output}, data.paths)
     with progress(), locked(output):  # from load to save, or another writer's rows would be lost
         model = open_model(path, embed)
