@@ -109,14 +109,22 @@ def test_rows_are_picked_only_when_declared(train, update, rows):
     assert load("model.nbm")._fitted().held.metadata.picked.all()
 
 
-def test_only_a_column_of_values_becomes_a_feature(train, update, rows):
+def test_groups_and_a_reviews_columns_never_become_features(train, update, rows):
     train(rows[:60].select("text", "label"))
-    more = rows.with_columns(suggested_label="label", suspicion=pl.int_range(120) % 2 / 2)
-    more = more.with_columns(team=pl.int_range(120) % 4)
-    assert "other rows: 'size'." in update(more[60:80].drop("team"), "--id key --group 4").err
-    assert "New columns" not in update(more[80:100].drop("team")).err
-    assert "New columns" not in update(more[100:], "--group team").err
+    more = rows.drop("key").with_columns(suggested_label="label", suspicion=pl.int_range(120) % 2)
+    assert "other rows: 'size'." in update(more[60:80], "--group 3").err
+    assert "New columns" not in update(more[80:100]).err
+    teams = more[100:].with_columns(team=pl.int_range(20) % 4)
+    assert "New columns" not in update(teams, "--group team").err
     assert set(load("model.nbm").schema_.kinds) == {"text", "size"}
+
+
+def test_ids_that_an_update_first_names_never_become_a_feature(train, update, rows):
+    rows = rows.select("key", "text", "label")
+    train(rows[:60].drop("key"))
+    assert "New columns" not in update(rows[60:90], "--id key").err
+    assert "New columns" not in update(rows[90:]).err
+    assert list(load("model.nbm").schema_.kinds) == ["text"]
 
 
 def test_ids_and_groups_match_as_written(run, train, rows):

@@ -78,8 +78,9 @@ class SectionedCommand(click.Command):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 sections[topics.get(str(parameter.name), "Common options")].append(record)
         for topic, records in sections.items():
-            with formatter.section(topic):
-                formatter.write_dl(records)
+            if records:
+                with formatter.section(topic):
+                    formatter.write_dl(records)
 
 
 def option_group(name: str, group: type) -> Callable[[Command], Command]:
