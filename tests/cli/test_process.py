@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from nearbayes.cli.commands import app
+
 COMMAND = [sys.executable, "-m", "nearbayes"]
 
 
@@ -22,9 +26,20 @@ def test_help_imports_nothing_heavy():
     assert not imported("train", "--help") & {"numpy", "numba", "polars", "sklearn", "scipy"}
 
 
+@pytest.mark.parametrize("command", app.commands)
+def test_each_command_has_help(run, command):
+    assert f"Usage: nearbayes {command}" in run(f"{command} --help").out
+
+
 def test_predicting_one_text_imports_no_table_or_plot_library(run):
     run("train mail.csv")
     assert not imported("predict", "model.nbm", "--text", "hi") & {"polars", "matplotlib", "faiss"}
+
+
+def test_a_classifier_predicts_without_the_tagger_or_scikit_learn(run):
+    run("train mail.csv")
+    modules = imported("predict", "model.nbm", "mail.csv", "--reasons", "1")
+    assert not modules & {"nearbayes.tagging", "sklearn"}
 
 
 def test_a_reader_that_leaves_early_is_no_error(run):
