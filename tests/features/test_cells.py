@@ -113,7 +113,7 @@ X = {"price": [f"${i % 997},50" for i in range(n)], "n": ["NA", "1.5", "2"] * (n
      "day": ["31/12/2024", ""] * (n // 2), "town": ["a", None, "b"] * (n // 3)}
 y = ["p", "q"] * (n // 2)
 def read(X, y):
-    read_training(Options(kinds={"day": "date"}), X, y)
+    read_training(Options(kinds={"day": "date"}), Dataset.of(ClassLabels, X, y))
 read(X, y)
 read_training(Options(), Dataset.of(ClassLabels, ["good film", "bad film"], y[:2]))
 assert not {"polars", "pandas"} & sys.modules.keys()

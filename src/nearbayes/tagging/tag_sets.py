@@ -92,9 +92,8 @@ class TagSets(Labels, tag="tag_sets"):
 
     def _loaded(self) -> None:
         require(self.matrix.shape[1:] == self.tags.shape and self.form in FORMS, "the rows' tags")
-        require(
-            np.shape(self.owners) == (() if self.written is None else (len(self.written),)), "tags"
-        )
+        if self.written is not None:
+            require(self.owners is not None and self.owners.shape == (len(self.written),), "tags")
 
 
 def read_tags(y: Any, known: TagSets | None = None) -> TagSets:
