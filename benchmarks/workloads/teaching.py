@@ -19,8 +19,7 @@ def cases():
         yield f"diagnose, {kind}", partial(diagnosing, kind)
     yield "nearbayes diagnose -o", reviewing
     yield "AutoClassifier.similar, texts", similar
-    for model in "auto", "bayes":
-        yield f'AutoClassifier("{model}").forget, texts', partial(forgetting, model)
+    yield "AutoClassifier.forget, texts", forgetting
     yield "AutoClassifier.update, corrections, texts", correcting
     yield "AutoClassifier.to_label, texts", choosing
 
@@ -61,14 +60,11 @@ def refitting(X, y):
     return {"scikit-learn, a new Naive Bayes": partial(peers("texts")[-1].fit, X, y)}
 
 
-def forgetting(model, size):
+def forgetting(size):
     """A twentieth of the rows. A fitted model is immutable, so a shallow copy is enough."""
     X, y, _, _ = data("texts", size)
-    cut = len(y) // 20
-    if model == "auto":
-        ours, rows = with_ids(size), {"ids": list(range(cut))}
-    else:
-        ours, rows = AutoClassifier(model).fit(X, y), {"X": X[:cut], "y": y[:cut]}
+    ours, cut = with_ids(size), len(y) // 20
+    rows = {"ids": list(range(cut))}
     return Race(lambda: copy(ours).forget(**rows), refitting(X[cut:], y[cut:]), target=1)
 
 

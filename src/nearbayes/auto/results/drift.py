@@ -69,7 +69,7 @@ class Drift(Result):
     less_confident : bool
         Whether the confidence has fallen beyond chance.
     unfamiliar : float
-        The share of the rows that are unlike the training rows, or have a wild or unseen cell.
+        The share of the rows that are unlike the training rows, or have a far-out or unseen cell.
     usual_unfamiliar : float or None
         The same share among the left-out training rows.
     less_familiar : bool

@@ -17,7 +17,7 @@ class FeatureCache:
     _: KW_ONLY
     # A mask of the number and category cells that say nothing, or None; see `CellScreen`.
     unknown: np.ndarray | None = None
-    original: Batch | None = None  # the batch before its wild numbers were blanked
+    original: Batch | None = None  # the batch before its numbers were clipped or blanked
     left_out: np.ndarray | None = None  # if the rows are training rows, their indices
     _values: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 

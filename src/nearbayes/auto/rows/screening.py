@@ -148,7 +148,7 @@ class CellScreen(Stored, tag="cell_screen"):
         sentences = []
         for problem, columns in problems.items():
             if names := [column.name for column in columns if column.name not in schema.optional]:
-                sentences.append(f"{listed(names)} has {problem}.")
+                sentences.append(f"{listed(names)} {'have' if names[1:] else 'has'} {problem}.")
         if sentences:
             warn_of_data(f"In these rows, {' '.join(sentences)}")
 

@@ -11,7 +11,7 @@ import numpy as np
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.validation.task import Task
 from nearbayes.auto.views.attribution import Attribution
-from nearbayes.auto.views.protocol import Contribution, View
+from nearbayes.auto.views.protocol import View
 from nearbayes.auto.views.sources.protocol import FeatureSource
 from nearbayes.features.columns import Schema
 from nearbayes.features.encoder import SentenceEncoder
@@ -58,12 +58,6 @@ class Embeddings(FeatureSource, tag="embeddings"):
         new = [text for text in dict.fromkeys(texts) if text not in known]
         known.update(zip(new, self.encoder.encode(new), strict=True))
         return np.stack([known[text] for text in texts])
-
-    def contributions(
-        self, cache: FeatureCache, features: np.ndarray, evidence: np.ndarray
-    ) -> list[Contribution]:
-        """One dimension of an embedding means nothing to people, so all are shown together."""
-        return [Contribution(self.column, "meaning of the text", evidence.sum(axis=0, dtype=float))]
 
     def attributions(self, cache: FeatureCache, log_odds: np.ndarray) -> list[Attribution]:
         return [Attribution.whole(self.column, "(the meaning of the whole text)", log_odds)]
