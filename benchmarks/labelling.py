@@ -1,13 +1,17 @@
-"""How many labels `nearbayes label` saves, how honest its estimate is, and how soon it answers.
+"""How honest the estimate is when rows are picked, and how many labels `nearbayes label` saves.
 
-    python benchmarks/labelling.py simulate DATA_FOLDER [--data banking77] [--most 4000]
+    python benchmarks/labelling.py label DATA_FOLDER [--data banking77] [--seeds 3] [--most 1000]
+    python benchmarks/labelling.py update DATA_FOLDER [--data banking77] [--seeds 3]
     python benchmarks/labelling.py latency DATA_FOLDER [--rows 100000]
 
-The folder holds NAME.train.csv and NAME.test.csv, perhaps compressed, with the labels in `label` or
-else last. `simulate` starts from no labels, and answers the page's learner with the true ones. It
-trains again after every 10 labels or 4% more, which is less often than the page does. `latency`
-runs the command, and times the request that saves a label and returns the next row, while
-the model trains again and again.
+The folder holds NAME.train.csv and NAME.test.csv, or else NAME.csv, perhaps compressed, with the
+labels in `label` or else last. Each seed draws its own rows to label, and its own test rows.
+
+`label` starts from no labels, and answers the page's learner with the true ones. It trains again
+after 10 labels or 20% more, which is less often than the page does. `update` trains on random rows,
+and then adds the model's mistakes or its least sure rows with `picked=True`. `latency` runs the
+command, and times the request that saves a label and returns the next row, while the model trains
+again and again.
 """
 
 import argparse
@@ -15,9 +19,11 @@ import json
 import re
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
+from typing import NamedTuple
 from urllib.request import Request, urlopen
 
 import numpy as np
@@ -25,74 +31,118 @@ import polars as pl
 
 from nearbayes import AutoClassifier
 from nearbayes.server.labelling.learner import Learner
+from nearbayes.server.labelling.random_order import is_random_turn, sampled_rows
 
-BUDGETS = 250, 500, 1000, 2000, 4000
-SEEDS = 5  # of random labelling
+POOL_ROWS, TEST_ROWS = 6000, 3000
+FIRST_ROWS = 300
+ROUNDS = {5: 8, 150: 4}  # by the rows in a batch
 
 
-def load(folder, name, part):
-    frame = pl.read_csv(next(folder.glob(f"{name}.{part}.csv*")), infer_schema=False)
+class Round(NamedTuple):
+    labels: int
+    accuracy: float  # on the test rows
+    estimate: float
+    low: float
+    high: float
+
+
+def load(folder, name):
+    frame = pl.read_csv(next(folder.glob(f"{name}.csv*")), infer_schema=False)
     label = "label" if "label" in frame.columns else frame.columns[-1]
     return frame.drop(label), frame[label].to_numpy()
 
 
-def picked_curve(X, y, test, most):
-    """For each round: the labels, the test accuracy, the estimate and its interval."""
-    learner, labels, curve = Learner(X, {}), {}, []
-    stops = sorted({*BUDGETS, *(budget // 2 for budget in BUDGETS), most})
+def draw(folder, name, seed):
+    """Rows to label, in a random order, and test rows."""
+    random, is_split = np.random.default_rng(seed), any(folder.glob(f"{name}.test.csv*"))
+    X, y = load(folder, f"{name}.train" if is_split else name)
+    order = random.permutation(len(y))
+    if is_split:
+        test_X, test_y = load(folder, f"{name}.test")
+        tested = random.permutation(len(test_y))[:TEST_ROWS]
+    else:
+        test_X, test_y, tested, order = X, y, order[:TEST_ROWS], order[TEST_ROWS:]
+    return X[order[:POOL_ROWS]], y[order[:POOL_ROWS]], (test_X[tested], test_y[tested])
+
+
+def accuracy_on(test, model):
+    return np.mean(model.predict(test[0]) == test[1])
+
+
+def label_rounds(X, y, test, most):
+    learner, order = Learner(X, {"n_jobs": 1}), list(range(len(y)))
+    labels, picked = {}, set()
     while True:
-        room = next((stop - len(labels) for stop in stops if stop > len(labels)), 0)
-        advice = learner.advise(labels, [], min(max(10, len(labels) // 25), room))
+        count = min(max(10, len(labels) // 5), most - len(labels))
+        advice = learner.advise(labels, picked, [], count)
         if advice.estimate:
-            accuracy = np.mean(learner.classifier.predict(test[0]) == test[1])
-            curve.append((len(labels), accuracy, *advice.estimate))
-        if len(labels) >= most:
-            return np.array(curve), list(labels)
-        labels |= {row: y[row] for row in advice.rows}
+            yield Round(len(labels), accuracy_on(test, learner.classifier), *advice.estimate)
+        if not count:
+            return
+        for _ in range(count):
+            n_sampled = len(sampled_rows(order, labels.__contains__))
+            row = order[n_sampled]
+            if not is_random_turn(n_sampled, len(picked), len(labels)):
+                row = next(row for row in advice.rows if row not in labels)
+            labels[row] = y[row]
+            picked.add(row)
+            picked.difference_update(sampled_rows(order, labels.__contains__))
 
 
-def random_accuracy(X, y, test, count):
-    learner, found = Learner(X, {}), []
-    for seed in range(SEEDS):
-        rows = np.random.default_rng(seed).permutation(len(y))[:count].tolist()
-        learner.advise({row: y[row] for row in rows}, [], 0)
-        found.append(np.mean(learner.classifier.predict(test[0]) == test[1]))
-    return np.mean(found)
-
-
-def simulate(arguments):
-    (X, y), test = (load(arguments.folder, arguments.data, part) for part in ("train", "test"))
-    test = test[0][:4000], test[1][:4000]
-    curve, order = picked_curve(X, y, test, arguments.most * 5 // 8)
-    counts, accuracies, estimates, lows, highs = curve.T
-    smoothed = np.convolve(np.pad(accuracies, 1, "edge"), np.ones(3) / 3, "valid")
-    print("Random labels  Accuracy  Picked labels to reach it  Share  Accuracy of half as many")
-    for budget in (budget for budget in BUDGETS if budget <= arguments.most):
-        target = random_accuracy(X, y, test, budget)
-        needed = np.interp(target, np.maximum.accumulate(smoothed), counts, right=np.nan)
-        half = np.interp(budget // 2, counts, accuracies)
-        print(f"{budget:13,} {target:9.1%} {needed:26,.0f} {needed / budget:6.0%} {half:25.1%}")
-    print("\nLabels   Test   Plotted (interval)   Left out   train: test   printed (interval)")
-    for count, accuracy, estimate, low, high in curve[np.isin(counts, BUDGETS)]:
-        rows, partial = order[: int(count)], np.full(len(y), None)
-        partial[rows] = y[rows]
-        plain, whole = AutoClassifier().fit(X[rows], y[rows]), AutoClassifier().fit(X, partial)
-        print(
-            f"{count:6,.0f} {accuracy:6.1%} {estimate:9.1%} ({low:.0%}-{high:.0%}) "
-            f"{plain.summary_.accuracy:11.1%} {whole.score(*test):13.1%} "
-            f"{whole.summary_.accuracy:9.1%} ({whole.summary_.interval[0]:.0%}-"
-            f"{whole.summary_.interval[1]:.0%})"
+def update_rounds(X, y, test, kind, size):
+    model = AutoClassifier(n_jobs=1).fit(X[:FIRST_ROWS], y[:FIRST_ROWS])
+    rest = np.arange(FIRST_ROWS, len(y))
+    for _ in range(ROUNDS[size]):
+        if kind == "mistakes":
+            chosen = rest[model.predict(X[rest]) != y[rest]][:size]
+        else:
+            chosen = rest[model.predict_proba(X[rest]).max(axis=1).argsort()[:size]]
+        if not len(chosen):
+            return
+        model.update(X[chosen], y[chosen], picked=True)
+        rest, summary = np.setdiff1d(rest, chosen), model.summary_
+        yield Round(
+            len(y) - len(rest), accuracy_on(test, model), summary.accuracy, *summary.interval
         )
-    errors, inside = estimates - accuracies, (lows <= accuracies) & (accuracies <= highs)
+
+
+def show_coverage(name, runs):
+    _, accuracies, estimates, lows, highs = np.concatenate(runs).T
     print(
-        f"Over {len(curve)} rounds, the plot is off by {np.abs(errors).mean():.1%} on average "
-        f"(bias {errors.mean():+.1%}), and its interval holds the test accuracy in "
-        f"{inside.mean():.0%}."
+        f"{name}: the interval holds in {np.mean((lows <= accuracies) & (accuracies <= highs)):.0%}"
+        f" of {len(lows)} rounds, and is too low in {np.mean(highs < accuracies):.0%}. Mean width "
+        f"{np.mean(highs - lows):.1%}, bias {np.mean(estimates - accuracies):+.1%}.",
+        flush=True,
     )
 
 
+def label(arguments):
+    budgets, runs, at_random = [arguments.most // part for part in (4, 2, 1)], [], []
+    for seed in range(arguments.seeds):
+        X, y, test = draw(arguments.folder, arguments.data, seed)
+        runs.append(list(label_rounds(X, y, test, arguments.most)))
+        learner = Learner(X, {"n_jobs": 1})
+        for budget in budgets:
+            learner.advise(dict(enumerate(y[:budget])), [], [], 0)
+            at_random.append(accuracy_on(test, learner.classifier))
+    show_coverage(arguments.data, runs)
+    counts = sorted({one.labels for run in runs for one in run})
+    curve = np.mean([np.interp(counts, *np.array(run).T[:2]) for run in runs], axis=0)
+    print("Labels  Random  Picked  Picked labels that match random ones")
+    for budget, target in zip(budgets, np.reshape(at_random, (-1, 3)).mean(axis=0), strict=True):
+        needed = np.interp(target, np.maximum.accumulate(curve), counts, right=np.nan)
+        print(f"{budget:6,} {target:7.1%} {np.interp(budget, counts, curve):7.1%} {needed:7,.0f}")
+
+
+def update(arguments):
+    draws = [draw(arguments.folder, arguments.data, seed) for seed in range(arguments.seeds)]
+    for kind, size in product(["mistakes", "least sure"], ROUNDS):
+        runs = [list(update_rounds(*rows, kind, size)) for rows in draws]
+        show_coverage(f"{arguments.data}, {kind}, {size} a batch", runs)
+
+
 def latency(arguments):
-    X, y = load(arguments.folder, arguments.data, "train")
+    X, y = load(arguments.folder, f"{arguments.data}.train")
     rows = np.random.default_rng(0).integers(len(y), size=arguments.rows)
     y, first = y[rows], X.columns[0]
     distinct = pl.format("{} {}", first, pl.int_range(pl.len())).alias(first)
@@ -131,14 +181,16 @@ def time_labels(url, y, count=200):
 
 
 def main():
+    works = {"label": label, "update": update, "latency": latency}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("work", choices=["simulate", "latency"])
+    parser.add_argument("work", choices=works)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--data", default="banking77")
-    parser.add_argument("--most", type=int, default=4000, help="the largest random budget")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--most", type=int, default=1000, help="the labels that `label` gives")
     parser.add_argument("--rows", type=int, default=100_000)
     arguments = parser.parse_args()
-    {"simulate": simulate, "latency": latency}[arguments.work](arguments)
+    works[arguments.work](arguments)
 
 
 if __name__ == "__main__":

@@ -144,12 +144,14 @@ def test_guess_estimate_search_and_review_on_a_phone(page, browser):
 
 def test_labels_that_no_model_has_checked_are_not_called_right(page, browser):
     session = page(10)
+    browser.wait_for("It takes 10 more random rows", "#accuracy")
     browser.find("#review-tab").click()
     browser.wait_for("No label has been checked. It takes 20 labels", "#row")
     session.label(0, "ham", "spam")
     for row in range(10, 40):
         session.label(row, list(WORDS)[row % 2], "")
     browser.wait_for("No label looks wrong.", "#row")
+    assert "No estimate yet" in browser.text("#accuracy")
 
 
 def test_a_name_that_starts_with_a_digit_takes_only_that_key(page, browser):
@@ -206,7 +208,7 @@ def test_a_kill_loses_nothing_and_the_command_resumes(capsys):
                 change = {"row": row, "label": list(WORDS)[row % 2], "previous": ""}
                 state = client.post("label", json=change | {"session": state["session"]}).json()
                 confirmed[row] = state["saved"]
-                if len(confirmed) == 30:
+                if len(confirmed) == 50:
                     threading.Timer(0.03, process.kill).start()
         assert labels().items() >= confirmed.items()
 

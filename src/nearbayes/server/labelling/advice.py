@@ -15,5 +15,5 @@ class Advice:
     guesses: dict[int, Guess]
     suspects: dict[int, tuple[str, Guess]]  # each with the label that is in doubt
     estimate: tuple[float, float, float] | None  # the accuracy, and the ends of its interval
-    unchecked: str  # why there is no estimate and no search for suspects, or ""
+    unchecked: str  # why there is no search for suspects, or ""
     problem: str  # why `nearbayes train` would refuse the labels, or ""

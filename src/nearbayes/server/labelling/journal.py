@@ -11,12 +11,25 @@ from nearbayes.errors import InputError
 Entry = dict[str, Any]
 
 
+def beside(path: Path, suffix: str) -> Path:
+    """A hidden file that belongs to this one."""
+    target = path.resolve()
+    return target.with_name(f".{os.fsencode(target.name)[:200].decode(errors='ignore')}.{suffix}")
+
+
+def read_entries(content: bytes) -> list[Entry]:
+    entries = []
+    for line in content.splitlines():
+        with suppress(ValueError):
+            entries.append(json.loads(line))
+    return entries
+
+
 class Journal:
     """Only its owner can read it. The caller keeps other writers out."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.entries: list[Entry] = []
         flags = getattr(os, "O_NOFOLLOW", 0)
         self._file = open(  # noqa: SIM115 - see `close`
             path, "a+b", buffering=0, opener=lambda name, mode: os.open(name, mode | flags, 0o600)
@@ -24,9 +37,7 @@ class Journal:
         self._file.seek(0)
         content = self._file.read()
         self._size = content.rfind(b"\n") + 1  # a kill may have cut the last line short
-        for line in content[: self._size].splitlines():
-            with suppress(ValueError):
-                self.entries.append(json.loads(line))
+        self.entries = read_entries(content[: self._size])
 
     def append(self, entry: Entry) -> None:
         """When this returns, the entry is on disk. If it fails, the entry is not in the file."""

@@ -1,6 +1,7 @@
 """From the labels so far to the rows to offer, the accuracy and the suspect labels."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,17 @@ import numpy as np
 from nearbayes.auto.analysis.explaining import explain_row
 from nearbayes.auto.analysis.picking import pick_rows, top_probabilities
 from nearbayes.auto.base import BaseAutoClassifier
-from nearbayes.auto.fit import CLASSES, fit_rows
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
 from nearbayes.auto.results.result import to_json
-from nearbayes.auto.rows.examples import Examples, TrainingSet
+from nearbayes.auto.results.summary import LeftOut
+from nearbayes.auto.rows.examples import MIN_ORDINARY_ROWS, Examples, TrainingSet
 from nearbayes.auto.rows.label_checks import check_classes
+from nearbayes.auto.training.draft import Draft, draft_classifier, finish_classifier
 from nearbayes.errors import InputError
 from nearbayes.insight.scored_data import MIN_ROWS, ScoredData
 from nearbayes.insight.suspects import LabelScores
+from nearbayes.runtime.blas import one_blas_thread
 from nearbayes.server.labelling.advice import Advice, Guess
 
 _MAX_SCORED = 50_000  # unlabelled rows in one round; each round draws others
@@ -34,16 +37,21 @@ class Learner:
         self._batch = self._schema.read(X)
         self._model: Model | None = None
 
-    def advise(self, labels: dict[int, str], skipped: list[int], count: int) -> Advice:
+    def advise(
+        self, labels: dict[int, str], picked: Collection[int], skipped: list[int], count: int
+    ) -> Advice:
         """Train, and pick up to `count` rows that are unlike the labelled and the skipped ones."""
         labelled = np.array(sorted(labels), np.int64)
         model, estimate, suspects = None, None, {}
-        if len(set(labels.values())) > 1:
-            scored = self._fit(labelled, [labels[row] for row in labelled.tolist()])
+        counts, is_picked = Counter(labels.values()), np.isin(labelled, list(picked))
+        unchecked = _why_unchecked(counts)
+        if len(counts) > 1:
+            scored = self._fit(labelled, [labels[row] for row in labelled.tolist()], is_picked)
             model, summary = self.classifier._fitted(), self.classifier.summary_
             if summary.accuracy is not None and len(labelled) >= MIN_ROWS:
-                estimate = summary.accuracy, *summary.interval
-                suspects = _suspects(scored, labelled)
+                suspects, unchecked = _suspects(scored, labelled), ""
+                if np.count_nonzero(~is_picked) >= MIN_ORDINARY_ROWS:
+                    estimate = summary.accuracy, *summary.interval
         self._model, known = model, np.zeros(len(self._batch), bool)
         known[labelled] = known[skipped] = True
         drawn = np.random.default_rng(len(labels)).permutation(np.flatnonzero(~known))
@@ -51,8 +59,7 @@ class Learner:
         batch = self._batch.take(rows)
         top = None if model is None else top_probabilities(model, batch)
         picks = pick_rows(self._schema, batch, known[rows], top, min(count, len(drawn)))
-        queue, counts = rows[picks].tolist(), Counter(labels.values())
-        unchecked = "" if estimate else _why_unchecked(counts)
+        queue = rows[picks].tolist()
         return Advice(queue, self.guess(queue), suspects, estimate, unchecked, _refusal(counts))
 
     def guess(self, rows: list[int]) -> dict[int, Guess]:
@@ -62,13 +69,13 @@ class Learner:
         top = top_probabilities(model, self._batch.take(rows))
         return {row: self._guess(model, row, top[[at]]) for at, row in enumerate(rows)}
 
-    def _fit(self, rows: np.ndarray, labels: list[str]) -> ScoredData:
+    @one_blas_thread()
+    def _fit(self, rows: np.ndarray, labels: list[str], picked: np.ndarray) -> ScoredData:
         classes, codes = np.unique(np.array(labels, object), return_inverse=True)
-        examples = Examples.of(self._batch.take(rows), classes, codes)
-        model, left_out = fit_rows(CLASSES, self._options, TrainingSet(self._schema, examples))
-        assert left_out is not None
-        self.classifier._adopt(model, left_out)
-        return ScoredData(self.classifier, examples.batch, codes, None, left_out, True)
+        examples = Examples.of(self._batch.take(rows), classes, codes, picked=picked)
+        draft = draft_classifier(self._options, TrainingSet(self._schema, examples))
+        self.classifier._adopt(*finish_classifier(self._options, draft))
+        return ScoredData(self.classifier, examples.batch, codes, None, _all_left_out(draft), True)
 
     def _guess(self, model: Model, row: int, top: Any) -> Guess:
         explanation = explain_row(model, model.features(self._batch.take([row])), 0)
@@ -76,6 +83,23 @@ class Learner:
         shares = dict(zip(model.classes[top.indices].tolist(), top.data, strict=True))
         pair = [explanation.prediction, explanation.runner_up]
         return {"classes": _listed(shares), "parts": to_json(parts), "pair": pair}
+
+
+def _all_left_out(draft: Draft) -> LeftOut:
+    """With the picked rows too, which the search for suspects would otherwise score by a fit."""
+    ordinary, scores = draft.left_out, draft.scores
+    if (picked := scores.picked) is None:
+        return ordinary
+    probabilities = scores.pool_fit.probabilities_of(picked.evidence, scores.targets.log_prior)
+    return LeftOut(
+        rows=np.append(ordinary.rows, picked.rows),
+        labels=np.append(ordinary.labels, picked.labels),
+        weights=np.append(ordinary.weights, picked.weights),
+        probabilities=np.vstack([ordinary.probabilities, probabilities]),
+        uncalibrated={},
+        calibrated={},
+        nearest_labels=None,
+    )
 
 
 def _why_unchecked(counts: Counter[str]) -> str:

@@ -3,19 +3,22 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any
 
-import numpy as np
 import polars as pl
 
+from nearbayes.auto.rows.examples import MIN_ORDINARY_ROWS
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Schema
 from nearbayes.server.labelling.advice import Advice, Guess
+from nearbayes.server.labelling.picked import PickedRecord
+from nearbayes.server.labelling.random_order import is_random_turn, random_order, sampled_rows
 from nearbayes.server.labelling.store import LabelStore
 from nearbayes.server.labelling.training import TrainingProcess
 
 _QUEUE = 40  # rows from one round of training, which must last until the next round ends
+_RANDOM_GUESSES = 10  # for the random rows that come between those
 _MAX_LISTED = 50
 _MAX_POINTS = 120
 _MAX_LETTERS, _MAX_LISTED_LETTERS, _MAX_COLUMNS = 20_000, 300, 200
@@ -33,10 +36,9 @@ class Session:
         self._n_trained = len(table)
         joined = pl.concat_str(pl.all(), separator="\n", ignore_nulls=True).str.to_lowercase()
         self._searched = table.frame.select(joined).to_series()
-        # Offered until the first round ends, or if the queue runs out. Blank rows come last.
-        order = np.random.default_rng(0).permutation(store.n_input)
-        blank = (self._searched == "").to_numpy()[order]
-        self._shuffled: list[int] = order[np.argsort(blank, kind="stable")].tolist()
+        blank = (self._searched == "").to_list()  # these come last, since nobody can label them
+        self._order = sorted(random_order(store.keys[: store.n_input]), key=blank.__getitem__)
+        self._picked = PickedRecord(store)
         self._queue: list[int] = []
         self._guesses: dict[int, Guess] = {}
         self._asked: int | None = None  # a row on show that has no guess yet
@@ -76,8 +78,9 @@ class Session:
     def state(self) -> dict[str, Any]:
         store = self.store
         with store.lock:
-            rows = (row for row in chain(self._queue, self._shuffled) if not store.labels[row])
-            row = next((row for row in rows if row not in self._skipped), None)
+            n_sampled, n_picked = len(self._extend_sample()), len(self._picked.rows())
+            queue = [] if is_random_turn(n_sampled, n_picked, store.counts.total()) else self._queue
+            row = next(filterfalse(self._is_answered, chain(queue, self._order)), None)
             suspects = self._open_suspects()
             step = len(self._points) // _MAX_POINTS + 1
             return {
@@ -91,6 +94,7 @@ class Session:
                 "training": self._trained_version != store.version,
                 "problem": store.problem or self._training_problem,
                 "unchecked": self._unchecked,
+                "random_labels_needed": MIN_ORDINARY_ROWS - (store.counts.total() - n_picked),
                 "suspects": len(suspects),
                 "next": None if row is None else self.row(row),
                 "next_suspect": self.row(suspects[0]) if suspects else None,
@@ -116,7 +120,11 @@ class Session:
             self._asked = row
 
     def label(self, row: int, label: str, previous: str) -> str | None:
-        return self.store.set_label(self._checked(row), label, previous)
+        with self.store.lock:
+            # This is on disk before the label, so that no kill can leave a picked row ordinary.
+            if not self.store.labels[self._checked(row)] and not previous:
+                self._picked.mark(row, True)
+        return self.store.set_label(row, label, previous)
 
     def skip(self, row: int, skipped: bool) -> None:
         with self.store.lock:
@@ -149,6 +157,17 @@ class Session:
         listed = [self.row(row, _MAX_LISTED_LETTERS) for row in islice(rows, _MAX_LISTED)]
         return {"count": len(rows), "rows": listed}
 
+    def _is_answered(self, row: int) -> bool:
+        return bool(self.store.labels[row]) or row in self._skipped
+
+    def _extend_sample(self) -> list[int]:
+        """The labelled rows that the random order has reached, which become ordinary."""
+        rows = [r for r in sampled_rows(self._order, self._is_answered) if self.store.labels[r]]
+        with suppress(InputError):  # a full disk is reported when a label is given
+            for row in self._picked.rows().intersection(rows):
+                self._picked.mark(row, False)
+        return rows
+
     def _open_suspects(self) -> list[int]:
         return [
             row
@@ -164,24 +183,30 @@ class Session:
     def _train(self) -> None:
         store, end = self.store, self._n_trained
         with store.lock:
-            version, cells = store.version, store.labels[:end]
+            self._extend_sample()
+            version = store.version
+            labels = {row: label for row, label in enumerate(store.labels[:end]) if label}
+            picked = self._picked.rows()
+            next_random = list(islice(filterfalse(self._is_answered, self._order), _RANDOM_GUESSES))
             # Rows that only the output file has are not offered.
             skipped = [*(row for row in self._skipped if row < end), *range(store.n_input, end)]
-        labels = {row: label for row, label in enumerate(cells) if label}
         try:
-            advice: Advice = self._process.call("advise", labels, skipped, _QUEUE)
+            advice: Advice = self._process.call("advise", labels, picked, skipped, _QUEUE)
+            guesses = advice.guesses | self._process.call("guess", next_random)
         except InputError as error:
             self._training_problem = f"There is no model, so rows come in random order. {error}"
             self._unchecked, self._trained_version = "There is no model.", version
             return
         with store.lock:
-            self._queue, self._guesses = advice.rows, advice.guesses
+            self._queue, self._guesses = advice.rows, guesses
             self._suspects, self._training_problem = advice.suspects, advice.problem
             self._unchecked = advice.unchecked
             if advice.estimate:
                 self._add_point(point := [len(labels), *advice.estimate])
                 with suppress(InputError):  # a full disk is reported when a label is given
                     store.note({"estimate": point})
+            else:
+                self._points = []
             self._trained_version = version
 
     def _add_point(self, point: list[float]) -> None:

@@ -25,7 +25,7 @@ from nearbayes.io.dialect import Dialect, TrainingFile
 from nearbayes.io.guards import guarded
 from nearbayes.io.table import Table
 from nearbayes.io.tables import read_table
-from nearbayes.server.labelling.journal import Entry, Journal
+from nearbayes.server.labelling.journal import Entry, Journal, beside
 from nearbayes.server.labelling.matching import Row, match_rows
 from nearbayes.storage.atomic import replacing
 
@@ -49,6 +49,7 @@ class LabelStore:
         self.columns = [name for name in table.frame.columns if name != table.label]
         self.n_input = len(table)
         self.rows: list[Row] = []
+        self.keys: list[str] = []  # see `_keys_of`
         self.labels: list[str] = []
         self.counts: Counter[str] = Counter()  # of the classes, in the order that they appeared
         self.version = 0  # grows with each change of a label
@@ -58,14 +59,13 @@ class LabelStore:
         self._separator = ";" if table.decimal == "," else ","
         self._cells: list[bytes] = []  # each row as the file has it, up to its label
         self._lines: list[bytes] = []
-        self._keys: list[str] = []
         self._occurrences: Counter[bytes] = Counter()
         self._positions: dict[str, int] = {}  # by key
         self._status: tuple[int, ...] | None = None  # of the file, when it was last read or written
         self._written, self._size = -1, 0
         self._writing, self._changed = threading.Lock(), threading.Event()
-        self._add_rows(_rows_of(table, self.columns))
-        self._set_labels(dict(enumerate(label for (label,) in _rows_of(table, [table.label]))))
+        self._add_rows(rows_of(table, self.columns))
+        self._set_labels(dict(enumerate(label for (label,) in rows_of(table, [table.label]))))
 
     def table(self) -> Table:
         """The rows as text and without their labels, as training will read them from the file."""
@@ -83,7 +83,7 @@ class LabelStore:
             if self.labels[row] != previous:
                 return None
             label = label and self._class_of(label)
-            self._journal.append({"row": self._keys[row], "from": previous, "to": label})
+            self._journal.append({"row": self.keys[row], "from": previous, "to": label})
             self._put(row, label)
         if self._size < _QUICK_BYTES:
             self.try_to_write()
@@ -93,7 +93,7 @@ class LabelStore:
     def note(self, entry: Entry, row: int | None = None) -> None:
         """Keep something in the journal for the next session, such as that a row was skipped."""
         with self.lock:
-            self._journal.append(entry if row is None else entry | {"row": self._keys[row]})
+            self._journal.append(entry if row is None else entry | {"row": self.keys[row]})
 
     def notes(self, kind: str) -> Iterator[tuple[int | None, Entry]]:
         """The entries that have this field, each with its row if that is still here."""
@@ -186,7 +186,7 @@ class LabelStore:
 
     def _merge(self, saved: Table, columns: list[str]) -> None:
         indices = [self.columns.index(name) for name in columns]
-        theirs, ours = _rows_of(saved, columns), self.rows
+        theirs, ours = rows_of(saved, columns), self.rows
         if columns != self.columns:
             ours = [tuple(row[index] for index in indices) for row in ours]
         id_at = columns.index(self.id_column) if self.id_column in columns else None
@@ -200,7 +200,7 @@ class LabelStore:
         if theirs != self.rows[: len(theirs)]:  # the journal knows the rows as they were saved
             keys = _keys_of(map(self._joined, theirs), Counter())
             self._positions |= {key: matches[at] for at, key in enumerate(keys)}
-        labels = _rows_of(saved, [self.label_column])
+        labels = rows_of(saved, [self.label_column])
         self._set_labels({matches[at]: label for at, (label,) in enumerate(labels)})
 
     def _unrelated(self, cause: str) -> InputError:
@@ -214,7 +214,7 @@ class LabelStore:
         keys = _keys_of(joined, self._occurrences)
         self._positions |= {key: len(self.rows) + number for number, key in enumerate(keys)}
         cells = [row + self._separator.encode() for row in joined]
-        self._keys += keys
+        self.keys += keys
         self._cells += cells
         self._lines += [row + b"\n" for row in cells]
         self.labels += [""] * len(rows)
@@ -262,9 +262,7 @@ def open_store(
     table: Table, path: Path, id_column: str | None = None, encoding: str | None = None
 ) -> Iterator[LabelStore]:
     """Create or resume the file. `table.label` names its label column, which `table` has too."""
-    target = path.resolve()
-    hidden = f".{os.fsencode(target.name)[:200].decode(errors='ignore')}"
-    lock = FileLock(target.with_name(f"{hidden}.labelling"), blocking=False, thread_local=False)
+    lock = FileLock(beside(path, "labelling"), blocking=False, thread_local=False)
     names = tuple(table.frame.columns)
     dialect = Dialect(
         expected=names, header_confirmed=True, training=TrainingFile(encoding=encoding)
@@ -277,7 +275,7 @@ def open_store(
                 f"Another `nearbayes label` is writing {path}. Use its page, or stop it first."
             ) from error
         stack.callback(_remove, Path(lock.lock_file))
-        journal = Journal(target.with_name(f"{hidden}.journal"))
+        journal = Journal(beside(path, "journal"))
         stack.callback(journal.close)
         if not path.exists():  # the user has deleted it to start again
             journal.clear()
@@ -287,7 +285,7 @@ def open_store(
         yield store
 
 
-def _rows_of(table: Table, names: list[str]) -> list[Row]:
+def rows_of(table: Table, names: list[str]) -> list[Row]:
     """The cells as reading the file will give them back."""
     decimal, columns = table.decimal or ".", []
     for column in table.frame[names]:

@@ -40,7 +40,7 @@ function showState(answer) {
   byId("labelled").textContent = counted(state.labelled, "label");
   byId("progress").textContent = [`of ${counted(state.rows, "row")}`, counted(classes.length, "class", "classes"),
     ...(state.skipped ? [`${commas(state.skipped)} skipped`] : [])].join(" · ");
-  redraw("accuracy", [state.estimates, state.unchecked], accuracy);
+  redraw("accuracy", [state.estimates, whyNoEstimate()], accuracy);
   redraw("counts", state.classes, counts);
   if (restarted) {
     undos.length = 0;
@@ -49,13 +49,18 @@ function showState(answer) {
   }
 }
 
+function whyNoEstimate() {
+  const needed = state.random_labels_needed;
+  return needed > 0 ? `It takes ${counted(needed, "more random row")}. Until then, every other row is one.` : state.unchecked;
+}
+
 function accuracy() {
-  if (!state.estimates.length) return element("p", { class: "about" }, "No estimate yet. ", state.unchecked);
+  if (!state.estimates.length) return element("p", { class: "about" }, "No estimate yet. ", whyNoEstimate());
   const [, share, low, high] = state.estimates.at(-1), whole = (value) => `${Math.round(100 * value)}%`;
   return [
     element("p", { class: "estimate" }, element("b", {}, whole(share)), element("span", { class: "key" }, `likely ${whole(low)} to ${whole(high)}`)),
     accuracyPlot(state.estimates),
-    element("small", {}, "Expected on ordinary rows. Stop when the curve is high enough, or flat."),
+    element("small", {}, "From the rows that came at random, so it tends to be low. Stop when the curve is high enough, or flat."),
   ];
 }
 
