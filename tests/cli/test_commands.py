@@ -204,7 +204,7 @@ def test_an_interrupt_ends_with_the_status_that_shells_expect(run, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("nearbayes.auto.fit.fit", interrupt)
+    monkeypatch.setattr("nearbayes.auto.estimator.fit", interrupt)
     run("train mail.csv", status=130)
     assert not Path("model.nbm").exists()
 
@@ -236,7 +236,7 @@ def test_train_shows_every_column_of_a_wide_table(run):
 
 def test_the_table_says_when_textbook_lines_rest_on_fewer_rows(run, monkeypatch):
     assert "textbook lines" not in run("train birds.csv --label species").out
-    monkeypatch.setattr("nearbayes.auto.views.recipes.textbook._BASELINE_ROWS", 50)
+    monkeypatch.setattr("nearbayes.auto.training.baselines._BASELINE_ROWS", 50)
     out = run("train mail.csv").out
     assert re.search(r"textbook lines were scored on 50 of the \d+ rows", out)
     assert "scored_rows" not in out
