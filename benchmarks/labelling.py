@@ -35,7 +35,7 @@ from nearbayes.server.labelling.random_order import is_random_turn, sampled_rows
 
 POOL_ROWS, TEST_ROWS = 6000, 3000
 FIRST_ROWS = 300
-ROUNDS = {5: 8, 150: 4}  # by the rows in a batch
+ROUNDS = {5: 40, 150: 6}  # by the rows in a batch
 
 
 class Round(NamedTuple):

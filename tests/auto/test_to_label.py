@@ -103,16 +103,17 @@ def noisy_rows():
     return X, np.where(random.logistic(size=6000) < 4 * X[:, 0], "yes", "no").astype(object)
 
 
-def test_hard_labelled_rows_do_not_bias_the_estimate():
+def test_only_declared_picks_are_kept_out_of_the_estimate():
     X, y = noisy_rows()
-    hard = np.flatnonzero(np.abs(X[:, 0]) < 0.5)[:2100]
-    partial = np.full(len(y), None)
-    partial[hard[:600]] = y[hard[:600]]
-    model = AutoClassifier("bayes").fit(X, partial)
+    partial, picked = np.full(len(y), None), np.arange(len(y)) >= 300
+    partial[:300] = y[:300]
+    hard = AutoClassifier("bayes").fit(X, partial).to_label(X, 500)
+    partial[hard] = y[hard]
+    model = AutoClassifier("bayes").fit(X, partial, picked=picked)
     truth, (low, high) = model.score(X, y), model.summary_.interval
-    assert AutoClassifier("bayes").fit(X[hard[:600]], y[hard[:600]]).summary_.interval[1] < truth
     assert low < truth < high < low + 0.2
-    assert "harder than the others" in model.summary_.notes[-1]
+    assert "picked for being hard: 500" in " ".join(model.summary_.notes)
+    assert AutoClassifier("bayes").fit(X, partial).summary_.interval[1] < truth
 
 
 def test_ordinary_labelled_rows_keep_their_estimate():
