@@ -5,7 +5,7 @@
     python benchmarks/labelling.py latency DATA_FOLDER [--rows 100000]
 
 The folder holds NAME.train.csv and NAME.test.csv, or else NAME.csv, perhaps compressed, with the
-labels in `label` or else last. Each seed draws its own rows to label, and its own test rows.
+labels in `label`, in NAME or else last. Each seed draws its own rows to label and to test on.
 
 `label` starts from no labels, and answers the page's learner with the true ones. It trains again
 after 10 labels or 20% more, which is less often than the page does. `update` trains on random rows,
@@ -48,7 +48,8 @@ class Round(NamedTuple):
 
 def load(folder, name):
     frame = pl.read_csv(next(folder.glob(f"{name}.csv*")), infer_schema=False)
-    label = "label" if "label" in frame.columns else frame.columns[-1]
+    names = "label", name.removesuffix(".train").removesuffix(".test"), frame.columns[-1]
+    label = next(one for one in names if one in frame.columns)
     return frame.drop(label), frame[label].to_numpy()
 
 

@@ -14,8 +14,10 @@ import pytest
 from nearbayes.cli import main
 from nearbayes.cli.labelling import FileToLabel
 from nearbayes.cli.options import FileOptions
+from nearbayes.io.tables import read_table
 from nearbayes.server.labelling import session as sessions
 from nearbayes.server.labelling.learner import Learner
+from nearbayes.server.labelling.picked import picked_rows
 from nearbayes.server.labelling.routes import labelling_app
 from nearbayes.server.labelling.store import open_store
 
@@ -220,6 +222,7 @@ def test_a_kill_loses_nothing_and_the_command_resumes(capsys):
         assert state["next"]["guess"] and state["estimates"] and not state["problem"]
         process.terminate()
         assert "nearbayes train out.csv" in process.stderr.read()
+    assert picked_rows("out.csv", read_table("out.csv")).any()
     with pytest.raises(SystemExit, match="0"):
         main(["train", "out.csv", "--model", "bayes"])
     assert f"{state['labelled']} rows, 2 classes" in capsys.readouterr().out
