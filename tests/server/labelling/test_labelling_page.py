@@ -98,17 +98,23 @@ def press(browser, keys):
     return row
 
 
+def press_after_guess(browser, keys):
+    """A guess that comes late makes the page ignore keys for a moment."""
+    browser.wait_for("%", "#options")
+    return press(browser, keys)
+
+
 def test_labelling_by_keyboard_from_no_labels(page, browser):
     page()
     assert browser.text("#row").startswith("<b>")
     first, second = press(browser, f"ham{ENTER}"), press(browser, f"spam{ENTER}")
-    third, skipped = press(browser, "2"), press(browser, RIGHT)
+    third, skipped = press_after_guess(browser, "2"), press_after_guess(browser, RIGHT)
     assert labels() == {first: "ham", second: "spam", third: "spam"}
     press(browser, LEFT)
     assert shown(browser) == skipped
     press(browser, LEFT)
     assert (shown(browser), len(labels())) == (third, 2)
-    press(browser, f"ha{ENTER}")
+    press_after_guess(browser, f"ha{ENTER}")
     assert labels()[third] == "ham"
     assert not browser.errors()
 

@@ -58,8 +58,9 @@ def answer(session, y, count):
 
 def saved():
     """The output as `train` reads it, and the mask."""
-    ((table, y),) = DataFile(str(OUT), FileOptions()).labelled(whole=True, few=10**9)
-    return table, y, picked_rows(OUT, table)
+    data = DataFile(str(OUT), FileOptions())
+    (table,) = data.tables_with_label(whole=True)
+    return table, data.labels_of(table), picked_rows(OUT, table)
 
 
 def picked_ids():
