@@ -226,6 +226,10 @@ def test_a_kill_loses_nothing_and_the_command_resumes(capsys):
             time.sleep(0.2)
         assert state["labelled"] - len(confirmed) in (0, 1)
         assert state["next"]["guess"] and state["estimates"] and not state["problem"]
+        for _ in range(3):  # until the first model, every row was random
+            row = state["next"]["row"]
+            change = {"row": row, "label": list(WORDS)[row % 2], "previous": ""}
+            state = client.post("label", json=change | {"session": state["session"]}).json()
         process.terminate()
         assert "nearbayes train out.csv" in process.stderr.read()
     assert picked_rows("out.csv", read_table("out.csv")).any()
