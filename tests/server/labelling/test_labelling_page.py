@@ -14,8 +14,10 @@ import pytest
 from nearbayes.cli import main
 from nearbayes.cli.labelling import FileToLabel
 from nearbayes.cli.options import FileOptions
+from nearbayes.io.tables import read_table
 from nearbayes.server.labelling import session as sessions
 from nearbayes.server.labelling.learner import Learner
+from nearbayes.server.labelling.picked import picked_rows
 from nearbayes.server.labelling.routes import labelling_app
 from nearbayes.server.labelling.store import open_store
 
@@ -96,17 +98,23 @@ def press(browser, keys):
     return row
 
 
+def press_after_guess(browser, keys):
+    """A guess that comes late makes the page ignore keys for a moment."""
+    browser.wait_for("%", "#options")
+    return press(browser, keys)
+
+
 def test_labelling_by_keyboard_from_no_labels(page, browser):
     page()
     assert browser.text("#row").startswith("<b>")
     first, second = press(browser, f"ham{ENTER}"), press(browser, f"spam{ENTER}")
-    third, skipped = press(browser, "2"), press(browser, RIGHT)
+    third, skipped = press_after_guess(browser, "2"), press_after_guess(browser, RIGHT)
     assert labels() == {first: "ham", second: "spam", third: "spam"}
     press(browser, LEFT)
     assert shown(browser) == skipped
     press(browser, LEFT)
     assert (shown(browser), len(labels())) == (third, 2)
-    press(browser, f"ha{ENTER}")
+    press_after_guess(browser, f"ha{ENTER}")
     assert labels()[third] == "ham"
     assert not browser.errors()
 
@@ -144,12 +152,14 @@ def test_guess_estimate_search_and_review_on_a_phone(page, browser):
 
 def test_labels_that_no_model_has_checked_are_not_called_right(page, browser):
     session = page(10)
+    browser.wait_for("It takes 10 more random rows", "#accuracy")
     browser.find("#review-tab").click()
     browser.wait_for("No label has been checked. It takes 20 labels", "#row")
     session.label(0, "ham", "spam")
     for row in range(10, 40):
         session.label(row, list(WORDS)[row % 2], "")
     browser.wait_for("No label looks wrong.", "#row")
+    assert "No estimate yet" in browser.text("#accuracy")
 
 
 def test_a_name_that_starts_with_a_digit_takes_only_that_key(page, browser):
@@ -206,7 +216,7 @@ def test_a_kill_loses_nothing_and_the_command_resumes(capsys):
                 change = {"row": row, "label": list(WORDS)[row % 2], "previous": ""}
                 state = client.post("label", json=change | {"session": state["session"]}).json()
                 confirmed[row] = state["saved"]
-                if len(confirmed) == 30:
+                if len(confirmed) == 50:
                     threading.Timer(0.03, process.kill).start()
         assert labels().items() >= confirmed.items()
 
@@ -216,8 +226,13 @@ def test_a_kill_loses_nothing_and_the_command_resumes(capsys):
             time.sleep(0.2)
         assert state["labelled"] - len(confirmed) in (0, 1)
         assert state["next"]["guess"] and state["estimates"] and not state["problem"]
+        for _ in range(3):  # until the first model, every row was random
+            row = state["next"]["row"]
+            change = {"row": row, "label": list(WORDS)[row % 2], "previous": ""}
+            state = client.post("label", json=change | {"session": state["session"]}).json()
         process.terminate()
         assert "nearbayes train out.csv" in process.stderr.read()
+    assert picked_rows("out.csv", read_table("out.csv")).any()
     with pytest.raises(SystemExit, match="0"):
         main(["train", "out.csv", "--model", "bayes"])
     assert f"{state['labelled']} rows, 2 classes" in capsys.readouterr().out
