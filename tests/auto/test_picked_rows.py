@@ -30,7 +30,7 @@ def test_the_interval_holds_while_mistakes_are_added():
     test, held = phrasings(2000, 99), []
     for seed in range(3):
         model = AutoClassifier().fit(*phrasings(250, seed))
-        for step in range(2):
+        for step in range(4):
             model.update(*mistakes(model, *phrasings(500, [seed, step, 1])), picked=True)
             low, high = model.summary_.interval
             held.append(low <= model.score(*test) <= high)

@@ -14,6 +14,7 @@ import nearbayes
 from nearbayes.storage.archive import VERSION
 from nearbayes.storage.stored import stored_fields
 from nearbayes.storage.tags import CLASSES, MODULES, class_of
+from nearbayes.storage.upgrades import version_3
 
 KINDS, CURRENT = kinds(), FOLDERS[VERSION]
 FILES = [path for folder in FOLDERS.values() for path in sorted(folder.glob("*.nbm"))]
@@ -111,3 +112,17 @@ def test_altered_models_are_refused_or_work():
     run = subprocess.run(command, capture_output=True, text=True, cwd=CURRENT.parents[1])
     assert run.returncode == 0, run.stdout + run.stderr[-1000:]
     assert "refused" in run.stdout
+
+
+@pytest.mark.parametrize("holds_rows", [True, False])
+def test_a_code_that_format_3_blanked_in_training_is_not_read_as_an_extreme(holds_rows):
+    random = np.random.default_rng(0)
+    X = random.uniform(1400, 2200, (400, 2))
+    X[::3, 0], X[::7, 1] = 0, 31415.9
+    screen = nearbayes.AutoClassifier().fit(X, random.integers(2, size=400))._model.screen
+    old = {name: getattr(screen, name) for name in stored_fields(type(screen)) if name != "codes"}
+    upgraded = version_3.upgrade("cell_screen", old, lambda tag, **new: type(screen)(**new))
+    if holds_rows:
+        upgraded = version_3._with_codes(upgraded, X)
+    blanked = upgraded._placeholders(np.array([[0, 31415.9], [5, 9000]]))
+    assert blanked.tolist() == [[True, holds_rows], [False, False]]

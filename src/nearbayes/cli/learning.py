@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from nearbayes.errors import InputError
 from nearbayes.io import review_columns
 from nearbayes.io.table import Table
 from nearbayes.progress import announce
+from nearbayes.server.labelling.journal import beside
 from nearbayes.storage.atomic import locked
 
 if TYPE_CHECKING:
@@ -50,8 +52,8 @@ def train(
     )
     # Options are refused here, before a large file is read.
     model = _new_model(settings, data, of_tags=data.labelling.tags is not None)
-    data.use, picked_rows = columns.used_names(), _picked_rows(data, picked)
-    needs_all_rows = group or time or report or np.any(picked_rows)
+    data.use = columns.used_names()
+    needs_all_rows = group or time or report or picked or _has_journal(data)
     streams = settings.model == "bayes" and not (needs_all_rows or is_pipe(data.labelling.labels))
     with progress():
         with data.rereadable() if streams else nullcontext():
@@ -60,6 +62,7 @@ def train(
             if more:
                 _fit_stream(model, data, table, columns)
             else:
+                picked_rows = _picked_rows(data, table, picked)
                 y, groups = _fit(model, data, table, columns, group, time, picked_rows)
         model.file_settings_ = data.settings(table, group)
         evaluation, held_out = (None, None) if test is None else score(model, test, bool(report))
@@ -137,7 +140,7 @@ def update(
                 ids=id and table.column(id),
                 correct=correct,
                 repeat=repeat,
-                picked=_picked_rows(data, picked),
+                picked=_picked_rows(data, table, picked),
             )
         if group and "group" not in model.file_settings_:
             model.file_settings_ = model.file_settings_ | {"group": table.column(group)}
@@ -150,9 +153,23 @@ def update(
     results.say_saved(model, output)
 
 
-def _picked_rows(data: DataFile, declared: bool | None) -> Any:
+def _has_journal(data: DataFile) -> bool:
+    """Whether `nearbayes label` wrote this file."""
+    return Path(data.path).is_file() and beside(Path(data.path), "journal").is_file()
+
+
+def _picked_rows(data: DataFile, table: Table, declared: bool | None) -> Any:
     """The `picked` of a fit or an update. `declared` is None without --picked or --ordinary."""
-    return declared
+    if declared is not None or not _has_journal(data):
+        return declared
+    from nearbayes.server.labelling.picked import picked_rows
+
+    if (mask := picked_rows(data.path, table)) is not None and mask.any():
+        data.notes.append(
+            f"`label` picked {mask.sum():,} of these rows for being hard. They train the model, "
+            "and the estimate rests on the others."
+        )
+    return mask
 
 
 def _new_model(settings: ModelOptions, data: DataFile, of_tags: bool) -> Estimator:
@@ -227,7 +244,7 @@ def _names(table: Table, options: Sequence[str]) -> list[str]:
 def _new_rows(model: Estimator, data: DataFile, group: str | None) -> tuple[Table, Iterator[Any]]:
     """The first table of an update, and all its batches as (X, y, groups)."""
     others: Iterator[tuple[Table, np.ndarray]]
-    if model.holds_rows_:  # it holds those that have no label too
+    if model.holds_rows_ or _has_journal(data):  # both know the rows that have no label too
         (table,) = data.tables_with_label(model, whole=True)
         first, others = (table, data.labels_of(table, model)), iter(())
     else:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -180,3 +181,25 @@ def test_reading_the_record_needs_no_server():
         "assert not {'fastapi', 'uvicorn', 'pydantic', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("model", ["auto", "bayes"])
+def test_train_and_update_read_the_record(model):
+    def run(*arguments):
+        command = [sys.executable, "-m", "nearbayes", *arguments, "--json"]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    y = write_rows(2000)
+    with opened() as session:
+        answer(session, y, 140)
+    n_picked, train = saved()[2].sum(), ["train", str(OUT), "--model", model]
+    assert n_picked > 90
+    assert run(*train)["scored_rows"] == 140 - n_picked
+
+    Path("first.csv").write_text("id,x,z,label\n" + "".join(
+        f"old{n},{n / 10 - 2},{n % 7 / 7},{'yes' if n > 20 else 'no'}\n" for n in range(40)
+    ))  # fmt: skip
+    run("train", "first.csv", "--model", model)
+    update = ["update", "model.nbm", str(OUT), "-o", "new.nbm"]
+    assert run(*update)["picked"] == n_picked
+    assert run(*update, "--ordinary")["picked"] == 0

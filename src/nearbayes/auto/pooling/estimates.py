@@ -78,13 +78,18 @@ def with_picked_bound(
     """Raise the interval's upper end for rows that were chosen for being hard.
 
     The model that chose them knew the ordinary rows, and so passed over rows like those. Left out,
-    an ordinary row is therefore wrong more often than a new row is. The picked rows show how often
-    a hard row is right now. At best, the `n_wrong` ordinary rows are more such hard rows:
+    an ordinary row is therefore wrong more often than a new row is, and so is a picked row, whose
+    like were passed over later. Suppose that a share s of all these left-out errors is not real,
+    and that at best the `n_wrong` ordinary rows are more such hard rows. Then
 
-        upper end + (1 - upper end) x picked rows that are right / (picked rows + n_wrong)
+        s = (right + s x wrong picked rows) / (picked rows + n_wrong) = right / (right + n_wrong)
+
+    where `right` counts the picked rows that are right. The upper end gains s x (1 - upper end).
     """
     low, high = interval
-    return low, high + (1 - high) * float(weights @ right / (weights.sum() + n_wrong))
+    if not (n_right := float(weights @ right)):
+        return interval
+    return low, high + (1 - high) * n_right / (n_right + float(n_wrong))
 
 
 def majority_line(options: Options, classes: np.ndarray, targets: Targets) -> ModelScore:

@@ -15,12 +15,14 @@ from nearbayes.auto.pooling.pool import DEFAULT_CURVE, KNOTS, NEARLY_COMPLETE, P
 from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.validation.weights import fit_weights
+from nearbayes.calibration.scores import log_softmax
 from nearbayes.features.columns import Batch
 from nearbayes.features.columns.column import UNSEEN_CODE
 from nearbayes.features.hashing import combined
 
 _FITTED = slice(1, 5)
 _MAX_FACTOR = 2.0
+_MATCHING_FACTORS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 0.6, 0.5, 0.4)
 _PATTERNS = 96  # of blank cells
 _MIN_ROWS, _MAX_ROWS, _MAX_COMPARISONS = 500, 2000, 1.5e9
 
@@ -60,8 +62,29 @@ def fit_fading(
         default = curves[used, _FITTED].ravel()
         fit = fit_weights(evidence, labels, weights, pool.log_prior, default, bias=False)
         factors = np.minimum(fit.weights, _MAX_FACTOR).reshape(len(used), -1)
+        for knot, hat in enumerate(hats):
+            scores = np.tensordot(factors.ravel().astype(np.float32), evidence, 1)
+            factors[:, knot] *= _matching_factor(scores, pool.log_prior, labels, weights * hat)
         curves[used, _FITTED] = factors
     return curves
+
+
+def _matching_factor(
+    evidence: np.ndarray, log_prior: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> float:
+    """The factor nearest 1 that brings mean confidence within a standard error of the accuracy.
+
+    The least log loss does not ensure that, if a missing cell could have ruled a class out.
+    """
+    if not weights.any():
+        return 1.0
+    gaps = []
+    for factor in _MATCHING_FACTORS:
+        logs = log_softmax(factor * evidence + log_prior)
+        gaps.append(np.exp(logs.max(axis=1)) - (logs.argmax(axis=1) == labels))
+    error = np.sqrt(np.sum((weights * gaps[0]) ** 2)) / weights.sum()
+    sizes = np.maximum(np.abs(np.average(gaps, axis=1, weights=weights)), error)
+    return float(_MATCHING_FACTORS[sizes.argmin()])
 
 
 def _blanked(features: Callable[[Batch], FeatureCache], batch: Batch, pool: Pool) -> FeatureCache:

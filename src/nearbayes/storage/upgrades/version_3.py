@@ -24,7 +24,8 @@ def upgrade(tag: str, fields: Fields, build: Build) -> Any:
     elif tag == "duplicate_votes":
         fields["linkage"] = None
     elif tag == "cell_screen":
-        fields["codes"] = np.full_like(fields["limits"], np.nan)
+        low, high = fields["limits"] / 2  # a zero that lay over a width out was read as blank
+        fields["codes"] = np.where([low > high - low, -high > high - low], 0.0, np.nan)
     elif tag == "model":
         fields = _model(fields, build)
     elif tag == "tag_model":
@@ -45,7 +46,21 @@ def _model(old: Fields, build: Build) -> Fields:
     codes = np.append(training.labels, np.full(n_unlabelled, -1))
     labels = build("class_labels", written=old["classes"], codes=codes)
     held = _held_rows(old["schema"], training, labels, history, unlabelled, build)
-    return old | {"training": held, "indexed_rows": training.batch_rows}
+    screen = _with_codes(old["screen"], training.batch.numbers)
+    return old | {"training": held, "indexed_rows": training.batch_rows, "screen": screen}
+
+
+def _with_codes(screen: Any, numbers: np.ndarray) -> Any:
+    """Training blanked the numbers beyond the limits. A repeated one stays a placeholder."""
+    if screen is None:
+        return None
+    codes = screen.codes.copy()
+    for side, beyond in enumerate((numbers < screen.limits[0], numbers > screen.limits[1])):
+        for column in np.flatnonzero(beyond.any(axis=0)):
+            values, counts = np.unique(numbers[beyond[:, column], column], return_counts=True)
+            if counts.max() > 2:
+                codes[side, column] = values[counts.argmax()]
+    return replace(screen, codes=codes)
 
 
 def _tag_model(old: Fields, build: Build) -> Fields:
@@ -64,6 +79,7 @@ def _tag_model(old: Fields, build: Build) -> Fields:
     return old | {
         "training": held,
         "expects_repeats": len(np.unique(hashes)) < len(hashes),
+        "screen": _with_codes(old["screen"], examples.batch.numbers),
         "reference": None,
         "classes": tags,
         "scorer": build("tag_views", **views),
@@ -153,7 +169,9 @@ def _held_cells(
     columns, arrays, spellings, codes = [], [], {}, []
     for column in schema.columns:
         name = column.name
-        if name in dates:
+        if name == history.id_column:
+            column = replace(column, reason="unwanted")
+        elif name in dates:
             column = replace(dates[name], reason="timestamp")
         if column.kind.startswith(("number", "date")):
             arrays.append(contents[name])
