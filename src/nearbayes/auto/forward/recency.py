@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearbayes.auto.metrics.significance import standard_error
 from nearbayes.auto.options import Options
 from nearbayes.auto.training.forward import EarlierPool
 from nearbayes.auto.validation.splits import DatedRows, ForwardSplit
@@ -107,7 +108,7 @@ class _Probe:
         """Whether it beats these losses by `z` standard errors, and enough to matter."""
         gains = losses - self.losses
         units = np.unique(self.dated.units[self.rows], return_inverse=True)[1]
-        error = float(np.linalg.norm(np.bincount(units, gains - gains.mean())))
+        error = len(gains) * standard_error(gains, np.ones(len(gains)), units)
         least = max(_MIN_SHARE * losses.sum(), _MIN_GAIN * self.weights.sum())
         return bool(gains.sum() > max(z * error, least))
 

@@ -82,7 +82,7 @@ def update_counts(
         seen=overlap.same_labels,
         new_classes=[],
         retuned=False,
-        notes=[note, *totals.notes(), *overlap.notes(is_exact=old.sketch.coverage == 1)],
+        notes=[note, *totals.notes(), *overlap.notes(is_exact=False)],
         picked=totals.picked,
     )
 
@@ -143,7 +143,7 @@ class _Totals:
     picked: int = 0
     found: int = 0  # in the sketch, which may cover only some of the rows
     distinct: int = 0  # of those
-    relabelled: float = 0.0  # distinct rows that are there with another label
+    relabelled: float = 0.0  # roughly, the distinct rows that are there with another label
     digests: tuple[int, int] = (0, 0)  # with the labels, and without
     id_hashes: list[np.ndarray] = field(default_factory=list)
     unused: set[str] = field(default_factory=set)
@@ -165,8 +165,8 @@ class _Totals:
         step = len(hashes) * len(classes) // _MAX_LOOKUPS + 1
         some = np.unique(hashes[~is_found])[::step]
         labels = np.tile(np.arange(len(classes)), len(some))
-        matches = sketch.find(with_labels(some.repeat(len(classes)), classes, labels)) >= 0
-        self.relabelled += step * np.count_nonzero(matches.reshape(-1, len(classes)).any(axis=1))
+        others = np.sort(with_labels(some.repeat(len(classes)), classes, labels))  # for the cache
+        self.relabelled += step * min(int((sketch.find(others) >= 0).sum()), len(some))
 
         self._add_ids(source, update, metadata, repeat)
         self.unused |= _unused_columns(self.old, source, metadata)
