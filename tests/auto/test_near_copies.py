@@ -88,6 +88,7 @@ JOINS = {
     "noisy and wide": {"each": 8, "noise": 0.2, "joined": "wide"},
     "two causes": {"each": 12, "noise": 0.0, "rush": 0.3},
     "certain": {"each": 6, "noise": 0.0},
+    "certain, a few each": {"each": 3, "noise": 0.0},
     "certain fifties": {"each": 50, "noise": 0.0, "equal": True, "rows": 2500},
     "certain text": {"each": 5, "noise": 0.0, "equal": True, "joined": "text"},
     "nearly certain": {"each": 10, "noise": 0.03},

@@ -55,13 +55,14 @@ def _are_copies(columns: Any, clusters: np.ndarray, labels: np.ndarray, can_vote
 
     Orders of one product differ in other columns and in their labels. If only the columns differ,
     the rows could be either. Taking them for copies is cautious, and their vote keeps the accuracy.
-    A model that cannot vote does so only for clusters as small as those of stacked exports.
+    A model that cannot vote does so only if all the clusters are as small as stacked exports make
+    them. A join makes some larger, since some products sell more often.
     """
     if _agreement(clusters, labels) > _RELATED:
         return False  # as when records are matched: without its cluster, a class would vanish
     if sum(weight for values, weight in columns if _agreement(values, clusters) < _RELATED) < 1:
         return True  # the rows differ in less than one whole column
-    are_small = np.median(np.bincount(clusters)) < _MAX_REPEATS
+    are_small = _usual_most(np.bincount(clusters)) < _MAX_REPEATS
     return _agreement(labels, clusters) >= _RELIABLE and bool(can_vote or are_small)
 
 
@@ -78,9 +79,12 @@ def _agreement(values: np.ndarray, clusters: np.ndarray) -> float:
 
 def is_population(repeats: np.ndarray) -> bool:
     """Whether new rows will repeat these. A few rows that are repeated very often do not decide."""
-    return repeats_are_the_population(
-        np.minimum(repeats, np.quantile(repeats, 0.98, method="higher"))
-    )
+    return repeats_are_the_population(np.minimum(repeats, _usual_most(repeats)))
+
+
+def _usual_most(counts: np.ndarray) -> int:
+    """The highest count, but for a few."""
+    return int(np.quantile(counts, 0.98, method="higher"))
 
 
 def repeat_discounts(distinct: np.ndarray, usual: float = np.inf) -> np.ndarray:
