@@ -153,3 +153,33 @@ def test_counts_skip_rows_without_a_label(run, update, rows):
     done = update(changed(rows[100:], "label", [0, 1], None), "--json")
     assert done.json["rows"] == 18
     assert "Skipped 2 rows" in done.err
+
+
+def test_a_file_of_ids_and_one_column_keeps_the_labels(train, update, rows):
+    train(changed(rows, "size", 3, 9.0), "--id key -o whole.nbm")
+    train(rows, "--id key")
+    update(pl.DataFrame({"key": ["k3"], "size": [9.0]}))
+    assert_same_model(rows)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ({"key": ["k3", "K4"], "label": ["ham", "ham"]}, "not have the ids 'K4'"),
+        ({"key": ["k3", "K4"], "size": [1.0, 2.0]}, "not have the ids 'K4'"),
+        ({"key": ["k3"], "verdict": ["ham"]}, "has no column 'label'"),
+    ],
+)
+def test_a_part_of_a_row_needs_a_known_id_and_known_columns(train, update, rows, cells, cause):
+    train(rows, "--id key")
+    before = Path("model.nbm").read_bytes()
+    assert cause in update(pl.DataFrame(cells), status=2).err
+    assert Path("model.nbm").read_bytes() == before
+
+
+def test_a_bad_time_is_named_by_its_row_in_the_update(train, update, rows):
+    days = [f"2024-{1 + row // 28:02}-{1 + row % 28:02}" for row in range(120)]
+    dated = rows.with_columns(day=pl.Series(days))
+    train(dated[:117], "--time day --id key")
+    error = update(changed(dated[117:], "day", 1, "soon"), status=2).err
+    assert "'soon'" in error and "row 2" in error

@@ -233,3 +233,8 @@ def test_it_works_in_scikit_learns_tools():
 def test_bad_tags_are_refused_with_their_cause(y, cause):
     with pytest.raises(InputError, match=cause):
         AutoTagger().fit(["late", "broken"], y)
+
+
+def test_an_update_may_have_only_rows_without_tags():
+    (X, Y), (new, _) = data("texts", 100), data("texts", 5, seed=1)
+    assert AutoTagger().fit(X, as_lists(Y)).update(new, [None] * 5).rows == 5

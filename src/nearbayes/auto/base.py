@@ -13,7 +13,7 @@ from nearbayes.auto.analysis import evaluating, explaining
 from nearbayes.auto.analysis.importance import feature_importances
 from nearbayes.auto.analysis.reasons import find_reasons
 from nearbayes.auto.estimator import AutoEstimator
-from nearbayes.auto.finish import withheld_notes
+from nearbayes.auto.finish import broken_promises
 from nearbayes.auto.fit import CLASSES
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options, check_number
@@ -321,12 +321,12 @@ class BaseAutoClassifier(AutoEstimator):
 
     def _notes_on_options(self, model: Model) -> list[str]:
         if not model.absent_classes:
-            return withheld_notes(model.summary)
+            return broken_promises(model.summary)
         note = (
             f"The options name {listed(model.absent_classes)}, which no row has. The model keeps "
             "those options, and they will apply again if such rows return."
         )
-        return [note, *withheld_notes(model.summary)]
+        return [note, *broken_promises(model.summary)]
 
     def _positive(self, model: Model) -> Any:
         return None if self.positive in model.absent_classes else self.positive

@@ -34,7 +34,7 @@ from nearbayes.auto.views.sources.embeddings import find_encoder
 from nearbayes.cells.spellings import listed
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch, Schema
-from nearbayes.features.columns.source import Source
+from nearbayes.features.columns.source import Source, as_source
 from nearbayes.features.inputs import require_fitted
 from nearbayes.runtime.forks import at_fork
 from nearbayes.runtime.threads import using_threads
@@ -133,8 +133,9 @@ class AutoEstimator(Stored):
         X : rows or None
             As in `fit`. Under a known id, a column that is absent keeps its values, and None
             changes only the labels.
-        y : array-like of shape (n_rows,)
-            As in `fit`. Under a known id, a blank label keeps the old class.
+        y : array-like of shape (n_rows,) or None
+            As in `fit`. Under a known id, a blank label keeps the old class, and None keeps all the
+            classes or tags.
         groups : array-like of shape (n_rows,), optional
             As in `fit`. A model that was trained with groups needs those of the rows that it adds.
         times : array-like of shape (n_rows,), optional
@@ -190,7 +191,7 @@ class AutoEstimator(Stored):
                 "Give --correct (correct=True) or --repeat (repeat=True), not both: the first "
                 "changes the rows that have these values, and the second adds to them."
             )
-        batches = (batch for batch in batches if count_rows(batch[1]))
+        batches = (batch for batch in batches if _size(*batch[:2]))
         with _UPDATE_LOCKS.setdefault(self, Lock()), using_threads(self.n_jobs):
             old = self._fitted()
             if old.held is None:
@@ -203,9 +204,9 @@ class AutoEstimator(Stored):
                     self._adopt(model)
             else:
                 X, y, groups = join_batches(list(batches))
-                if not count_rows(y):
+                if not (count := _size(X, y)):
                     raise InputError(NO_ROWS)
-                X = Source(count_rows(y), [], [].__getitem__) if X is None else X
+                X = Source(count, [], [].__getitem__) if X is None else X
                 new = Arrivals.of(
                     old.held, old.schema, X, times, groups=groups, ids=ids, picked=picked
                 )
@@ -426,6 +427,13 @@ class AutoEstimator(Stored):
             "the model",
         )
         require(set(map(type, self.file_settings_.values())) <= {str, int}, "the file settings")
+
+
+def _size(X: Any, y: Any) -> int:
+    """The number of rows in an update, which may lack its columns or its labels."""
+    if y is not None:
+        return count_rows(y)
+    return 0 if X is None else as_source(X).rows
 
 
 def _classes_not_in(model: BaseModel, other: BaseModel) -> list[Any]:

@@ -11,7 +11,13 @@ import numpy as np
 from nearbayes.auto.drift.reference import Assessment, ScoreShares
 from nearbayes.auto.model import Model
 from nearbayes.auto.options import Options
-from nearbayes.auto.pooling.decisions import choose_classes, class_costs, fit_rule, given_costs
+from nearbayes.auto.pooling.decisions import (
+    choose_classes,
+    class_costs,
+    fit_rule,
+    given_costs,
+    keeps_precision,
+)
 from nearbayes.auto.pooling.estimates import as_line, estimate, majority_line, with_picked_bound
 from nearbayes.auto.pooling.guarantees import pick_guarantee
 from nearbayes.auto.pooling.pool import Pool
@@ -27,7 +33,7 @@ _AT_CHANCE = (
     "The model is not clearly better than chance, so the estimate is that of guessing. "
     "It needs more rows, or columns that say more about the label."
 )
-_WITHHELD = "The rows no longer vouch for an error under"
+_BROKEN_PROMISE = "The rows no longer vouch for"
 # The figures that a summary takes from an evaluation, under the same names.
 _FIGURES = sorted(
     {field.name for field in fields(Summary)}
@@ -74,7 +80,7 @@ def finish(options: Options, draft: Model, scores: Scores, all_rows: Batch | Non
             ModelScore.of_pool(views, scored, threshold),
         ],
         forward=forward,
-        notes=_notes(draft.summary.notes, scores, scored, guarantee),
+        notes=_notes(options, draft, scores, scored, guarantee),
     )
     model = replace(
         draft,
@@ -103,8 +109,8 @@ def finish(options: Options, draft: Model, scores: Scores, all_rows: Batch | Non
     return replace(model, reference=reference, kept_scores=kept)
 
 
-def withheld_notes(summary: Summary) -> list[str]:
-    return [note for note in summary.notes if note.startswith(_WITHHELD)]
+def broken_promises(summary: Summary) -> list[str]:
+    return [note for note in summary.notes if note.startswith(_BROKEN_PROMISE)]
 
 
 def _reweighted(draft: Model, view_weights: np.ndarray, fit: PoolFit) -> Pool:
@@ -173,7 +179,11 @@ def _family_lines(
 
 
 def _notes(
-    earlier: list[str], scores: Scores, scored: Evaluation | None, guarantee: Guarantee | None
+    options: Options,
+    draft: Model,
+    scores: Scores,
+    scored: Evaluation | None,
+    guarantee: Guarantee | None,
 ) -> list[str]:
     """Those on the estimate, and then the draft's others."""
     notes: list[str] = []
@@ -183,18 +193,29 @@ def _notes(
         notes.append(_AT_CHANCE)
     if guarantee is not None and not guarantee.coverage:
         notes.append(
-            f"{_WITHHELD} {guarantee.max_error:g}, so every prediction is withheld. Add more rows, "
-            "or set a confidence yourself (--min-confidence, min_confidence=)."
+            f"{_BROKEN_PROMISE} an error under {guarantee.max_error:g}, so every prediction is "
+            "withheld. Add more rows, or set a confidence yourself (--min-confidence, "
+            "min_confidence=)."
         )
-    return notes + [note for note in earlier if not note.startswith((_AT_CHANCE, _WITHHELD))]
+    if not options.strict and not keeps_precision(
+        options, draft.classes, scores.pool_fit.probabilities, scores.targets
+    ):
+        notes.append(
+            f"{_BROKEN_PROMISE} a precision of {options.precision:g}, so the model uses its surest "
+            "threshold. Add more rows, or train again with a lower --precision (precision=)."
+        )
+    own = _AT_CHANCE, _BROKEN_PROMISE
+    return notes + [note for note in draft.summary.notes if not note.startswith(own)]
 
 
 def _kept(scores: Scores, unfamiliar: np.ndarray, n_rows: int) -> KeptScores:
+    """The scores of a fit stand for all of its rows. Those of an update have their weights."""
     targets = scores.targets
+    factor = 1.0 if scores.fixed_pool else n_rows / max(targets.weights.sum(), 1e-300)
     return KeptScores(
         evidence=np.tensordot(scores.pool_fit.weights.astype(np.float32), scores.evidence, 1),
         labels=targets.labels,
-        weights=targets.weights * (n_rows / max(targets.weights.sum(), 1e-300)),
+        weights=targets.weights * factor,
         unit_hashes=targets.unit_hashes,
         unfamiliar=unfamiliar,
     )

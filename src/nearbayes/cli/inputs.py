@@ -84,9 +84,9 @@ class DataFile:
             yield replace(table, aside=aside, label=label)
 
     def tables_with_label(
-        self, model: Estimator | None = None, whole: bool = False
+        self, model: Estimator | None = None, whole: bool = False, unless: str | None = None
     ) -> Iterator[Table]:
-        """As `tables`, but each must have a label column."""
+        """As `tables`, but each must have a label column, `unless` it has this column of ids."""
         batches = self.tables(model, whole)
         if self.labelling.labels is not None:
             batches = labels.with_label_file(
@@ -94,7 +94,7 @@ class DataFile:
             )
         label = None
         for table in batches:
-            label = label or self._label(table, model)
+            label = label or self._label(table, model, unless)
             yield replace(table, label=label)
 
     def has_tags(self, table: Table, model: Estimator | None = None) -> bool:
@@ -149,7 +149,7 @@ class DataFile:
         remembered = None if model is None else model.file_settings_.get("tags")
         return self.labelling.tags or remembered or tag_lists.DEFAULT_SEPARATOR
 
-    def _label(self, table: Table, model: Estimator | None) -> str:
+    def _label(self, table: Table, model: Estimator | None, unless: str | None) -> str | None:
         if self.labelling.label is not None:
             return table.column(self.labelling.label)
         if table.label is not None:
@@ -161,6 +161,10 @@ class DataFile:
             raise InputError(f"{self.name} has no labels. Give a file of them with --labels.")
         if model is None:
             return labels.find_label(table)
+        if unless and find_name(unless, names := table.frame.columns):
+            known = list({unless, *(column.name for column in model.schema_.columns)})
+            if all(find_name(name, known) for name in names):  # another might hold the labels
+                return None
         raise InputError(
             f"{self.name} has no column {model.schema_.label or 'label'!r} with the true labels. "
             "Name theirs with --label."

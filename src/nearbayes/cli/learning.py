@@ -243,10 +243,11 @@ def _names(table: Table, options: Sequence[str]) -> list[str]:
 
 def _new_rows(model: Estimator, data: DataFile, group: str | None) -> tuple[Table, Iterator[Any]]:
     """The first table of an update, and all its batches as (X, y, groups)."""
-    others: Iterator[tuple[Table, np.ndarray]]
+    others: Iterator[tuple[Table, np.ndarray | None]]
     if model.holds_rows_ or _has_journal(data):  # both know the rows that have no label too
-        (table,) = data.tables_with_label(model, whole=True)
-        first, others = (table, data.labels_of(table, model)), iter(())
+        (table,) = data.tables_with_label(model, whole=True, unless=model.id_column_)
+        y = None if table.label is None else data.labels_of(table, model)
+        first, others = (table, y), iter(())
     else:
         others = data.labelled(model)
         table, _ = first = next(others)

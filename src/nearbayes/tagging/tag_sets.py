@@ -108,7 +108,7 @@ def read_tags(y: Any, known: TagSets | None = None) -> TagSets:
             return _from_matrix(y, "dense", known)
         y = table  # each row names its tags
     cells = list(y.to_list() if hasattr(y, "to_list") else y)
-    if cells and not any(map(_is_list, cells)):
+    if not any(map(_is_list, cells)) and not all(map(is_missing, cells)):
         raise InputError(
             f"y has one label a row, such as {cells[0]!r:.60}. Give a list of tags for each row, "
             "or use AutoClassifier."

@@ -127,7 +127,7 @@ def test_absent_columns_keep_their_values(tickets, has_tags):
     assert model.update([{"ticket": 5}], [other]).corrected == 1
     assert model.update(None, [other], ids=[6]).corrected == 1
     assert model.update([{"ticket": 7, "amount": 3.5}], y[7:8]).corrected == 1
-    with pytest.raises(InputError, match="no column 'message'"):
+    with pytest.raises(InputError, match=r"ids '500'.* without 'message'"):
         model.update([{"ticket": 500}], [other], groups=[1])
     X.loc[7, "amount"], y[5:7] = 3.5, [other] * 2
     fresh = make().fit(X, y, ids="ticket", groups=np.arange(120) // 3)

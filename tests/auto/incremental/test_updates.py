@@ -182,3 +182,30 @@ def test_naive_bayes_names_a_column_that_only_varies_in_an_update():
     )
     notes = AutoClassifier("bayes").fit(old, y).update(new, y).notes
     assert any(note.startswith("Left out 'flag': empty or constant") for note in notes)
+
+
+def two_blobs(count, seed):
+    random = np.random.default_rng(seed)
+    y = random.integers(2, size=count)
+    return random.normal(size=(count, 3)) + 2 * y[:, None], y
+
+
+@pytest.mark.parametrize("promise", [{"max_error": 0.05}, {"positive": 1, "precision": 0.9}])
+@pytest.mark.parametrize("n_wrong", [5, 400])
+def test_wrong_rows_check_a_promise_of_counts_and_leave_the_probabilities(promise, n_wrong):
+    (X, y), test = two_blobs(n_wrong, 1), two_blobs(500, 2)[0]
+    plain, model = (
+        AutoClassifier("bayes", **one).fit(*two_blobs(2000, 0)) for one in ({}, promise)
+    )
+    plain.update(X, 1 - y)
+    notes = model.update(X, 1 - y).notes
+    np.testing.assert_allclose(model.predict_proba(test), plain.predict_proba(test), atol=1e-6)
+    assert any("no longer vouch" in note for note in notes) == (n_wrong == 400)
+    assert not any("no longer vouch" in note for note in model.update(*two_blobs(30_000, 3)).notes)
+
+
+@pytest.mark.parametrize("family", ["auto", "bayes"])
+def test_new_rows_need_labels(family):
+    model = AutoClassifier(family).fit(*two_blobs(100, 0))
+    with pytest.raises(InputError, match=r"labels|\by\b"):
+        model.update(two_blobs(5, 1)[0], None)

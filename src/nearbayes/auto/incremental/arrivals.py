@@ -39,8 +39,10 @@ class Arrivals:
         columns = [column for name, column in held.cells.held.items() if name in found]
         cells = {one.name: _as_held(one, found[one.name], schema, source) for one in columns}
         parsed = HeldCells.of(columns, cells, source)
-        for column in (one for one in columns if one.kind == "number"):
-            if len(parsed.spellings.get(column.name, ())) > MAX_STRAYS + 1:
+        for column in (one for one in columns if one.name in parsed.spellings):
+            is_read = column.name in schema.kinds or column.name == getattr(held.time, "name", None)
+            has_many = len(parsed.spellings[column.name]) > MAX_STRAYS + 1
+            if has_many if column.kind == "number" else column.kind.startswith("date") and is_read:
                 _refuse_strays(column, cells[column.name], source)
         settled = {column.name for column in held.cells.settled}
         raw = {name: one for name, one in found.items() if name not in settled}

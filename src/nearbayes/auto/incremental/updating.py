@@ -38,22 +38,23 @@ def updated_rows(
 ) -> tuple[Dataset | None, Update]:
     """The rows to fit, or None if nothing has changed."""
     held, n_held = new.held, len(new.held.cells)
-    labels = held.labels.followed_by(y)
-    check_label_count(len(new), len(labels) - n_held)
+    labels, hashes = _all_labels(new, y)
     edit = _Edit(
         np.arange(n_held), np.arange(n_held), np.ones(n_held, bool), np.ones(len(new), bool)
     )
 
-    notes = _replace_by_id(edit, new, labels.hashes, schema) + _check_new_ids(edit, new, repeat)
+    notes = _replace_by_id(edit, new, hashes, schema) + _check_new_ids(edit, new, repeat)
+    if edit.added.any():
+        _check_replacing(new, schema, edit.added, has_labels=y is not None)
     # Two ids are two rows, whatever their values.
     nameless = edit.added & ((new.ids == "") | (held.metadata.ids is None))
     if correct and nameless.any():
         new.require(schema.inputs.used)
-        _relabel_by_value(edit, new, labels.hashes, nameless)
-    n_corrected, n_unchanged = _count_changes(edit, new, labels.hashes)
+        _relabel_by_value(edit, new, hashes, nameless)
+    n_corrected, n_unchanged = _count_changes(edit, new, hashes)
     if edit.added.any():
         _check_added(new, schema)
-        overlap = _overlap(new, labels.hashes, nameless & edit.added)
+        overlap = _overlap(new, hashes, nameless & edit.added)
         if not (repeat or correct) and overlap.is_repeat() and nameless.all():
             return None, overlap.skipped()
         notes += overlap.notes() + _notes_on_added(new, schema, edit.added)
@@ -64,7 +65,7 @@ def updated_rows(
 
     if new.new_columns:
         notes.append(f"New columns, which are blank in the other rows: {listed(new.new_columns)}.")
-    picked, labelled = new.metadata.picked, edit.added & (labels.hashes[n_held:] != 0)
+    picked, labelled = new.metadata.picked, edit.added & (hashes[n_held:] != 0)
     if n_unlabelled := np.count_nonzero(edit.added & ~labelled):
         notes.append(f"Rows with no label, which the model holds too: {n_unlabelled:,}.")
     return _apply(edit, new, labels), Update(
@@ -76,6 +77,30 @@ def updated_rows(
         corrected=n_corrected,
         picked=0 if picked is None else int(picked[labelled].sum()),
     )
+
+
+def _all_labels(new: Arrivals, y: Any) -> tuple[Labels, np.ndarray]:
+    """Those of the held rows and then of the new ones, and their hashes, which are 0 for none."""
+    held = new.held.labels
+    if y is None:  # no row will take these labels, so the first row's stand in
+        labels = held.take(np.pad(np.arange(len(held)), (0, len(new))))
+        return labels, np.pad(labels.hashes[: len(held)], (0, len(new)))
+    labels = held.followed_by(y)
+    check_label_count(len(new), len(labels) - len(held))
+    return labels, labels.hashes
+
+
+def _check_replacing(new: Arrivals, schema: Schema, added: np.ndarray, *, has_labels: bool) -> None:
+    """Rows that lack their labels or some columns can only change rows that the model has."""
+    lacking = listed(new.lacking(schema.inputs.required)) if has_labels else "their labels"
+    unknown = [] if new.held.metadata.ids is None else new.ids[added & (new.ids != "")].tolist()
+    if lacking and unknown:
+        raise InputError(
+            f"The model does not have the ids {listed(unknown, 3)}, and cannot add those rows "
+            f"without {lacking}. Write the ids as the model has them, or give the whole rows."
+        )
+    if not has_labels:
+        raise InputError("Give the rows' labels. Only rows whose ids are known can do without.")
 
 
 def _replace_by_id(edit: _Edit, new: Arrivals, labels: np.ndarray, schema: Schema) -> list[str]:

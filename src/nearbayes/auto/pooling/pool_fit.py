@@ -6,6 +6,7 @@ import numpy as np
 
 from nearbayes.auto.pooling.curves import fit_curve
 from nearbayes.auto.pooling.estimates import is_at_chance
+from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.weights import POOL_FOLDS, effective_counts, fit_weights
 from nearbayes.calibration import CalibrationMap
@@ -78,6 +79,25 @@ def fit_pool(
         probabilities=(1 - uniform_share) * posterior + uniform_share / n_classes,
         at_chance=calibrates and is_at_chance(targets, scores, len(evidence)),
         n_tuned=float(np.sum(prior.n_tuned * weights) / max(weights.sum(), 1e-9)),
+    )
+
+
+def as_fitted(pool: Pool, calibration: str, evidence: np.ndarray) -> PoolFit:
+    """A pool that stays as it is. `evidence` is its own weighted sum, for each row and class."""
+    scores = log_softmax(pool.log_prior + pool.bias + evidence)
+    if pool.calibration is not None:
+        scores = log_softmax(pool.calibration.log_probabilities(scores))
+    posterior, share = np.exp(scores), pool.uniform_share
+    return PoolFit(
+        weights=np.ones(1),
+        bias=pool.bias,
+        calibration=calibration,
+        curve=pool.calibration,
+        uniform_share=share,
+        posterior=posterior,
+        probabilities=(1 - share) * posterior + share / len(pool.bias),
+        at_chance=False,
+        n_tuned=0.0,
     )
 
 

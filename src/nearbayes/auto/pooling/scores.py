@@ -7,7 +7,8 @@ import numpy as np
 
 from nearbayes.auto.metrics.evaluator import MIN_PROBABILITY
 from nearbayes.auto.pooling.estimates import with_optimism
-from nearbayes.auto.pooling.pool_fit import PoolFit, WeightPrior, fit_pool
+from nearbayes.auto.pooling.pool import Pool
+from nearbayes.auto.pooling.pool_fit import PoolFit, WeightPrior, as_fitted, fit_pool
 from nearbayes.auto.validation.periods import ScoredPeriods
 from nearbayes.auto.validation.scoring import Targets
 from nearbayes.runtime.forks import cached_property
@@ -42,9 +43,12 @@ class Scores:
     by_family: dict[str, np.ndarray] = field(default_factory=dict)  # its best view's evidence
     periods: ScoredPeriods | None = None  # if the rows were scored from earlier ones
     picked: PickedScores | None = None
+    fixed_pool: Pool | None = None  # if the rows only check a pool, which is their one part
 
     @cached_property
     def pool_fit(self) -> PoolFit:
+        if self.fixed_pool is not None:
+            return as_fitted(self.fixed_pool, self.calibration, self.evidence[0])
         return fit_pool(self.calibration, self.targets, self.evidence, self.prior)
 
     @property
@@ -62,7 +66,7 @@ class KeptScores(Stored, tag="kept_scores"):
 
     evidence: np.ndarray  # (rows, classes), of the pool as it is weighted
     labels: np.ndarray
-    weights: np.ndarray  # add up to the rows that the model has counted
+    weights: np.ndarray  # how many of the counted rows each stands for
     unit_hashes: np.ndarray
     unfamiliar: np.ndarray
 

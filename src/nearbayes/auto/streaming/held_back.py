@@ -14,6 +14,7 @@ from nearbayes.auto.validation.task import validation_size
 from nearbayes.features.columns import Batch
 from nearbayes.features.hashing import combined
 
+_MANY = 0.1  # of a model's rows; fewer barely change what it says of the others
 _SURE_Z = 3.1  # a risk of 0.1%, since every update is another chance of a false alarm
 
 
@@ -49,23 +50,29 @@ def keep_scores(
 def rescore(model: Model, options: Options, new: list[KeptScores]) -> Scores:
     """The new scores and those that the model has kept, with the whole pool as one part.
 
-    The kept ones are from before the new rows were counted. If the new rows score clearly worse,
-    they have changed the model too much for those to say anything of it.
+    They check the model's promise, and leave its probabilities alone. The kept ones are from before
+    the new rows were counted. If those are many and score clearly worse, they have changed the
+    model too much for the kept ones to say anything of it.
     """
     kept = KeptScores.join(new)
-    if (old := model.kept_scores) is not None and not _is_worse(model, kept, old):
-        kept = KeptScores.join([old, kept])
+    if (old := model.kept_scores) is not None:
+        are_many = kept.weights.sum() >= _MANY * model.summary.rows
+        if not (are_many and _is_worse(model, kept, old)):
+            kept = KeptScores.join([old, kept])
     keys = combined(kept.unit_hashes, np.full(len(kept.labels), model.summary.rows))
-    size = validation_size(len(model.classes), options)
-    kept = kept.take(*stratified_sample(keys, kept.labels, size))
+    rows, factors = stratified_sample(
+        keys, kept.labels, validation_size(len(model.classes), options)
+    )
+    kept = kept.take(rows, factors * len(keys) / max(len(rows), 1))
     return Scores(
         targets=_targets(model, kept.labels, kept.weights, kept.unit_hashes),
         evidence=kept.evidence[None],
         shares=np.array([[view.weight for view in model.summary.views]]),
         prior=WeightPrior(np.ones(1)),
-        calibration=options.calibration,
+        calibration=model.summary.calibration,
         n_rows=len(kept.labels),
         unfamiliar=kept.unfamiliar[None],
+        fixed_pool=model.pool,
     )
 
 
