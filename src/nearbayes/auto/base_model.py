@@ -13,7 +13,7 @@ from nearbayes.auto.rows.counted import CountedRows
 from nearbayes.auto.rows.examples import Examples
 from nearbayes.auto.rows.held import HeldRows
 from nearbayes.auto.rows.reading import read_held
-from nearbayes.auto.rows.screening import CellScreen
+from nearbayes.auto.rows.screening import CellScreen, screened
 from nearbayes.features.columns import Batch, Schema
 from nearbayes.neighbors.duplicates import Duplicates
 from nearbayes.runtime.forks import cached_property
@@ -49,7 +49,7 @@ class BaseModel(Stored, ABC):
         return batch
 
     def features(self, batch: Batch) -> FeatureCache:
-        return FeatureCache(batch) if self.screen is None else self.screen.apply(batch)
+        return screened(self.screen, batch)
 
     def blocks(self, batch: Batch) -> Iterator[Batch]:
         return blocks_of(batch, len(self.classes))

@@ -16,7 +16,6 @@ from nearbayes.auto.pooling.decisions import (
     class_costs,
     fit_rule,
     given_costs,
-    keeps_precision,
 )
 from nearbayes.auto.pooling.estimates import as_line, estimate, majority_line, with_picked_bound
 from nearbayes.auto.pooling.guarantees import pick_guarantee
@@ -27,6 +26,7 @@ from nearbayes.auto.results.evaluation import Evaluation
 from nearbayes.auto.results.forward import Forward
 from nearbayes.auto.results.summary import Guarantee, ModelScore, Summary, Threshold
 from nearbayes.auto.validation.periods import prediction_interval
+from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 
 _AT_CHANCE = (
@@ -50,9 +50,7 @@ def finish(options: Options, draft: Model, scores: Scores, all_rows: Batch | Non
     view_weights = fit.weights @ scores.shares
     pool = _reweighted(draft, view_weights, fit)
 
-    threshold, predictions = fit_rule(
-        options, classes, fit.probabilities, targets, fit.uniform_share
-    )
+    threshold, predictions, keeps_precision = _decide(options, classes, scores)
     confidence = fit.probabilities[np.arange(len(targets)), predictions]
     hits = predictions == targets.labels
     guarantee = None
@@ -80,7 +78,7 @@ def finish(options: Options, draft: Model, scores: Scores, all_rows: Batch | Non
             ModelScore.of_pool(views, scored, threshold),
         ],
         forward=forward,
-        notes=_notes(options, draft, scores, scored, guarantee),
+        notes=_notes(options, draft, scores, scored, guarantee, keeps_precision),
     )
     model = replace(
         draft,
@@ -93,11 +91,10 @@ def finish(options: Options, draft: Model, scores: Scores, all_rows: Batch | Non
         },
     )
 
-    unfamiliar = scores.unfamiliar[fit.weights > 0].any(axis=0)
     shares = None
     if scored is not None:
         shares = ScoreShares.fit(
-            Assessment(fit.probabilities, confidence, unfamiliar),
+            Assessment(fit.probabilities, confidence, scores.is_unfamiliar),
             hits,
             targets.weights,
             targets.units,
@@ -105,12 +102,25 @@ def finish(options: Options, draft: Model, scores: Scores, all_rows: Batch | Non
             None if all_rows is None else model.assess(all_rows),
         )
     reference = draft.reference and replace(draft.reference, scores=shares)
-    kept = _kept(scores, unfamiliar, summary.rows) if options.promises and not draft.held else None
+    kept = _kept(scores, summary.rows) if options.promises and not draft.held else None
     return replace(model, reference=reference, kept_scores=kept)
 
 
 def broken_promises(summary: Summary) -> list[str]:
     return [note for note in summary.notes if note.startswith(_BROKEN_PROMISE)]
+
+
+def _decide(
+    options: Options, classes: np.ndarray, scores: Scores
+) -> tuple[Threshold | None, np.ndarray, bool]:
+    """Any threshold, the rows' predictions, and whether the rows vouch for that threshold."""
+    rows = scores.pool_fit.probabilities, scores.targets, scores.pool_fit.uniform_share
+    try:
+        return *fit_rule(replace(options, strict=True), classes, *rows), True
+    except InputError:
+        if options.strict:
+            raise
+        return *fit_rule(options, classes, *rows), False
 
 
 def _reweighted(draft: Model, view_weights: np.ndarray, fit: PoolFit) -> Pool:
@@ -184,6 +194,7 @@ def _notes(
     scores: Scores,
     scored: Evaluation | None,
     guarantee: Guarantee | None,
+    keeps_precision: bool,
 ) -> list[str]:
     """Those on the estimate, and then the draft's others."""
     notes: list[str] = []
@@ -197,9 +208,7 @@ def _notes(
             "withheld. Add more rows, or set a confidence yourself (--min-confidence, "
             "min_confidence=)."
         )
-    if not options.strict and not keeps_precision(
-        options, draft.classes, scores.pool_fit.probabilities, scores.targets
-    ):
+    if not keeps_precision:
         notes.append(
             f"{_BROKEN_PROMISE} a precision of {options.precision:g}, so the model uses its surest "
             "threshold. Add more rows, or train again with a lower --precision (precision=)."
@@ -208,7 +217,7 @@ def _notes(
     return notes + [note for note in draft.summary.notes if not note.startswith(own)]
 
 
-def _kept(scores: Scores, unfamiliar: np.ndarray, n_rows: int) -> KeptScores:
+def _kept(scores: Scores, n_rows: int) -> KeptScores:
     """The scores of a fit stand for all of its rows. Those of an update have their weights."""
     targets = scores.targets
     factor = 1.0 if scores.fixed_pool else n_rows / max(targets.weights.sum(), 1e-300)
@@ -217,5 +226,5 @@ def _kept(scores: Scores, unfamiliar: np.ndarray, n_rows: int) -> KeptScores:
         labels=targets.labels,
         weights=targets.weights * factor,
         unit_hashes=targets.unit_hashes,
-        unfamiliar=unfamiliar,
+        unfamiliar=scores.is_unfamiliar,
     )

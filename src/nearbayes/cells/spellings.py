@@ -125,5 +125,13 @@ def listed(values: Iterable[Any], most: int = 12) -> str:
     return ", ".join(repr(clipped(str(value))) for value in values[:most]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "row"), counted(2000, "row")
+    ('1 row', '2,000 rows')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def clipped(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -5,8 +5,9 @@ from __future__ import annotations
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
+from nearbayes.cells.spellings import counted
 from nearbayes.cli.paths import is_tagger, open_model
-from nearbayes.cli.results import counted, percent
+from nearbayes.cli.results import percent
 from nearbayes.cli.terminal import progress, say_notes, show, show_json, show_table
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from nearbayes.auto.incremental.counted import refuse_change
 from nearbayes.auto.rows.ids import among, as_ids
-from nearbayes.cells.spellings import find_name, listed
+from nearbayes.cells.spellings import counted, find_name, listed
 from nearbayes.cli.paths import check_outputs, is_tagger, open_model
-from nearbayes.cli.results import counted, say_saved
+from nearbayes.cli.results import say_saved
 from nearbayes.cli.terminal import progress, say, say_notes, show, show_json
 from nearbayes.errors import InputError
 from nearbayes.features.columns.cells import Cells

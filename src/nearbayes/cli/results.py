@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nearbayes.auto.results.evaluation import ConfusedPair, Coverage, Evaluation
 from nearbayes.auto.results.summary import ModelScore, Summary
-from nearbayes.cells.spellings import listed
+from nearbayes.cells.spellings import counted, listed
 from nearbayes.cli.paths import is_tagger
 from nearbayes.cli.terminal import say, show, show_table
 
@@ -23,10 +23,6 @@ _MAX_COLUMN_LINES = 30  # beyond this, columns that are read alike share a line
 _MAX_TAG_LINES = 50
 _MAX_PAIRS = 5
 _MAX_CHANGES = 10
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def percent(share: float | None) -> str:

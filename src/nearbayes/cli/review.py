@@ -6,9 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from nearbayes.cells.numbers import decimal_mark
-from nearbayes.cells.spellings import listed
+from nearbayes.cells.spellings import counted, listed
 from nearbayes.cli.inputs import DataFile, is_pipe
-from nearbayes.cli.results import counted
 from nearbayes.insight.findings import Diagnosis
 from nearbayes.insight.review import write_review
 from nearbayes.io.table import Table

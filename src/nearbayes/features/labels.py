@@ -128,30 +128,24 @@ def label_codes(classes: np.ndarray, y: Any, count: int | None = None) -> np.nda
     return indices[codes]
 
 
-def group_names(groups: Any, count: int) -> tuple[list[str], np.ndarray]:
-    """The distinct groups under names that ignore type, spaces and case, and each row's index.
-
-    A row whose group is blank is a group of its own.
-
-    >>> group_names([7, "7", 7.0, "Ann ", "ann"], 5)
-    (['7', 'ann'], array([0, 0, 0, 1, 1]))
-    """
-    cells = _one_per_row(groups, count).tolist()
-    keys = {cell: key_of(as_written(cell)) for cell in set(cells)}
-    indices: dict[str, int] = {}
-    names = (keys[cell] or f" {row}" for row, cell in enumerate(cells))  # no key has a margin
-    codes = np.array([indices.setdefault(name, len(indices)) for name in names], np.int64)
-    return list(indices), codes
-
-
 def group_codes(groups: Any, count: int) -> Any:
-    """Each row's group as an int64 code from 0, or None if there are no groups."""
+    """Each row's group as an int64 code from 0, or None if there are no groups.
+
+    Type, spaces and case are ignored. A row whose group is blank is a group of its own.
+
+    >>> group_codes([7, "7", 7.0, "Ann ", "ann"], 5)
+    array([0, 0, 0, 1, 1])
+    """
     if groups is None:
         return None
     names = _one_per_row(groups, count)
     if names.dtype.kind in "biu" or (names.dtype.kind == "f" and not np.isnan(names).any()):
         return np.unique(names, return_inverse=True)[1]
-    return group_names(groups, count)[1]
+    cells = names.tolist()
+    keys = {cell: key_of(as_written(cell)) for cell in set(cells)}
+    indices: dict[str, int] = {}
+    distinct = (keys[cell] or f" {row}" for row, cell in enumerate(cells))  # no key has a margin
+    return np.array([indices.setdefault(key, len(indices)) for key in distinct], np.int64)
 
 
 def _one_per_row(groups: Any, count: int) -> np.ndarray:

@@ -169,11 +169,3 @@ class Diagnosis(Result):
         )
         yield "", ("Checked, and fine",), [(passed.figure,) for passed in self.passed]
         yield "", ("Notes",), [(note,) for note in self.notes]
-
-
-def counted(count: int, noun: str) -> str:
-    """
-    >>> counted(1, "row"), counted(2000, "row")
-    ('1 row', '2,000 rows')
-    """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

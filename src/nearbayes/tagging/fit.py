@@ -11,15 +11,15 @@ from nearbayes.auto.drift.reference import DriftReference, ScoreShares, referenc
 from nearbayes.auto.fit import Target
 from nearbayes.auto.metrics.significance import Figure
 from nearbayes.auto.options import Options
-from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.examples import Examples, TrainingSet
+from nearbayes.auto.rows.screening import screened
 from nearbayes.auto.rows.units import repeat_discounts
 from nearbayes.auto.training.notes import row_notes
 from nearbayes.auto.validation.periods import ScoredPeriods, prediction_interval
 from nearbayes.auto.validation.splits import DatedRows, ForwardSplit
 from nearbayes.auto.validation.task import MAX_VALIDATION_ROWS, Task, make_task
 from nearbayes.errors import InputError
-from nearbayes.features.columns import Batch, Schema
+from nearbayes.features.columns import Schema
 from nearbayes.features.hashing import combined
 from nearbayes.progress import announce
 from nearbayes.runtime.forks import cached_property
@@ -103,7 +103,7 @@ def draft_tagger(options: Options, rows: TrainingSet) -> TagDraft:
         raise InputError("embed needs a text column, and there is none. Drop the option.")
     task, order = _task(options, rows.schema, rows.examples)
     announce("Counting words and values")
-    cache = _features(task, task.batch)
+    cache = screened(task.screen, task.batch)
     if not (found := fit_features(task, cache, tags)):
         raise InputError("The columns are empty. Check the data and the columns' kinds.")
     announce("Training a linear classifier for each tag")
@@ -131,7 +131,7 @@ def score_period(
     draft = draft_tagger(options, TrainingSet(dated.schema, dated.earlier(split, size)))
     batch, scorer, stacking = dated.examples.batch, draft.scorer, draft.scores.stacking
     blocks = blocks_of(batch.take(split.later), len(scorer.base_rates))
-    parts = [scorer.inputs(_features(draft.task, block)) for block in blocks]
+    parts = [scorer.inputs(screened(draft.task.screen, block)) for block in blocks]
     inputs = Inputs.join(parts, draft.scores.inputs.prior)
     as_stacked = replace(stacking, probabilities=expit(inputs.log_odds(stacking.coefficients)))
     later = _later_scores(dated, split.later, split.weights, inputs)
@@ -198,10 +198,6 @@ TAGS = Target(
     with_forward_scores=with_forward_scores,
     finish=finish_tagger,
 )
-
-
-def _features(task: Task, batch: Batch) -> FeatureCache:
-    return FeatureCache(batch) if task.screen is None else task.screen.apply(batch)
 
 
 def _later_scores(

@@ -37,12 +37,12 @@ class Arrivals:
         if (name := identifier_of(held.cells.columns)) in found:
             metadata = replace(metadata, checksums=read_checksums(found[name]))
         columns = [column for name, column in held.cells.held.items() if name in found]
-        cells = {one.name: _as_held(one, found[one.name], schema, source) for one in columns}
+        cells = {one.name: found[one.name] for one in columns}
+        for known in (one for one in schema.categories if one.name in cells):
+            cells[known.name] = _respelt(known, cells[known.name], source)
         parsed = HeldCells.of(columns, cells, source)
-        for column in (one for one in columns if one.name in parsed.spellings):
-            is_read = column.name in schema.kinds or column.name == getattr(held.time, "name", None)
-            has_many = len(parsed.spellings[column.name]) > MAX_STRAYS + 1
-            if has_many if column.kind == "number" else column.kind.startswith("date") and is_read:
+        for column in columns:
+            if _has_refused_words(column, parsed, held, schema):
                 _refuse_strays(column, cells[column.name], source)
         settled = {column.name for column in held.cells.settled}
         raw = {name: one for name, one in found.items() if name not in settled}
@@ -121,8 +121,7 @@ def _find_columns(
     held: HeldRows, schema: Schema, source: Source, id_column: str | None
 ) -> dict[str, Cells]:
     """By the model's name for it, each column of the source that is or could be a feature."""
-    table = source.table
-    unwanted = {id_column, held.id_column, *(() if table is None else (table.label, *table.aside))}
+    unwanted = {id_column, held.id_column, *source.not_features}
     if source.named and all(name in unwanted for name in source.names):
         return {}
     indices: dict[str, int] | None
@@ -135,18 +134,25 @@ def _find_columns(
     return {n: source.cells(at) for n, at in indices.items() if source.names[at] not in unwanted}
 
 
-def _as_held(column: Column, cells: Cells, schema: Schema, source: Source) -> Cells:
+def _respelt(known: Column, cells: Cells, source: Source) -> Cells:
     """A category's cells as the model spells them, where a program has converted them."""
-    known = next((one for one in schema.categories if one.name == column.name), None)
-    if column.kind != "category" or known is None:
-        return cells
     try:
         spellings, indices = cells.distinct()
     except CellError as error:
-        raise source.error(column.name, error) from error
+        raise source.error(known.name, error) from error
     codes = map(known.code, spellings)
     pairs = zip(spellings, codes, strict=True)
     return CodedCells([s if c < 0 else respelt(s, known.values[c]) for s, c in pairs], indices)
+
+
+def _has_refused_words(column: Column, cells: HeldCells, held: HeldRows, schema: Schema) -> bool:
+    """A column of numbers may have a few stray words, and a date that is in use may have none."""
+    if column.name not in cells.spellings:
+        return False
+    if column.kind == "number":
+        return len(cells.spellings[column.name]) > MAX_STRAYS + 1
+    is_time = held.time is not None and held.time.name == column.name
+    return column.kind.startswith("date") and (is_time or column.name in schema.kinds)
 
 
 def _refuse_strays(column: Column, cells: Cells, source: Source) -> None:

@@ -54,7 +54,7 @@ def update_counts(
     repeat: bool,
 ) -> tuple[Model, Update]:
     """One batch is held at a time."""
-    model, totals, scores = old, _Totals(old, old.counted), []
+    model, totals, scores = old, _Totals(old), []
     for X, y, *groups in batches:
         source = as_source(X, old.schema.inputs.kinds).flattened()
         metadata = RowMetadata.of(source, None, groups[0] if groups else None, ids, picked)
@@ -138,7 +138,6 @@ class _Totals:
     """What all the batches of an update have in common with the rows that were counted before."""
 
     old: Model
-    counted: CountedRows
     rows: int = 0
     picked: int = 0
     found: int = 0  # in the sketch, which may cover only some of the rows
@@ -149,7 +148,7 @@ class _Totals:
     unused: set[str] = field(default_factory=set)
 
     def add(self, source: Source, update: UpdateBatch, metadata: RowMetadata, repeat: bool) -> None:
-        sketch, hashes = self.counted.sketch, hash_rows(update.schema, update.batch)
+        sketch, hashes = self.old.counted.sketch, hash_rows(update.schema, update.batch)
         self.rows += len(hashes)
         self.picked += 0 if metadata.picked is None else int(metadata.picked[update.rows].sum())
         with_label, without = self.digests
@@ -174,14 +173,14 @@ class _Totals:
     def _add_ids(
         self, source: Source, update: UpdateBatch, metadata: RowMetadata, repeat: bool
     ) -> None:
-        ids, known = metadata.ids, self.counted.id_hashes
-        ids = find_ids(self.old.schema, self.counted.id_column, source) if ids is None else ids
+        ids, known = metadata.ids, self.old.counted.id_hashes
+        ids = find_ids(self.old.schema, self.old.counted.id_column, source) if ids is None else ids
         if ids is None or not len(ids := ids[update.rows][ids[update.rows] != ""]):
             return
         self.id_hashes.append(hashes := hash_names(ids.tolist()))
-        if repeat or self.counted.sketch.count_seen(update.hashes) == len(update.hashes):
+        if repeat or self.old.counted.sketch.count_seen(update.hashes) == len(update.hashes):
             return
-        if known is None and self.counted.id_column is not None:
+        if known is None and self.old.counted.id_column is not None:
             raise InputError(
                 "This Naive Bayes model does not know which ids it has counted, and cannot replace "
                 f"a row. If all these rows are new, give --repeat (repeat=True). {_TRAIN_AGAIN}"
@@ -195,8 +194,8 @@ class _Totals:
     def overlap(self) -> Overlap:
         if not self.rows:
             raise InputError(NO_ROWS)
-        summary, coverage = self.old.summary, self.counted.sketch.coverage
-        with_labels, without = (one in self.counted.digests for one in self.digests)
+        summary, coverage = self.old.summary, self.old.counted.sketch.coverage
+        with_labels, without = (one in self.old.counted.digests for one in self.digests)
         # Each row of the model can match one of these.
         same_labels = min(
             self.found / coverage, self.distinct / coverage + summary.copies, self.rows
@@ -213,10 +212,10 @@ class _Totals:
         )
 
     def recorded(self, model: Model) -> CountedRows:
-        known = self.counted.id_hashes
+        known = self.old.counted.id_hashes
         return replace(
             model.counted,
-            digests=[*self.counted.digests, *self.digests][-_MAX_DIGESTS:],
+            digests=[*self.old.counted.digests, *self.digests][-_MAX_DIGESTS:],
             id_hashes=None
             if known is None
             else np.unique(np.concatenate([known, *self.id_hashes])),
@@ -237,7 +236,6 @@ def _unused_columns(model: Model, source: Source, metadata: RowMetadata) -> set[
         return set()
     found = matching.by_name(source, [column.name for column in model.schema.columns])
     settled = {found.get(c.name) for c in model.schema.columns if c.reason not in UNVARYING}
-    table = source.table
-    unwanted = {metadata.id_column, *(() if table is None else (table.label, *table.aside))}
+    unwanted = {metadata.id_column, *source.not_features}
     others = ((at, name) for at, name in enumerate(source.names) if at not in settled)
     return {n for at, n in others if n not in unwanted and len(source.cells(at).distinct()[0]) > 1}

@@ -4,7 +4,6 @@ One rule serves `costs`, `balanced` and `precision`: predict the class with the 
 times cost. A threshold makes its class's cost infinite where it is reached, and zero elsewhere.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -117,17 +116,6 @@ def fit_threshold(
     )
     rows = scores, positive, targets.weights
     return pick_threshold(label, options.precision, *rows, options.strict, targets.units)
-
-
-def keeps_precision(
-    options: Options, classes: np.ndarray, probabilities: np.ndarray, targets: Targets
-) -> bool:
-    """Whether some threshold passes the test, or no precision was asked for."""
-    try:
-        fit_threshold(replace(options, strict=True), classes, probabilities, targets)
-    except InputError:
-        return False
-    return True
 
 
 def pick_threshold(

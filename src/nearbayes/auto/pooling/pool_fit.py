@@ -11,6 +11,7 @@ from nearbayes.auto.validation.scoring import Targets
 from nearbayes.auto.validation.weights import POOL_FOLDS, effective_counts, fit_weights
 from nearbayes.calibration import CalibrationMap
 from nearbayes.calibration.scores import log_softmax
+from nearbayes.runtime.forks import cached_property
 
 # A pool whose total log loss is this much below a uniform guess's is averaged equally with it.
 _DOUBTFUL_GAIN = 4.0
@@ -35,9 +36,13 @@ class PoolFit:
     curve: CalibrationMap | None
     uniform_share: float
     posterior: np.ndarray  # of each row, from a fit without the row's fold
-    probabilities: np.ndarray  # the same as the model gives them, with the uniform share
     at_chance: bool
     n_tuned: float  # the parts' mean, by their weights
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """The posterior as the model gives it, with the uniform share."""
+        return (1 - self.uniform_share) * self.posterior + self.uniform_share / len(self.bias)
 
     def probabilities_of(self, evidence: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
         """Those of other rows, before the curve and the uniform share."""
@@ -76,7 +81,6 @@ def fit_pool(
         curve=curve,
         uniform_share=uniform_share,
         posterior=posterior,
-        probabilities=(1 - uniform_share) * posterior + uniform_share / n_classes,
         at_chance=calibrates and is_at_chance(targets, scores, len(evidence)),
         n_tuned=float(np.sum(prior.n_tuned * weights) / max(weights.sum(), 1e-9)),
     )
@@ -87,15 +91,13 @@ def as_fitted(pool: Pool, calibration: str, evidence: np.ndarray) -> PoolFit:
     scores = log_softmax(pool.log_prior + pool.bias + evidence)
     if pool.calibration is not None:
         scores = log_softmax(pool.calibration.log_probabilities(scores))
-    posterior, share = np.exp(scores), pool.uniform_share
     return PoolFit(
         weights=np.ones(1),
         bias=pool.bias,
         calibration=calibration,
         curve=pool.calibration,
-        uniform_share=share,
-        posterior=posterior,
-        probabilities=(1 - share) * posterior + share / len(pool.bias),
+        uniform_share=pool.uniform_share,
+        posterior=np.exp(scores),
         at_chance=False,
         n_tuned=0.0,
     )

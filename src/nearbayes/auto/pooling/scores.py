@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from nearbayes.auto.metrics.evaluator import MIN_PROBABILITY
-from nearbayes.auto.pooling.estimates import with_optimism
+from nearbayes.auto.metrics.significance import Figure
+from nearbayes.auto.pooling.estimates import accuracy_of, with_optimism
 from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.pooling.pool_fit import PoolFit, WeightPrior, as_fitted, fit_pool
 from nearbayes.auto.validation.periods import ScoredPeriods
@@ -50,6 +51,16 @@ class Scores:
         if self.fixed_pool is not None:
             return as_fitted(self.fixed_pool, self.calibration, self.evidence[0])
         return fit_pool(self.calibration, self.targets, self.evidence, self.prior)
+
+    @property
+    def accuracy(self) -> Figure:
+        """That of the pool's likeliest class."""
+        return accuracy_of(self.targets, self.pool_fit.probabilities.argmax(axis=1))
+
+    @property
+    def is_unfamiliar(self) -> np.ndarray:
+        """A mask of the rows that a part with weight finds unfamiliar."""
+        return np.asarray(self.unfamiliar[self.pool_fit.weights > 0].any(axis=0))
 
     @property
     def log_loss(self) -> float:

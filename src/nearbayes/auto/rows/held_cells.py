@@ -86,10 +86,10 @@ class HeldCells(Stored, tag="held_cells"):
                     parsed[name] = _parse(cells[name], column, source)
             except CellError as error:
                 raise source.error(name, error) from error
-            if _is_numeric(column) and (strays := _strays(cells[name], parsed[name])) is not None:
+            if is_numeric(column) and (strays := _strays(cells[name], parsed[name])) is not None:
                 words[name] = strays
         if numbers is None:
-            arrays = [parsed[column.name] for column in columns if _is_numeric(column)]
+            arrays = [parsed[column.name] for column in columns if is_numeric(column)]
             numbers = np.column_stack(arrays) if arrays else np.empty((source.rows, 0))
         spellings = {name: one.distinct()[0] for name, one in words.items()}
         dtype = np.min_scalar_type(max(map(len, spellings.values()), default=0))
@@ -123,7 +123,7 @@ class HeldCells(Stored, tag="held_cells"):
             return ArrayCells(self.vectors[name])
         if column.kind == "category":
             return self._words(name)
-        if not _is_numeric(column):
+        if not is_numeric(column):
             typed = list(map(_as_number, self.spellings[name]))
             return Cells([typed[code] for code in self._words(name).data.tolist()])
         numbers = self.numbers[:, self._number_indices[name]]
@@ -159,7 +159,7 @@ class HeldCells(Stored, tag="held_cells"):
 
     @cached_property
     def _number_indices(self) -> dict[str, int]:
-        return {one.name: index for index, one in enumerate(filter(_is_numeric, self.columns))}
+        return {one.name: index for index, one in enumerate(filter(is_numeric, self.columns))}
 
     def _loaded(self) -> None:
         rows, by_kind = len(self), {column.name: column.kind for column in self.columns}
@@ -189,7 +189,7 @@ def join_cells(first: Cells, second: Cells) -> Cells:
     return Cells([*first.objects(), *second.objects()])
 
 
-def _is_numeric(column: Column) -> bool:
+def is_numeric(column: Column) -> bool:
     return column.kind.startswith(("number", "date"))
 
 

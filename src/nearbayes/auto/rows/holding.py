@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearbayes.auto.rows.held import Dataset, HeldRows
-from nearbayes.auto.rows.held_cells import HeldCells
+from nearbayes.auto.rows.held_cells import HeldCells, is_numeric
 from nearbayes.auto.rows.ids import identifier_of, read_checksums
 from nearbayes.auto.rows.times import dates_in_play
 from nearbayes.features.columns import Batch, Column, Schema
@@ -34,7 +34,7 @@ def hold_rows(
         names = [column.name for column in schema.numbers]
         parsed = dict(zip(names, batch.numbers.T, strict=True)) | batch.texts | batch.vectors
         parsed |= {name: days for name, (_, days) in dates.items()}
-        held_names = [c.name for c in columns if c.kind.startswith(("number", "date"))]
+        held_names = [c.name for c in columns if is_numeric(c)]
         numbers = batch.numbers if held_names == names else None
     held_cells = replace(HeldCells.of(columns, cells, source, parsed, numbers), named=schema.named)
 

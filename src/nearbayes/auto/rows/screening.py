@@ -96,7 +96,7 @@ class CellScreen(Stored, tag="cell_screen"):
         # Where most cells are blank for no known reason, the other blanks mean nothing either.
         emptied = 2 * unknown.sum(axis=1) > np.count_nonzero(~self.informative_blanks)
         unknown[emptied] = blanks[emptied]
-        n_numbers, screened = batch.numbers.shape[1], batch
+        n_numbers, read = batch.numbers.shape[1], batch
         unknown[:, n_numbers:] |= batch.categories == UNSEEN_CODE
         if len(rows := np.flatnonzero(self._outside(batch.numbers).any(axis=1))):
             some = batch.numbers[rows]
@@ -104,9 +104,9 @@ class CellScreen(Stored, tag="cell_screen"):
             blanked = found.placeholders | found.faulty
             unknown[rows, :n_numbers] |= blanked
             clipped = np.where(self._clearly_outside(some), some.clip(*self.limits), some)
-            screened = replace(batch, numbers=batch.numbers.copy())
-            screened.numbers[rows] = np.where(blanked, np.nan, clipped)
-        return FeatureCache(screened, unknown=unknown if unknown.any() else None, original=batch)
+            read = replace(batch, numbers=batch.numbers.copy())
+            read.numbers[rows] = np.where(blanked, np.nan, clipped)
+        return FeatureCache(read, unknown=unknown if unknown.any() else None, original=batch)
 
     def without_outliers(self, batch: Batch) -> Batch:
         """Training rows with their placeholders blanked, and their other outliers clipped.
@@ -214,6 +214,11 @@ class CellScreen(Stored, tag="cell_screen"):
         require(
             blanks.shape == (count + len(schema.categories),) and blanks.dtype == bool, "blanks"
         )
+
+
+def screened(screen: CellScreen | None, batch: Batch) -> FeatureCache:
+    """The rows as views see them. A model without a screen takes them as they are."""
+    return FeatureCache(batch) if screen is None else screen.apply(batch)
 
 
 def _blanks(batch: Batch) -> np.ndarray:

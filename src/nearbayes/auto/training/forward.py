@@ -17,8 +17,8 @@ from nearbayes.auto.pooling.pool import Pool
 from nearbayes.auto.pooling.pool_fit import WeightPrior
 from nearbayes.auto.pooling.scores import Scores
 from nearbayes.auto.results.summary import LeftOut
-from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.examples import Examples
+from nearbayes.auto.rows.screening import screened
 from nearbayes.auto.training.draft import Draft
 from nearbayes.auto.training.selection import Selection, tune_views
 from nearbayes.auto.validation.scoring import Targets
@@ -49,7 +49,7 @@ class EarlierPool:
         parts = np.zeros((len(pools), len(batch), len(self.known)), np.float32)
         screen, start = self.selection.task.screen, 0
         for block in blocks_of(batch, len(self.known)):
-            cache = FeatureCache(block) if screen is None else screen.apply(block)
+            cache = screened(screen, block)
             rows, start = slice(start, start + len(block)), start + len(block)
             for part, pool in zip(parts, pools, strict=True):
                 if outputs := [one.weight * one.evidence for one in pool.outputs(cache)]:
@@ -92,9 +92,9 @@ def score_period(
 
     scores = by_family.sum(axis=0) + log_prior
     scores[:, earlier.known] += pool.bias
-    later, left_out = dated.targets(split.later, split.weights, log_prior), selection.scores
+    later = dated.targets(split.later, split.weights, log_prior)
     return PeriodScores(
-        left_out=accuracy_of(left_out.targets, left_out.pool_fit.probabilities.argmax(axis=1)),
+        left_out=selection.scores.accuracy,
         later=accuracy_of(later, scores.argmax(axis=1)),
         known=earlier.known,
         log_prior=log_prior,
@@ -135,12 +135,11 @@ def with_forward_scores(
             f"{listed(late)}. The model knows it now. They count as errors in the estimate, since "
             "the next period may bring new classes too."
         )
-    promised = accuracy_of(left_out.targets, left_out.pool_fit.probabilities.argmax(axis=1))
     class_rows = np.bincount(targets.labels, minlength=len(model.classes)).tolist()
     by_class = dict(zip(model.classes.tolist(), class_rows, strict=True))
-    scored_periods = dated.periods(splits, promised.value, by_class, notes)
+    scored_periods = dated.periods(splits, left_out.accuracy.value, by_class, notes)
     # Only the final views can tell which rows are unfamiliar to them.
-    unfamiliar = left_out.unfamiliar[left_out.pool_fit.weights > 0].any(axis=0)
+    unfamiliar = left_out.is_unfamiliar
     scores = Scores(
         targets=targets,
         evidence=evidence,

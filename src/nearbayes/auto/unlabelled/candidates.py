@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearbayes.auto.rows.cache import FeatureCache
 from nearbayes.auto.rows.examples import UnlabelledRows
+from nearbayes.auto.rows.screening import screened
 from nearbayes.auto.unlabelled.self_training import SelfTraining
 from nearbayes.auto.validation.folds import Split
 from nearbayes.auto.validation.scoring import centred
@@ -42,7 +42,7 @@ def self_trained_candidates(task: Task, unlabelled: UnlabelledRows) -> Iterator[
     if task.schema.texts and task.n_classes <= MAX_CLASSES:
         yield from _for_terms(task, unlabelled)
     batch = unlabelled.batch
-    cache = FeatureCache(batch) if task.screen is None else task.screen.apply(batch)
+    cache = screened(task.screen, batch)
     for name, source, metric in _dense_sources(task, batch):
         points = np.vstack([task.features.get(source.transform), source.transform(cache)])
         yield _gaussian(task, unlabelled, source, points, metric, f"self-trained on {name}")

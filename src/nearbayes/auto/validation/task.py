@@ -164,7 +164,7 @@ def make_task(
     size = validation_size(n_classes, options)
     size = affordable_rows(size, schema, n_classes)
     chosen, factors_of_chosen = stratified_sample(keys[eligible], labels[eligible], size)
-    factors[eligible[chosen]] *= factors_of_chosen
+    factors[eligible[chosen]] = factors_of_chosen
     return Task(
         options=options,
         schema=schema,

@@ -52,6 +52,11 @@ class Source:
         return "X" if self.table is None else self.table.source
 
     @property
+    def not_features(self) -> tuple[str | None, ...]:
+        """A file's label column, and the columns that it sets aside."""
+        return () if self.table is None else (self.table.label, *self.table.aside)
+
+    @property
     def decimal(self) -> str | None:
         """The decimal mark of the file as a whole; None if it does not show one."""
         return self.own_decimal if self.table is None else self.table.decimal

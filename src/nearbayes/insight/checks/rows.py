@@ -3,8 +3,8 @@
 import numpy as np
 
 from nearbayes.auto.training.notes import MANY_NEAR_COPIES
-from nearbayes.cells.spellings import listed
-from nearbayes.insight.findings import CheckResults, Finding, Passed, counted
+from nearbayes.cells.spellings import counted, listed
+from nearbayes.insight.findings import CheckResults, Finding, Passed
 from nearbayes.insight.scored_data import ScoredData
 
 _FEW_CONFLICTS = 0.001

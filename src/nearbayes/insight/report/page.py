@@ -14,11 +14,12 @@ from nearbayes.auto.results.summary import TuningCurve
 from nearbayes.auto.rows.reading import read_labelled
 from nearbayes.bayes import Categorical
 from nearbayes.bayes.tuning import search_alpha
+from nearbayes.cells.spellings import counted
 from nearbayes.errors import InputError
 from nearbayes.features.columns import Batch
 from nearbayes.features.inputs import require_fitted
 from nearbayes.insight.diagnosis import examine
-from nearbayes.insight.findings import LEVELS, counted
+from nearbayes.insight.findings import LEVELS
 from nearbayes.insight.notes import warnings_as_notes
 from nearbayes.insight.report import charts, filters
 from nearbayes.insight.report.comparison import compare

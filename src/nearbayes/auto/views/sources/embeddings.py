@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from nearbayes.features.columns import Schema
 from nearbayes.features.encoder import SentenceEncoder
 from nearbayes.storage.stored import require
 
-# The views of one task share their sources, so that its texts are encoded once.
-_SOURCES: WeakKeyDictionary[FeatureCache, list["Embeddings"]] = WeakKeyDictionary()
 _known: ContextVar[dict[str, np.ndarray] | None] = ContextVar("known", default=None)
 
 
@@ -68,12 +65,18 @@ class Embeddings(FeatureSource, tag="embeddings"):
 
 def embeddings_of(task: Task) -> list[Embeddings]:
     """A source for each text column, all with one encoder. Without `embed` there are none."""
-    if not (location := task.options.embed):
-        return []
-    if task.features not in _SOURCES:
-        encoder, names = SentenceEncoder(location), sorted(task.batch.texts)
-        _SOURCES[task.features] = [Embeddings(name, encoder) for name in names]
-    return _SOURCES[task.features]
+    return task.features.get(_Sources(task.options.embed)) if task.options.embed else []
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """Equal ones are one key of a cache, so the views of a task encode its texts once."""
+
+    location: str
+
+    def __call__(self, cache: FeatureCache) -> list[Embeddings]:
+        encoder = SentenceEncoder(self.location)
+        return [Embeddings(name, encoder) for name in sorted(cache.batch.texts)]
 
 
 def find_encoder(views: Iterable[View]) -> SentenceEncoder | None:
